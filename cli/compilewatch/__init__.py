@@ -1,0 +1,1 @@
+"""The `compilewatch` command: the only package that knows both server and worker."""

@@ -1,0 +1,1 @@
+"""What server and worker share: bugs, jobs, results, signatures and settings."""

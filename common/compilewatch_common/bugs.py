@@ -1,0 +1,143 @@
+"""A bug: one Python file, with optional metadata in its PEP 723 block."""
+
+import ast
+import hashlib
+import json
+import re
+import warnings
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import tomlkit
+from packaging.requirements import Requirement
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, ValidationError
+
+from compilewatch_common.errors import BadFile
+from compilewatch_common.files import invalid_key, parse_toml, read_text
+from compilewatch_common.vocabulary import Device, Kind
+
+MAX_SCRIPT_BYTES = 1_000_000
+ID_PATTERN = r"[A-Za-z0-9_][A-Za-z0-9_.+-]{0,99}"
+
+
+def _named_package(requirement: str) -> str:
+    if Requirement(requirement).url:
+        raise ValueError("name a package on the index, not a URL")
+    return requirement
+
+
+class Metadata(BaseModel):
+    """The `[tool.compilewatch]` table, and the block's own `dependencies`."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    title: str | None = None
+    upstream: Annotated[str, StringConstraints(pattern=r"^[\w.-]+/[\w.-]+#\d+$")] | None = None
+    upstream_state: Literal["open", "closed"] | None = None
+    labels: list[str] = []
+    devices: list[Device] = Field(default=["cpu"], min_length=1)
+    reported_version: str | None = None
+    reported_kind: Kind | None = None
+    reported_error: str | None = None
+    workaround: str | None = None
+    unverified: bool = False
+    dependencies: list[Annotated[str, AfterValidator(_named_package)]] = []
+    env: dict[Annotated[str, StringConstraints(pattern=r"^[A-Za-z_]\w*$")], str] = {}
+    timeout: float | None = Field(default=None, gt=0, le=3600)
+    compare_strides: bool = False
+    rtol: float | None = Field(default=None, ge=0)
+    atol: float | None = Field(default=None, ge=0)
+
+
+class Bug(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    id: str
+    script: str
+    """The whole file, block included."""
+    meta: Metadata = Metadata()
+
+    @cached_property
+    def code(self) -> str:
+        """The script without its block. This is what runs, so a new title moves no line number."""
+        lines = self.script.split("\n")
+        block = _find_block(lines, self.id)
+        return "\n".join(lines[: block.start] + lines[block.stop :]).strip("\n") + "\n"
+
+    @cached_property
+    def title(self) -> str:
+        return self.meta.title or (ast.get_docstring(parse_python(self.code)) or self.id).split("\n")[0]
+
+    @cached_property
+    def revision(self) -> str:
+        """A hash of everything that can change a run's verdict."""
+        keys = {"dependencies", "env", "timeout", "compare_strides", "rtol", "atol", "reported_kind"}
+        if self.meta.reported_kind == "missing_error":
+            keys.add("reported_error")
+        affecting = self.meta.model_dump(include=keys, exclude_defaults=True)
+        content = json.dumps([self.code, affecting, self.on_either_device], sort_keys=True)
+        return hashlib.sha256(content.encode()).hexdigest()[:16]
+
+    @property
+    def on_either_device(self) -> bool:
+        return len(set(self.meta.devices)) > 1
+
+
+def parse_python(code: str) -> ast.Module:
+    """`ast.parse`, without warnings about a stranger's escape sequences."""
+    with warnings.catch_warnings(action="ignore"):
+        return ast.parse(code)
+
+
+def load_bug(path: Path) -> Bug:
+    return parse_bug(path.stem, read_text(path, MAX_SCRIPT_BYTES), path)
+
+
+def parse_bug(bug_id: str, script: str, source: object) -> Bug:
+    """Raises `BadFile`, naming `source`, if the script or its block is invalid."""
+    try:
+        parse_python(script)
+    except SyntaxError as error:
+        raise BadFile(source, error.lineno, f"invalid Python: {error.msg}") from error
+    except (RecursionError, MemoryError, ValueError) as error:
+        raise BadFile(source, None, f"invalid Python: {error or 'nested too deeply'}") from error
+    lines = script.split("\n")
+    block = _find_block(lines, source)
+    # Leading blank lines keep the TOML's line numbers equal to the file's.
+    content = [re.sub(r"^# ?", "", line) for line in lines[block][1:-1]]
+    toml = "\n" * (block.start + 1) + "\n".join(content)
+    document = parse_toml(toml, source)
+    tools = document.get("tool", {})
+    table = tools.get("compilewatch", {}) if isinstance(tools, dict) else None
+    if not isinstance(table, dict):
+        raise BadFile(source, block.start + 1, "tool.compilewatch must be a table")
+    for key in document.keys() & Metadata.model_fields.keys() - {"dependencies"}:
+        raise BadFile(source, block.start + 1, f"{key} belongs under [tool.compilewatch]")
+    try:
+        meta = Metadata.model_validate({"dependencies": document.get("dependencies", []), **table})
+    except ValidationError as error:
+        raise invalid_key(error, toml, source) from error
+    return Bug(id=bug_id, script=script, meta=meta)
+
+
+def render_bug(meta: Metadata, code: str) -> str:
+    """The text of a catalog file."""
+    table: dict[str, Any] = meta.model_dump(exclude_defaults=True) | {"devices": meta.devices}
+    document = {"dependencies": table.pop("dependencies")} if meta.dependencies else {}
+    toml = tomlkit.dumps(document | {"tool": {"compilewatch": table}})
+    block = "".join(f"# {line}".rstrip() + "\n" for line in toml.rstrip("\n").split("\n"))
+    return f"# /// script\n{block}# ///\n{code.rstrip()}\n"
+
+
+def _find_block(lines: list[str], source: object) -> slice:
+    stripped = [line.rstrip() for line in lines]
+    if "# /// script" not in stripped:
+        return slice(0, 0)
+    start = stripped.index("# /// script")
+    for number in range(start + 1, len(lines)):
+        if stripped[number] == "# ///":
+            return slice(start, number + 1)
+        if stripped[number] and not stripped[number].startswith("#"):
+            break
+    raise BadFile(source, start + 1, "the `# /// script` block has no closing `# ///` line")

@@ -1,0 +1,62 @@
+"""Reading the text and TOML files that people write."""
+
+import re
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from charset_normalizer import from_bytes
+from pydantic import ValidationError
+
+from compilewatch_common.errors import BadFile
+
+
+def decode(data: bytes, source: object) -> str:
+    """Text with `\\n` line ends, from the encodings that editors save."""
+    best = from_bytes(data, threshold=1.0, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    if best is None or "\0" in (text := str(best)):
+        raise BadFile(source, None, "this is binary data, not text")
+    return re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
+
+
+def read_text(path: Path, limit: int) -> str:
+    """The text of a file of at most `limit` bytes."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(limit + 1)
+    except OSError as error:
+        raise BadFile(path, None, error.strerror or str(error)) from error
+    if len(data) > limit:
+        raise BadFile(path, None, f"larger than the limit of {limit:,} bytes")
+    return decode(data, path)
+
+
+def parse_toml(text: str, source: object) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        place = re.search(r" \(at line (\d+), column \d+\)", str(error))
+        line = int(place[1]) if place else text.rstrip().count("\n") + 1
+        raise BadFile(source, line, f"invalid TOML: {str(error).split(' (at ')[0]}") from error
+
+
+def invalid_key(error: ValidationError, text: str, source: object) -> BadFile:
+    """The first complaint about a TOML document, at the line of the key that it is about."""
+    problem = error.errors()[0]
+    cause = "unknown key" if problem["type"] == "extra_forbidden" else problem["msg"]
+    key = ".".join(str(part) for part in problem["loc"])
+    cause = cause.removeprefix("Value error, ")
+    return BadFile(source, _line_of(text, problem["loc"]), f"{key}: {cause}" if key else cause)
+
+
+def _line_of(text: str, location: tuple[int | str, ...]) -> int | None:
+    found = None
+    for part, following in zip(location, (*location[1:], None), strict=False):
+        if isinstance(part, int):
+            continue
+        pattern = re.compile(rf"^[ \t]*(\[+[\w. ]*?)?\"?{re.escape(part)}\"?[ \t]*[=\].]", re.MULTILINE)
+        matches = list(pattern.finditer(text, found or 0))
+        if matches:
+            is_table = isinstance(following, int) and "[[" in matches[0][0] and following < len(matches)
+            found = matches[following if is_table and isinstance(following, int) else 0].start()
+    return None if found is None else text.count("\n", 0, found) + 1

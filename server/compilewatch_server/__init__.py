@@ -1,0 +1,1 @@
+"""Decides what to run, stores the results and serves them."""

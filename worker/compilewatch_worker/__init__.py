@@ -1,0 +1,1 @@
+"""Installs torch builds and judges repros on them. Never sees the database."""
