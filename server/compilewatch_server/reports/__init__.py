@@ -1,0 +1,16 @@
+"""Turning a bug report into a catalog file. The report's code is parsed, never run."""
+
+from compilewatch_server.reports.drafting import MAX_REPORT_BYTES, Draft, draft_from_issue, draft_from_text
+from compilewatch_server.reports.saving import Saved, find_duplicate, save
+from compilewatch_server.reports.selection import NoRepro
+
+__all__ = [
+    "MAX_REPORT_BYTES",
+    "Draft",
+    "NoRepro",
+    "Saved",
+    "draft_from_issue",
+    "draft_from_text",
+    "find_duplicate",
+    "save",
+]
