@@ -1,0 +1,144 @@
+"""`compilewatch check`: judge scripts now, with no server or database."""
+
+import contextlib
+import json
+import shutil
+from collections.abc import Iterator, Sequence
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from compilewatch.options import ConfigOption, DataOption, JsonOption, inert, say
+from compilewatch_common.bugs import Bug, load_bug
+from compilewatch_common.errors import BadFile, CompilewatchError
+from compilewatch_common.jobs import BuildSpec, Outcome, Task
+from compilewatch_common.settings import ChannelSettings, Settings, load_settings
+from compilewatch_common.vocabulary import Device
+from compilewatch_worker.worker import Target, Worker
+
+CANNOT_TELL = 125
+"""The exit status that makes `git bisect run` skip a commit."""
+
+
+class DeviceChoice(StrEnum):
+    cpu = "cpu"
+    cuda = "cuda"
+
+
+def check(
+    files: Annotated[list[Path], typer.Argument(help="The scripts to judge.", show_default=False)],
+    torch: Annotated[str | None, typer.Option(help="The release or nightly to install and use.")] = None,
+    python: Annotated[str | None, typer.Option(help="An interpreter that has torch already.")] = None,
+    device: Annotated[DeviceChoice, typer.Option(help="Where to run them.")] = DeviceChoice.cpu,
+    jobs: Annotated[
+        int | None, typer.Option(min=1, help="Scripts at a time; by default one per core.")
+    ] = None,
+    as_json: JsonOption = False,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Use a new interpreter for every pass.")] = False,
+    repeat: Annotated[int, typer.Option(min=1, help="Attempts per script; disagreement is flaky.")] = 1,
+    layer: Annotated[bool, typer.Option("--layer", help="Also find the layer that fails.")] = False,
+    timings: Annotated[bool, typer.Option("--timings", help="Also measure steady-state times.")] = False,
+    log: Annotated[bool, typer.Option("--log", help="Also print each script's log.")] = False,
+    config: ConfigOption = None,
+    data: DataOption = None,
+) -> None:
+    """Judge scripts against eager. Exits 0 if all pass, 1 if any fails or is flaky, else 125."""
+    verdicts = set()
+    try:
+        settings = load_settings(config, data, jobs=jobs)
+        place: Device = "cuda" if device is DeviceChoice.cuda else "cpu"
+        target = _target(settings, place, torch, python)
+        loaded = [_load(path) for path in files]
+        options = {"fresh": fresh, "timed": timings, "layered": [] if layer else None}
+        tasks = [Task(bug=bug, **options) for bug in loaded if isinstance(bug, Bug)]
+        with contextlib.closing(Worker(settings)) as worker:
+            judged = in_order(worker, target, place, tasks, repeat)
+            for path, bug in zip(files, loaded, strict=True):
+                outcome = next(judged) if isinstance(bug, Bug) else bug
+                verdicts.add(outcome.verdict)
+                typer.echo(
+                    _as_json(path.stem, outcome, log) if as_json else _as_text(path.stem, outcome, log)
+                )
+            list(judged)
+    except CompilewatchError as error:
+        say(f"error: {error}")
+        raise typer.Exit(CANNOT_TELL) from error
+    raise typer.Exit(1 if verdicts & {"fail", "flaky"} else 0 if verdicts == {"pass"} else CANNOT_TELL)
+
+
+def in_order(
+    worker: Worker, target: Target, device: Device, tasks: Sequence[Task], repeat: int = 1
+) -> Iterator[Outcome]:
+    """One outcome per task, each as soon as it and those before it are known."""
+    outcomes: dict[int, list[Outcome]] = {id(task): [] for task in tasks}
+    waiting = list(outcomes.values())
+    repeated = [task for task in tasks for _ in range(repeat)]
+    for task, outcome in worker.attempt_all(target, device, repeated, say) if tasks else ():
+        outcomes[id(task)].append(outcome)
+        while waiting and len(waiting[0]) == repeat:
+            yield _combined(waiting.pop(0))
+
+
+def available_builds(settings: Settings, device: Device) -> Iterator[list[BuildSpec]]:
+    """Each reachable channel's builds for `device`, oldest first; releases before nightlies."""
+    # Imported here: judging with --python should not wait for an HTTP stack to load.
+    from compilewatch_server.discovery import Unreachable, discover
+
+    channels: list[ChannelSettings] = [c for c in settings.channels(has_gpu=True) if c.device == device]
+    for channel in sorted(channels, key=lambda channel: "nightly" in channel.name):
+        try:
+            yield [listed.spec for listed in discover(channel, settings.default_index)]
+        except Unreachable as error:
+            say(f"{channel.name} is unreachable: {error}")
+
+
+def _target(settings: Settings, device: Device, torch: str | None, python: str | None) -> Target:
+    if python and not torch:
+        if found := shutil.which(python):
+            return Path(found).absolute()
+        raise CompilewatchError(f"--python: {python} is not a program that can be run")
+    if python or not torch:
+        raise CompilewatchError("give either --torch VERSION or --python EXECUTABLE")
+    from compilewatch_server.discovery import parse_version, pick_version
+
+    parse_version(torch)
+    for builds in available_builds(settings, device):
+        by_version = {build.version: build for build in builds}
+        if version := pick_version(torch, by_version):
+            return by_version[version]
+    raise CompilewatchError(f"no {device} channel offers torch {torch}")
+
+
+def _load(path: Path) -> Bug | Outcome:
+    try:
+        return load_bug(path)
+    except BadFile as problem:
+        say(f"error: {problem}")
+        return Outcome(verdict="skip", reason=str(problem))
+
+
+def _combined(attempts: list[Outcome]) -> Outcome:
+    failures = [outcome for outcome in attempts if outcome.verdict == "fail"]
+    passes = [outcome for outcome in attempts if outcome.verdict == "pass"]
+    if failures and passes:
+        reason = f"{len(failures)} of {len(failures + passes)} attempts failed: {failures[0].reason}"
+        return failures[0].model_copy(update={"verdict": "flaky", "reason": reason})
+    return (failures or passes or attempts)[0]
+
+
+def _fell_back(outcome: Outcome) -> bool:
+    return outcome.verdict == "pass" and not outcome.graphs
+
+
+def _as_json(name: str, outcome: Outcome, with_log: bool) -> str:
+    fields = outcome.model_dump(mode="json", exclude={"environment"} if with_log else {"environment", "log"})
+    extra = {"fallback": _fell_back(outcome), "sandbox_gaps": outcome.environment.sandbox_gaps}
+    return json.dumps({"bug": name, **fields, **extra})
+
+
+def _as_text(name: str, outcome: Outcome, with_log: bool) -> str:
+    notes = filter(None, (outcome.kind, outcome.layer, _fell_back(outcome) and "no graph was compiled"))
+    label = outcome.verdict + "".join(f", {note}" for note in notes)
+    return inert(f"{name}: {label}: {outcome.reason}" + (f"\n\n{outcome.log}" if with_log else ""))

@@ -1,0 +1,25 @@
+"""Options and terminal output that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+ConfigOption = Annotated[
+    Path | None,
+    typer.Option("--config", envvar="COMPILEWATCH_CONFIG", help="The TOML configuration file."),
+]
+DataOption = Annotated[
+    Path | None, typer.Option("--data", help="The folder for the database and the installed builds.")
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, one object a line.")]
+
+
+def inert(text: str) -> str:
+    """Strangers' text with nothing left in it that a terminal would act on."""
+    return "".join(char if char.isprintable() or char in "\n\t" else "\ufffd" for char in text)
+
+
+def say(text: str) -> None:
+    """Progress and complaints go to standard error, leaving standard output to results."""
+    typer.echo(inert(text), err=True)

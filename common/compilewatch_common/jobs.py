@@ -1,0 +1,123 @@
+"""What the planner asks of a worker, and what it gets back. All of it travels as JSON."""
+
+import hashlib
+import uuid
+from datetime import UTC, datetime
+from typing import Protocol
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+
+from compilewatch_common.bugs import Bug
+from compilewatch_common.signatures import Failure
+from compilewatch_common.vocabulary import HARNESS_VERSION, Device, Kind, Layer, Verdict
+
+
+class Message(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class Wheel(Message):
+    filename: str
+    url: str
+    sha256: str | None = None
+    size: int | None = None
+
+
+class BuildSpec(Message):
+    channel: str
+    device: Device
+    version: str
+    """Without the local part: `2.6.0`, whether the file says `2.6.0+cpu` or not."""
+    index: str
+    wheels: list[Wheel]
+    """One per Python and platform. The worker picks one that it can compile with."""
+
+
+class Task(Message):
+    bug: Bug
+    fresh: bool = False
+    """Use a new interpreter, not a fork of the warm one."""
+    timed: bool = False
+    """Also measure steady-state times."""
+    layered: list[Failure] | None = None
+    """Find the failing layer unless the failure is one of these. None: never."""
+
+
+class Job(Message):
+    build: BuildSpec
+    tasks: list[Task]
+
+
+class Timings(Message):
+    """Seconds and bytes. A spread is the interquartile range of the samples."""
+
+    compile: float | None = None
+    eager: float | None = None
+    eager_spread: float | None = None
+    compiled: float | None = None
+    compiled_spread: float | None = None
+    peak_memory: int | None = None
+
+
+class Environment(Message):
+    torch: str | None = None
+    commit: str | None = None
+    python: str | None = None
+    compiler: str | None = None
+    cpu: str | None = None
+    vector_isa: str | None = None
+    gpu: str | None = None
+    driver: str | None = None
+    packages: dict[str, str] = {}
+    sandbox_gaps: list[str] = []
+    """The parts of the sandbox that could not start. Empty when it was whole."""
+
+    @property
+    def platform(self) -> str:
+        """Equal for runs whose verdicts may be compared: same toolchain, same kind of hardware."""
+        return _digest(self.compiler, self.vector_isa, self.gpu)
+
+    @property
+    def hardware(self) -> str:
+        """Equal for runs whose timings may be compared."""
+        return _digest(self.compiler, self.cpu, self.vector_isa, self.gpu)
+
+
+class Outcome(Message):
+    """What one attempt at one script showed."""
+
+    verdict: Verdict
+    kind: Kind | None = None
+    signature: str | None = None
+    reason: str = ""
+    """The verdict explained in a line."""
+    layer: Layer | None = None
+    graphs: int | None = None
+    graph_breaks: int | None = None
+    fresh: bool = False
+    timings: Timings = Timings()
+    environment: Environment = Environment()
+    log: str = ""
+
+
+class Result(Outcome):
+    id: str = Field(default_factory=lambda: uuid.uuid4().hex, pattern=r"^[0-9a-f]{32}$")
+    """Chosen by the worker, so that storing a result twice changes nothing."""
+    bug: str
+    revision: str
+    channel: str
+    build: str
+    harness_version: int = HARNESS_VERSION
+    finished_at: AwareDatetime = Field(default_factory=lambda: datetime.now(UTC))
+
+
+class Reporter(Protocol):
+    """Where a worker sends its news."""
+
+    def result(self, result: Result) -> None: ...
+
+    def progress(self, text: str) -> None: ...
+
+
+def _digest(*facts: str | None) -> str:
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:12]

@@ -1,0 +1,156 @@
+"""Configuration: one TOML file, overridden by `COMPILEWATCH_*` variables, then by flags."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from platformdirs import user_data_path
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ByteSize,
+    ConfigDict,
+    Field,
+    SecretStr,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
+
+from compilewatch_common.errors import BadFile, CompilewatchError
+from compilewatch_common.files import invalid_key, parse_toml, read_text
+from compilewatch_common.resources import BUNDLED_CATALOG
+from compilewatch_common.vocabulary import Device
+
+_MAX_CONFIG_BYTES = 1_000_000
+_PYTORCH = "https://download.pytorch.org/whl"
+STANDARD_INDEXES = {
+    "nightly-cpu": f"{_PYTORCH}/nightly/cpu",
+    "nightly-cuda": f"{_PYTORCH}/nightly/cu132",
+    "release-cpu": f"{_PYTORCH}/cpu",
+    "release-cuda": None,  # The default package index carries the CUDA builds.
+}
+
+
+def _absolute(path: Path) -> Path:
+    return path.expanduser().absolute()
+
+
+def _existing_folder(path: Path) -> Path:
+    if not path.is_dir():
+        raise ValueError(f"{path} is not a folder")
+    return path
+
+
+AbsolutePath = Annotated[Path, AfterValidator(_absolute)]
+
+
+class ChannelSettings(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    name: str = Field(pattern=r"^[A-Za-z0-9][\w.-]{0,63}$")
+    device: Device = "cpu"
+    index: str | None = Field(default=None, min_length=1)
+    backfill: int | None = Field(default=None, ge=1)
+
+    @model_validator(mode="after")
+    def _complete(self) -> "ChannelSettings":
+        if self.index is None and self.name not in STANDARD_INDEXES:
+            raise ValueError(f"index is required, unless name is one of {', '.join(STANDARD_INDEXES)}")
+        if "device" not in self.model_fields_set and self.name.endswith("-cuda"):
+            self.device = "cuda"
+        return self
+
+
+class GitHubSettings(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    api_url: str = "https://api.github.com"
+    token: SecretStr | None = None
+    search: str | None = None
+    interval: float = Field(default=3600, gt=0)
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="COMPILEWATCH_", env_nested_delimiter="__")
+
+    data: AbsolutePath = Field(default_factory=lambda: user_data_path("compilewatch"))
+    catalog: list[Annotated[AbsolutePath, AfterValidator(_existing_folder)]] | None = None
+    channel: list[ChannelSettings] | None = None
+    host: str = "127.0.0.1"
+    port: int = Field(default=8000, ge=1, le=65535)
+    poll_interval: float = Field(default=900, gt=0)
+    default_index: str | None = None
+    pythons: list[AbsolutePath] = []
+    disk_budget: ByteSize = ByteSize(20 * 10**9)
+    jobs: int = Field(default_factory=lambda: len(os.sched_getaffinity(0)), ge=1)
+    timeout: float = Field(default=180, gt=0)
+    memory_limit: ByteSize = ByteSize(8 * 10**9)
+    sandbox: Literal["preferred", "required"] = "preferred"
+    github: GitHubSettings = GitHubSettings()
+
+    @field_validator("channel")
+    @classmethod
+    def _distinct(cls, channels: list[ChannelSettings] | None) -> list[ChannelSettings] | None:
+        names = [channel.name for channel in channels or []]
+        for name in names:
+            if names.count(name) > 1:
+                raise ValueError(f"two channels are named {name}")
+        return channels
+
+    @property
+    def own_catalog(self) -> Path:
+        """Where new bugs are written."""
+        return self.catalog[-1] if self.catalog else self.data / "catalog"
+
+    @property
+    def catalog_folders(self) -> list[Path]:
+        return [BUNDLED_CATALOG, self.own_catalog] if self.catalog is None else self.catalog
+
+    def channels(self, has_gpu: bool) -> list[ChannelSettings]:
+        if self.channel is not None:
+            return self.channel
+        return [ChannelSettings(name=name) for name in STANDARD_INDEXES if has_gpu or name.endswith("-cpu")]
+
+
+def load_settings(config: Path | None = None, data: Path | None = None, **flags: object) -> Settings:
+    """Flags that are None were not given."""
+    text = read_text(config, _MAX_CONFIG_BYTES) if config else ""
+    stored = _anchored(parse_toml(text, config), config.absolute().parent) if config else {}
+    for key in stored.keys() - Settings.model_fields.keys():
+        line = next((n for n, row in enumerate(text.split("\n"), 1) if key in row.split("#")[0]), None)
+        raise BadFile(config, line, f"{key}: unknown key")
+    try:
+        variables = EnvSettingsSource(Settings)()
+    except SettingsError as error:
+        raise CompilewatchError(f"COMPILEWATCH_*: {error}; write lists and tables as JSON") from error
+    given = {key: value for key, value in {"data": data, **flags}.items() if value is not None}
+    values = stored | variables | given
+    if isinstance(stored.get("github"), dict) and isinstance(variables.get("github"), dict):
+        values["github"] = stored["github"] | variables["github"]
+    try:
+        return Settings(**values)
+    except ValidationError as error:
+        key = str(error.errors()[0]["loc"][0])
+        if key in given or key in variables:
+            raise invalid_key(
+                error, "", f"--{key}" if key in given else f"COMPILEWATCH_{key.upper()}"
+            ) from None
+        raise invalid_key(error, text, config) from None
+
+
+def _anchored(document: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Makes the file's relative paths relative to the file."""
+
+    def anchor(value: object) -> object:
+        if isinstance(value, list):
+            return [anchor(item) for item in value]
+        if isinstance(value, dict) and "index" in value:
+            return value | {"index": anchor(value["index"])}
+        if isinstance(value, str) and value and "://" not in value:
+            return str(folder / Path(value).expanduser())
+        return value
+
+    paths = {"data", "catalog", "pythons", "channel", "default_index"}
+    return {key: anchor(value) if key in paths else value for key, value in document.items()}

@@ -1,0 +1,119 @@
+"""Failures with the noise removed, and whether two of them are the same failure.
+
+| kind | signature |
+|---|---|
+| `error`, `missing_error` | `Type at file.py:function: message`; the frame and the message may be absent |
+| `wrong` | `aspect of path in call N` |
+| `crash` | the signal or the limit |
+| `timeout` | `timeout` |
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from compilewatch_common.bugs import Metadata
+from compilewatch_common.vocabulary import Kind
+
+ASPECTS = frozenset(
+    "structure dtype shape device layout requires_grad strides aliasing value gradient check".split()
+)
+_MAX_MESSAGE = 200
+_SIMILAR = 0.6
+_MEMORY_SIGNALS = {"SIGSEGV", "SIGABRT", "SIGBUS"}
+# Frames that raise on behalf of their caller.
+_MESSENGERS = re.compile(r"(/exc\.py:\w+|^__init__\.py:_check\w*|^_ops\.py:\w+)$")
+_EXCEPTION = re.compile(r"(?:[\w.]*\.)?(\w+)(?: at (\S*[^\s:]))?(?::\s*(.*))?$", re.DOTALL)
+_NOISE = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in (
+        (r"(?<![\w.])/(?:[\w.+@-]+/)+[\w.+@-]+", "PATH"),
+        (r"\b0x[0-9a-fA-F]+", "ADDRESS"),
+        (r"\b(?=[a-z]*\d)[a-z0-9]{24,}\b", "HASH"),
+        (r"\b(tmp|buf|op|arg|s|u|zf|zuf|[dipqrxyz]|(?:in_|out_)+ptr|ks)\d+(?:_\d+)?\b", r"\1N"),
+        (r"(?<=[a-z])_\d+\b", ""),
+        (r"(?<![\w.])-?\d+(?:\.\d+)?(?:e[-+]?\d+)?L?\b", "N"),
+        (r"[\u2018\u2019]", "'"),
+        (r"\s+", " "),
+    )
+]
+_FILLER = frozenset("a an and be but for got in is n not of on or path the to with".split())
+
+
+class Failure(NamedTuple):
+    kind: Kind
+    signature: str
+
+
+def exception_signature(name: str, message: str, frames: Iterable[Sequence[str]] = ()) -> str:
+    """`frames` are the traceback's files and functions, outermost first."""
+    places = [f"{file.rpartition('/torch/')[2]}:{function}" for file, function in frames if "/torch/" in file]
+    place = next((place for place in reversed(places) if not _MESSENGERS.search(place)), None)
+    text = clean_message(message)
+    return name + (f" at {place}" if place else "") + (f": {text}" if text else "")
+
+
+def clean_message(message: str) -> str:
+    """The telling line of a message, without paths, addresses, numbers and generated names."""
+    if message.startswith("C++ compile error") and (first := re.search(r"\berror: (.+)", message)):
+        message = first[1]
+    line = message.strip().split("\n")[0][: 10 * _MAX_MESSAGE]
+    # One headline covers many unsupported constructs; the explanation below it says which.
+    if explanation := re.search(r"^ *Explanation: (.+)", message, re.MULTILINE):
+        line += f" ({explanation[1][:_MAX_MESSAGE]})"
+    for pattern, replacement in _NOISE:
+        line = pattern.sub(replacement, line)
+    return line[:_MAX_MESSAGE].strip()
+
+
+def same_failure(one: Failure, other: Failure) -> bool:
+    """Tolerates the rewording and moving of code that happens between releases."""
+    if one.kind != other.kind:
+        return False
+    if one.kind == "crash":
+        return one.signature == other.signature or {one.signature, other.signature} <= _MEMORY_SIGNALS
+    if one.kind in ("error", "missing_error"):
+        return _same_exception(one.signature, other.signature, any_type=one.kind == "missing_error")
+    return one.signature == other.signature
+
+
+def is_reported(failure: Failure, meta: Metadata) -> bool:
+    """Whether `failure` is what the bug's report describes. A report may leave the details out."""
+    text = (meta.reported_error or "").strip()
+    kinds = [meta.reported_kind] if meta.reported_kind else ["error", "missing_error"]
+    if failure.kind not in kinds:
+        return False
+    if not text or failure.kind == "timeout":
+        return True
+    if failure.kind == "wrong":
+        return text not in ASPECTS or failure.signature.split()[0] == text
+    return same_failure(failure, Failure(failure.kind, text))
+
+
+def words(message: str) -> set[str]:
+    return set(re.findall(r"[a-z_][a-z0-9_]*", clean_message(message).lower())) - _FILLER
+
+
+def _same_exception(one: str, other: str, any_type: bool) -> bool:
+    (type_a, function_a, words_a), (type_b, function_b, words_b) = _parts(one), _parts(other)
+    same_type = type_a == type_b or not (type_a and type_b)
+    if same_type and function_a and function_a == function_b:
+        # An assertion is known by where it stands; its message comes and goes.
+        if type_a == "AssertionError" or not (words_a and words_b):
+            return True
+    if not (words_a or words_b):
+        return same_type and not (function_a and function_b)
+    shared = len(words_a & words_b)
+    if not same_type and not any_type:
+        # Exceptions get retyped too, but then the message must carry the match alone.
+        return shared >= 3 and words_a == words_b
+    # Against the shorter message, since releases append hints; but a stray word or two is no match.
+    shorter, longer = sorted((len(words_a), len(words_b)))
+    return shared > 0 and shared >= _SIMILAR * (shorter if shared >= 3 else longer)
+
+
+def _parts(signature: str) -> tuple[str, str, set[str]]:
+    match = _EXCEPTION.match(signature)
+    if match is None:
+        return "", "", words(signature)
+    return match[1], (match[2] or "").rpartition(":")[2], words(match[3] or "")

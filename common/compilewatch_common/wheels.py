@@ -1,0 +1,30 @@
+"""Rough sizes of a torch install, known before anything is downloaded."""
+
+from packaging.utils import parse_wheel_filename
+from pydantic import ByteSize
+
+from compilewatch_common.jobs import Wheel
+
+# For indexes that give no sizes.
+_TYPICAL_CPU_WHEEL = 200 * 10**6
+_TYPICAL_CUDA_WHEEL = 800 * 10**6
+_CUDA_LIBRARIES = 2200 * 10**6
+
+
+def download_size(wheel: Wheel) -> ByteSize:
+    """With NVIDIA's libraries, which a CUDA build cannot even be imported without."""
+    is_cpu = _is_cpu_only(wheel)
+    own = wheel.size or (_TYPICAL_CPU_WHEEL if is_cpu else _TYPICAL_CUDA_WHEEL)
+    return ByteSize(own if is_cpu else own + _CUDA_LIBRARIES)
+
+
+def installed_size(wheel: Wheel) -> int:
+    """With the warm cache. CUDA's libraries hardly compress, and the rest does."""
+    return download_size(wheel) * (5 if _is_cpu_only(wheel) else 2)
+
+
+def _is_cpu_only(wheel: Wheel) -> bool:
+    local = parse_wheel_filename(wheel.filename)[1].local
+    return (
+        local.startswith("cpu") if local else (wheel.size or _TYPICAL_CUDA_WHEEL) < 1.5 * _TYPICAL_CPU_WHEEL
+    )

@@ -1,0 +1,150 @@
+"""Lists the torch builds that a package index or a folder of wheels offers."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+import requests
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.version import InvalidVersion, Version
+from pypi_simple import (
+    PYPI_SIMPLE_ENDPOINT,
+    NoSuchProjectError,
+    PyPISimple,
+    UnsupportedContentTypeError,
+    UnsupportedRepoVersionError,
+)
+
+from compilewatch_common.errors import CompilewatchError
+from compilewatch_common.jobs import BuildSpec, Wheel
+from compilewatch_common.settings import STANDARD_INDEXES, ChannelSettings
+from compilewatch_common.vocabulary import Device
+
+_TIMEOUT = 20
+_FIRST_WITH_COMPILE = Version("2.0.0.dev0")
+
+
+class Unreachable(CompilewatchError):
+    """A channel's index gave no list of builds."""
+
+
+@dataclass(frozen=True)
+class Listed:
+    spec: BuildSpec
+    published_at: datetime | None
+
+
+@dataclass(frozen=True)
+class _File:
+    wheel: Wheel
+    uploaded_at: datetime | None = None
+
+
+def parse_version(text: str) -> Version:
+    """Accepts a version as people type it: `2.5`, `v2.5.1`, `2.5.1+cu121`."""
+    try:
+        return Version(Version(text.strip()).public)
+    except InvalidVersion as error:
+        raise CompilewatchError(f"{text!r:.100} is not a version; try one like 2.5.1") from error
+
+
+def pick_version(text: str, versions: Iterable[str]) -> str | None:
+    """The build that `text` names. A bare minor, such as `2.5`, means its newest patch."""
+    wanted = parse_version(text)
+    is_minor = len(wanted.release) == 2 and not wanted.is_prerelease
+    matching = [
+        version
+        for version in versions
+        if (found := Version(version)) == wanted
+        or (is_minor and found.release[:2] == wanted.release and not found.is_prerelease)
+    ]
+    return max(matching, key=Version, default=None)
+
+
+def discover(channel: ChannelSettings, default_index: str | None) -> list[Listed]:
+    """Oldest first. Standard release channels use the default index where PyTorch's does not answer."""
+    indexes = [channel.index or STANDARD_INDEXES[channel.name]]
+    if channel.index is None and channel.name.startswith("release-"):
+        indexes.append(default_index or PYPI_SIMPLE_ENDPOINT)
+    problems = []
+    for index in filter(None, indexes):
+        try:
+            return _builds(channel, index, _files(index))
+        except Unreachable as problem:
+            problems.append(str(problem))
+    raise Unreachable("; ".join(problems))
+
+
+def _files(index: str) -> list[_File]:
+    if not index.startswith(("http://", "https://")):
+        folder = Path(unquote(urlsplit(index).path) if index.startswith("file://") else index).absolute()
+        if not folder.is_dir():
+            raise Unreachable(f"{index} is neither an http(s) URL nor a folder")
+        return [
+            _File(Wheel(filename=path.name, url=path.as_uri(), size=path.stat().st_size))
+            for path in (*folder.glob("*.whl"), *folder.glob("torch/*.whl"))
+            if path.is_file()
+        ]
+    shown = re.sub(r"://[^/@]+@", "://", index)
+    try:
+        with PyPISimple(index) as client:
+            page = client.get_project_page("torch", timeout=_TIMEOUT)
+    except NoSuchProjectError as error:
+        raise Unreachable(f"{shown} does not list torch") from error
+    except requests.HTTPError as error:
+        raise Unreachable(
+            f"{shown} answered with status {getattr(error.response, 'status_code', '')}"
+        ) from error
+    except requests.RequestException as error:
+        raise Unreachable(f"{shown} did not answer ({type(error).__name__})") from error
+    except (UnsupportedContentTypeError, UnsupportedRepoVersionError, ValueError) as error:
+        raise Unreachable(f"{shown} is not a package index") from error
+    return [
+        _File(
+            Wheel(filename=file.filename, url=file.url, sha256=file.digests.get("sha256"), size=file.size),
+            file.upload_time,
+        )
+        for file in page.packages
+        if not file.is_yanked
+    ]
+
+
+def _builds(channel: ChannelSettings, index: str, files: list[_File]) -> list[Listed]:
+    variants: dict[Version, dict[str, list[_File]]] = defaultdict(lambda: defaultdict(list))
+    for file in files:
+        try:
+            name, version, _, tags = parse_wheel_filename(file.wheel.filename)
+        except (InvalidWheelFilename, InvalidVersion):
+            continue
+        on_linux = any("linux" in tag.platform or tag.platform == "any" for tag in tags)
+        if name == "torch" and on_linux and version >= _FIRST_WITH_COMPILE:
+            variants[Version(version.public)][version.local or ""].append(file)
+    builds = []
+    for version, by_variant in sorted(variants.items()):
+        chosen = [file for variant in _suitable(channel.device, by_variant) for file in by_variant[variant]]
+        if chosen:
+            wheels = [file.wheel for file in chosen]
+            spec = BuildSpec(
+                channel=channel.name, device=channel.device, version=str(version), index=index, wheels=wheels
+            )
+            builds.append(Listed(spec, _published_at(version, chosen)))
+    return builds
+
+
+def _suitable(device: Device, variants: Iterable[str]) -> list[str]:
+    """Local version labels, best first. A CUDA build runs on a CPU too, but is many times the size."""
+    cuda = sorted((variant for variant in variants if re.fullmatch(r"cu\d+", variant)), reverse=True)
+    rest = sorted(variant for variant in variants if not variant.startswith(("cpu", "cu", "rocm", "xpu")))
+    cpu = sorted(variant for variant in variants if variant.startswith("cpu"))
+    return cuda + rest if device == "cuda" else cpu + rest + cuda
+
+
+def _published_at(version: Version, files: list[_File]) -> datetime | None:
+    try:
+        return datetime.strptime(str(version.dev), "%Y%m%d").replace(tzinfo=UTC)
+    except ValueError:
+        return min((file.uploaded_at for file in files if file.uploaded_at), default=None)

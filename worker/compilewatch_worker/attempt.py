@@ -1,0 +1,87 @@
+"""One attempt at one bug: its verdict, layer, timings and log."""
+
+import re
+from pathlib import Path
+
+from compilewatch_common.jobs import Outcome, Task, Timings
+from compilewatch_common.signatures import Failure, same_failure
+from compilewatch_common.vocabulary import Layer
+from compilewatch_worker.oracle import source
+from compilewatch_worker.oracle.verdict import Judgement, judge
+from compilewatch_worker.passes import Bench, Passes
+
+_LAYER_BY_BACKEND: dict[str, Layer] = {"eager": "dynamo", "aot_eager": "aotautograd"}
+
+
+def attempt(bench: Bench, task: Task, folder: Path, packages: list[Path]) -> Outcome:
+    bug = task.bug
+    # CUDA does not survive a fork, and torch reads variables and looks for packages as it is imported.
+    fresh = bool(
+        task.fresh or bench.device == "cuda" or bug.meta.env or packages or source.sets_variables(bug.code)
+    )
+    passes = Passes(bench, bug, folder, packages, fresh, task.timed)
+    judgement = _judge(passes)
+    failure, layer = judgement.failure, None
+    if failure and task.layered is not None and not any(same_failure(failure, old) for old in task.layered):
+        layer = _failing_layer(passes, failure)
+    compiled = passes.done.get("compiled")
+    calls = compiled.calls.values() if compiled else None
+    return Outcome(
+        verdict=judgement.verdict,
+        kind=failure.kind if failure else None,
+        signature=_storable(failure.signature, folder) if failure else None,
+        reason=_storable(judgement.reason, folder),
+        layer=layer,
+        graphs=sum(call.graphs for call in calls) if calls else None,
+        graph_breaks=sum(call.breaks for call in calls) if calls else None,
+        fresh=fresh,
+        timings=_timings(passes, judgement),
+        environment=bench.warm.environment.model_copy(update={"sandbox_gaps": passes.eager().sandbox_gaps}),
+        log=_storable(_log(passes, judgement), folder),
+    )
+
+
+def _judge(passes: Passes) -> Judgement:
+    return judge(passes.bug, passes.bench.device, passes.bench.warm.facts.vector_bits, passes)
+
+
+def _failing_layer(passes: Passes, failure: Failure) -> Layer | None:
+    """The first layer with which the failure shows. None if another failure hides the answer."""
+    for backend, layer in _LAYER_BY_BACKEND.items():
+        judgement = _judge(passes.with_backend(backend))
+        if judgement.failure and same_failure(judgement.failure, failure):
+            return layer
+    return "inductor" if judgement.verdict == "pass" or "_inductor/" in failure.signature else None
+
+
+def _timings(passes: Passes, judgement: Judgement) -> Timings:
+    eager, compiled = passes.eager(), passes.done.get("compiled")
+    if compiled is None or judgement.verdict not in ("pass", "fail"):
+        return Timings()
+    # Where a call raised, the two passes may have timed different calls.
+    comparable = not any(call.raised for call in compiled.calls.values())
+    slow, fast = (eager.steady, compiled.steady) if comparable else (None, None)
+    return Timings(
+        compile=sum(call.compile_seconds for call in compiled.calls.values()) or None,
+        eager=slow.median if slow and fast else None,
+        eager_spread=slow.spread if slow and fast else None,
+        compiled=fast.median if slow and fast else None,
+        compiled_spread=fast.spread if slow and fast else None,
+        peak_memory=compiled.ending.peak_bytes if compiled.ending else None,
+    )
+
+
+def _log(passes: Passes, judgement: Judgement) -> str:
+    parts = [f"{judgement.verdict}: {judgement.reason}"]
+    outputs = {name: passes.done[name].output for name in ("compiled", "eager") if name in passes.done}
+    if judgement.detail.strip().rpartition("\n")[2] not in "".join(outputs.values()):
+        parts.append(judgement.detail.rstrip())
+    parts += [f"--- output of the {name} pass ---\n{text.rstrip()}" for name, text in outputs.items() if text]
+    return "\n\n".join(parts) + "\n"
+
+
+def _storable(text: str, folder: Path) -> str:
+    """Without this machine's folders, and without what a database or JSON cannot hold."""
+    text = re.sub(rf"{re.escape(str(folder))}/\w+/", "", text)
+    text = re.sub(r"(?<![\w/.])(?:/[\w.+@-]+)+?/(site-packages|lib/python3\.\d+(?!\d|/site-))/", "", text)
+    return text.replace("\0", "\ufffd").encode(errors="replace").decode()

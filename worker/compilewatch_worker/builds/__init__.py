@@ -1,0 +1,1 @@
+"""Installs torch builds, each in a venv of its own, inside a disk budget."""

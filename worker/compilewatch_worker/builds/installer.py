@@ -1,0 +1,86 @@
+"""The uv commands that fill a venv."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+from uv import find_uv_bin
+
+from compilewatch_common.jobs import BuildSpec
+from compilewatch_worker.builds.interpreters import Choice, companions
+from compilewatch_worker.machine import InfraError
+from compilewatch_worker.processes import tethered
+
+_TIME_LIMIT = 2 * 3600
+
+
+class UnavailablePackages(Exception):
+    """A bug's extra packages have no wheels that go with this build."""
+
+
+class Installer:
+    def __init__(self, cache: Path, default_index: str | None) -> None:
+        self.cache = cache
+        self._default_index = ["--default-index", default_index] if default_index else []
+
+    def install_build(self, build: BuildSpec, choice: Choice, venv: Path) -> None:
+        try:
+            self._uv("venv", "--no-project", "--python", choice.python, venv)
+        except InfraError as error:
+            raise InfraError(
+                f"torch {build.version} needs Python {choice.python} with its C headers, and uv could not get "
+                "it. Install it (with python3-dev or the like), or name it in the `pythons` setting.",
+                error.log,
+            ) from error
+        wheel = choice.wheel
+        torch = f"torch @ {wheel.url}" + (f"#sha256={wheel.sha256}" if wheel.sha256 else "")
+        self._pip(venv / "bin" / "python", *_source(build.index), torch, *companions(build.version))
+        # No other build shares this wheel, and the venv keeps its own links to the files.
+        self.forget(["torch"])
+
+    def install_layer(
+        self, python: Path, index: str | None, installed: dict[str, str], wanted: list[str], layer: Path
+    ) -> None:
+        """Puts into `layer` what `wanted` needs beyond the venv, leaving the venv's packages as they are."""
+        sources = _source(index) if index else []
+        layer.mkdir(parents=True)
+        pins = layer / "pins.txt"
+        pins.write_text("".join(f"{name}=={version}\n" for name, version in installed.items()))
+        try:
+            plan = self._pip(python, *sources, "--dry-run", "--constraints", pins, "--", *wanted)
+        except InfraError as error:
+            if "No solution found" in error.log:
+                raise UnavailablePackages(error.log) from error
+            raise
+        if re.search(r"^ - ", plan, re.MULTILINE):
+            raise UnavailablePackages(plan)
+        if additions := re.findall(r"^ \+ (\S+==\S+)", plan, re.MULTILINE):
+            self._pip(python, *sources, "--no-deps", "--target", layer, *additions)
+
+    def forget(self, packages: list[str]) -> None:
+        """Drops packages from uv's cache; all of them if none is named."""
+        self._uv("cache", "clean", *packages)
+
+    def _pip(self, python: Path, *arguments: object) -> str:
+        options = ["--python", python, "--only-binary", ":all:", "--index-strategy", "unsafe-first-match"]
+        return self._uv("pip", "install", *options, *self._default_index, *arguments)
+
+    def _uv(self, *arguments: object) -> str:
+        self.cache.parent.mkdir(parents=True, exist_ok=True)
+        variables = os.environ | {"UV_CACHE_DIR": str(self.cache), "NO_COLOR": "1", "UV_NO_PROGRESS": "1"}
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        with tethered([find_uv_bin(), *arguments], env=variables, cwd=self.cache.parent, **pipes) as process:
+            try:
+                output = process.communicate(timeout=_TIME_LIMIT)[0].decode(errors="replace")
+            except subprocess.TimeoutExpired as error:
+                raise InfraError("the install did not finish in two hours") from error
+        output = re.sub(r"://[^/@\s]+@", "://", output)
+        if process.returncode:
+            cause = " ".join(output[max(0, output.find("error:")) :].split())
+            raise InfraError(f"the install failed: {cause[:400]}", output)
+        return output
+
+
+def _source(index: str) -> list[str]:
+    return ["--index", index] if index.startswith(("http://", "https://")) else ["--find-links", index]

@@ -1,0 +1,141 @@
+"""Installed builds on disk: whole or absent, and inside the budget.
+
+A build's folder counts once its `ready` file exists. Whoever uses a build holds a shared lock on it,
+and eviction needs the exclusive one. The kernel drops both when a process dies.
+"""
+
+import contextlib
+import fcntl
+import hashlib
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock
+
+from compilewatch_common.jobs import BuildSpec
+from compilewatch_common.settings import Settings
+from compilewatch_common.wheels import download_size, installed_size
+from compilewatch_worker.builds.installer import Installer
+from compilewatch_worker.builds.interpreters import choose
+from compilewatch_worker.machine import InfraError
+
+_READY = "ready"
+
+
+@dataclass(frozen=True)
+class Installed:
+    folder: Path
+    """Ours to keep the warm cache and package layers in."""
+    python: Path
+    index: str | None = None
+
+
+class Store:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._root = settings.data / "builds"
+        self._root.mkdir(parents=True, exist_ok=True)
+        self._installer = Installer(settings.data / "uv-cache", settings.default_index)
+        self._changing = FileLock(settings.data / "builds.lock")
+
+    @contextlib.contextmanager
+    def use(self, build: BuildSpec, progress: Callable[[str], None]) -> Iterator[Installed]:
+        choice = choose(build, self._settings.pythons)
+        identity = f"{choice.wheel.sha256 or choice.wheel.url} {choice.python}"
+        folder = self._root / f"{build.version}-{hashlib.sha256(identity.encode()).hexdigest()[:8]}"
+        with _locked(folder, fcntl.LOCK_SH):
+            if not (folder / _READY).exists():
+                size = download_size(choice.wheel).human_readable(decimal=True, separator=" ")
+                progress(f"Installing torch {build.version} (about {size} to download)")
+                with self._filling(folder, installed_size(choice.wheel)) as is_needed:
+                    if is_needed:
+                        self._installer.install_build(build, choice, folder / "venv")
+            (folder / _READY).touch()
+            yield Installed(folder, folder / "venv" / "bin" / "python", build.index)
+
+    def layer(self, installed: Installed, present: dict[str, str], wanted: list[str]) -> Path:
+        """A folder of a bug's extra packages. It lives and dies with the build."""
+        name = hashlib.sha256("\n".join(sorted(wanted)).encode()).hexdigest()[:16]
+        layer = installed.folder / "layers" / name
+        if not (layer / _READY).exists():
+            with self._filling(layer, 0) as is_needed:
+                if is_needed:
+                    self._installer.install_layer(installed.python, installed.index, present, wanted, layer)
+        return layer
+
+    def trim(self) -> None:
+        """Evicts what no longer fits, now that a build in use has grown."""
+        with self._changing:
+            self._make_room(0)
+
+    def used_bytes(self) -> int:
+        """Files that the cache and the venvs share through hard links count once."""
+        sizes = {}
+        for root in (self._root, self._installer.cache):
+            for folder, _, names in os.walk(root):
+                for name in names:
+                    with contextlib.suppress(FileNotFoundError):
+                        status = os.lstat(f"{folder}/{name}")
+                        sizes[status.st_ino] = status.st_blocks * 512
+        return sum(sizes.values())
+
+    @contextlib.contextmanager
+    def _filling(self, folder: Path, expected_bytes: int) -> Iterator[bool]:
+        """One install at a time. Yields False if another process has just done this one."""
+        with self._changing:
+            if (folder / _READY).exists():
+                yield False
+                return
+            shutil.rmtree(folder, ignore_errors=True)
+            self._make_room(expected_bytes)
+            try:
+                yield True
+                if not self._make_room(0):
+                    budget = self._settings.disk_budget.human_readable(decimal=True, separator=" ")
+                    raise InfraError(f"the builds in use do not fit in {budget}; raise `disk_budget`")
+            except BaseException:
+                shutil.rmtree(folder, ignore_errors=True)
+                raise
+            (folder / _READY).touch()
+
+    def _make_room(self, wanted: int) -> bool:
+        def fits() -> bool:
+            return self.used_bytes() + wanted <= self._settings.disk_budget
+
+        folders = [path for path in self._root.iterdir() if path.is_dir()]
+        for folder in sorted(folders, key=_last_used):
+            if _last_used(folder) and fits():
+                return True
+            with contextlib.suppress(BlockingIOError), _locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB):
+                self._evict(folder, [other for other in folders if other != folder])
+        if not fits():
+            self._installer.forget([])
+        return fits()
+
+    def _evict(self, folder: Path, others: list[Path]) -> None:
+        was_whole = (folder / _READY).exists()
+        only_here = _packages(folder).difference(*map(_packages, others))
+        (folder / _READY).unlink(missing_ok=True)
+        shutil.rmtree(folder)
+        if only_here or not was_whole:
+            self._installer.forget(sorted({"torch", *(name.partition("-")[0] for name in only_here)}))
+
+
+def _packages(folder: Path) -> set[str]:
+    patterns = ("venv/lib/*/site-packages/*.dist-info", "layers/*/*.dist-info")
+    return {path.stem for pattern in patterns for path in folder.glob(pattern)}
+
+
+def _last_used(folder: Path) -> float:
+    """Zero for a half-finished install."""
+    return (folder / _READY).stat().st_mtime if (folder / _READY).exists() else 0
+
+
+@contextlib.contextmanager
+def _locked(folder: Path, mode: int) -> Iterator[None]:
+    with Path(f"{folder}.lock").open("a") as file:
+        fcntl.flock(file, mode)
+        yield

@@ -1,0 +1,103 @@
+"""Shares the precompiled header and the ISA probes between runs, and nothing else.
+
+Each run compiles into an empty cache of its own. The warm-up's cache is read-only to it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any, Callable, Iterator
+
+SHARED_LIST = "shared.txt"
+_CACHED_PATHS = ("cache_dir", "default_cache_dir", "get_local_cache_path", "cpp_prefix_path")
+
+
+@contextlib.contextmanager
+def filling(cache: Path, on_cpu: bool, compile_sample: Callable[[], None]) -> Iterator[None]:
+    """Around the first compilation, builds Inductor's C++ header on a second core.
+
+    A fork of this process compiles the sample without waiting for the ISA probe, and stops once the
+    header is built. If the probe then picks another ISA, the header goes unused: compilers check.
+    """
+    listing = cache / SHARED_LIST
+    builder = os.fork() if on_cpu and not listing.exists() else None
+    if builder == 0:
+        try:
+            _build_header(compile_sample)
+        finally:
+            os._exit(0)
+    yield
+    if builder:
+        os.waitpid(builder, 0)
+    files = [path for path in cache.rglob("*") if path.is_file()]
+    shared = [path for path in files if path.suffix in (".gch", ".pch") or _is_probe(path)]
+    # With the sample's kernel gone, the next warm-up proves again that the compiler works.
+    for path in files:
+        if path not in shared and path.suffix != ".h" and path.with_suffix(".so") not in shared:
+            path.unlink()
+    listing.write_text("\n".join(str(path.relative_to(cache)) for path in shared))
+
+
+def _build_header(compile_sample: Callable[[], None]) -> None:
+    for name in ("torch._inductor.cpu_vec_isa", "torch._inductor.codecache"):
+        base = getattr(sys.modules.get(name), "VecISA", None)
+        if base is not None:
+            base.__bool__ = lambda _: True
+            base.check_build = lambda *_, **__: True
+    start = subprocess.Popen.__init__
+
+    def intercept(self: Any, command: Any, *args: Any, **kwargs: Any) -> None:
+        sources = [part for part in command if str(part).endswith(".cpp")]
+        if not sources or "-shared" not in command:
+            return start(self, command, *args, **kwargs)
+        # From 2.8 torch has precompiled the header by now. Before, the kernel includes a cached copy.
+        header = re.search(r'^#include "(/[^"]+)"', Path(sources[0]).read_text(), re.MULTILINE)
+        if header:
+            subprocess.Popen.__init__ = start  # type: ignore[method-assign]
+            output = command.index("-o") + 1 if "-o" in command else -1
+            flags = [
+                part
+                for index, part in enumerate(command)
+                if index != output and not re.match(r"-[olL]|-Wl,|-shared$|.*\.cpp$", part)
+            ]
+            partial = f"{header[1]}.partial"
+            subprocess.run([*flags, "-x", "c++-header", header[1], "-o", partial], check=True)
+            Path(partial).rename(f"{header[1]}.gch")
+        os._exit(0)
+
+    subprocess.Popen.__init__ = intercept  # type: ignore[method-assign,assignment]
+    compile_sample()
+
+
+def _is_probe(path: Path) -> bool:
+    source = path.with_suffix(".cpp")
+    return path.suffix == ".so" and source.exists() and "_chk_kernel" in source.read_text()
+
+
+def seed(warm_cache: Path) -> None:
+    """Links the shared files into this run's temporary folder, which mirrors the warm-up's."""
+    listing = warm_cache / SHARED_LIST
+    for name in listing.read_text().splitlines() if listing.exists() else []:
+        link = Path(os.environ["TMPDIR"], name)
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(warm_cache / name)
+
+
+def leave_warm_cache() -> None:
+    """Makes a forked child forget the folders that torch worked out during the warm-up."""
+    tempfile.tempdir = None
+    for name, module in list(sys.modules.items()):
+        if name.startswith("torch._inductor"):
+            for owner in (module, vars(module).get("CacheBase")):
+                for attribute in _CACHED_PATHS:
+                    getattr(getattr(owner, attribute, None), "cache_clear", lambda: None)()
+    codecache: Any = sys.modules["torch._inductor.codecache"]
+    codecache._HEADER_DIR = str(Path(os.environ["TORCHINDUCTOR_CACHE_DIR"], "precompiled_headers"))
+    codecache._HEADER_LOCK_DIR = str(Path(codecache._HEADER_DIR, "locks"))
+    sys.modules["torch._dynamo"].config.debug_dir_root = str(Path.cwd() / "torch_compile_debug")

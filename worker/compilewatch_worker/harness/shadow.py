@@ -1,0 +1,201 @@
+"""The reference pass: eager execution with a float64 twin of every storage.
+
+Each operator runs twice, on the real tensors and on their twins. Twins are kept per storage, so views,
+in-place updates, closures and backward passes need no special handling. Alongside, each storage carries
+whether random numbers reached it and the coarsest floating type that it was computed through.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from dataclasses import dataclass
+from typing import Any, Iterator
+
+import numpy
+import torch
+from torch.multiprocessing.reductions import StorageWeakRef
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_flatten, tree_map
+
+from . import randomness, snapshot
+from .recording import Recorder, Recording
+
+_UNINITIALISED = frozenset(
+    "empty empty_like empty_strided empty_permuted new_empty new_empty_strided".split()
+)
+# Arguments that some operators write to although their schema does not say so.
+_UNDECLARED_WRITES = frozenset(("running_mean", "running_var", "noise"))
+
+
+@dataclass
+class _Twin:
+    keeps_address: Any
+    """A weak reference, which stops another storage from taking this one's key."""
+    dtype: Any
+    wide: Any = None
+    arbitrary: bool = False
+    epsilon: float = 0.0
+
+
+class Reference(TorchDispatchMode):  # type: ignore[misc]
+    """`fill` is what uninitialised memory holds; two passes with different fills show what reads it."""
+
+    def __init__(self, compiled: Recording, fill: int) -> None:
+        super().__init__()
+        self.erratic = False
+        """Whether random numbers have steered this call's control flow or shapes."""
+        self._compiled = compiled
+        self._fill = fill
+        self._inside = 0
+        self._epsilon = 0.0
+        self._twins: dict[int, _Twin] = {}
+
+    @contextlib.contextmanager
+    def inside(self) -> Iterator[None]:
+        self.erratic, self._epsilon = False, 0.0
+        self._twins = {key: twin for key, twin in self._twins.items() if not twin.keeps_address.expired()}
+        self._inside += 1
+        try:
+            yield
+        finally:
+            self._inside -= 1
+
+    def replay(self, key: str, found: dict[str, Any]) -> None:
+        """Gives a call the very inputs that it had when compiled, so that earlier noise does not add up."""
+        recorded = self._compiled.calls.get(key, {}).get("before", {})
+        for path, value in found.items():
+            blob = recorded.get(path, {}).get("values")
+            if blob and snapshot.is_tensor(value) and snapshot.is_plain(value):
+                with contextlib.suppress(RuntimeError):  # Another shape, or overlapping elements.
+                    array = numpy.frombuffer(self._compiled.load(blob), blob["format"]).copy()
+                    wanted = torch.from_numpy(array).view(value.shape).to(value)
+                    if not torch.equal(wanted, value):
+                        value.data.copy_(wanted)
+                    self._twins.pop(value.untyped_storage()._cdata, None)
+
+    def describe(self, value: Any, recorder: Recorder) -> dict[str, Any]:
+        if not (snapshot.is_tensor(value) and snapshot.is_plain(value)):
+            return {"epsilon": self._epsilon}
+        twin = self._twin(value)
+        wide = snapshot.store_values(self._widened(value), recorder) if _has_twin_values(value) else None
+        return {"float64": wide, "arbitrary": twin.arbitrary, "epsilon": twin.epsilon}
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        name = func.overloadpacket.__name__
+        inputs = _tensors((args, kwargs))
+        if not self._inside and not any(t.untyped_storage()._cdata in self._twins for t in inputs):
+            return func(*args, **kwargs)
+
+        is_seeded = torch.Tag.nondeterministic_seeded in func.tags
+        generators = randomness.capture() if is_seeded else None
+        named = {**dict(zip((argument.name for argument in func._schema.arguments), args)), **kwargs}
+        written = _tensors([named.get(arg.name) for arg in func._schema.arguments if _is_written(arg)])
+        wide_args, wide_kwargs = tree_map(self._widen_argument, (args, kwargs))
+        sources = [self._twin(tensor) for tensor in inputs]
+
+        result = func(*args, **kwargs)
+
+        drew = is_seeded and (randomness.capture() != generators or named.get("generator") is not None)
+        from_random = any(twin.arbitrary for twin in sources) and not name.endswith("_like")
+        if from_random and self._inside and _leaks_into_python(func, name, named):
+            self.erratic = True
+        created = [t for t in _tensors(result) if not any(self._twin(t) is source for source in sources)]
+        epsilon = max([0.0, *map(_epsilon, inputs + created), *(twin.epsilon for twin in sources)])
+        self._epsilon = max(self._epsilon, epsilon)
+        for tensor in created + written:
+            twin = self._twin(tensor)
+            twin.arbitrary |= from_random or bool(self._inside and (drew or self.erratic))
+            twin.epsilon = epsilon
+
+        if name in _UNINITIALISED:
+            for tensor in created if self._inside else []:
+                tensor.fill_(float("nan") if self._fill and tensor.is_floating_point() else self._fill)
+        elif created or written:
+            if drew or not self._shadow(func, wide_args, wide_kwargs, result, created):
+                for tensor in written:
+                    self._twin(tensor).wide = None
+            if _has_ties(name, named, result):
+                self._twin(result[1]).arbitrary = True
+        return result
+
+    def _shadow(self, func: Any, args: Any, kwargs: Any, result: Any, created: list[Any]) -> bool:
+        """False if the operator has no float64 form; its real results then stand in."""
+        try:
+            with torch.random.fork_rng(devices=[], enabled=torch.Tag.nondeterministic_seeded in func.tags):
+                wide_result = func(*args, **kwargs)
+        except Exception:
+            return False
+        for real, wide in zip(tree_flatten(result)[0], tree_flatten(wide_result)[0]):
+            is_new = any(real is tensor for tensor in created)
+            if is_new and _has_twin_values(real) and real.shape == wide.shape and not _overruled(real, wide):
+                with contextlib.suppress(RuntimeError):  # Overlapping elements.
+                    self._widened(real).copy_(wide)
+        return True
+
+    def _twin(self, tensor: Any) -> _Twin:
+        storage = tensor.untyped_storage()
+        if storage._cdata not in self._twins:
+            self._twins[storage._cdata] = _Twin(StorageWeakRef(storage), tensor.dtype)
+        return self._twins[storage._cdata]
+
+    def _widen_argument(self, value: Any) -> Any:
+        if isinstance(value, torch.dtype):
+            return _wide_dtype(value)
+        if not isinstance(value, torch.Tensor):
+            return value
+        if snapshot.is_plain(value) and _has_twin_values(value):
+            return self._widened(value)
+        return value.clone()  # A copy, or an in-place operator would be applied to it twice.
+
+    def _widened(self, tensor: Any) -> Any:
+        twin = self._twin(tensor)
+        length = tensor.untyped_storage().nbytes() // tensor.element_size()
+        if twin.wide is None or twin.dtype != tensor.dtype or len(twin.wide) != length:
+            twin.dtype = tensor.dtype
+            twin.wide = tensor.detach().as_strided((length,), (1,), 0).to(_wide_dtype(twin.dtype), copy=True)
+        return twin.wide.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
+
+
+def _tensors(tree: Any) -> list[Any]:
+    return [leaf for leaf in tree_flatten(tree)[0] if snapshot.is_tensor(leaf) and snapshot.is_plain(leaf)]
+
+
+def _has_twin_values(tensor: Any) -> bool:
+    return bool(tensor.numel()) and not (tensor.is_conj() or tensor.is_neg())
+
+
+def _is_written(argument: Any) -> bool:
+    return bool(argument.alias_info and argument.alias_info.is_write) or argument.name in _UNDECLARED_WRITES
+
+
+def _wide_dtype(dtype: Any) -> Any:
+    return torch.float64 if dtype.is_floating_point else torch.complex128 if dtype.is_complex else dtype
+
+
+def _epsilon(tensor: Any) -> float:
+    with contextlib.suppress(TypeError, NotImplementedError):
+        return float(torch.finfo(tensor.dtype).eps)
+    return 0.0
+
+
+def _leaks_into_python(func: Any, name: str, named: dict[str, Any]) -> bool:
+    """Whether the operator's values decide a shape or a Python number."""
+    if name == "index":
+        return any(index is not None and index.dtype == torch.bool for index in named["indices"])
+    return bool({torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output} & set(func.tags))
+
+
+def _overruled(real: Any, wide: Any) -> bool:
+    """A mask that rounding decides for most of its elements is the program's behaviour, not noise."""
+    return bool(real.dtype == torch.bool and real.numel() > 1 and (real != wide).sum() * 2 > real.numel())
+
+
+def _has_ties(name: str, named: dict[str, Any], result: Any) -> bool:
+    """Whether an operator that promises no order among equal elements met some."""
+    if name not in ("sort", "topk", "kthvalue", "mode", "median") or named.get("stable"):
+        return False
+    if not isinstance(result, tuple) or not named["self"].dim():
+        return False
+    ordered = named["self"].sort(named.get("dim", -1))[0].movedim(named.get("dim", -1), 0)
+    return bool((ordered[1:] == ordered[:-1]).any())

@@ -1,0 +1,90 @@
+"""Pays once for what every run needs, and proves that this build can compile here."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import importlib.metadata
+import os
+import platform
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+from typing import Any
+
+from . import caches
+
+# Modules that torch imports on first use. Builds that lack one do not need it.
+_PRELOADED = (
+    "torch.testing._comparison torch.func torch.distributions torch._dynamo.backends.debugging "
+    "torch._dynamo.repro.after_dynamo torch._dynamo.repro.after_aot torch._inductor.compile_fx "
+    "torch._inductor.compiler_bisector torch._inductor.select_algorithm torch._dynamo.graph_break_hints "
+    "compilewatch_harness.observer compilewatch_harness.shadow"
+)
+
+
+def warm_up(device: str, cache: Path) -> dict[str, Any]:
+    """Returns facts about the build. Raises if a trivial function does not compile correctly."""
+    import torch
+    import torch._dynamo
+    import torch._inductor.config
+
+    # A compile pool does not survive a fork, and 2.0 ignores the variable that turns it off.
+    torch._inductor.config.compile_threads = 1
+    for name in _PRELOADED.split():
+        with contextlib.suppress(ImportError):
+            importlib.import_module(name)
+
+    with caches.filling(cache, device == "cpu", lambda: _compile_sample(device)):
+        _compile_sample(device)
+    torch._dynamo.reset()
+    torch._dynamo.utils.counters.clear()
+    # Older builds link kernels with -ffast-math, and loading one changes eager's arithmetic too.
+    torch.set_flush_denormal(False)
+
+    on_gpu = device == "cuda"
+    return {
+        "torch": torch.__version__,
+        "commit": torch.version.git_version,
+        "python": platform.python_version(),
+        "vector_bits": vector_bits(),
+        "gpu": torch.cuda.get_device_name() if on_gpu else None,
+        "driver": _driver() if on_gpu else None,
+        "packages": {dist.metadata["Name"]: dist.version for dist in importlib.metadata.distributions()},
+        "paths": [
+            sys.prefix,
+            sys.base_prefix,
+            sysconfig.get_path("include"),
+            str(Path(torch.__file__).parent),
+            str(Path(__file__).parent),
+            *filter(None, sys.path),
+        ],
+    }
+
+
+def vector_bits() -> int | None:
+    """The widest vector ISA that Inductor's probe accepted, or None if it has not probed."""
+    for name in ("torch._inductor.cpu_vec_isa", "torch._inductor.codecache"):
+        probe = getattr(sys.modules.get(name), "valid_vec_isa_list", None)
+        if probe is not None and probe.cache_info().currsize:
+            return max((int(isa.bit_width()) for isa in probe()), default=0)
+    return None
+
+
+def _compile_sample(device: str) -> None:
+    import torch
+
+    # The odd constant keeps this kernel from ever standing in for a script's.
+    def sample(values: Any) -> Any:
+        return (values * 0.318273).sin().sum(1)
+
+    values = torch.arange(256.0, device=device).view(8, 32)
+    torch.testing.assert_close(torch.compile(sample)(values), sample(values), rtol=1e-3, atol=1e-3)
+
+
+def _driver() -> str | None:
+    query = ["nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader"]
+    with contextlib.suppress(OSError, subprocess.CalledProcessError):
+        return os.fsdecode(subprocess.check_output(query)).split("\n")[0]
+    return None

@@ -1,0 +1,107 @@
+"""A process that has imported torch and compiled once, and forks one child per request.
+
+Requests arrive on standard input and replies leave on standard output, one JSON object a line. When
+standard input closes, as it does when the worker dies, every child's process group is killed.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import json
+import os
+import select
+import signal
+import sys
+import traceback
+from pathlib import Path
+from typing import Any, NoReturn
+
+from . import caches, execute, sandbox, warmup
+from .recording import Recorder
+
+
+def main(spec: dict[str, Any]) -> None:
+    replies = os.dup(1)
+    os.dup2(2, 1)
+
+    def reply(**message: Any) -> None:
+        with contextlib.suppress(BrokenPipeError):
+            os.write(replies, json.dumps(message).encode() + b"\n")
+
+    gc.disable()  # Importing torch makes a million objects that all stay.
+    facts = warmup.warm_up(spec["device"], Path(spec["cache"]))
+    gc.freeze()  # Collections in a child would otherwise copy every page.
+    gc.enable()
+    reply(**facts)
+
+    wake_read, wake_write = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+    signal.set_wakeup_fd(wake_write)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    children: dict[int, int] = {}
+    pending = b""
+    while True:
+        readable = select.select([0, wake_read], [], [])[0]
+        if wake_read in readable:
+            os.read(wake_read, 4096)
+        for pid in list(children):
+            # Not reaped until its group is dead, so that the group's number cannot be reused first.
+            if os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+                _kill_group(pid)
+                status = os.waitpid(pid, 0)[1]
+                code = -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+                reply(id=children.pop(pid), code=code)
+        if 0 in readable:
+            received = os.read(0, 1 << 16)
+            if not received:
+                break
+            *lines, pending = (pending + received).split(b"\n")
+            for line in lines:
+                request = json.loads(line)
+                pid = os.fork()
+                if pid == 0:
+                    _become_run(request, (replies, wake_read, wake_write))
+                children[pid] = request["id"]
+                reply(id=request["id"], pid=pid)
+    for pid in children:
+        _kill_group(pid)
+    os._exit(0)
+
+
+def _kill_group(pid: int) -> None:
+    for kill in (os.kill, os.killpg):
+        with contextlib.suppress(ProcessLookupError):
+            kill(pid, signal.SIGKILL)
+
+
+def _become_run(request: dict[str, Any], private: tuple[int, ...]) -> NoReturn:
+    try:
+        os.setsid()
+        signal.set_wakeup_fd(-1)
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        for descriptor in private:
+            os.close(descriptor)
+        run = request["run"]
+        # The records lie outside the scratch folder, so a script cannot swap them for links.
+        files = {name: os.open(path, os.O_RDWR | os.O_APPEND) for name, path in request["records"].items()}
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(files["log"], 1)
+        os.dup2(files["log"], 2)
+        os.chdir(run["scratch"])
+        os.environ.update(request["env"])
+        caches.seed(Path(run["warm_cache"]))
+        gaps = sandbox.enter(request["sandbox"])
+        Recorder(files).emit("sandbox", gaps=gaps)
+        if gaps and request["sandbox"]["required"]:
+            os._exit(1)
+        run["files"] = files
+        if request["fresh"]:
+            for descriptor in files.values():
+                os.set_inheritable(descriptor, True)
+            start = str(Path(__file__).with_name("start.py"))
+            os.execv(sys.executable, [sys.executable, "-s", start, "execute", json.dumps(run)])
+        caches.leave_warm_cache()
+        execute.main(run)
+    except BaseException:
+        traceback.print_exc()
+    os._exit(1)

@@ -1,0 +1,63 @@
+"""This machine's compiler and hardware, and what it must have before any work starts."""
+
+import os
+import platform
+import re
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from compilewatch_common.errors import CompilewatchError
+
+_AVX512 = {"avx512f", "avx512dq", "avx512vl", "avx512bw"}
+
+
+class InfraError(CompilewatchError):
+    """Our side broke. This says nothing about any bug."""
+
+    def __init__(self, reason: str, log: str = "") -> None:
+        super().__init__(reason)
+        self.log = log
+
+
+@dataclass(frozen=True)
+class Machine:
+    compiler_path: Path
+    compiler: str
+    cpu: str
+    vector_isa: str
+    vector_bits: int
+    """The vector width that Inductor should find, or 0 where we do not know."""
+
+
+def inspect_machine() -> Machine:
+    """Raises, naming the remedy, if torch.compile cannot work here."""
+    if sys.platform != "linux":
+        raise CompilewatchError("running repros needs Linux; on Windows use WSL 2, on macOS a Linux VM")
+    name = os.environ.get("CXX", "g++")
+    path = shutil.which(name)
+    version = (
+        subprocess.run([path, "--version"], capture_output=True, text=True, check=False) if path else None
+    )
+    if path is None or version is None or version.returncode:
+        raise CompilewatchError(
+            f"torch.compile needs a C++ compiler, and `{name}` was not found or does not run. Install one "
+            "(`apt install g++` or `dnf install gcc-c++`), or name yours in the CXX variable."
+        )
+    cpuinfo = dict(re.findall(r"^([\w ]+?)\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
+    flags = set(cpuinfo.get("flags", "").split())
+    isa, bits = ("avx512", 512) if flags >= _AVX512 else ("avx2", 256) if "avx2" in flags else ("", 0)
+    return Machine(
+        compiler_path=Path(path),
+        compiler=version.stdout.partition("\n")[0],
+        cpu=cpuinfo.get("model name", platform.machine()),
+        vector_isa=isa or platform.machine(),
+        vector_bits=bits,
+    )
+
+
+def has_gpu() -> bool:
+    tool = shutil.which("nvidia-smi")
+    return bool(tool and b"GPU 0" in subprocess.run([tool, "-L"], capture_output=True, check=False).stdout)

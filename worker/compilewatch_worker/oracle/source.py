@@ -1,0 +1,69 @@
+"""What can be read from a script without running it."""
+
+import ast
+import re
+
+from compilewatch_common.bugs import parse_python
+from compilewatch_common.vocabulary import Device
+
+_SETS_VARIABLES = re.compile(
+    r"\benviron\s*(\[[^\]\n]*\]\s*\+?=(?!=)|\.(update|setdefault|pop)\b|\|=)|\bputenv\("
+)
+_INSPECTS_COMPILER = re.compile(r"_dynamo\.(testing|utils)|_inductor\.(utils|metrics)|frame_count")
+_DEVICE_NAME = re.compile(r"""(?<=["'])(cpu|cuda)(?::\d+)?(?=["'])|(?<=\.)cuda(?=\(\))""")
+_CLOSING_CALLS = frozenset(("print", "exit", "_exit", "SystemExit", "flush", "format", "str", "repr"))
+
+
+def sets_variables(code: str) -> bool:
+    """Such a script needs an interpreter that has not imported torch yet."""
+    return bool(_SETS_VARIABLES.search(code))
+
+
+def inspects_compiler(code: str) -> bool:
+    """Such a script's checks fail in eager whether or not the bug is there."""
+    return bool(_INSPECTS_COMPILER.search(code))
+
+
+def moved_to(device: Device, code: str) -> tuple[str, Device | None]:
+    """A script written for either device, as it should run on `device`, and the default device to set."""
+    named = {name or "cuda" for name in _DEVICE_NAME.findall(code)}
+    if not named:
+        return code, device if device != "cpu" else None
+    # A script that names both devices chooses between them itself.
+    return (_DEVICE_NAME.sub(device, code) if len(named) == 1 else code), None
+
+
+def is_raise_statement(code: str, line: int) -> bool:
+    return any(isinstance(node, ast.Raise) and _holds(node, line) for node in ast.walk(parse_python(code)))
+
+
+def has_work_after(code: str, lines: list[int]) -> bool:
+    """Whether a script that stopped with these lines on its stack left anything but printing undone."""
+    tree = parse_python(code)
+    return any(_has_work_after(tree, line) for line in lines)
+
+
+def _has_work_after(parent: ast.AST, line: int) -> bool:
+    for _, block in ast.iter_fields(parent):
+        for index, node in enumerate(block if isinstance(block, list) else []):
+            if isinstance(node, ast.stmt | ast.ExceptHandler) and _holds(node, line):
+                if _has_work_after(node, line) or isinstance(node, ast.For | ast.While):
+                    return True
+                # What follows a definition is not what follows a line inside it.
+                return not _is_in_definition(node, line) and any(map(_does_work, block[index + 1 :]))
+    return False
+
+
+def _is_in_definition(node: ast.AST, line: int) -> bool:
+    return any(isinstance(inner, ast.FunctionDef) and _holds(inner, line) for inner in ast.walk(node))
+
+
+def _does_work(node: ast.AST) -> bool:
+    if isinstance(node, ast.FunctionDef | ast.ClassDef | ast.ExceptHandler | ast.Assert | ast.Raise):
+        return False
+    calls = (inner.func for inner in ast.walk(node) if isinstance(inner, ast.Call))
+    return any(getattr(name, "id", getattr(name, "attr", "")) not in _CLOSING_CALLS for name in calls)
+
+
+def _holds(node: ast.stmt | ast.ExceptHandler, line: int) -> bool:
+    return node.lineno <= line <= (node.end_lineno or node.lineno)

@@ -1,0 +1,131 @@
+"""Runs the passes over one script that the oracle asks for."""
+
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from compilewatch_common.bugs import Bug
+from compilewatch_common.settings import Settings
+from compilewatch_common.vocabulary import Device
+from compilewatch_worker import confinement
+from compilewatch_worker.machine import Machine
+from compilewatch_worker.oracle import source
+from compilewatch_worker.oracle.trace import Trace
+from compilewatch_worker.warm import WarmProcess
+
+_KEPT_OUTPUT_BYTES = 32_000
+_STEADY_SECONDS = 0.05
+
+
+@dataclass(frozen=True)
+class Bench:
+    """A build that is ready to run scripts on one device."""
+
+    settings: Settings
+    machine: Machine
+    device: Device
+    warm: WarmProcess
+
+
+@dataclass
+class Passes:
+    bench: Bench
+    bug: Bug
+    folder: Path
+    packages: list[Path]
+    fresh: bool
+    timed: bool = False
+    backend: str | None = None
+    done: dict[str, Trace] = field(default_factory=dict)
+
+    def eager(self) -> Trace:
+        return self._once("eager", "eager", timed=self.timed)
+
+    def compiled(self) -> Trace:
+        return self._once("compiled", "compiled", eager=self.eager(), timed=self.timed)
+
+    def references(self) -> list[Trace]:
+        earlier = {"eager": self.eager(), "replay": self.compiled()}
+        return [self._once(f"reference {n}", "reference", fill=n, timed=False, **earlier) for n in (0, 1)]
+
+    def identity(self) -> Trace:
+        return self._once("identity", "identity")
+
+    def with_eager_random(self) -> Trace:
+        return self._once("eager random", "compiled", eager=self.eager(), fallback_random=True)
+
+    def with_backend(self, backend: str) -> "Passes":
+        """The same script, with every compilation sent to `backend`."""
+        done = {"eager": self.eager()}
+        return Passes(self.bench, self.bug, self.folder, self.packages, self.fresh, False, backend, done)
+
+    def _once(
+        self,
+        name: str,
+        mode: str,
+        *,
+        eager: Trace | None = None,
+        replay: Trace | None = None,
+        fill: int = 0,
+        timed: bool = False,
+        fallback_random: bool = False,
+    ) -> Trace:
+        if name not in self.done:
+            options = {
+                "mode": mode,
+                "backend": self.backend,
+                "eager": eager and str(eager.folder),
+                "replay": replay and str(replay.folder),
+                "fill": fill,
+                "time_budget": _STEADY_SECONDS if timed else 0,
+                "fallback_random": fallback_random,
+            }
+            self.done[name] = self._run(options, [trace.folder for trace in (eager, replay) if trace])
+        return self.done[name]
+
+    def _run(self, options: dict[str, object], earlier: list[Path]) -> Trace:
+        bench, warm = self.bench, self.bench.warm
+        trace = Trace(Path(tempfile.mkdtemp(dir=self.folder)))
+        scratch = Path(tempfile.mkdtemp(dir=self.folder))
+        records = {name: trace.folder / name for name in ("events", "blobs", "log")}
+        for path in records.values():
+            path.touch()
+        code, default_device = self.bug.code, None
+        if self.bug.on_either_device or (bench.device == "cuda" and "cuda" not in code):
+            code, default_device = source.moved_to(bench.device, code)
+        script = scratch / "repro.py"
+        script.write_text(code, encoding="utf-8")
+        readable = [*warm.facts.paths, warm.cache, *self.packages, *earlier]
+        request = {
+            "fresh": self.fresh,
+            "records": {name: str(path) for name, path in records.items()},
+            "env": self.bug.meta.env | confinement.folder_variables(scratch),
+            "sandbox": confinement.sandbox_policy(
+                bench.settings, bench.machine, bench.device, readable, scratch
+            ),
+            "run": options
+            | {
+                "script": str(script),
+                "scratch": str(scratch),
+                "warm_cache": str(warm.cache),
+                "extra_paths": [str(path) for path in self.packages],
+                "default_device": default_device,
+            },
+        }
+        seconds, memory = self.bug.meta.timeout or bench.settings.timeout, bench.settings.memory_limit
+        trace.exit_code, trace.exceeded = warm.fork(
+            request, lambda pid: confinement.Watch(pid, records["log"], scratch, seconds, memory)
+        )
+        trace.read_events()
+        trace.output = _ends_of(records["log"])
+        return trace
+
+
+def _ends_of(log: Path) -> str:
+    size = log.stat().st_size
+    with log.open("rb") as file:
+        kept = file.read(_KEPT_OUTPUT_BYTES)
+        if size > 2 * _KEPT_OUTPUT_BYTES:
+            kept += f"\n[{size - 2 * _KEPT_OUTPUT_BYTES:,} bytes left out]\n".encode()
+            file.seek(size - _KEPT_OUTPUT_BYTES)
+        return (kept + file.read(_KEPT_OUTPUT_BYTES)).decode(errors="replace")

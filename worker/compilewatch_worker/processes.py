@@ -1,0 +1,36 @@
+"""Child processes that cannot outlive this one, even when it is killed with SIGKILL."""
+
+import contextlib
+import os
+import signal
+import subprocess
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+
+@contextlib.contextmanager
+def tethered(command: Sequence[object], **options: Any) -> Iterator["subprocess.Popen[bytes]"]:
+    """Starts `command` in a process group of its own, which dies when the block ends or we do.
+
+    A shell holds the other end of a pipe from us, and kills the group when the pipe closes. If that is
+    because we died, it first allows the command a second to end its own children.
+    """
+    with subprocess.Popen([str(part) for part in command], start_new_session=True, **options) as process:
+        script = 'read line; sleep 1; kill -s KILL -- "-$0"'
+        quiet: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        with subprocess.Popen(
+            ["/bin/sh", "-c", script, str(process.pid)],
+            stdin=subprocess.PIPE,
+            start_new_session=True,
+            **quiet,
+        ) as guard:
+            try:
+                yield process
+            finally:
+                kill_group(process.pid)
+                guard.kill()
+
+
+def kill_group(leader: int) -> None:
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(leader, signal.SIGKILL)
