@@ -53,6 +53,7 @@ def test_every_saved_form_gives_the_same_file(text):
             "CppCompileError: C++ compile error\n\nOutput:\nk.cpp:3:1: error: no tmp",
             "CppCompileError: no tmp",
         ),
+        ("I get ValueError: bad axis. Any idea?", "ValueError: bad axis"),
         ("E   NotImplementedError", "NotImplementedError"),
         ("I get `ValueError: bad axis` every time.", "ValueError: bad axis"),
         ("It says `ValueError: bad...`\n\nValueError: bad axis 7", "ValueError: bad axis 7"),
@@ -92,6 +93,14 @@ def test_the_innermost_exception_is_reported(log, error):
         ),
         (PLAIN, "Eager runs without errors. Compiled returns wrong values.", "wrong", None),
         ("flip behaves differently", "One of them gives `KeyError: 1`.", None, None),
+        (
+            PLAIN,
+            "In eager it throws `KeyError: 1`. It runs well under torch.compile.",
+            "missing_error",
+            "KeyError: 1",
+        ),
+        ("flip returns 1 while eager returns 2", "", "wrong", None),
+        (PLAIN, "InductorError: CppCompileError: C++ compile error", "error", None),
         (PLAIN, "Please have a look.", None, None),
     ],
 )

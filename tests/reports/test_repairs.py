@@ -55,6 +55,23 @@ def test_a_commented_out_call_whose_result_is_used_is_restored():
     assert code_of(script) == script.replace("# got", "got")
 
 
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("f(1)  # raises\ntorch.compile(f)(1)\n", "torch.compile(f)(1)\n"),
+        ("g = torch.compile(f)\na = f(1)\nb = g(1)\nassert a == b\n", "g = torch.compile(f)\nb = g(1)\n"),
+        ("try:\n    f(1)\nexcept KeyError:\n    pass\ntorch.compile(f)(1)\n", None),
+        ("torch.compile(f)(1)\nf(1)\n", None),
+        ("f = torch.compile(f)\nf(1)\n", None),
+        ("a = f(1)\ntorch.compile(f)(a)\n", None),
+    ],
+)
+def test_an_eager_call_that_raises_does_not_hide_the_compiled_one(before, after):
+    head = "import torch\nf = {}.pop\n"
+    bug = draft(fenced(head + before), title="Compile silently accepts what eager rejects").bug
+    assert bug.code == head + (after or before)
+
+
 def test_a_lone_test_method_runs_without_its_class():
     method = """\
     @skipIfWindows(
@@ -156,7 +173,7 @@ compiled(args)
 
 
 def test_home_paths_and_cc_lists_are_dropped():
-    body = fenced(f"{SCRIPT}# cc @ada\ntorch.save(x, '/home/ada/runs/x.pt')\n")
+    body = fenced(f"{SCRIPT}# cc @ada\ntorch.save(x, '/nfs/home/ada/runs/x.pt')\n")
     script = draft(
         f"{body}OSError: /Users/ada/k.so is gone", title="See C:\\Users\\ada\\a.py cc @ada"
     ).bug.script

@@ -2,22 +2,24 @@
 
 import ast
 import re
+from collections.abc import Iterable
+from functools import lru_cache
 
-from compilewatch_server.reports.program import Definition, Program, dotted, names_read
+from compilewatch_server.reports.program import Definition, Program, dotted
 
 MENTION = re.compile(r"\bcompile\b|\.optimize\(|\bclass Repro\b")
 
 
-def compiles(program: Program, statements: list[ast.stmt]) -> bool:
+def compiles(program: Program, nodes: Iterable[ast.AST]) -> bool:
     spellings = _spellings(program)
-    return any(_is_compile(node, spellings) for statement in statements for node in ast.walk(statement))
+    return any(_is_compile(node, spellings) for node in nodes)
 
 
 def calls_compiled(program: Program) -> bool:
     """Whether code that can run does something with what it compiled."""
     spellings = _spellings(program)
-    nodes = [node for statement in program.live for node in ast.walk(statement)]
-    read = names_read(program.live)
+    nodes = program.live_nodes
+    read = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
     unused: set[ast.AST] = set()
     for node in nodes:
         match node:
@@ -34,6 +36,7 @@ def idle_definitions(program: Program) -> list[Definition]:
     return [definition for definition in program.definitions if definition.name not in program.read]
 
 
+@lru_cache(maxsize=1)
 def _spellings(program: Program) -> set[str]:
     spellings = {"torch.compile", "torch.compiler.compile", "torch._dynamo.optimize", "dynamo.optimize"}
     spellings |= {"_dynamo.optimize", "torchdynamo.optimize"}

@@ -26,8 +26,7 @@ def devices_of(program: Program) -> list[Device]:
                 harmless.update(ast.walk(node))
             case ast.Compare(comparators=values):
                 harmless.update(values)
-    uses = [node for statement in program.live for node in ast.walk(statement) if _uses_cuda(node)]
-    uses = [node for node in uses if node not in harmless]
+    uses = [node for node in program.live_nodes if _uses_cuda(node) and node not in harmless]
     if any(node not in optional for node in uses):
         return ["cuda"]
     return ["cpu", "cuda"] if uses else ["cpu"]

@@ -10,6 +10,7 @@ from compilewatch_common.bugs import ID_PATTERN, MAX_SCRIPT_BYTES, Bug, Metadata
 from compilewatch_common.errors import BadFile
 from compilewatch_server.reports import compiling, imports, markup, naming
 from compilewatch_server.reports.devices import devices_of
+from compilewatch_server.reports.eager import without_eager_call
 from compilewatch_server.reports.environment import environment_of
 from compilewatch_server.reports.failure import evidence, is_about_strides, reported_failure
 from compilewatch_server.reports.privacy import scrub
@@ -127,6 +128,8 @@ def _draft(thread: Thread, repro: Repro, source: object, declared: list[str]) ->
     failure = reported_failure(title or "", said, thread.labels)
     if repro.post and not failure.error:
         failure = reported_failure(title or "", f"{said}\n{description}", thread.labels)
+    if failure.kind == "missing_error":
+        program = without_eager_call(program, notes)
     version = reported_version(description) or reported_version(own_post)
     title = naming.tidy_title(title or naming.title_from_code(program, failure.error))
     meta = Metadata(

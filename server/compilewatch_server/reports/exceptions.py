@@ -39,8 +39,8 @@ class Quoted:
         return f"{self.type}: {self.message}" if self.message else self.type
 
     @property
-    def is_wrapper(self) -> bool:
-        return self.type in _WRAPPERS
+    def hides_cause(self) -> bool:
+        return self.type in _WRAPPERS or self.message == "C++ compile error"
 
 
 def quoted_exceptions(text: str) -> list[Quoted]:
@@ -109,9 +109,11 @@ def _telling_line(message: str, following: list[str]) -> str:
 
 
 def _tidy(message: str, before: str) -> str:
-    """Ends the message where the code span or table cell that holds it ends."""
+    """Ends the message where the code span, sentence or table cell that holds it ends."""
     if before.count("`") % 2:
         message = message.partition("`")[0]
+    elif before.endswith(" ") and before[-2:-1].isalpha():
+        message = re.split(r"\. [A-Z]", message)[0]
     if before.lstrip().startswith("|"):
         message = message.partition("|")[0]
     message = re.split(r"Set TORCH(?:_LOGS|DYNAMO_VERBOSE)|```", message)[0]

@@ -36,10 +36,11 @@ _EAGER_RAISES = _words(
 )
 _COMPILED_RUNS = _words(
     r"(compil|inductor)[^\n]{0,80}\b(silently|accepts?|succeeds?|successfully|passes|returns?|runs|works)\b"
+    r"|\b(runs?|succeeds?|works?|passes|accepted) (\w+ ){0,2}(under|with|in|by) `?(torch\.)?compil"
 )
 _DIFFERS = _words(
     r"\b(wrong|incorrect|mismatch|inconsisten|differ|diverge|discrepan|miscompil|accuracy|correctness|garbage"
-    r"|silently|(not|n't) (match|preserve))"
+    r"|silently|(not|n't|fails to) (match|preserve)|(while|but|where|whereas) eager (returns|gives))"
 )
 _DIFFERENT_RESULTS = _words(
     r"\b(wrong|incorrect|different|inconsistent|mismatch(ed|ing)?) (\w+ )?"
@@ -134,5 +135,5 @@ def _logged_lines(text: str) -> str:
 
 def _most_exact(exceptions: list[Quoted]) -> str | None:
     """The first that a log gives in full. A wrapper that hides its cause would match no run's signature."""
-    known = [item for item in exceptions if not item.is_wrapper]
+    known = [item for item in exceptions if not item.hides_cause]
     return str(min(known, key=lambda item: not item.in_log)) if known else None

@@ -3,8 +3,8 @@
 import re
 
 _HOME_PATH = re.compile(
-    r"(?<![\w/.])(?:(?:/data|/mnt|/usr)?/(?:home|[Uu]sers|scratch)/|[A-Z]:[\\/]{1,2}Users[\\/]{1,2}|/root(?=/)"
-    r"|/tmp/torchinductor_)([\w.@~+-]*+)((?:[\\/]{1,2}[\w.@~+-]++)*+)"
+    r"(?<![\w/.])(?:(?:/[\w.-]++){0,3}/(?:home|[Uu]sers|scratch)/|[A-Z]:[\\/]{1,2}Users[\\/]{1,2}"
+    r"|/root(?=/)|/tmp/torchinductor_)([\w.@~+-]*+)((?:[\\/]{1,2}[\w.@~+-]++)*+)"
 )
 _CC_COMMENT = re.compile(r"^[ \t]*+# ?cc:? @.*\n?", re.MULTILINE | re.IGNORECASE)
 _CC_LIST = re.compile(r"\bcc:?(?: @[\w/-]++,?)++", re.IGNORECASE)

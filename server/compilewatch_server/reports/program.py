@@ -13,6 +13,8 @@ from compilewatch_common.bugs import parse_python
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 Definition = Function | ast.ClassDef
 
+_REST_OF_LINE = re.compile(rb"[ \t]*(#.*)?\n")
+
 
 def dotted(node: ast.AST) -> str:
     """`a.b.c` for a chain of attributes, with nothing before the first dot if it starts at an expression."""
@@ -95,6 +97,10 @@ class Program:
         return reached
 
     @cached_property
+    def live_nodes(self) -> list[ast.AST]:
+        return [node for statement in self.live for node in ast.walk(statement)]
+
+    @cached_property
     def _flakes(self) -> checker.Checker:
         return checker.Checker(parse_python(self.code), withDoctest=False)
 
@@ -103,7 +109,7 @@ class Program:
         return [(str(message.message_args[0]), message.lineno) for message in found]
 
     def edited(self, edits: Iterable[tuple[ast.stmt | ast.expr, str]]) -> "Program":
-        """With each node's text replaced, and all else as written. A line left empty is removed."""
+        """With each node's text replaced, and all else as written. A line left with no code is removed."""
         source = self.code.encode()
         starts = [0, *(match.end() for match in re.finditer(b"\n", source))]
         pieces, done = [], 0
@@ -113,8 +119,8 @@ class Program:
             if start < done:
                 continue
             if not text and isinstance(node, ast.stmt):
-                if node.col_offset == 0 and source[end : end + 1] == b"\n":
-                    end += 1
+                if node.col_offset == 0 and (rest := _REST_OF_LINE.match(source, end)):
+                    end = rest.end()
                 else:
                     text = "pass"
             pieces += [source[done:start], text.encode()]

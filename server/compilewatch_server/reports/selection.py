@@ -89,7 +89,7 @@ def _drawbacks(script: Script, repro: Repro) -> tuple[bool, ...]:
     opening_comment = anchor.code.partition("\n")[0] if anchor.code.startswith("#") else ""
     return (
         bool(repro.obstacle),
-        not compiling.compiles(program, program.tree.body),
+        not compiling.compiles(program, program.nodes),
         not compiling.calls_compiled(program),
         not script.variant and (says_it_works(anchor.lead) or says_it_works(opening_comment)),
         bool(_DOWNLOADS.search(program.code)),
@@ -103,9 +103,9 @@ def _drawbacks(script: Script, repro: Repro) -> tuple[bool, ...]:
 
 
 def _obstacle(program: Program, trust_imports: bool) -> str | None:
-    if not compiling.compiles(program, program.tree.body):
+    if not compiling.compiles(program, program.nodes):
         return "the code never uses torch.compile"
-    if not compiling.compiles(program, program.live):
+    if not compiling.compiles(program, program.live_nodes):
         return "the code defines what to compile, but never calls it and gives no inputs"
     if program.undefined:
         return f"the code uses {', '.join(sorted(program.undefined)[:5])} without defining it"
