@@ -87,6 +87,9 @@ def is_reported(failure: Failure, meta: Metadata) -> bool:
         return True
     if failure.kind == "wrong":
         return text not in ASPECTS or failure.signature.split()[0] == text
+    # Most assertions have no message; for any other type, a bare name means that the report gave none.
+    if text != "AssertionError" and re.match(rf"{re.escape(text)}(:| at |$)", failure.signature):
+        return True
     return same_failure(failure, Failure(failure.kind, text))
 
 

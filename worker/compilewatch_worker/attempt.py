@@ -29,15 +29,15 @@ def attempt(bench: Bench, task: Task, folder: Path, packages: list[Path]) -> Out
     return Outcome(
         verdict=judgement.verdict,
         kind=failure.kind if failure else None,
-        signature=_storable(failure.signature, folder) if failure else None,
-        reason=_storable(judgement.reason, folder),
+        signature=_storable(failure.signature, passes) if failure else None,
+        reason=_storable(judgement.reason, passes),
         layer=layer,
         graphs=sum(call.graphs for call in calls) if calls else None,
         graph_breaks=sum(call.breaks for call in calls) if calls else None,
         fresh=fresh,
         timings=_timings(passes, judgement),
         environment=bench.warm.environment.model_copy(update={"sandbox_gaps": passes.eager().sandbox_gaps}),
-        log=_storable(_log(passes, judgement), folder),
+        log=_storable(_log(passes, judgement), passes),
     )
 
 
@@ -80,8 +80,11 @@ def _log(passes: Passes, judgement: Judgement) -> str:
     return "\n\n".join(parts) + "\n"
 
 
-def _storable(text: str, folder: Path) -> str:
+def _storable(text: str, passes: Passes) -> str:
     """Without this machine's folders, and without what a database or JSON cannot hold."""
-    text = re.sub(rf"{re.escape(str(folder))}/\w+/", "", text)
-    text = re.sub(r"(?<![\w/.])(?:/[\w.+@-]+)+?/(site-packages|lib/python3\.\d+(?!\d|/site-))/", "", text)
+    text = re.sub(rf"{re.escape(str(passes.folder))}/\w+/", "", text)
+    warm = passes.bench.warm
+    folders = {str(path) for path in (*warm.facts.paths, *passes.packages, warm.cache) if len(path.parts) > 2}
+    for folder in sorted(folders, key=len, reverse=True):
+        text = text.replace(folder, f".../{Path(folder).name}")
     return text.replace("\0", "\ufffd").encode(errors="replace").decode()

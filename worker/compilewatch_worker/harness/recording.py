@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import re
 import traceback
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ _CARRIERS = frozenset(
     "BackendCompilerFailed InductorError LoweringException InternalTorchDynamoError "
     "TorchRuntimeError SubgraphLoweringException".split()
 )
+_FAKE_TENSOR_FAILURE = re.compile("Failed running call_|Dynamo failed to run FX node")
 
 
 class Recorder:
@@ -61,9 +63,7 @@ def describe_exception(error: BaseException, script: str) -> dict[str, Any]:
     inner = error
     for _ in range(10):
         cause = getattr(inner, "inner_exception", None) or inner.__cause__ or inner.__context__
-        is_carrier = type(inner).__name__ in _CARRIERS or str(inner).startswith(
-            ("Failed running call_", "Dynamo failed to run FX node")
-        )
+        is_carrier = type(inner).__name__ in _CARRIERS or _FAKE_TENSOR_FAILURE.search(str(inner))
         if not is_carrier or not isinstance(cause, BaseException):
             break
         inner = cause

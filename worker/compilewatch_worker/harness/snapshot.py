@@ -28,9 +28,13 @@ _MODULE_INTERNALS = frozenset(vars(torch.nn.Module())) - {"training"}
 @contextlib.contextmanager
 def unseen() -> Iterator[None]:
     """Keeps the harness's own tensor operations from the script's modes and subclasses."""
-    with torch._C.DisableTorchFunction(), torch._C._DisableFuncTorch(), _disable_current_modes():
-        with torch.no_grad():
+    guard = torch._C._DisableFuncTorch()  # On 2.0 it is no context manager, and acts while it lives.
+    transforms = guard if hasattr(guard, "__enter__") else contextlib.nullcontext()
+    try:
+        with transforms, torch._C.DisableTorchFunction(), _disable_current_modes(), torch.no_grad():
             yield
+    finally:
+        del guard
 
 
 class Walk:
@@ -99,6 +103,9 @@ class Walk:
         if issubclass(kind, torch.Tensor):
             if value.is_leaf and value.grad is not None:
                 yield ".grad", value.grad
+            tangent = torch.autograd.forward_ad.unpack_dual(value).tangent
+            if tangent is not None:
+                yield ".tangent", tangent
         elif issubclass(kind, dict):
             for index, (key, child) in enumerate(dict.items(value)):
                 yield f"[{key!r}]" if isinstance(key, (str, int)) else f"[#{index}]", child

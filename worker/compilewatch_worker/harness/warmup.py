@@ -20,7 +20,7 @@ _PRELOADED = (
     "torch.testing._comparison torch.func torch.distributions torch._dynamo.backends.debugging "
     "torch._dynamo.repro.after_dynamo torch._dynamo.repro.after_aot torch._inductor.compile_fx "
     "torch._inductor.compiler_bisector torch._inductor.select_algorithm torch._dynamo.graph_break_hints "
-    "compilewatch_harness.observer compilewatch_harness.shadow"
+    "torch._inductor.choices torch._inductor.kernel_template_choice compilewatch_harness.observer"
 )
 
 
@@ -32,11 +32,12 @@ def warm_up(device: str, cache: Path) -> dict[str, Any]:
 
     # A compile pool does not survive a fork, and 2.0 ignores the variable that turns it off.
     torch._inductor.config.compile_threads = 1
-    for name in _PRELOADED.split():
-        with contextlib.suppress(ImportError):
-            importlib.import_module(name)
-
+    importlib.import_module("torch._inductor.codecache")
     with caches.filling(cache, device == "cpu", lambda: _compile_sample(device)):
+        for name in _PRELOADED.split():
+            with contextlib.suppress(ImportError):
+                importlib.import_module(name)
+        _exercise_python(device)
         _compile_sample(device)
     torch._dynamo.reset()
     torch._dynamo.utils.counters.clear()
@@ -81,6 +82,16 @@ def _compile_sample(device: str) -> None:
 
     values = torch.arange(256.0, device=device).view(8, 32)
     torch.testing.assert_close(torch.compile(sample)(values), sample(values), rtol=1e-3, atol=1e-3)
+
+
+def _exercise_python(device: str) -> None:
+    """Fills the tables that modules and backward passes set up on first use. This builds no kernel."""
+    import torch
+
+    layer = torch.nn.Linear(3, 5, bias=False, device=device)
+    # Only a head start: a build that fails here may still run most scripts.
+    with contextlib.suppress(Exception):
+        torch.compile(layer)(torch.ones(7, 3, device=device)).backward(torch.ones(7, 5, device=device))
 
 
 def _driver() -> str | None:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 
@@ -47,10 +47,9 @@ class CallComparison:
         form = next(self._differences_in_form(paths, want, got), None)
         if form:
             return None if self._is_erratic() else self._named(form)
-        found = next(self._aliasing(want, got), None)
-        for path in paths:
-            if found is None and path in got and want[path].form == got[path].form:
-                found = self._content(path, want[path], got[path])
+        alike = (path for path in paths if path in got and want[path].form == got[path].form)
+        contents = filter(None, (self._content(path, want[path], got[path]) for path in alike))
+        found = next(chain(contents, self._aliasing(want, got)), None)
         return self._named(found) if found else None
 
     def _named(self, difference: Difference) -> Difference:

@@ -74,6 +74,8 @@ def _brief(raised: Raised) -> str:
 def _unusable_in_eager(device: Device, eager: Trace) -> Judgement | None:
     if problem := _not_started(eager):
         return problem
+    if eager.raised and _is_the_harness(eager.raised):
+        return _harness_broke(eager.raised)
     if eager.died:
         return _skip(f"broken in eager: {_death(eager)}")
     calls = [call for call in eager.calls.values() if call.kind == "call"]
@@ -83,6 +85,17 @@ def _unusable_in_eager(device: Device, eager: Trace) -> Judgement | None:
     if device == "cuda" and "cuda" not in devices:
         return _skip("no compiled call involves a CUDA tensor")
     return None
+
+
+def _is_the_harness(raised: Raised) -> bool:
+    """Whether it came from taking notes, not from the call that was being watched."""
+    return any(re.search(r"/harness/(snapshot|randomness|recording)\.py$", file) for file, _ in raised.frames)
+
+
+def _harness_broke(raised: Raised) -> Judgement:
+    return Judgement(
+        "infra", f"the harness does not work on this build: {_brief(raised)}", None, raised.traceback
+    )
 
 
 def _not_started(trace: Trace) -> Judgement | None:
@@ -100,6 +113,8 @@ def _our_fault(bug: Bug, vector_bits: int | None, compiled: Trace) -> Judgement 
             and (found := _OUR_FAULT.search(f"{raised.type} {raised.message}"))
         ):
             return Judgement("infra", f"this machine cannot compile: {found[0]}", detail=raised.traceback)
+    if compiled.raised and _is_the_harness(compiled.raised):
+        return _harness_broke(compiled.raised)
     probed = compiled.ending.vector_bits if compiled.ending else None
     if probed is not None and probed < (vector_bits or 0) and "vec_isa_ok" not in bug.script.lower():
         return Judgement("infra", f"Inductor's probe lost this CPU's {vector_bits}-bit vector instructions")

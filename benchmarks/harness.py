@@ -1,0 +1,108 @@
+"""Verdicts per core-hour: `compilewatch check` beside running each script with plain Python.
+
+    python benchmarks/harness.py --python VENV/bin/python [--jobs N] [SCRIPT...]
+
+With no scripts it takes the bundled catalog's CPU bugs, less those whose bug is a hang. Every way starts
+from empty caches and gets the same number of cores and one thread per script.
+"""
+
+import argparse
+import contextlib
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+from compilewatch.check import in_order
+from compilewatch_common.bugs import load_bug
+from compilewatch_common.catalog import bug_files
+from compilewatch_common.jobs import Task
+from compilewatch_common.resources import BUNDLED_CATALOG
+from compilewatch_common.settings import load_settings
+from compilewatch_worker.confinement import base_variables, folder_variables
+from compilewatch_worker.worker import Worker
+
+
+def seconds(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def plain(python: Path, scripts: list[Path], jobs: int, share_cache: bool) -> None:
+    with tempfile.TemporaryDirectory() as root:
+
+        def run(script: Path) -> None:
+            folder = Path(root if share_cache else tempfile.mkdtemp(dir=root))
+            variables = base_variables(python, "cpu") | folder_variables(folder)
+            subprocess.run([python, script], env=variables, cwd=folder, capture_output=True, check=False)
+
+        with ThreadPoolExecutor(jobs) as pool:
+            list(pool.map(run, scripts))
+
+
+def check(python: Path, scripts: list[Path], jobs: int) -> None:
+    with tempfile.TemporaryDirectory() as data:
+        options = ["--python", str(python), "--jobs", str(jobs), "--data", data, "--json"]
+        command = [sys.executable, "-m", "compilewatch", "check", *map(str, scripts), *options]
+        lines = subprocess.run(command, capture_output=True, text=True, check=False).stdout.splitlines()
+    if len(lines) != len(scripts) or any('"verdict": "infra"' in line for line in lines):
+        sys.exit("check did not judge every script")
+
+
+def extras(python: Path, scripts: list[Path], jobs: int) -> None:
+    """What a sweep adds to the verdict, over a sample of the scripts, on a build that is warm already."""
+    bugs = [load_bug(script) for script in scripts[::4]]
+    ways = {
+        "verdict alone": [Task(bug=bug) for bug in bugs],
+        "with steady-state timings": [Task(bug=bug, timed=True) for bug in bugs],
+        "with the failing layer": [Task(bug=bug, layered=[]) for bug in bugs],
+        "confirmation in a fresh interpreter": [Task(bug=bug, fresh=True) for bug in bugs],
+    }
+    with (
+        tempfile.TemporaryDirectory() as data,
+        contextlib.closing(Worker(load_settings(data=Path(data), jobs=jobs))) as worker,
+    ):
+        list(in_order(worker, python, "cpu", [Task(bug=bugs[0])]))
+        times = {
+            name: seconds(partial(list, in_order(worker, python, "cpu", tasks)))
+            for name, tasks in ways.items()
+        }
+    for name, taken in times.items():
+        print(f"{name:<38}{taken:7.1f} s for {len(bugs)}  {taken / times['verdict alone']:5.2f}x the verdict")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("scripts", nargs="*", type=Path)
+    parser.add_argument("--python", type=Path, required=True)
+    parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
+    options = parser.parse_args()
+    python, jobs = options.python.absolute(), options.jobs
+    scripts = [script.absolute() for script in options.scripts] or [
+        path
+        for path in bug_files([BUNDLED_CATALOG])
+        if "cpu" in (meta := load_bug(path).meta).devices and meta.reported_kind != "timeout"
+    ]
+    check(python, scripts[:1], 1)  # So that no way pays for compiling torch's bytecode.
+    ours = seconds(partial(check, python, scripts, jobs))
+    print(f"{len(scripts)} scripts, {jobs} at a time")
+    ways = {
+        "compilewatch check": lambda: ours,
+        "(b) python, one shared cache": lambda: seconds(partial(plain, python, scripts, jobs, True)),
+        "(a) python, empty cache": lambda: seconds(partial(plain, python, scripts, jobs, False)),
+    }
+    for name, measure in ways.items():
+        taken = measure()
+        rate = len(scripts) * 3600 / taken / jobs
+        print(f"{name:<38}{taken:7.1f} s {rate:6.0f} verdicts per core-hour {taken / ours:5.1f}x", flush=True)
+    extras(python, scripts, jobs)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,3 @@
+from compilewatch.main import app
+
+app(prog_name="compilewatch")
