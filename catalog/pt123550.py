@@ -1,0 +1,26 @@
+# /// script
+# [tool.compilewatch]
+# title = "An IntEnum member used as a column index makes Dynamo emit invalid Python"
+# upstream = "pytorch/pytorch#123550"
+# reported_version = "2.2.2"
+# reported_kind = "error"
+# devices = ["cpu"]
+# ///
+import enum
+
+import torch
+
+torch.manual_seed(0)
+
+
+class Column(enum.IntEnum):
+    PRICE = 0
+
+
+def prices(records):
+    return records[:, Column.PRICE]
+
+
+records = torch.rand(1, 15)
+got = torch.compile(prices)(records)
+assert torch.equal(got, prices(records))  # check

@@ -1,0 +1,25 @@
+# /// script
+# [tool.compilewatch]
+# title = "A missing module attribute escapes the surrounding try/except while Dynamo traces it"
+# upstream = "pytorch/pytorch#153605"
+# reported_kind = "error"
+# devices = ["cpu"]
+# ///
+import torch
+import torch.nn.functional as F
+
+
+class OptionalFeature(torch.nn.Module):
+    def forward(self, signal):
+        try:
+            return F.not_a_real_function
+        except Exception:
+            return signal
+
+
+torch.manual_seed(0)
+layer = OptionalFeature()
+signal = torch.randn(1)
+with torch.no_grad():
+    got = torch.compile(layer, backend="aot_eager")(signal)
+torch.testing.assert_close(got, layer(signal))  # check

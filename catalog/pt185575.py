@@ -1,0 +1,15 @@
+# /// script
+# [tool.compilewatch]
+# title = "Area upsampling with dynamic=True branches on a symbolic window size and fails to lower"
+# upstream = "pytorch/pytorch#185575"
+# reported_kind = "error"
+# devices = ["cpu"]
+# ///
+import torch
+
+torch.manual_seed(0)
+
+enlarge = torch.nn.Upsample(mode="area", scale_factor=2)
+photo = torch.randn(1, 3, 15, 19)
+got = torch.compile(enlarge, dynamic=True)(photo)
+torch.testing.assert_close(got, enlarge(photo))  # check
