@@ -2,6 +2,8 @@
 # [tool.compilewatch]
 # title = "Convolution followed by nearest resizing to 1x1 yields wrong parameter gradients"
 # upstream = "pytorch/pytorch#100794"
+# upstream_state = "closed"
+# labels = ["high priority", "module: correctness (silent)", "module: cpu inductor", "oncall: pt2", "triaged"]
 # reported_kind = "wrong"
 # devices = ["cpu"]
 # ///

@@ -2,6 +2,8 @@
 # [tool.compilewatch]
 # title = "Two equal expressions, one under no_grad, come back as one shared tensor"
 # upstream = "pytorch/pytorch#114344"
+# upstream_state = "closed"
+# labels = ["module: aotdispatch", "module: pt2-dispatcher", "oncall: pt2", "triaged"]
 # reported_kind = "wrong"
 # devices = ["cpu"]
 # ///

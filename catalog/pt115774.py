@@ -2,7 +2,10 @@
 # [tool.compilewatch]
 # title = "A compiled method keeps writing to a tensor attribute that has since been replaced"
 # upstream = "pytorch/pytorch#115774"
+# upstream_state = "closed"
+# labels = ["module: dynamo", "oncall: pt2", "triaged"]
 # reported_kind = "wrong"
+# workaround = "Set torch._dynamo.config.guard_nn_modules = True."
 # devices = ["cpu"]
 # ///
 import torch

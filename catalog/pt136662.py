@@ -2,6 +2,8 @@
 # [tool.compilewatch]
 # title = "torch.func.grad under Inductor counts only one of two in-place column updates"
 # upstream = "pytorch/pytorch#136662"
+# upstream_state = "open"
+# labels = ["oncall: pt2"]
 # reported_kind = "wrong"
 # devices = ["cpu"]
 # ///

@@ -2,6 +2,7 @@
 # [tool.compilewatch]
 # title = "A graph traced for separate inputs is reused when a mutated input overlaps another"
 # upstream = "pytorch/pytorch#139789"
+# upstream_state = "open"
 # reported_kind = "wrong"
 # devices = ["cpu"]
 # ///

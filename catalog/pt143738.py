@@ -2,6 +2,8 @@
 # [tool.compilewatch]
 # title = "Average pooling over int64 values comes out as all zeros"
 # upstream = "pytorch/pytorch#143738"
+# upstream_state = "closed"
+# labels = ["oncall: cpu inductor", "oncall: pt2", "triaged"]
 # reported_kind = "wrong"
 # devices = ["cpu"]
 # ///

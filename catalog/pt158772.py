@@ -2,7 +2,10 @@
 # [tool.compilewatch]
 # title = "Dynamo refuses to trace _replace on a NamedTuple under fullgraph"
 # upstream = "pytorch/pytorch#158772"
+# upstream_state = "open"
+# labels = ["oncall: pt2"]
 # reported_kind = "error"
+# reported_error = "Unsupported: Attempted to inline function marked as skipped"
 # devices = ["cpu"]
 # ///
 import typing

@@ -1,6 +1,6 @@
 # /// script
 # [tool.compilewatch]
-# title = "cumprod over a flattened layer norm never finishes compiling when gradients are needed."
+# title = "cumprod over a flattened layer norm never finishes compiling when gradients are needed"
 # upstream = "pytorch/pytorch#181638"
 # upstream_state = "open"
 # labels = ["bot-triaged", "oncall: cpu inductor", "oncall: pt2"]

@@ -1,6 +1,6 @@
 # /// script
 # [tool.compilewatch]
-# title = "argmax accepts the boolean result of a comparison, which eager rejects."
+# title = "argmax accepts the boolean result of a comparison, which eager rejects"
 # upstream = "pytorch/pytorch#185481"
 # upstream_state = "open"
 # labels = ["module: error checking", "module: inductor", "oncall: pt2", "triaged"]

@@ -1,6 +1,6 @@
 # /// script
 # [tool.compilewatch]
-# title = "index_add wraps a negative index round to the last row instead of raising."
+# title = "index_add wraps a negative index round to the last row instead of raising"
 # upstream = "pytorch/pytorch#185885"
 # upstream_state = "open"
 # labels = ["bot-triaged", "module: inductor", "oncall: pt2", "triaged"]

@@ -1,6 +1,6 @@
 # /// script
 # [tool.compilewatch]
-# title = "abs promotes uint8 to int in the generated C++, so a following negation no longer wraps."
+# title = "abs promotes uint8 to int in the generated C++, so a following negation no longer wraps"
 # upstream = "pytorch/pytorch#187018"
 # upstream_state = "closed"
 # labels = ["bot-triaged", "module: correctness (silent)", "module: inductor", "module: unsigned int", "oncall: cpu inductor"]

@@ -1,6 +1,6 @@
 # /// script
 # [tool.compilewatch]
-# title = "Fractional max pooling with a kernel size of zero runs in eager but fails to lower."
+# title = "Fractional max pooling with a kernel size of zero runs in eager but fails to lower"
 # upstream = "pytorch/pytorch#188218"
 # upstream_state = "open"
 # labels = ["bot-triaged", "module: crash", "module: inductor", "module: pooling", "oncall: pt2"]

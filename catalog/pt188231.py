@@ -1,6 +1,6 @@
 # /// script
 # [tool.compilewatch]
-# title = "isclose on boolean tensors derived from a constant hands sympy a comparison it refuses."
+# title = "isclose on boolean tensors derived from a constant hands sympy a comparison it refuses"
 # upstream = "pytorch/pytorch#188231"
 # upstream_state = "open"
 # labels = ["bot-triaged", "module: crash", "module: inductor", "oncall: pt2", "triaged"]

@@ -1,6 +1,6 @@
 # /// script
 # [tool.compilewatch]
-# title = "cumsum over a constant mask ignores its dtype argument and returns int64."
+# title = "cumsum over a constant mask ignores its dtype argument and returns int64"
 # upstream = "pytorch/pytorch#189518"
 # upstream_state = "closed"
 # labels = ["bot-triaged", "module: correctness (silent)", "module: inductor", "oncall: pt2", "triage review"]

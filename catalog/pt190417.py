@@ -1,6 +1,6 @@
 # /// script
 # [tool.compilewatch]
-# title = "Normalising a constant tensor of minus infinity puts NaN into the value-range analysis."
+# title = "Normalising a constant tensor of minus infinity puts NaN into the value-range analysis"
 # upstream = "pytorch/pytorch#190417"
 # upstream_state = "open"
 # labels = ["module: assert failure", "module: inductor", "oncall: pt2", "topic: fuzzer", "triaged"]

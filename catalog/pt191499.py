@@ -1,6 +1,6 @@
 # /// script
 # [tool.compilewatch]
-# title = "The minimum of positive uint8 values comes out too small because unused vector lanes join the reduction."
+# title = "The minimum of positive uint8 values comes out too small because unused vector lanes join the reduction"
 # upstream = "pytorch/pytorch#191499"
 # upstream_state = "open"
 # labels = ["bot-triaged", "oncall: cpu inductor"]

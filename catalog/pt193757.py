@@ -1,6 +1,6 @@
 # /// script
 # [tool.compilewatch]
-# title = "binary_cross_entropy computes a loss for targets above 1 instead of raising."
+# title = "binary_cross_entropy computes a loss for targets above 1 instead of raising"
 # upstream = "pytorch/pytorch#193757"
 # upstream_state = "open"
 # labels = ["bot-triaged", "high priority", "module: correctness (silent)", "module: cpu", "module: inductor"]

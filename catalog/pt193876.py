@@ -1,6 +1,6 @@
 # /// script
 # [tool.compilewatch]
-# title = "The rewrite of cumsum over a constant fails once a recompile makes the fill value symbolic."
+# title = "The rewrite of cumsum over a constant fails once a recompile makes the fill value symbolic"
 # upstream = "pytorch/pytorch#193876"
 # upstream_state = "closed"
 # labels = ["bot-triaged", "module: inductor", "oncall: pt2", "triaged"]

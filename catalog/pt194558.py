@@ -1,6 +1,6 @@
 # /// script
 # [tool.compilewatch]
-# title = "Cropping with a negative pad just before a matrix product gives a buffer of negative size."
+# title = "Cropping with a negative pad just before a matrix product gives a buffer of negative size"
 # upstream = "pytorch/pytorch#194558"
 # upstream_state = "closed"
 # labels = ["bot-triaged", "module: inductor", "module: padding", "oncall: pt2", "triaged"]

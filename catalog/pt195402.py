@@ -1,6 +1,6 @@
 # /// script
 # [tool.compilewatch]
-# title = "An out-of-range index aborts the process when the kernel's bounds check throws inside an OpenMP region."
+# title = "An out-of-range index aborts the process when the kernel's bounds check throws inside an OpenMP region"
 # upstream = "pytorch/pytorch#195402"
 # upstream_state = "open"
 # labels = ["bot-triaged", "module: crash", "module: inductor", "oncall: cpu inductor", "oncall: pt2"]

@@ -1,6 +1,6 @@
 # /// script
 # [tool.compilewatch]
-# title = "Attention fusion takes the reciprocal of a zero temperature in Python and aborts the compile."
+# title = "Attention fusion takes the reciprocal of a zero temperature in Python and aborts the compile"
 # upstream = "pytorch/pytorch#195591"
 # upstream_state = "open"
 # labels = ["bot-triaged", "module: inductor", "oncall: pt2", "topic: fuzzer", "triaged"]

@@ -1,6 +1,6 @@
 # /// script
 # [tool.compilewatch]
-# title = "Subtracting a boolean mask from 1 is evaluated where eager refuses it."
+# title = "Subtracting a boolean mask from 1 is evaluated where eager refuses it"
 # upstream = "pytorch/pytorch#195674"
 # upstream_state = "open"
 # labels = ["bot-triaged", "module: correctness (silent)", "module: inductor", "oncall: pt2", "release triage"]

@@ -1,6 +1,6 @@
 # /// script
 # [tool.compilewatch]
-# title = "Attention fusion normalises over the last axis whichever axis the softmax names."
+# title = "Attention fusion normalises over the last axis whichever axis the softmax names"
 # upstream = "pytorch/pytorch#196468"
 # upstream_state = "open"
 # labels = ["bot-triaged", "high priority", "module: correctness (silent)", "module: inductor", "module: sdpa"]

@@ -1,6 +1,6 @@
 # /// script
 # [tool.compilewatch]
-# title = "Softmax over a mask filled by advanced indexing breaks the C++ backend's outer-loop fusion."
+# title = "Softmax over a mask filled by advanced indexing breaks the C++ backend's outer-loop fusion"
 # upstream = "pytorch/pytorch#196570"
 # upstream_state = "open"
 # labels = ["bot-triaged", "module: cpu", "module: inductor", "oncall: pt2", "release triage"]

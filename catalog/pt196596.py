@@ -1,6 +1,6 @@
 # /// script
 # [tool.compilewatch]
-# title = "addmm with beta=0 lets NaN in the ignored input reach the result."
+# title = "addmm with beta=0 lets NaN in the ignored input reach the result"
 # upstream = "pytorch/pytorch#196596"
 # upstream_state = "open"
 # labels = ["actionable", "bot-triaged", "module: correctness (silent)", "module: decompositions", "module: inductor"]

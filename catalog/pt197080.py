@@ -1,6 +1,6 @@
 # /// script
 # [tool.compilewatch]
-# title = "The optional split normalisation pass forgets that the last piece may be shorter."
+# title = "The optional split normalisation pass forgets that the last piece may be shorter"
 # upstream = "pytorch/pytorch#197080"
 # upstream_state = "open"
 # labels = ["bot-triaged", "module: inductor", "oncall: pt2", "release triage", "triaged"]

@@ -2,6 +2,8 @@
 # [tool.compilewatch]
 # title = "Forward-mode differentiation of ldexp segfaults under the aot_eager backend"
 # upstream = "pytorch/pytorch#197086"
+# upstream_state = "open"
+# labels = ["bot-triaged", "module: aotdispatch", "module: crash", "module: forward ad", "module: pt2-dispatcher"]
 # reported_version = "2.14.0"
 # reported_kind = "crash"
 # reported_error = "SIGSEGV"

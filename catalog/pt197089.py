@@ -1,6 +1,6 @@
 # /// script
 # [tool.compilewatch]
-# title = "std of huge float32 values overflows because it accumulates in float32 where eager uses double."
+# title = "std of huge float32 values overflows because it accumulates in float32 where eager uses double"
 # upstream = "pytorch/pytorch#197089"
 # upstream_state = "open"
 # labels = ["bot-triaged", "module: correctness (silent)", "module: cpu", "module: inductor", "module: NaNs and Infs"]

@@ -1,6 +1,6 @@
 # /// script
 # [tool.compilewatch]
-# title = "ldexp of a half mantissa and a float32 exponent stays half where eager promotes to float32."
+# title = "ldexp of a half mantissa and a float32 exponent stays half where eager promotes to float32"
 # upstream = "pytorch/pytorch#197091"
 # upstream_state = "open"
 # labels = ["bot-triaged", "module: correctness (silent)", "module: inductor", "oncall: pt2", "release triage"]

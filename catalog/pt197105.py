@@ -1,6 +1,6 @@
 # /// script
 # [tool.compilewatch]
-# title = "lerp between boolean tensors with a 0-d weight subtracts them before promoting, and fails to compile."
+# title = "lerp between boolean tensors with a 0-d weight subtracts them before promoting, and fails to compile"
 # upstream = "pytorch/pytorch#197105"
 # upstream_state = "open"
 # labels = ["bot-triaged", "module: inductor", "module: type promotion", "oncall: pt2", "triaged"]

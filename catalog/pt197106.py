@@ -1,6 +1,6 @@
 # /// script
 # [tool.compilewatch]
-# title = "A product accumulated as a boolean reaches a reduction that the C++ backend has no boolean form of."
+# title = "A product accumulated as a boolean reaches a reduction that the C++ backend has no boolean form of"
 # upstream = "pytorch/pytorch#197106"
 # upstream_state = "open"
 # labels = ["bot-triaged", "module: cpu", "module: inductor", "module: reductions", "oncall: pt2"]

@@ -1,6 +1,6 @@
 # /// script
 # [tool.compilewatch]
-# title = "var_mean of an empty tensor gives a mean of 0 instead of NaN."
+# title = "var_mean of an empty tensor gives a mean of 0 instead of NaN"
 # upstream = "pytorch/pytorch#197108"
 # upstream_state = "open"
 # labels = ["bot-triaged", "module: empty tensor", "module: inductor", "oncall: pt2", "release triage"]

@@ -1,6 +1,6 @@
 # /// script
 # [tool.compilewatch]
-# title = "argmin of a shifted transpose counts positions in memory order."
+# title = "argmin of a shifted transpose counts positions in memory order"
 # upstream = "pytorch/pytorch#197739"
 # upstream_state = "open"
 # labels = ["bot-triaged", "high priority", "module: correctness (silent)", "module: inductor", "oncall: pt2"]

@@ -1,6 +1,6 @@
 # /// script
 # [tool.compilewatch]
-# title = "Shifting rows in place through a clone loses the clone and smears the first row over the rest."
+# title = "Shifting rows in place through a clone loses the clone and smears the first row over the rest"
 # upstream = "pytorch/pytorch#197829"
 # upstream_state = "closed"
 # labels = ["bot-triaged", "high priority", "module: correctness (silent)", "module: inductor", "module: partial aliasing"]

@@ -1,6 +1,6 @@
 # /// script
 # [tool.compilewatch]
-# title = "The gradient of ceil_mode average pooling divides an overhanging window by the full kernel size."
+# title = "The gradient of ceil_mode average pooling divides an overhanging window by the full kernel size"
 # upstream = "pytorch/pytorch#198119"
 # upstream_state = "open"
 # labels = ["bot-triaged", "module: correctness (silent)", "module: inductor", "module: pooling", "oncall: pt2"]

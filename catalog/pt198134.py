@@ -1,6 +1,6 @@
 # /// script
 # [tool.compilewatch]
-# title = "Vectorised float64 acosh squares its argument and overflows to infinity where eager is finite."
+# title = "Vectorised float64 acosh squares its argument and overflows to infinity where eager is finite"
 # upstream = "pytorch/pytorch#198134"
 # upstream_state = "open"
 # labels = ["bot-triaged", "module: correctness (silent)", "module: cpu", "module: inductor", "module: sleef"]

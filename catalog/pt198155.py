@@ -1,6 +1,6 @@
 # /// script
 # [tool.compilewatch]
-# title = "softmax runs on an integer tensor, one of many dtypes that only the eager kernels reject."
+# title = "softmax runs on an integer tensor, one of many dtypes that only the eager kernels reject"
 # upstream = "pytorch/pytorch#198155"
 # upstream_state = "open"
 # labels = ["bot-triaged", "module: correctness (silent)", "module: inductor", "oncall: pt2", "release triage"]

@@ -1,6 +1,6 @@
 # /// script
 # [tool.compilewatch]
-# title = "Nearest interpolation resamples an axis whose size the scale factor leaves unchanged."
+# title = "Nearest interpolation resamples an axis whose size the scale factor leaves unchanged"
 # upstream = "pytorch/pytorch#198201"
 # upstream_state = "open"
 # labels = ["bot-triaged", "module: correctness (silent)", "module: inductor", "module: interpolation", "oncall: pt2"]

@@ -1,6 +1,6 @@
 # /// script
 # [tool.compilewatch]
-# title = "Adding a tensor's own mirror image after an indexed write reads rows already overwritten."
+# title = "Adding a tensor's own mirror image after an indexed write reads rows already overwritten"
 # upstream = "pytorch/pytorch#198270"
 # upstream_state = "open"
 # labels = ["bot-triaged", "high priority", "module: correctness (silent)", "module: inductor", "module: pt2-dispatcher"]
