@@ -36,7 +36,9 @@ def check(
         int | None, typer.Option(min=1, help="Scripts at a time; by default one per core.")
     ] = None,
     as_json: JsonOption = False,
-    fresh: Annotated[bool, typer.Option("--fresh", help="Use a new interpreter for every pass.")] = False,
+    fresh: Annotated[
+        bool, typer.Option("--fresh", help="Use new interpreters, not forks of a warm one.")
+    ] = False,
     repeat: Annotated[int, typer.Option(min=1, help="Attempts per script; disagreement is flaky.")] = 1,
     layer: Annotated[bool, typer.Option("--layer", help="Also find the layer that fails.")] = False,
     timings: Annotated[bool, typer.Option("--timings", help="Also measure steady-state times.")] = False,

@@ -13,7 +13,10 @@ from compilewatch_common.errors import BadFile
 
 def decode(data: bytes, source: object) -> str:
     """Text with `\\n` line ends, from the encodings that editors save."""
-    best = from_bytes(data, threshold=1.0, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    candidates = ["utf_8", "utf_16", "cp1252"]
+    matches = from_bytes(data, threshold=1.0, cp_isolation=candidates, preemptive_behaviour=False)
+    # Bytes that are valid UTF-8 are UTF-8, however plausible another reading looks.
+    best = next((match for match in matches if "utf_8" in match.could_be_from_charset), matches.best())
     if best is None or "\0" in (text := str(best)):
         raise BadFile(source, None, "this is binary data, not text")
     return re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))

@@ -6,7 +6,6 @@ from pathlib import Path
 from compilewatch_common.jobs import Outcome, Task, Timings
 from compilewatch_common.signatures import Failure, same_failure
 from compilewatch_common.vocabulary import Layer
-from compilewatch_worker.oracle import source
 from compilewatch_worker.oracle.verdict import Judgement, judge
 from compilewatch_worker.passes import Bench, Passes
 
@@ -14,12 +13,7 @@ _LAYER_BY_BACKEND: dict[str, Layer] = {"eager": "dynamo", "aot_eager": "aotautog
 
 
 def attempt(bench: Bench, task: Task, folder: Path, packages: list[Path]) -> Outcome:
-    bug = task.bug
-    # CUDA does not survive a fork, and torch reads variables and looks for packages as it is imported.
-    fresh = bool(
-        task.fresh or bench.device == "cuda" or bug.meta.env or packages or source.sets_variables(bug.code)
-    )
-    passes = Passes(bench, bug, folder, packages, fresh, task.timed)
+    passes = Passes(bench, task.bug, folder, packages, task.fresh, task.timed)
     judgement = _judge(passes)
     failure, layer = judgement.failure, None
     if failure and task.layered is not None and not any(same_failure(failure, old) for old in task.layered):
@@ -34,7 +28,7 @@ def attempt(bench: Bench, task: Task, folder: Path, packages: list[Path]) -> Out
         layer=layer,
         graphs=sum(call.graphs for call in calls) if calls else None,
         graph_breaks=sum(call.breaks for call in calls) if calls else None,
-        fresh=fresh,
+        fresh=task.fresh or passes.needs_fresh,
         timings=_timings(passes, judgement),
         environment=bench.warm.environment.model_copy(update={"sandbox_gaps": passes.eager().sandbox_gaps}),
         log=_storable(_log(passes, judgement), passes),

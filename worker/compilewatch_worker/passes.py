@@ -1,7 +1,7 @@
 """Runs the passes over one script that the oracle asks for."""
 
 import tempfile
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from compilewatch_common.bugs import Bug
@@ -33,10 +33,17 @@ class Passes:
     bug: Bug
     folder: Path
     packages: list[Path]
-    fresh: bool
+    confirming: bool = False
+    """The two passes that the verdict rests on get a fresh interpreter even if the bug needs none."""
     timed: bool = False
     backend: str | None = None
     done: dict[str, Trace] = field(default_factory=dict)
+
+    @property
+    def needs_fresh(self) -> bool:
+        """torch reads variables and looks for packages only as it is imported."""
+        has_own_environment = self.bug.meta.env or self.packages or source.sets_variables(self.bug.code)
+        return bool(has_own_environment) or not self.bench.warm.facts.forks
 
     def eager(self) -> Trace:
         return self._once("eager", "eager", timed=self.timed)
@@ -57,7 +64,7 @@ class Passes:
     def with_backend(self, backend: str) -> "Passes":
         """The same script, with every compilation sent to `backend`."""
         done = {"eager": self.eager()}
-        return Passes(self.bench, self.bug, self.folder, self.packages, self.fresh, False, backend, done)
+        return replace(self, confirming=False, timed=False, backend=backend, done=done)
 
     def _once(
         self,
@@ -97,7 +104,7 @@ class Passes:
         script.write_text(code, encoding="utf-8")
         readable = [*warm.facts.paths, warm.cache, *self.packages, *earlier]
         request = {
-            "fresh": self.fresh,
+            "fresh": self.needs_fresh or (self.confirming and options["mode"] in ("eager", "compiled")),
             "records": {name: str(path) for name, path in records.items()},
             "env": self.bug.meta.env | confinement.folder_variables(scratch),
             "sandbox": confinement.sandbox_policy(

@@ -34,6 +34,8 @@ class Facts(BaseModel):
     commit: str
     python: str
     vector_bits: int | None
+    forks: bool
+    """False where a fork of it cannot be trusted, as after CUDA has started."""
     gpu: str | None
     driver: str | None
     packages: dict[str, str]
@@ -49,7 +51,7 @@ class WarmProcess:
         self.facts = facts
         self.cache = cache
         self.environment = Environment(
-            **facts.model_dump(exclude={"vector_bits", "paths"}),
+            **facts.model_dump(exclude={"vector_bits", "forks", "paths"}),
             compiler=machine.compiler,
             cpu=machine.cpu,
             vector_isa=machine.vector_isa,

@@ -76,6 +76,7 @@ def main(run: dict[str, Any]) -> NoReturn:
     hooks = _AfterImport()
     hooks.on("torch", prepare_torch)
     faulthandler.enable()
+    gc.set_threshold(50_000)  # Importing and tracing make many objects and little garbage.
     random.seed(SEED)
     numpy.random.seed(SEED)
     sys.argv = [run["script"]]

@@ -43,10 +43,10 @@ def install(dynamo: Any, observer: Observer) -> None:
         try:
             compiled = compile_function(context, target)
         except Exception as error:
-            if not observer.compiling:
-                return target
-            observer.note_error(error)
-            raise
+            if observer.compiling:
+                observer.note_error(error)
+                raise
+            compiled = target
         if isinstance(target, (torch.nn.Module, type, staticmethod)):
             return compiled  # torch has come back here with the function inside.
         return _observed(observer, target, compiled)

@@ -7,6 +7,7 @@ import importlib
 import importlib.metadata
 import os
 import platform
+import signal
 import subprocess
 import sys
 import sysconfig
@@ -50,6 +51,7 @@ def warm_up(device: str, cache: Path) -> dict[str, Any]:
         "commit": torch.version.git_version,
         "python": platform.python_version(),
         "vector_bits": vector_bits(),
+        "forks": not on_gpu and _survives_fork(),
         "gpu": torch.cuda.get_device_name() if on_gpu else None,
         "driver": _driver() if on_gpu else None,
         "packages": {dist.metadata["Name"]: dist.version for dist in importlib.metadata.distributions()},
@@ -85,13 +87,31 @@ def _compile_sample(device: str) -> None:
 
 
 def _exercise_python(device: str) -> None:
-    """Fills the tables that modules and backward passes set up on first use. This builds no kernel."""
+    """Fills the tables that modules set up on first use. This builds no kernel.
+
+    No gradient is asked for: in some builds autograd refuses to work after a fork once it has run.
+    """
     import torch
 
-    layer = torch.nn.Linear(3, 5, bias=False, device=device)
     # Only a head start: a build that fails here may still run most scripts.
-    with contextlib.suppress(Exception):
-        torch.compile(layer)(torch.ones(7, 3, device=device)).backward(torch.ones(7, 5, device=device))
+    with contextlib.suppress(Exception), torch.no_grad():
+        torch.compile(torch.nn.Linear(3, 5, bias=False, device=device))(torch.ones(7, 3, device=device))
+
+
+def _survives_fork() -> bool:
+    """Whether the warm-up has left autograd and the thread pool usable in a child."""
+    import torch
+
+    child = os.fork()
+    if child == 0:
+        try:
+            signal.alarm(60)
+            torch.set_num_threads(2)
+            torch.ones(100_000, requires_grad=True).exp().sum().backward()
+            os._exit(0)
+        finally:
+            os._exit(1)
+    return os.waitpid(child, 0)[1] == 0
 
 
 def _driver() -> str | None:

@@ -1,0 +1,13 @@
+"""Alembic's entry point. `compilewatch_server.database` supplies the connection."""
+
+from alembic import context
+
+from compilewatch_server.models import Base
+
+context.configure(
+    connection=context.config.attributes["connection"],
+    target_metadata=Base.metadata,
+    render_as_batch=True,  # SQLite alters a table by copying it.
+)
+with context.begin_transaction():
+    context.run_migrations()

@@ -1,0 +1,20 @@
+"""Drafts the next migration from the models: `python migrations/new.py "Add the so-and-so table"`."""
+
+import re
+import sys
+import tempfile
+from pathlib import Path
+
+from alembic import command
+from alembic.script import Script, ScriptDirectory
+
+from compilewatch_server.database import Database, alembic_config
+
+with tempfile.TemporaryDirectory() as folder, Database(Path(folder)).engine.begin() as connection:
+    config = alembic_config(connection)
+    number = int(ScriptDirectory.from_config(config).get_current_head() or 0) + 1
+    script = command.revision(config, sys.argv[1], autogenerate=True, rev_id=f"{number:04}")
+    assert isinstance(script, Script)
+    text = re.sub(r" *# ###.*\n", "", Path(script.path).read_text())
+    # A migration must not import the models, which will have moved on.
+    Path(script.path).write_text(text.replace("compilewatch_server.models.UtcDateTime", "sa.DateTime"))

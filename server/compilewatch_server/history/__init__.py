@@ -1,0 +1,1 @@
+"""From runs to findings, statuses and the attempts still needed. Only `loading` touches the database."""

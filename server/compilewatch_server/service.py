@@ -1,0 +1,66 @@
+"""What every long-running command shares: the database, the catalog and the background loops."""
+
+import logging
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from compilewatch_common.settings import Settings
+from compilewatch_server.catalog_sync import CatalogSync
+from compilewatch_server.database import Database
+
+log = logging.getLogger(__name__)
+
+_CATALOG_SECONDS = 2
+_AFTER_ERROR_SECONDS = 10
+
+
+@dataclass
+class Activity:
+    """What this process's worker is doing, for the pages."""
+
+    text: str = ""
+    remaining: int = 0
+
+
+class Service:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.database = Database(settings.data)
+        self.catalog = CatalogSync(self.database, settings.catalog_folders)
+        self.activity = Activity()
+        self.news = threading.Event()
+        """Set when there may be something new to plan."""
+        self.stopping = threading.Event()
+        self.refresh_catalog()
+
+    def refresh_catalog(self) -> None:
+        if self.catalog.refresh():
+            for problem in self.catalog.problems:
+                log.warning("Left out of the catalog: %s", problem)
+            self.news.set()
+
+    def watch_catalog(self) -> None:
+        def step() -> float:
+            self.refresh_catalog()
+            return _CATALOG_SECONDS
+
+        self.repeat("catalog", step)
+
+    def repeat(self, name: str, step: Callable[[], float]) -> None:
+        """Calls `step` in a thread until we stop. It returns the seconds to wait before the next call."""
+
+        def loop() -> None:
+            wait = 0.0
+            while not self.stopping.wait(wait):
+                try:
+                    wait = step()
+                except Exception:
+                    log.exception("The %s loop failed and will try again", name)
+                    wait = _AFTER_ERROR_SECONDS
+
+        threading.Thread(target=loop, name=name, daemon=True).start()
+
+    def stop(self) -> None:
+        self.stopping.set()
+        self.news.set()
