@@ -92,7 +92,7 @@ def main() -> None:
     check(python, scripts[:1], 1)  # So that no way pays for compiling torch's bytecode.
     ours = seconds(partial(check, python, scripts, jobs))
     print(f"{len(scripts)} scripts, {jobs} at a time")
-    ways = {
+    ways: dict[str, Callable[[], float]] = {
         "compilewatch check": lambda: ours,
         "(b) python, one shared cache": lambda: seconds(partial(plain, python, scripts, jobs, True)),
         "(a) python, empty cache": lambda: seconds(partial(plain, python, scripts, jobs, False)),

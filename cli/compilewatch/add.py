@@ -5,6 +5,7 @@ Imports stand where they are first needed, so that a refusal waits neither for s
 
 import json
 import sys
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,11 +15,15 @@ from compilewatch.options import ConfigOption, DataOption, JsonOption, inert, sa
 from compilewatch_common.errors import BadFile, CompilewatchError
 
 if TYPE_CHECKING:
+    from compilewatch_common.bugs import Bug
     from compilewatch_server.reports import Draft, Saved
+
+app = typer.Typer(add_completion=False)
 
 _STDIN = "standard input"
 
 
+@app.command()
 def add(
     source: Annotated[
         str,
@@ -30,11 +35,14 @@ def add(
         Path | None, typer.Option(help="The folder to write to, instead of the configured catalog.")
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the file, and write nothing.")] = False,
+    verify: Annotated[
+        bool, typer.Option("--verify", help="Run it on the reported release and on the newest build.")
+    ] = False,
     as_json: JsonOption = False,
     config: ConfigOption = None,
     data: DataOption = None,
 ) -> None:
-    """Turn a bug report into a catalog file. Its code is not run."""
+    """Turn a bug report into a catalog file. Its code is run only by --verify, in the sandbox."""
     try:
         is_issue = "://" in source or (
             ("#" in source or "github.com/" in source) and not Path(source).exists()
@@ -47,11 +55,25 @@ def add(
     for note in notes:
         say(f"note: {note}")
     bug, path = saved.bug, saved.path and str(saved.path)
+    if not as_json:
+        typer.echo(inert(bug.script.rstrip() if dry_run else path or bug.id))
+    verified = _verify(bug, config, data) if verify else []
     if as_json:
         fields = {"id": bug.id, **bug.meta.model_dump(mode="json"), "title": bug.title, "script": bug.script}
-        typer.echo(json.dumps(fields | {"path": path, "created": saved.created, "notes": notes}))
-    else:
-        typer.echo(inert(bug.script.rstrip() if dry_run else path or bug.id))
+        outcome = {"path": path, "created": saved.created, "notes": notes, "verified": verified}
+        typer.echo(json.dumps(fields | outcome))
+
+
+def _verify(bug: "Bug", config: Path | None, data: Path | None) -> list[dict[str, object]]:
+    from compilewatch.verify import verify
+    from compilewatch_common.settings import load_settings
+
+    results = []
+    # Nobody has read this code yet, so it does not run without the sandbox.
+    for result in verify(bug, load_settings(config, data, sandbox="required")):
+        say(str(result))
+        results.append(asdict(result))
+    return results
 
 
 def _read(source: str) -> "Draft":
@@ -71,8 +93,7 @@ def _fetch(source: str, config: Path | None, data: Path | None) -> "Draft":
     from compilewatch_server.github import GitHub
     from compilewatch_server.reports import draft_from_issue
 
-    github = load_settings(config, data).github
-    with GitHub(github.api_url, github.token.get_secret_value() if github.token else None) as client:
+    with GitHub.configured(load_settings(config, data).github) as client:
         return draft_from_issue(client.issue(source))
 
 

@@ -18,6 +18,8 @@ from compilewatch_common.settings import ChannelSettings, Settings, load_setting
 from compilewatch_common.vocabulary import Device
 from compilewatch_worker.worker import Target, Worker
 
+app = typer.Typer(add_completion=False)
+
 CANNOT_TELL = 125
 """The exit status that makes `git bisect run` skip a commit."""
 
@@ -27,6 +29,7 @@ class DeviceChoice(StrEnum):
     cuda = "cuda"
 
 
+@app.command()
 def check(
     files: Annotated[list[Path], typer.Argument(help="The scripts to judge.", show_default=False)],
     torch: Annotated[str | None, typer.Option(help="The release or nightly to install and use.")] = None,
@@ -37,7 +40,7 @@ def check(
     ] = None,
     as_json: JsonOption = False,
     fresh: Annotated[
-        bool, typer.Option("--fresh", help="Use new interpreters, not forks of a warm one.")
+        bool, typer.Option("--fresh", help="Compile in a new interpreter, not in a fork.")
     ] = False,
     repeat: Annotated[int, typer.Option(min=1, help="Attempts per script; disagreement is flaky.")] = 1,
     layer: Annotated[bool, typer.Option("--layer", help="Also find the layer that fails.")] = False,
@@ -53,8 +56,8 @@ def check(
         place: Device = "cuda" if device is DeviceChoice.cuda else "cpu"
         target = _target(settings, place, torch, python)
         loaded = [_load(path) for path in files]
-        options = {"fresh": fresh, "timed": timings, "layered": [] if layer else None}
-        tasks = [Task(bug=bug, **options) for bug in loaded if isinstance(bug, Bug)]
+        bugs = [bug for bug in loaded if isinstance(bug, Bug)]
+        tasks = [Task(bug=bug, fresh=fresh, timed=timings, layered=[] if layer else None) for bug in bugs]
         with contextlib.closing(Worker(settings)) as worker:
             judged = in_order(worker, target, place, tasks, repeat)
             for path, bug in zip(files, loaded, strict=True):

@@ -1,19 +1,37 @@
-"""The command line's entry point."""
+"""The command line's entry point.
 
+A command's module is imported only when it is used: the server's libraries take over a second to load,
+and `check` and `add` should not wait for them.
+"""
+
+import importlib
 import logging
 from typing import Any
 
 import typer
 from typer.core import TyperGroup
 
-from compilewatch.add import add
-from compilewatch.check import check
 from compilewatch.options import inert, say
-from compilewatch.running import serve, sweep, up
 from compilewatch_common.errors import CompilewatchError
+
+_MODULE_BY_COMMAND = {
+    **dict.fromkeys(("up", "sweep", "serve"), "running"),
+    "check": "check",
+    "add": "add",
+    **dict.fromkeys(("export", "import", "token"), "records"),
+}
 
 
 class _Commands(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(_MODULE_BY_COMMAND)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name not in _MODULE_BY_COMMAND:
+            return None
+        module = importlib.import_module(f"compilewatch.{_MODULE_BY_COMMAND[cmd_name]}")
+        return typer.main.get_group(module.app).commands[cmd_name]
+
     def invoke(self, ctx: Any) -> Any:
         try:
             return super().invoke(ctx)
@@ -28,8 +46,6 @@ class _InertFormatter(logging.Formatter):
 
 
 app = typer.Typer(cls=_Commands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (up, sweep, serve, check, add):
-    app.command()(command)
 
 
 @app.callback()

@@ -5,27 +5,29 @@ import logging
 import signal
 import socket
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
+import uvicorn
 from filelock import FileLock, Timeout
 
 from compilewatch.options import ConfigOption, DataOption
 from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.settings import Settings, load_settings
+from compilewatch_server.dispatch import Dispatcher
+from compilewatch_server.github_sync import GitHubSync
+from compilewatch_server.service import Service
+from compilewatch_server.web.app import create_app
 from compilewatch_worker.machine import has_gpu, inspect_machine
 from compilewatch_worker.worker import Worker
 
-# The server's modules are imported inside the commands: they take a second, and `check` needs none.
-if TYPE_CHECKING:
-    from compilewatch_server.dispatch import Dispatcher
-    from compilewatch_server.service import Service
-
 log = logging.getLogger(__name__)
+app = typer.Typer(add_completion=False)
 
 PortOption = Annotated[int | None, typer.Option(help="The port to serve on; 8000 by default.")]
 
 
+@app.command()
 def up(config: ConfigOption = None, data: DataOption = None, port: PortOption = None) -> None:
     """Find builds, run the catalog on them, and serve the results, until stopped."""
     settings = load_settings(config, data, port=port)
@@ -35,6 +37,7 @@ def up(config: ConfigOption = None, data: DataOption = None, port: PortOption = 
         _serve(service, listener)
 
 
+@app.command()
 def sweep(
     config: ConfigOption = None,
     data: DataOption = None,
@@ -47,10 +50,9 @@ def sweep(
     raise typer.Exit(0 if is_complete else 1)
 
 
+@app.command()
 def serve(config: ConfigOption = None, data: DataOption = None, port: PortOption = None) -> None:
     """Serve the pages and the API, without running anything."""
-    from compilewatch_server.service import Service
-
     settings = load_settings(config, data, port=port)
     with _listening(settings) as listener:
         _serve(Service(settings), listener)
@@ -59,9 +61,7 @@ def serve(config: ConfigOption = None, data: DataOption = None, port: PortOption
 @contextlib.contextmanager
 def _dispatching(
     settings: Settings, names: Sequence[str] = (), versions: Sequence[str] = ()
-) -> Iterator[tuple["Service", "Dispatcher"]]:
-    from compilewatch_server.dispatch import Dispatcher
-    from compilewatch_server.service import Service
+) -> Iterator[tuple[Service, Dispatcher]]:
 
     gpu = has_gpu()
     channels = [channel for channel in settings.channels(gpu) if not names or channel.name in names]
@@ -89,13 +89,12 @@ def _listening(settings: Settings) -> socket.socket:
         raise CompilewatchError(f"cannot serve on {place}: {error.strerror}; try --port") from error
 
 
-def _serve(service: "Service", listener: socket.socket) -> None:
-    import uvicorn
-
-    from compilewatch_server.web.app import create_app
+def _serve(service: Service, listener: socket.socket) -> None:
 
     service.watch_catalog()
     settings = service.settings
+    if search := settings.github.search:
+        service.repeat("github", GitHubSync(service, search).step)
     log.info("Serving http://%s:%d (data in %s)", settings.host, settings.port, settings.data)
     config = uvicorn.Config(create_app(service), log_level="warning", timeout_graceful_shutdown=3)
     with contextlib.suppress(KeyboardInterrupt):

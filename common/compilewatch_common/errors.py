@@ -1,8 +1,18 @@
 """Errors whose message is meant for the person at the terminal."""
 
+from pathlib import PurePath
+
 
 class CompilewatchError(Exception):
     """Something the user can act on. Shown as one message, without a traceback."""
+
+
+class NotFound(CompilewatchError):
+    """What was asked for does not exist."""
+
+
+class Conflict(CompilewatchError):
+    """What was asked for cannot be done to the thing as it now stands."""
 
 
 class BadFile(CompilewatchError):
@@ -10,5 +20,7 @@ class BadFile(CompilewatchError):
 
     def __init__(self, source: object, line: int | None, cause: str) -> None:
         super().__init__(f"{source}:{line}: {cause}" if line else f"{source}: {cause}")
+        self.brief = f"{PurePath(str(source)).name}{f':{line}' if line else ''}: {cause}"
+        """Without the folder, for pages that anyone can read."""
         self.line = line
         self.cause = cause

@@ -36,7 +36,7 @@ class BuildSpec(Message):
 class Task(Message):
     bug: Bug
     fresh: bool = False
-    """Use a new interpreter, not a fork of the warm one."""
+    """Compile in a new interpreter, not in a fork of the warm one."""
     timed: bool = False
     """Also measure steady-state times."""
     layered: list[Failure] | None = None

@@ -1,4 +1,4 @@
-"""Finds the bundled `catalog`, `migrations` and `web` folders."""
+"""Finds the bundled `catalog`, `history`, `migrations` and `web` folders."""
 
 from pathlib import Path
 
@@ -8,5 +8,6 @@ _INSTALLED = _PACKAGE.parent / "compilewatch_data"
 _ROOT = _INSTALLED if _INSTALLED.is_dir() else _PACKAGE.parents[1]
 
 BUNDLED_CATALOG = _ROOT / "catalog"
+BUNDLED_HISTORY = _ROOT / "history" / "releases.jsonl.gz"
 MIGRATIONS = _ROOT / "migrations"
 WEB = _ROOT / "web"

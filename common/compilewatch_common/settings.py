@@ -23,6 +23,7 @@ from compilewatch_common.files import invalid_key, parse_toml, read_text
 from compilewatch_common.resources import BUNDLED_CATALOG
 from compilewatch_common.vocabulary import Device
 
+CHANNEL_PATTERN = r"^[A-Za-z0-9][\w.-]{0,63}$"
 _MAX_CONFIG_BYTES = 1_000_000
 _PYTORCH = "https://download.pytorch.org/whl"
 STANDARD_INDEXES = {
@@ -49,7 +50,7 @@ AbsolutePath = Annotated[Path, AfterValidator(_absolute)]
 class ChannelSettings(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    name: str = Field(pattern=r"^[A-Za-z0-9][\w.-]{0,63}$")
+    name: str = Field(pattern=CHANNEL_PATTERN)
     device: Device = "cpu"
     index: str | None = Field(default=None, min_length=1)
     backfill: int | None = Field(default=None, ge=1)
@@ -126,7 +127,7 @@ def load_settings(config: Path | None = None, data: Path | None = None, **flags:
     except SettingsError as error:
         raise CompilewatchError(f"COMPILEWATCH_*: {error}; write lists and tables as JSON") from error
     given = {key: value for key, value in {"data": data, **flags}.items() if value is not None}
-    values = stored | variables | given
+    values: dict[str, Any] = stored | variables | given
     if isinstance(stored.get("github"), dict) and isinstance(variables.get("github"), dict):
         values["github"] = stored["github"] | variables["github"]
     try:

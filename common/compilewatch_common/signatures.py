@@ -100,10 +100,10 @@ def words(message: str) -> set[str]:
 def _same_exception(one: str, other: str, any_type: bool) -> bool:
     (type_a, function_a, words_a), (type_b, function_b, words_b) = _parts(one), _parts(other)
     same_type = type_a == type_b or not (type_a and type_b)
-    if same_type and function_a and function_a == function_b:
-        # An assertion is known by where it stands; its message comes and goes.
-        if type_a == "AssertionError" or not (words_a and words_b):
-            return True
+    same_place = same_type and function_a and function_a == function_b
+    # An assertion is known by where it stands; its message comes and goes.
+    if same_place and (type_a == "AssertionError" or not (words_a and words_b)):
+        return True
     if not (words_a or words_b):
         return same_type and not (function_a and function_b)
     shared = len(words_a & words_b)

@@ -55,6 +55,10 @@ def _store(session: Session, bugs: dict[str, Bug], on_disk: set[str]) -> None:
             refresh_standings(session, store_bug(session, bug, in_catalog=True))
 
 
+def catalog_bugs(session: Session) -> list[Bug]:
+    return [row.bug for row in session.scalars(select(BugRow).where(BugRow.in_catalog).order_by(BugRow.id))]
+
+
 def store_bug(session: Session, bug: Bug, in_catalog: bool) -> BugRow:
     meta = bug.meta.model_dump(exclude_defaults=True)
     row = session.merge(

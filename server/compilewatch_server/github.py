@@ -11,8 +11,8 @@ import httpx
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from compilewatch_common.errors import CompilewatchError
+from compilewatch_common.settings import GitHubSettings
 
-API_URL = "https://api.github.com"
 SEARCH_CAP = 1000
 _PAGE_SIZE = 100
 _REPOSITORY = r"(\w[\w.-]*/(?!\.+(?![\w.-]))[\w.-]+)"
@@ -121,7 +121,7 @@ class _Search(BaseModel):
 
 
 class GitHub:
-    def __init__(self, api_url: str = API_URL, token: str | None = None) -> None:
+    def __init__(self, api_url: str, token: str | None = None) -> None:
         headers = {
             "Accept": "application/vnd.github+json",
             "X-GitHub-Api-Version": "2022-11-28",
@@ -130,6 +130,10 @@ class GitHub:
         if token:
             headers["Authorization"] = f"Bearer {token.strip()}"
         self._http = httpx.Client(base_url=api_url, headers=headers, follow_redirects=True, timeout=30)
+
+    @classmethod
+    def configured(cls, settings: GitHubSettings) -> Self:
+        return cls(settings.api_url, settings.token.get_secret_value() if settings.token else None)
 
     def __enter__(self) -> Self:
         return self

@@ -17,11 +17,12 @@ from sqlalchemy.orm import Session
 from compilewatch_common.bugs import Bug
 from compilewatch_common.jobs import BuildSpec, Job, Task
 from compilewatch_common.settings import ChannelSettings
+from compilewatch_server.catalog_sync import catalog_bugs
 from compilewatch_server.discovery import pick_version
 from compilewatch_server.history.assessment import History, Runs, assess
 from compilewatch_server.history.loading import current_runs
 from compilewatch_server.history.points import Attempt
-from compilewatch_server.models import BugRow, BuildRow
+from compilewatch_server.models import BuildRow
 
 DEFAULT_NIGHTLIES = 14
 MAX_TASKS = 500
@@ -66,7 +67,7 @@ class Plan:
 def plan(session: Session, scope: Scope, moment: datetime, warm: BuildSpec | None = None) -> Plan:
     """`warm` is the build that the worker has ready; its confirmations go first."""
     runs = current_runs(session)
-    bugs = [row.bug for row in session.scalars(select(BugRow).where(BugRow.in_catalog).order_by(BugRow.id))]
+    bugs = catalog_bugs(session)
     histories = {bug.id: assess(runs.get(bug.id, {}), bug.meta) for bug in bugs}
     result = Plan()
     for channel in scope.channels:
@@ -148,7 +149,7 @@ def _needs(
 
 
 def _due_at(attempts: Sequence[Attempt], started_at: datetime) -> datetime | None:
-    broken = list(takewhile(lambda attempt: attempt.verdict == "infra", reversed(attempts)))
+    broken: list[Attempt] = list(takewhile(lambda attempt: attempt.verdict == "infra", reversed(attempts)))
     if not broken or broken[0].finished_at < started_at:
         return None
     wait = QUICK_RETRIES[len(broken) - 1] if len(broken) <= len(QUICK_RETRIES) else SLOW_RETRY

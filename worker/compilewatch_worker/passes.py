@@ -34,7 +34,7 @@ class Passes:
     folder: Path
     packages: list[Path]
     confirming: bool = False
-    """The two passes that the verdict rests on get a fresh interpreter even if the bug needs none."""
+    """The compiled pass gets a fresh interpreter even if the bug needs none."""
     timed: bool = False
     backend: str | None = None
     done: dict[str, Trace] = field(default_factory=dict)
@@ -52,8 +52,10 @@ class Passes:
         return self._once("compiled", "compiled", eager=self.eager(), timed=self.timed)
 
     def references(self) -> list[Trace]:
-        earlier = {"eager": self.eager(), "replay": self.compiled()}
-        return [self._once(f"reference {n}", "reference", fill=n, timed=False, **earlier) for n in (0, 1)]
+        eager, compiled = self.eager(), self.compiled()
+        return [
+            self._once(f"reference {n}", "reference", eager=eager, replay=compiled, fill=n) for n in (0, 1)
+        ]
 
     def identity(self) -> Trace:
         return self._once("identity", "identity")
@@ -78,7 +80,7 @@ class Passes:
         fallback_random: bool = False,
     ) -> Trace:
         if name not in self.done:
-            options = {
+            options: dict[str, object] = {
                 "mode": mode,
                 "backend": self.backend,
                 "eager": eager and str(eager.folder),
@@ -104,7 +106,7 @@ class Passes:
         script.write_text(code, encoding="utf-8")
         readable = [*warm.facts.paths, warm.cache, *self.packages, *earlier]
         request = {
-            "fresh": self.needs_fresh or (self.confirming and options["mode"] in ("eager", "compiled")),
+            "fresh": self.needs_fresh or (self.confirming and options["mode"] == "compiled"),
             "records": {name: str(path) for name, path in records.items()},
             "env": self.bug.meta.env | confinement.folder_variables(scratch),
             "sandbox": confinement.sandbox_policy(

@@ -24,9 +24,10 @@ def point_for(version: Version, histories: Iterable[History]) -> tuple[Basis, Po
     for history in histories:
         for before, after in pairwise(history.evidence):
             low, high = Version(before.build), Version(after.build)
-            if low < version < high and before.is_like(after) and _spans_no_untested_minor(low, high):
-                if low.is_devrelease == version.is_devrelease and before.is_confirmed and after.is_confirmed:
-                    return "inferred", before
+            surrounds = low < version < high and low.is_devrelease == version.is_devrelease
+            agree = before.is_like(after) and before.is_confirmed and after.is_confirmed
+            if surrounds and agree and _spans_no_untested_minor(low, high):
+                return "inferred", before
     return "unknown", None
 
 

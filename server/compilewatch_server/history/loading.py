@@ -1,6 +1,7 @@
 """Reads the runs that count, and keeps the stored statuses in step with them."""
 
 from collections import defaultdict
+from typing import Any
 
 from sqlalchemy import Select, select
 from sqlalchemy.orm import Session
@@ -33,7 +34,7 @@ def refresh_standings(session: Session, bug: BugRow) -> None:
     ]
 
 
-def _attempts() -> Select[*tuple[object, ...]]:
+def _attempts() -> Select[*tuple[Any, ...]]:
     columns = (getattr(RunRow, name) for name in Attempt._fields)
     return (
         select(RunRow.bug_id, BuildRow.channel, BuildRow.version, *columns)
@@ -43,7 +44,7 @@ def _attempts() -> Select[*tuple[object, ...]]:
     )
 
 
-def _grouped(session: Session, query: Select[*tuple[object, ...]]) -> dict[str, Runs]:
+def _grouped(session: Session, query: Select[*tuple[Any, ...]]) -> dict[str, Runs]:
     runs: dict[str, dict[str, dict[str, list[Attempt]]]] = defaultdict(lambda: defaultdict(dict))
     for bug_id, channel, version, *fields in session.execute(query):
         runs[bug_id][channel].setdefault(version, []).append(Attempt(*fields))

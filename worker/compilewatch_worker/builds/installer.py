@@ -29,8 +29,8 @@ class Installer:
             self._uv("venv", "--no-project", "--python", choice.python, venv)
         except InfraError as error:
             raise InfraError(
-                f"torch {build.version} needs Python {choice.python} with its C headers, and uv could not get "
-                "it. Install it (with python3-dev or the like), or name it in the `pythons` setting.",
+                f"torch {build.version} needs Python {choice.python} with its C headers, and uv could not "
+                "get it. Install it (with python3-dev or the like), or name it in the `pythons` setting.",
                 error.log,
             ) from error
         wheel = choice.wheel

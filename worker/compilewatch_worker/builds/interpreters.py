@@ -47,7 +47,7 @@ def choose(build: BuildSpec, configured: list[Path]) -> Choice:
             options[minor] = wheel
     if not options:
         raise InfraError(f"torch {build.version} has no wheel that can compile on {platform.machine()} Linux")
-    installed = {minor: path for path in reversed(_candidates(configured)) if (minor := _usable_minor(path))}
+    installed = {_usable_minor(path): path for path in reversed(_candidates(configured))}
     minor = next((minor for minor in options if minor in installed), next(iter(options)))
     return Choice(options[minor], str(installed.get(minor, f"3.{minor}")))
 

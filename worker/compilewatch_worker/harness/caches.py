@@ -1,4 +1,4 @@
-"""Shares the precompiled header and the ISA probes between runs, and nothing else.
+"""Shares the precompiled header between runs, and nothing else.
 
 Each run compiles into an empty cache of its own. The warm-up's cache is read-only to it.
 """
@@ -13,6 +13,8 @@ import sys
 import tempfile
 from pathlib import Path
 from typing import Any, Callable, Iterator
+
+from . import probes
 
 SHARED_LIST = "shared.txt"
 _CACHED_PATHS = ("cache_dir", "default_cache_dir", "get_local_cache_path", "cpp_prefix_path")
@@ -36,20 +38,16 @@ def filling(cache: Path, on_cpu: bool, compile_sample: Callable[[], None]) -> It
     if builder:
         os.waitpid(builder, 0)
     files = [path for path in cache.rglob("*") if path.is_file()]
-    shared = [path for path in files if path.suffix in (".gch", ".pch") or _is_probe(path)]
+    shared = [path for path in files if path.suffix in (".gch", ".pch")]
     # With the sample's kernel gone, the next warm-up proves again that the compiler works.
     for path in files:
-        if path not in shared and path.suffix != ".h" and path.with_suffix(".so") not in shared:
-            path.unlink()
+        if path not in shared and path.suffix != ".h" and path.name != probes.ANSWERS:
+            path.unlink(missing_ok=True)
     listing.write_text("\n".join(str(path.relative_to(cache)) for path in shared))
 
 
 def _build_header(compile_sample: Callable[[], None]) -> None:
-    for name in ("torch._inductor.cpu_vec_isa", "torch._inductor.codecache"):
-        base = getattr(sys.modules.get(name), "VecISA", None)
-        if base is not None:
-            base.__bool__ = lambda _: True
-            base.check_build = lambda *_, **__: True
+    probes.assume_success()
     start = subprocess.Popen.__init__
 
     def intercept(self: Any, command: Any, *args: Any, **kwargs: Any) -> None:
@@ -73,11 +71,6 @@ def _build_header(compile_sample: Callable[[], None]) -> None:
 
     subprocess.Popen.__init__ = intercept  # type: ignore[method-assign,assignment]
     compile_sample()
-
-
-def _is_probe(path: Path) -> bool:
-    source = path.with_suffix(".cpp")
-    return path.suffix == ".so" and source.exists() and "_chk_kernel" in source.read_text()
 
 
 def seed(warm_cache: Path) -> None:

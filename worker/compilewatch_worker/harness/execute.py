@@ -18,8 +18,8 @@ from typing import Any, Callable, NoReturn
 
 import numpy
 
+from . import probes
 from .recording import Recorder, describe_exception
-from .warmup import vector_bits
 
 SEED = 0
 
@@ -67,6 +67,8 @@ def main(run: dict[str, Any]) -> NoReturn:
         observers.append(Observer(run, recorder))
         hooks.on("torch._dynamo", observers[0].install)
         hooks.on("torch._inductor.config", prepare_inductor)
+        for name in probes.MODULES:
+            hooks.on(name, lambda module: probes.remember(module, Path(run["warm_cache"])))
 
     def prepare_inductor(config: Any) -> None:
         config.compile_threads = 1
@@ -87,7 +89,7 @@ def main(run: dict[str, Any]) -> NoReturn:
     ending = _run_script(run["script"])
     gc.collect()  # A corrupted heap often shows only when it is freed.
     peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    recorder.emit("end", **ending, vector_bits=vector_bits(), peak_bytes=peak and int(peak[1]) * 1024)
+    recorder.emit("end", **ending, vector_bits=probes.vector_bits(), peak_bytes=peak and int(peak[1]) * 1024)
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(Exception):
             stream.flush()

@@ -14,7 +14,7 @@ import sysconfig
 from pathlib import Path
 from typing import Any
 
-from . import caches
+from . import caches, probes
 
 # Modules that torch imports on first use. Builds that lack one do not need it.
 _PRELOADED = (
@@ -33,7 +33,9 @@ def warm_up(device: str, cache: Path) -> dict[str, Any]:
 
     # A compile pool does not survive a fork, and 2.0 ignores the variable that turns it off.
     torch._inductor.config.compile_threads = 1
-    importlib.import_module("torch._inductor.codecache")
+    for name in probes.MODULES:
+        with contextlib.suppress(ImportError):
+            probes.remember(importlib.import_module(name), cache)
     with caches.filling(cache, device == "cpu", lambda: _compile_sample(device)):
         for name in _PRELOADED.split():
             with contextlib.suppress(ImportError):
@@ -50,7 +52,7 @@ def warm_up(device: str, cache: Path) -> dict[str, Any]:
         "torch": torch.__version__,
         "commit": torch.version.git_version,
         "python": platform.python_version(),
-        "vector_bits": vector_bits(),
+        "vector_bits": probes.vector_bits(),
         "forks": not on_gpu and _survives_fork(),
         "gpu": torch.cuda.get_device_name() if on_gpu else None,
         "driver": _driver() if on_gpu else None,
@@ -64,15 +66,6 @@ def warm_up(device: str, cache: Path) -> dict[str, Any]:
             *filter(None, sys.path),
         ],
     }
-
-
-def vector_bits() -> int | None:
-    """The widest vector ISA that Inductor's probe accepted, or None if it has not probed."""
-    for name in ("torch._inductor.cpu_vec_isa", "torch._inductor.codecache"):
-        probe = getattr(sys.modules.get(name), "valid_vec_isa_list", None)
-        if probe is not None and probe.cache_info().currsize:
-            return max((int(isa.bit_width()) for isa in probe()), default=0)
-    return None
 
 
 def _compile_sample(device: str) -> None:

@@ -172,7 +172,7 @@ def _failure_of_the_script(evidence: Evidence) -> Judgement | None:
     if any(call.generators for call in eager.calls.values()) and evidence.with_eager_random().succeeded:
         return None
     raised = compiled.raised
-    if raised is None or raised.type in ("AssertionError", "SystemExit") and not raised.from_compiler:
+    if raised is None or (raised.type in ("AssertionError", "SystemExit") and not raised.from_compiler):
         cause = _brief(raised) if raised else f"exit status {compiled.exit_code}"
         reason = f"the script's own check fails only when compiled: {cause}"
         return _fail("wrong", "check in the script", reason, raised.traceback if raised else "")

@@ -1,0 +1,104 @@
+"""`export`, `import` and `token`: the commands that work on the database alone."""
+
+import gzip
+import io
+import sys
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated
+
+import typer
+
+from compilewatch.options import ConfigOption, DataOption, inert, say
+from compilewatch_common.errors import BadFile, CompilewatchError
+from compilewatch_common.resources import BUNDLED_HISTORY
+from compilewatch_common.settings import load_settings
+from compilewatch_server import tokens, transfer
+from compilewatch_server.database import Database
+from compilewatch_server.service import Service
+
+app = typer.Typer(add_completion=False)
+token_app = typer.Typer(no_args_is_help=True, help="Manage the tokens that the API's writes need.")
+app.add_typer(token_app, name="token")
+
+_STANDARD_STREAM = Path("-")
+
+
+@app.command()
+def export(
+    file: Annotated[Path, typer.Argument(help="Compressed if it ends in .gz.")] = _STANDARD_STREAM,
+    note: Annotated[str, typer.Option(help="How the history was made, for whoever imports it.")] = "",
+    config: ConfigOption = None,
+    data: DataOption = None,
+) -> None:
+    """Write the history as JSON Lines, to a file or to standard output."""
+    with Database(load_settings(config, data).data).read() as session:
+        lines = (f"{line}\n".encode() for line in transfer.export_lines(session, note))
+        if file == _STANDARD_STREAM:
+            sys.stdout.buffer.writelines(lines)
+            return
+        try:
+            with TemporaryDirectory(dir=file.parent) as staging:
+                staged = Path(staging, file.name)
+                with gzip.open(staged, "wb") if file.suffix == ".gz" else staged.open("wb") as output:
+                    output.writelines(lines)
+                staged.replace(file)
+        except OSError as error:
+            raise BadFile(file, None, f"cannot be written: {error.strerror}") from error
+
+
+@app.command("import")
+def import_(
+    file: Annotated[Path | None, typer.Argument(help="An export, or - for standard input.")] = None,
+    bundled: Annotated[bool, typer.Option("--bundled", help="The sweep of every minor release.")] = False,
+    config: ConfigOption = None,
+    data: DataOption = None,
+) -> None:
+    """Add an exported history to this one. Runs that are here already are left alone."""
+    if (file is not None) == bundled:
+        raise CompilewatchError("name a file to import, or give --bundled")
+    path = file or BUNDLED_HISTORY
+    with Service(load_settings(config, data)).database.write() as session:
+        imported = transfer.import_lines(session, _lines(path), path)
+    if imported.note:
+        say(imported.note)
+    typer.echo(f"Imported {imported.added} runs; {imported.known} were here already.")
+
+
+def _lines(path: Path) -> Iterator[str]:
+    try:
+        with (
+            sys.stdin.buffer if path == _STANDARD_STREAM else path.open("rb") as raw,
+            io.TextIOWrapper(gzip.open(raw) if path.suffix == ".gz" else raw, "utf-8-sig") as text,
+        ):
+            while line := text.readline(transfer.MAX_LINE_CHARACTERS + 1):
+                yield line
+    except UnicodeDecodeError as error:
+        raise BadFile(path, None, "an export is UTF-8 text, in a file named .gz if compressed") from error
+    except (OSError, EOFError, zlib.error) as error:
+        raise BadFile(path, None, getattr(error, "strerror", None) or str(error)) from error
+
+
+@token_app.command("create")
+def create_token(name: str, config: ConfigOption = None, data: DataOption = None) -> None:
+    """Make a token and print it. It cannot be shown again."""
+    with Database(load_settings(config, data).data).write() as session:
+        token = tokens.create(session, name)
+    typer.echo(token)
+
+
+@token_app.command("list")
+def list_tokens(config: ConfigOption = None, data: DataOption = None) -> None:
+    """Print each token's name and when it was made."""
+    with Database(load_settings(config, data).data).read() as session:
+        for row in tokens.every(session):
+            typer.echo(inert(f"{row.name}\t{row.created_at:%Y-%m-%d %H:%M} UTC"))
+
+
+@token_app.command("revoke")
+def revoke_token(name: str, config: ConfigOption = None, data: DataOption = None) -> None:
+    """Make a token useless at once."""
+    with Database(load_settings(config, data).data).write() as session:
+        tokens.revoke(session, name)

@@ -1,0 +1,75 @@
+"""`add --verify`: does a new bug fail as reported, where it was reported, and on the newest build?"""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from packaging.version import Version
+
+from compilewatch.check import available_builds, in_order
+from compilewatch_common.bugs import Bug
+from compilewatch_common.errors import CompilewatchError
+from compilewatch_common.jobs import BuildSpec, Task
+from compilewatch_common.settings import Settings
+from compilewatch_common.signatures import Failure, is_reported
+from compilewatch_common.vocabulary import Device, Verdict
+from compilewatch_server.discovery import parse_version
+from compilewatch_worker.machine import has_gpu
+from compilewatch_worker.worker import Worker
+
+
+@dataclass(frozen=True)
+class Verification:
+    device: Device
+    build: str | None
+    verdict: Verdict
+    reason: str
+    signature: str | None = None
+    reproduced: bool = False
+
+    def __str__(self) -> str:
+        words = {"pass": "not reproduced", "fail": "fails, but not as reported"}.get(
+            self.verdict, "cannot tell"
+        )
+        place = f"torch {self.build} on {self.device}" if self.build else self.device
+        return f"{place}: {'reproduced' if self.reproduced else words} ({self.reason})"
+
+
+def verify(bug: Bug, settings: Settings) -> Iterator[Verification]:
+    meta = bug.meta
+    with contextlib.closing(Worker(settings)) as worker:
+        for device in meta.devices:
+            if device == "cuda" and not has_gpu():
+                yield Verification(device, None, "skip", "this machine has no GPU")
+                continue
+            builds = [build for channel in available_builds(settings, device) for build in channel]
+            if not builds:
+                yield Verification(device, None, "infra", "no channel offers a build")
+            for build in builds_to_try(builds, meta.reported_version):
+                (outcome,) = in_order(worker, build, device, [Task(bug=bug)])
+                failure = Failure(outcome.kind, outcome.signature or "") if outcome.kind else None
+                is_described = meta.reported_kind or meta.reported_error
+                reproduced = failure is not None and (not is_described or is_reported(failure, meta))
+                yield Verification(
+                    device, build.version, outcome.verdict, outcome.reason, outcome.signature, reproduced
+                )
+
+
+def builds_to_try(builds: list[BuildSpec], reported_version: str | None) -> list[BuildSpec]:
+    """The release nearest the reported version, if there is one, and the newest build."""
+    ordered = sorted(builds, key=lambda build: Version(build.version))
+    releases = [build for build in ordered if not Version(build.version).is_prerelease]
+    try:
+        reported = parse_version(reported_version or "")
+    except CompilewatchError:
+        return ordered[-1:]
+
+    def distance(build: BuildSpec) -> tuple[int, ...]:
+        found = Version(build.version)
+        pairs = ((found.major, reported.major), (found.minor, reported.minor), (found.micro, reported.micro))
+        # Between two equally near minors, the older has had no chance to get the fix.
+        major, minor, micro = (abs(ours - theirs) for ours, theirs in pairs)
+        return major, minor, found > reported and minor > 0, micro
+
+    nearest = sorted(releases, key=distance)[:1]
+    return nearest + [build for build in ordered[-1:] if build not in nearest]

@@ -1,0 +1,1 @@
+"""The REST API and the pages. Both show what `queries` builds."""

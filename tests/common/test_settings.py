@@ -1,0 +1,68 @@
+import pytest
+
+from compilewatch_common.errors import CompilewatchError
+from compilewatch_common.settings import load_settings
+
+
+@pytest.fixture
+def config(tmp_path):
+    def write(text):
+        (tmp_path / "c.toml").write_text(text)
+        return tmp_path / "c.toml"
+
+    return write
+
+
+def test_defaults_have_cuda_channels_only_with_a_gpu():
+    settings = load_settings()
+    assert [channel.name for channel in settings.channels(has_gpu=False)] == ["nightly-cpu", "release-cpu"]
+    assert [channel.device for channel in settings.channels(has_gpu=True)] == ["cpu", "cuda", "cpu", "cuda"]
+    assert settings.disk_budget == 20 * 10**9
+
+
+def test_flags_outrank_variables_which_outrank_the_file(config, monkeypatch):
+    path = config('port = 1\njobs = 1\ntimeout = 1\n[github]\nsearch = "is:open"\n')
+    for name, value in {"PORT": "2", "JOBS": "2", "GITHUB__TOKEN": "secret"}.items():
+        monkeypatch.setenv(f"COMPILEWATCH_{name}", value)
+    settings = load_settings(path, port=3)
+    assert (settings.port, settings.jobs, settings.timeout) == (3, 2, 1)
+    assert (settings.github.search, settings.github.token.get_secret_value()) == ("is:open", "secret")
+
+
+def test_paths_are_relative_to_the_file(config, tmp_path):
+    (tmp_path / "bugs").mkdir()
+    settings = load_settings(
+        config('\ufeffcatalog = ["./bugs"]\r\n[[channel]]\r\nname = "n"\r\nindex = "wheels"\r\n')
+    )
+    assert (settings.catalog_folders, settings.channel[0].index) == (
+        [tmp_path / "bugs"],
+        str(tmp_path / "wheels"),
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("port = 1\nprot = 2\n", "c.toml:2: prot: unknown key"),
+        ("\nport = \n", "c.toml:2: invalid TOML"),
+        ('\n\ndisk_budget = "plenty"\n', "c.toml:3: disk_budget: could not parse"),
+        ('catalog = ["absent"]\n', "absent is not a folder"),
+        ('[[channel]]\nname = "mine"\n', "c.toml:1: channel.0: index is required"),
+        (
+            '[[channel]]\nname = "release-cpu"\nbackfill = 1\n'
+            '[[channel]]\nname = "nightly-cpu"\nbackfill = 0\n',
+            "c.toml:6: channel.1.backfill",
+        ),
+        ('[[channel]]\nname = "release-cpu"\n[[channel]]\nname = "release-cpu"\n', "two channels are named"),
+    ],
+)
+def test_a_fault_is_named_with_its_line(config, text, message):
+    with pytest.raises(CompilewatchError) as caught:
+        load_settings(config(text))
+    assert message in str(caught.value)
+
+
+def test_a_bad_variable_is_named(monkeypatch):
+    monkeypatch.setenv("COMPILEWATCH_PORT", "eighty")
+    with pytest.raises(CompilewatchError, match="COMPILEWATCH_PORT"):
+        load_settings()

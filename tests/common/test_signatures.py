@@ -1,0 +1,68 @@
+import pytest
+
+from compilewatch_common.bugs import Metadata
+from compilewatch_common.signatures import Failure, exception_signature, is_reported, same_failure
+
+
+def test_noise_is_removed():
+    frames = [("/x/torch/_inductor/ir.py", "realize"), ("/x/torch/_dynamo/exc.py", "unimplemented")]
+    one = exception_signature("KeyError", "buf12 at 0x7f3a in /tmp/a/b.py has size 64, add_3\nhint", frames)
+    assert one == "KeyError at _inductor/ir.py:realize: bufN at ADDRESS in PATH has size N, add"
+    assert one == exception_signature("KeyError", "buf7 at 0x55 in /var/c/d.py has size 8, add_10", frames)
+
+
+def test_a_cpp_failure_is_known_by_the_compilers_message():
+    message = "C++ compile error\n\n/t/a.cpp:3:1: error: \u2018tmp4\u2019 was not declared"
+    assert exception_signature("CppCompileError", message) == "CppCompileError: 'tmpN' was not declared"
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "same"),
+    [
+        ("AssertionError at a.py:check", "AssertionError at moved/b.py:check: now with words", True),
+        ("AssertionError at a.py:check", "AssertionError at a.py:lower", False),
+        (
+            "TypeError: cannot unpack this tuple",
+            "TypeError at a.py:f: cannot unpack this tuple. Try a list",
+            True,
+        ),
+        (
+            "AssertionError: unexpected group in fused nodes",
+            "RuntimeError: unexpected group in fused nodes",
+            True,
+        ),
+        ("RuntimeError at a.py:run: shape mismatch", "RuntimeError at a.py:run: unknown dtype", False),
+        ("KeyError: size", "KeyError: size is wrong for this stride layout", False),
+        (
+            "CppCompileError at a.py:load: no matching function",
+            "CppCompileError at a.py:load: redeclared",
+            False,
+        ),
+    ],
+)
+def test_rewording_is_tolerated_and_another_failure_is_not(one, other, same):
+    assert same_failure(Failure("error", one), Failure("error", other)) is same
+    assert same_failure(Failure("error", other), Failure("error", one)) is same
+
+
+@pytest.mark.parametrize(
+    ("kind", "reported", "failure", "expected"),
+    [
+        ("error", "AssertionError", ("error", "AssertionError at a.py:f"), True),
+        ("error", "AssertionError", ("error", "AssertionError at a.py:f: something else entirely"), False),
+        ("error", "IndexError", ("error", "IndexError at a.py:f: list index out of range"), True),
+        (
+            "error",
+            "AssertionError: bad group: (8, 7) != 56",
+            ("error", "AssertionError at c.py:f: bad group: (N, N) != N"),
+            True,
+        ),
+        ("error", None, ("wrong", "value of output in call 1"), False),
+        ("wrong", None, ("wrong", "value of output in call 1"), True),
+        ("wrong", "dtype", ("wrong", "value of output in call 1"), False),
+        ("crash", "SIGSEGV", ("crash", "SIGABRT"), True),
+        ("crash", "SIGFPE", ("crash", "SIGSEGV"), False),
+    ],
+)
+def test_the_reported_failure_is_told_from_others(kind, reported, failure, expected):
+    assert is_reported(Failure(*failure), Metadata(reported_kind=kind, reported_error=reported)) is expected

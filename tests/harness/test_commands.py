@@ -1,0 +1,79 @@
+"""`check` and `add --verify` as processes, and builds that cannot be trusted."""
+
+import json
+import shutil
+
+import pytest
+
+from compilewatch.check import in_order
+from compilewatch_common.resources import BUNDLED_CATALOG
+from compilewatch_common.settings import load_settings
+from compilewatch_worker.machine import inspect_machine
+from compilewatch_worker.worker import Worker
+from tests.support.processes import compilewatch
+from tests.support.wheels import TORCH_VERSION
+
+pytestmark = pytest.mark.torch
+
+FIXED, FAILING = BUNDLED_CATALOG / "pt120292.py", BUNDLED_CATALOG / "pt194501.py"
+
+
+@pytest.fixture
+def python(judge, lab):
+    judge("")
+    return next((lab.parent / "data" / "builds").glob("*/venv/bin/python"))
+
+
+def lines(process):
+    return [json.loads(line) for line in process.stdout.splitlines()]
+
+
+def test_check_prints_a_line_per_file_in_order(lab, tmp_path):
+    (tmp_path / "broken.py").write_text("def f(:\n")
+    done = compilewatch(
+        "check", FAILING, tmp_path / "broken.py", FIXED, "--torch", "2.13", "--json", "--config", lab
+    )
+    found = [(line["bug"], line["verdict"], line["kind"]) for line in lines(done)]
+    assert found == [
+        ("pt194501", "fail", "missing_error"),
+        ("broken", "skip", None),
+        ("pt120292", "pass", None),
+    ]
+    assert (done.returncode, "broken.py:1: invalid Python" in done.stderr) == (1, True)
+
+
+def test_check_exits_0_when_all_pass(lab):
+    done = compilewatch("check", FIXED, "--torch", TORCH_VERSION, "--config", lab)
+    assert (done.returncode, done.stdout) == (0, "pt120292: pass: compiled behaviour matches eager\n")
+
+
+def test_a_lost_vector_isa_is_infra_and_not_a_verdict(python, tmp_path, monkeypatch):
+    if not inspect_machine().vector_bits:
+        pytest.skip("this CPU has no vector ISA to lose")
+    compiler = tmp_path / "g++"
+    compiler.write_text(f'#!/bin/sh\ncase "$*" in *-mavx*) exit 1;; esac\nexec {shutil.which("g++")} "$@"\n')
+    compiler.chmod(0o755)
+    monkeypatch.setenv("CXX", str(compiler))
+    done = compilewatch("check", FIXED, FAILING, "--python", python, "--json")
+    assert [(line["verdict"], "probe" in line["reason"]) for line in lines(done)] == [("infra", True)] * 2
+    assert done.returncode == 125
+
+
+def test_a_wheel_that_holds_another_version_is_infra(python, lab, build, task):
+    installed = python.parents[2]
+    alias = installed.with_name(installed.name.replace(TORCH_VERSION, "2.12.0"))
+    alias.symlink_to(installed)
+    worker = Worker(load_settings(lab))
+    try:
+        (outcome,) = in_order(worker, build.model_copy(update={"version": "2.12.0"}), "cpu", [task("")])
+    finally:
+        worker.close()
+        alias.unlink()
+    assert (outcome.verdict, "asked for torch 2.12.0" in outcome.reason) == ("infra", True)
+
+
+def test_add_verify_says_whether_the_reported_failure_reproduced(lab, tmp_path):
+    done = compilewatch("add", FAILING, "--verify", "--json", "--catalog", tmp_path, "--config", lab)
+    (verified,) = lines(done)[0]["verified"]
+    assert (verified["build"], verified["reproduced"]) == (TORCH_VERSION, True)
+    assert f"torch {TORCH_VERSION} on cpu: reproduced" in done.stderr

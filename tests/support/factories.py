@@ -1,0 +1,78 @@
+"""Valid objects in which a test states only what matters to it."""
+
+import itertools
+from datetime import timedelta
+
+from compilewatch_common.bugs import Metadata, render_bug
+from compilewatch_common.jobs import BuildSpec, Environment, Result, Wheel
+from compilewatch_common.settings import ChannelSettings
+from compilewatch_server import ingest
+from compilewatch_server.discovery import Listed
+from compilewatch_server.history.points import Attempt
+from compilewatch_server.models import BugRow, now
+
+BUG = "ValueError at _inductor/ir.py:lower: cannot lower this operator"
+OTHER = "CppCompileError: use of an undeclared name"
+CODE = "import torch\ntorch.compile(torch.sin)(torch.ones(2))\n"
+
+# One letter for each thing that an attempt can find.
+FINDINGS = {
+    "P": {"verdict": "pass", "graphs": 1, "graph_breaks": 0},
+    "E": {"verdict": "pass", "graphs": 0, "graph_breaks": 0},
+    "B": {"verdict": "pass", "graphs": 2, "graph_breaks": 1},
+    "F": {"verdict": "fail", "kind": "error", "signature": BUG, "graphs": 0, "graph_breaks": 0},
+    "O": {"verdict": "fail", "kind": "error", "signature": OTHER, "graphs": 0, "graph_breaks": 0},
+    "S": {"verdict": "skip"},
+    "I": {"verdict": "infra"},
+}
+_START, _TICKS = now(), itertools.count()
+
+
+def attempt(letter, **fields):
+    tick = next(_TICKS)
+    usual = {"id": f"{tick:032x}", "fresh": False, "imported": False, "platform": "here", "timings": {}}
+    moment = {"finished_at": _START + timedelta(microseconds=tick)}
+    return Attempt(**dict.fromkeys(Attempt._fields) | usual | moment | FINDINGS[letter] | fields)
+
+
+def write_bug(service, name="bug", code=CODE, **meta):
+    path = service.settings.own_catalog / f"{name}.py"
+    path.write_text(render_bug(Metadata(**{"reported_error": BUG} | meta), code))
+    service.refresh_catalog()
+    return path
+
+
+def build_spec(version, channel="release", device="cpu", **fields):
+    wheel = Wheel(filename=f"torch-{version}-py3-none-any.whl", url=f"https://index.invalid/{version}")
+    usual = {"index": "https://index.invalid", "wheels": [wheel]}
+    return BuildSpec(channel=channel, device=device, version=version, **usual | fields)
+
+
+def list_builds(service, versions, name="release", **options):
+    channel = ChannelSettings(name=name, index="https://index.invalid", **options)
+    with service.database.write() as session:
+        ingest.store_listing(
+            session, channel, [Listed(build_spec(v, name, channel.device), None) for v in versions]
+        )
+    return channel
+
+
+def store(service, build, letter, bug="bug", channel="release", **fields):
+    with service.database.write() as session:
+        place = {
+            "bug": bug,
+            "revision": session.get_one(BugRow, bug).revision,
+            "channel": channel,
+            "build": build,
+        }
+        result = Result(**{"environment": Environment(compiler="g++ 12")} | place | FINDINGS[letter] | fields)
+        ingest.store_result(session, result)
+    return result
+
+
+def store_history(service, history, **fields):
+    """`{"2.5.0": "FF"}` stores two failures there. A build's second attempt is its fresh one."""
+    list_builds(service, list(history), fields.get("channel", "release"))
+    for build, letters in history.items():
+        for number, letter in enumerate(letters):
+            store(service, build, letter, fresh=number == 1, **fields)

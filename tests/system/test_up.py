@@ -1,0 +1,71 @@
+"""`compilewatch up` on real nightlies, killed twice on the way, through to a chart in Chromium."""
+
+import contextlib
+import subprocess
+
+import httpx
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.index import NightlyIndex
+from tests.support.processes import COMMAND, compilewatch, eventually, free_port, mentioning
+
+pytestmark = pytest.mark.torch
+
+BUGS = {
+    "sinh": "import torch\ntorch.compile(torch.sinh)(torch.linspace(-1, 1, 32))\n",
+    "slow": "import time, torch\ntime.sleep(3)\ntorch.compile(torch.neg, backend='eager')(torch.ones(1))\n",
+    "typo": "import torch\ndef f(:\n",
+}
+
+
+def test_up_survives_kills_and_charts_a_new_nightly_by_itself(tmp_path, torch_wheel, page):
+    (tmp_path / "bugs").mkdir()
+    for name, script in BUGS.items():
+        (tmp_path / "bugs" / f"{name}.py").write_text(script)
+    config, port = tmp_path / "up.toml", free_port()
+    site = f"http://127.0.0.1:{port}"
+
+    def history(bug):
+        items = httpx.get(f"{site}/api/v1/bugs/{bug}/history").json()["items"]
+        return [(item["build"], item["verdict"], len(item["runs"])) for item in items]
+
+    @contextlib.contextmanager
+    def up_until_killed():
+        with subprocess.Popen([*COMMAND, "up", "--config", config, "--port", str(port)]) as process:
+            try:
+                eventually(lambda: httpx.get(f"{site}/healthz").is_success)
+                yield
+            finally:
+                process.kill()
+        assert eventually(lambda: not mentioning(str(tmp_path)), seconds=30)
+
+    with NightlyIndex(torch_wheel, tmp_path, fault=(20260101, 20260102)) as index:
+        channel = f'[[channel]]\nname = "nightly-cpu"\nindex = "{index.url}"\n'
+        config.write_text(f'data = "data"\ncatalog = ["bugs"]\npoll_interval = 1\njobs = 1\n{channel}')
+        faulty = index.publish(20260102)
+
+        index.may_finish.clear()
+        with up_until_killed():
+            assert index.downloading.wait(300)
+            page.goto(site)
+            expect(page.get_by_role("status")).to_contain_text(f"Installing torch {faulty}")
+            expect(page.locator(".warning")).to_contain_text("typo.py:2: invalid Python")
+        index.may_finish.set()
+
+        with up_until_killed():
+            eventually(lambda: history("sinh"))
+            assert history("slow") == []
+
+        with up_until_killed():
+            page.goto(f"{site}/bugs/sinh")
+            eventually(lambda: history("slow"))
+            mended = index.publish(20260105)
+            expect(page.locator(".annotation-text")).to_have_text(f"fixed in {mended}", timeout=400_000)
+            assert history("sinh") == [(faulty, "fail", 2), (mended, "pass", 3)]
+            assert history("slow") == [(faulty, "pass", 1), (mended, "pass", 1)]
+            expect(page.locator("#history h2")).to_contain_text("layer: inductor")
+            assert "is at work in" in compilewatch("sweep", "--config", config).stderr
+
+        done = compilewatch("sweep", "--config", config)
+        assert (done.returncode, "Running" in done.stderr) == (0, False)
