@@ -67,7 +67,7 @@ def check(
                     _as_json(path.stem, outcome, log) if as_json else _as_text(path.stem, outcome, log)
                 )
             list(judged)
-    except CompilewatchError as error:
+    except (CompilewatchError, OSError) as error:
         say(f"error: {error}")
         raise typer.Exit(CANNOT_TELL) from error
     raise typer.Exit(1 if verdicts & {"fail", "flaky"} else 0 if verdicts == {"pass"} else CANNOT_TELL)

@@ -35,7 +35,9 @@ class _Commands(TyperGroup):
     def invoke(self, ctx: Any) -> Any:
         try:
             return super().invoke(ctx)
-        except CompilewatchError as error:
+        except BrokenPipeError:
+            raise
+        except (CompilewatchError, OSError) as error:
             say(f"error: {error}")
             raise typer.Exit(2) from error
 

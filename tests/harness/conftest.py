@@ -21,7 +21,8 @@ def lab(tmp_path_factory, torch_wheel):
     stand_in(folder / "wheels", "cw_picky", "1.0", requires=["torch<2"])
     (folder / "wheels" / torch_wheel.name).symlink_to(torch_wheel)
     (folder / "lab.toml").write_text(
-        'data = "data"\nmemory_limit = "2 GB"\nsandbox = "required"\n[[channel]]\nname = "lab"\nindex = "wheels"\n'
+        'data = "data"\nmemory_limit = "2 GB"\nsandbox = "required"\n'
+        '[[channel]]\nname = "lab"\nindex = "wheels"\n'
     )
     return folder / "lab.toml"
 

@@ -1,5 +1,7 @@
 """`check` and `add --verify` as processes, and builds that cannot be trusted."""
 
+import ctypes
+import errno
 import json
 import shutil
 
@@ -22,6 +24,15 @@ FIXED, FAILING = BUNDLED_CATALOG / "pt120292.py", BUNDLED_CATALOG / "pt194501.py
 def python(judge, lab):
     judge("")
     return next((lab.parent / "data" / "builds").glob("*/venv/bin/python"))
+
+
+def without_landlock():
+    """Makes this process's kernel look like one built without Landlock."""
+    seccomp = ctypes.CDLL("libseccomp.so.2")
+    seccomp.seccomp_init.restype = ctypes.c_void_p
+    allow_the_rest = ctypes.c_void_p(seccomp.seccomp_init(0x7FFF0000))
+    seccomp.seccomp_rule_add(allow_the_rest, 0x00050000 | errno.ENOSYS, 444, 0)
+    seccomp.seccomp_load(allow_the_rest)
 
 
 def lines(process):
@@ -70,6 +81,17 @@ def test_a_wheel_that_holds_another_version_is_infra(python, lab, build, task):
         worker.close()
         alias.unlink()
     assert (outcome.verdict, "asked for torch 2.12.0" in outcome.reason) == ("infra", True)
+
+
+def test_where_the_sandbox_cannot_start_it_is_said_or_nothing_runs(lab, monkeypatch):
+    arguments = ["check", FAILING, "--torch", TORCH_VERSION, "--config", lab, "--json"]
+    (refused,) = lines(compilewatch(*arguments, preexec_fn=without_landlock))
+    assert (refused["verdict"], "Landlock is unavailable" in refused["reason"]) == ("infra", True)
+
+    monkeypatch.setenv("COMPILEWATCH_SANDBOX", "preferred")
+    done = compilewatch(*arguments, preexec_fn=without_landlock)
+    assert [(line["verdict"], len(line["sandbox_gaps"])) for line in lines(done)] == [("fail", 1)]
+    assert "the sandbox is incomplete here: Landlock is unavailable" in done.stderr
 
 
 def test_add_verify_says_whether_the_reported_failure_reproduced(lab, tmp_path):

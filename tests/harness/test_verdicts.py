@@ -111,7 +111,8 @@ print("kernels:", len(list(pathlib.Path(os.environ["TMPDIR"]).rglob("*.so"))))
 
 
 def test_variables_are_set_before_torch_reads_them(judge_all, task):
-    check = "import torch\nassert torch.get_num_threads() == 2\ntorch.compile(torch.neg, backend='eager')(torch.ones(1))"
+    check = "import torch\nassert torch.get_num_threads() == 2\n"
+    check += "torch.compile(torch.neg, backend='eager')(torch.ones(1))"
     own = "import os\nos.environ['OMP_NUM_THREADS'] = '2'\n"
     found = judge_all([task(check, {"env": {"OMP_NUM_THREADS": "2"}}), task(own + check)])
     assert [(outcome.verdict, outcome.fresh) for outcome in found] == [("pass", True)] * 2
@@ -128,5 +129,6 @@ def test_extra_packages_get_a_layer_and_never_replace_torch(judge):
 
 
 def test_a_bug_for_either_device_is_moved_to_this_one(judge):
-    script = "import torch\ntorch.compile(torch.add, backend='eager')(torch.ones(1, device='cuda:0'), torch.ones(1).cuda())"
+    script = "import torch\nadd = torch.compile(torch.add, backend='eager')\n"
+    script += "add(torch.ones(1, device='cuda:0'), torch.ones(1).cuda())"
     assert judge(script, {"devices": ["cuda", "cpu"]}).verdict == "pass"

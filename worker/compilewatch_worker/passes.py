@@ -15,6 +15,8 @@ from compilewatch_worker.warm import WarmProcess
 
 _KEPT_OUTPUT_BYTES = 32_000
 _STEADY_SECONDS = 0.05
+_START_UP_SECONDS = 15
+"""Added to a fresh interpreter's time limit, for the work that a fork finds done."""
 
 
 @dataclass(frozen=True)
@@ -105,8 +107,9 @@ class Passes:
         script = scratch / "repro.py"
         script.write_text(code, encoding="utf-8")
         readable = [*warm.facts.paths, warm.cache, *self.packages, *earlier]
+        fresh = self.needs_fresh or (self.confirming and options["mode"] == "compiled")
         request = {
-            "fresh": self.needs_fresh or (self.confirming and options["mode"] == "compiled"),
+            "fresh": fresh,
             "records": {name: str(path) for name, path in records.items()},
             "env": self.bug.meta.env | confinement.folder_variables(scratch),
             "sandbox": confinement.sandbox_policy(
@@ -121,7 +124,8 @@ class Passes:
                 "default_device": default_device,
             },
         }
-        seconds, memory = self.bug.meta.timeout or bench.settings.timeout, bench.settings.memory_limit
+        seconds = (self.bug.meta.timeout or bench.settings.timeout) + (_START_UP_SECONDS if fresh else 0)
+        memory = bench.settings.memory_limit
         trace.exit_code, trace.exceeded = warm.fork(
             request, lambda pid: confinement.Watch(pid, records["log"], scratch, seconds, memory)
         )

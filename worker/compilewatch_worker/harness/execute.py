@@ -111,6 +111,6 @@ def _run_script(path: str) -> dict[str, Any]:
     except BaseException as error:
         if not isinstance(error, SystemExit):
             traceback.print_exc()
-        succeeded = isinstance(error, SystemExit) and not error.code
-        return {"exited" if succeeded else "raised": describe_exception(error, path)}
+        if not isinstance(error, SystemExit) or error.code:
+            return {"raised": describe_exception(error, path)}
     return {}

@@ -73,8 +73,12 @@ def _checked(result: int, what: str) -> int:
     return result
 
 
+def _landlock_abi() -> int:
+    return int(_libc.syscall(_CREATE_RULESET, None, ctypes.c_size_t(0), 1))
+
+
 def _restrict_files(policy: dict[str, Any]) -> None:
-    abi = _checked(_libc.syscall(_CREATE_RULESET, None, ctypes.c_size_t(0), 1), "Landlock is unavailable")
+    abi = _checked(_landlock_abi(), "Landlock is unavailable")
     everything = (1 << _RIGHT_COUNT_BY_ABI.get(abi, 16)) - 1
     attributes = struct.pack("QQQ", everything, 0, _SCOPE_SOCKETS_AND_SIGNALS if abi >= 6 else 0)
     ruleset = _checked(
@@ -90,8 +94,6 @@ def _restrict_files(policy: dict[str, Any]) -> None:
                 os.close(descriptor)
     _checked(_libc.syscall(_RESTRICT_SELF, ruleset, 0), "Landlock")
     os.close(ruleset)
-    if abi < 6:
-        raise OSError("Landlock cannot confine signals before Linux 6.12")
 
 
 def _around(path: Path, hidden: list[Path]) -> Iterator[Path]:
@@ -127,6 +129,12 @@ def _restrict_calls(policy: dict[str, Any]) -> None:
         answer(name, 0)
     answer("socket", errno.EPERM, unless_first_argument=socket.AF_UNIX if policy["gpu"] else None)
     answer("prlimit64", errno.EPERM, unless_first_argument=0)
+    # What older kernels' Landlock cannot confine is confined here, more bluntly.
+    if _landlock_abi() < 3:
+        answer("truncate", errno.EPERM)
+    if _landlock_abi() < 6:
+        for name in ("kill", "tkill", "tgkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo", "pidfd_send_signal"):
+            answer(name, errno.EPERM, unless_first_argument=os.getpid())
     _checked(seccomp.seccomp_load(context), "seccomp is unavailable")
 
 

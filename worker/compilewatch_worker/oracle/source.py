@@ -9,7 +9,7 @@ from compilewatch_common.vocabulary import Device
 _SETS_VARIABLES = re.compile(
     r"\benviron\s*(\[[^\]\n]*\]\s*\+?=(?!=)|\.(update|setdefault|pop)\b|\|=)|\bputenv\("
 )
-_INSPECTS_COMPILER = re.compile(r"_dynamo\.(testing|utils)|_inductor\.(utils|metrics)|frame_count")
+_OPAQUE_CHECKS = re.compile(r"_dynamo\.(testing|utils)|_inductor\.(utils|metrics)|frame_count|(unit|py)test")
 _DEVICE_NAME = re.compile(r"""(?<=["'])(cpu|cuda)(?::\d+)?(?=["'])|(?<=\.)cuda(?=\(\))""")
 _CLOSING_CALLS = frozenset(("print", "exit", "_exit", "SystemExit", "flush", "format", "str", "repr"))
 
@@ -19,9 +19,9 @@ def sets_variables(code: str) -> bool:
     return bool(_SETS_VARIABLES.search(code))
 
 
-def inspects_compiler(code: str) -> bool:
-    """Such a script's checks fail in eager whether or not the bug is there."""
-    return bool(_INSPECTS_COMPILER.search(code))
+def has_opaque_checks(code: str) -> bool:
+    """Checks that count compilations fail in eager by nature, and a test runner hides why it failed."""
+    return bool(_OPAQUE_CHECKS.search(code))
 
 
 def moved_to(device: Device, code: str) -> tuple[str, Device | None]:

@@ -79,8 +79,6 @@ class Call(BaseModel):
 
 class Ending(BaseModel):
     raised: Raised | None = None
-    exited: Raised | None = None
-    """A successful `sys.exit`."""
     vector_bits: int | None = None
     peak_bytes: int | None = None
 

@@ -195,7 +195,7 @@ def _reason_not_to_pass(bug: Bug, evidence: Evidence) -> Judgement | None:
     # A script may insist on the bug, and so fail in eager and on a fixed build alike.
     lines = eager.raised.lines if eager.raised else []
     ends_alike = not compiled.succeeded and lines == (compiled.raised.lines if compiled.raised else [])
-    if not ends_alike or source.has_work_after(bug.code, lines) or source.inspects_compiler(bug.code):
+    if not ends_alike or source.has_work_after(bug.code, lines) or source.has_opaque_checks(bug.code):
         return _skip("the script's own check fails in eager", eager.raised)
     return None
 
