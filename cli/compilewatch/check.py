@@ -63,9 +63,8 @@ def check(
             for path, bug in zip(files, loaded, strict=True):
                 outcome = next(judged) if isinstance(bug, Bug) else bug
                 verdicts.add(outcome.verdict)
-                typer.echo(
-                    _as_json(path.stem, outcome, log) if as_json else _as_text(path.stem, outcome, log)
-                )
+                is_other = isinstance(bug, Bug) and outcome.kind is not None and not outcome.shows(bug)
+                typer.echo((_as_json if as_json else _as_text)(path.stem, outcome, is_other, log))
             list(judged)
     except (CompilewatchError, OSError) as error:
         say(f"error: {error}")
@@ -137,13 +136,13 @@ def _fell_back(outcome: Outcome) -> bool:
     return outcome.verdict == "pass" and not outcome.graphs
 
 
-def _as_json(name: str, outcome: Outcome, with_log: bool) -> str:
+def _as_json(name: str, outcome: Outcome, is_other: bool, with_log: bool) -> str:
     fields = outcome.model_dump(mode="json", exclude={"environment"} if with_log else {"environment", "log"})
-    extra = {"fallback": _fell_back(outcome), "sandbox_gaps": outcome.environment.sandbox_gaps}
-    return json.dumps({"bug": name, **fields, **extra})
+    marks = {"is_reference": outcome.kind is not None and not is_other, "fallback": _fell_back(outcome)}
+    return json.dumps({"bug": name, **fields, **marks, "sandbox_gaps": outcome.environment.sandbox_gaps})
 
 
-def _as_text(name: str, outcome: Outcome, with_log: bool) -> str:
-    notes = filter(None, (outcome.kind, outcome.layer, _fell_back(outcome) and "no graph was compiled"))
-    label = outcome.verdict + "".join(f", {note}" for note in notes)
+def _as_text(name: str, outcome: Outcome, is_other: bool, with_log: bool) -> str:
+    marks = (is_other and "not the reported failure", _fell_back(outcome) and "no graph was compiled")
+    label = ", ".join(note for note in (outcome.verdict, outcome.kind, outcome.layer, *marks) if note)
     return inert(f"{name}: {label}: {outcome.reason}" + (f"\n\n{outcome.log}" if with_log else ""))

@@ -11,7 +11,6 @@ from compilewatch_common.bugs import Bug
 from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.jobs import BuildSpec, Task
 from compilewatch_common.settings import Settings
-from compilewatch_common.signatures import Failure, is_reported
 from compilewatch_common.vocabulary import Device, Verdict
 from compilewatch_server.discovery import parse_version
 from compilewatch_worker.machine import has_gpu
@@ -47,12 +46,8 @@ def verify(bug: Bug, settings: Settings) -> Iterator[Verification]:
                 yield Verification(device, None, "infra", "no channel offers a build")
             for build in builds_to_try(builds, meta.reported_version):
                 (outcome,) = in_order(worker, build, device, [Task(bug=bug)])
-                failure = Failure(outcome.kind, outcome.signature or "") if outcome.kind else None
-                is_described = meta.reported_kind or meta.reported_error
-                reproduced = failure is not None and (not is_described or is_reported(failure, meta))
-                yield Verification(
-                    device, build.version, outcome.verdict, outcome.reason, outcome.signature, reproduced
-                )
+                found = (outcome.verdict, outcome.reason, outcome.signature, outcome.shows(bug))
+                yield Verification(device, build.version, *found)
 
 
 def builds_to_try(builds: list[BuildSpec], reported_version: str | None) -> list[BuildSpec]:

@@ -8,7 +8,7 @@ from typing import Protocol
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from compilewatch_common.bugs import Bug
-from compilewatch_common.signatures import Failure
+from compilewatch_common.signatures import Failure, is_reported
 from compilewatch_common.vocabulary import HARNESS_VERSION, Device, Kind, Layer, Verdict
 
 
@@ -98,6 +98,13 @@ class Outcome(Message):
     timings: Timings = Timings()
     environment: Environment = Environment()
     log: str = ""
+
+    def shows(self, bug: Bug) -> bool:
+        """Whether this is the bug's reported failure. With none reported, any failure is."""
+        if self.kind is None:
+            return False
+        is_described = bug.meta.reported_kind or bug.meta.reported_error
+        return not is_described or is_reported(Failure(self.kind, self.signature or ""), bug.meta)
 
 
 class Result(Outcome):

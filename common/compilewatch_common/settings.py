@@ -81,7 +81,7 @@ class Settings(BaseSettings):
     channel: list[ChannelSettings] | None = None
     host: str = "127.0.0.1"
     port: int = Field(default=8000, ge=1, le=65535)
-    poll_interval: float = Field(default=900, gt=0)
+    poll_interval: float = Field(default=300, gt=0)
     default_index: str | None = None
     pythons: list[AbsolutePath] = []
     disk_budget: ByteSize = ByteSize(20 * 10**9)

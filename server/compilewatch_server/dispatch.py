@@ -39,6 +39,7 @@ class Dispatcher:
         self._scope = Scope(channels, now(), versions)
         self._warm: BuildSpec | None = None
         self._problems: dict[str, str] = {}
+        self._unpolled = {channel.name for channel in channels}
         self._announced: set[tuple[str, str]] = set()
 
     def sweep(self) -> bool:
@@ -63,7 +64,6 @@ class Dispatcher:
 
     def start(self) -> None:
         """Polls and works in the background until the service stops. Each channel has its own thread."""
-        self._service.activity.text = "Looking for builds"
         for channel in self._scope.channels:
             self._service.repeat(channel.name, partial(self._poll_step, channel))
         self._service.repeat("worker", self._work_step)
@@ -87,8 +87,7 @@ class Dispatcher:
 
     def _work_step(self) -> float:
         retries = self._work().retries
-        if self._announced:
-            self._service.activity.text = ""
+        self._service.activity.text = "Looking for builds" if self._unpolled else ""
         seconds = (min(retries) - now()).total_seconds() if retries else _IDLE_SECONDS
         self._service.news.wait(min(seconds, _IDLE_SECONDS))
         return 0
@@ -117,6 +116,9 @@ class Dispatcher:
 
     def _poll_step(self, channel: ChannelSettings) -> float:
         self._poll(channel)
+        if channel.name in self._unpolled:
+            self._unpolled.discard(channel.name)
+            self._service.news.set()
         interval = self._service.settings.poll_interval
         return min(interval, _UNREACHABLE_RETRY_SECONDS) if channel.name in self._problems else interval
 

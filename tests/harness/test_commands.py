@@ -50,6 +50,7 @@ def test_check_prints_a_line_per_file_in_order(lab, tmp_path):
         ("broken", "skip", None),
         ("pt120292", "pass", None),
     ]
+    assert [line["is_reference"] for line in lines(done)] == [True, False, False]
     assert (done.returncode, "broken.py:1: invalid Python" in done.stderr) == (1, True)
 
 

@@ -76,3 +76,7 @@ def test_a_refusal_is_one_line_and_writes_nothing(run, tmp_path, source, content
     assert (result.exit_code, result.stdout, result.stderr.count("\n")) == (1, "", 1)
     assert result.stderr.startswith(f"error: {message}")
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_sentence_that_happens_to_parse_is_not_code(run):
+    assert "holds no Python code" in run("-", input="torch.compile is slow\n").stderr

@@ -72,4 +72,5 @@ def test_a_running_server_notices_a_new_file_and_names_a_bad_one(service, client
     (service.settings.own_catalog / "bad.py").write_text("\ndef f(:\n")
     (service.settings.own_catalog / "new.py").write_text("import torch\n")
     eventually(lambda: len(runs(client, "new")) == 2)
+    eventually(lambda: client.get("/api/v1/overview").json()["activity"] == "")
     assert client.get("/api/v1/overview").json()["catalog_problems"][0].startswith("bad.py:2: invalid Python")

@@ -87,7 +87,9 @@ def _as_script(text: str, source: object) -> Bug | None:
             raise
         return None
     is_markdown = any(line.startswith("##") and is_template_heading(line) for line in text.split("\n"))
-    return script if compiling.MENTION.search(text) and not is_markdown else None
+    # A sentence such as "torch.compile is slow" is valid Python too.
+    has_code = "(" in text and compiling.MENTION.search(text)
+    return script if has_code and not is_markdown else None
 
 
 def _from_script(script: Bug, source: object, upstream: str | None) -> Draft:

@@ -62,6 +62,10 @@ def create_app(service: Service) -> FastAPI:
 
     @app.middleware("http")
     async def add_headers(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
+        # The middleware within stops a body of undeclared length, but does not answer with a document.
+        length = request.headers.get("content-length", "")
+        if length.isdecimal() and int(length) > MAX_BODY_BYTES:
+            return _problem(request, 413, f"a request's body may be up to {MAX_BODY_BYTES:,} bytes")
         response = await answer(request)
         response.headers.update(_HEADERS)
         if request.method == "POST":

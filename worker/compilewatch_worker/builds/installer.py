@@ -25,8 +25,10 @@ class Installer:
         self._default_index = ["--default-index", default_index] if default_index else []
 
     def install_build(self, build: BuildSpec, choice: Choice, venv: Path) -> None:
+        # Given only a version, uv might settle for the very interpreter that lacks its headers.
+        download = [] if Path(choice.python).is_absolute() else ["--managed-python"]
         try:
-            self._uv("venv", "--no-project", "--python", choice.python, venv)
+            self._uv("venv", "--no-project", *download, "--python", choice.python, venv)
         except InfraError as error:
             raise InfraError(
                 f"torch {build.version} needs Python {choice.python} with its C headers, and uv could not "
