@@ -76,7 +76,9 @@ class Bug(BaseModel):
         if self.meta.reported_kind == "missing_error":
             keys.add("reported_error")
         affecting = self.meta.model_dump(include=keys, exclude_defaults=True)
-        content = json.dumps([self.code, affecting, self.on_either_device], sort_keys=True)
+        # Editors add and strip trailing spaces unasked.
+        code = "\n".join(line.rstrip() for line in self.code.split("\n")).strip("\n") + "\n"
+        content = json.dumps([code, affecting, self.on_either_device], sort_keys=True)
         return hashlib.sha256(content.encode()).hexdigest()[:16]
 
     @property

@@ -25,6 +25,7 @@ def test_a_script_with_no_block_is_a_bug():
 def test_only_what_affects_a_run_changes_the_revision():
     assert revision() == revision(title="New", labels=["a"], workaround="w", reported_error="E: e")
     assert revision() == parse_bug("b", CODE, "b").revision
+    assert revision() == revision(CODE.replace("\n", "  \n") + " \n")
     changed = [revision("import os\n"), revision(env={"A": "1"}), revision(timeout=5), revision(rtol=0)]
     assert len({revision(), revision(dependencies=["einops"]), revision(compare_strides=True), *changed}) == 7
 

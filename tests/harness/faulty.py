@@ -154,6 +154,18 @@ torch.compile(f, backend="eager")(x)
         "missing_error",
         "ValueError: negative size",
     ),
+    "missing_error_whose_result_is_used": (
+        """
+try:
+    loss = torch.compile(lambda x: torch.nn.functional.smooth_l1_loss(x, -x, beta=-1.0))(x)
+except RuntimeError as error:
+    print(error)
+print(loss)
+""",
+        "fail",
+        "missing_error",
+        "negative values for beta",
+    ),
     "removed_api_in_a_guarded_call": (
         "try:\n    torch.compile(lambda x: torch.gone(x))(x)\nexcept Exception:\n    pass",
         "skip",

@@ -233,9 +233,9 @@ def _is_absent(raised: Raised, bug: Bug) -> bool:
 
 
 def _is_broken(bug: Bug, eager: Trace) -> bool:
-    """Whether eager ended in an accident: not in a compiled call's exception, nor in a deliberate one."""
+    """Whether eager ended in an accident: not on purpose, and not for want of a call's result."""
     raised = eager.raised
-    if raised is None or _ended_in_a_call(eager):
+    if raised is None or any(call.raised for call in eager.calls.values()):
         return False
     is_check = raised.type in ("AssertionError", "SystemExit") and not _ABSENT.search(raised.message)
     return not (is_check or (raised.lines and source.is_raise_statement(bug.code, raised.lines[-1])))
