@@ -50,10 +50,11 @@ def _build_header(compile_sample: Callable[[], None]) -> None:
     probes.assume_success()
     start = subprocess.Popen.__init__
 
-    def intercept(self: Any, command: Any, *args: Any, **kwargs: Any) -> None:
+    def intercept(self: Any, *args: Any, **kwargs: Any) -> None:
+        command = args[0] if args else kwargs["args"]
         sources = [part for part in command if str(part).endswith(".cpp")]
         if not sources or "-shared" not in command:
-            return start(self, command, *args, **kwargs)
+            return start(self, *args, **kwargs)
         # From 2.8 torch has precompiled the header by now. Before, the kernel includes a cached copy.
         header = re.search(r'^#include "(/[^"]+)"', Path(sources[0]).read_text(), re.MULTILINE)
         if header:
