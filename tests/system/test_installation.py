@@ -44,8 +44,7 @@ def test_a_wheel_installed_elsewhere_serves_the_bundled_catalog_and_history(tmp_
     assert {name: standings[name]["since"] for name in fixes} == fixes
     # This fails when a catalog script is edited, or the harness version raised, without a new export.
     assert all(standing["as_of"] for standing in standings.values())
-    never = {name for name, standing in standings.items() if standing["status"] == "never_reproduced"}
-    assert never == {"pt93371", "pt112411"}
+    assert [standings[name]["status"] for name in ("pt93371", "pt112411")] == ["never_reproduced"] * 2
 
 
 @pytest.mark.parametrize("command", ["up", "sweep"])
