@@ -70,7 +70,7 @@ def _build_header(compile_sample: Callable[[], None]) -> None:
             Path(partial).rename(f"{header[1]}.gch")
         os._exit(0)
 
-    subprocess.Popen.__init__ = intercept  # type: ignore[method-assign,assignment]
+    subprocess.Popen.__init__ = intercept  # type: ignore[method-assign]
     compile_sample()
 
 
