@@ -11,16 +11,20 @@ _TYPICAL_CUDA_WHEEL = 800 * 10**6
 _CUDA_LIBRARIES = 2200 * 10**6
 
 
-def download_size(wheel: Wheel) -> ByteSize:
+def download_size(wheel: Wheel) -> int:
     """With NVIDIA's libraries, which a CUDA build cannot even be imported without."""
     is_cpu = _is_cpu_only(wheel)
     own = wheel.size or (_TYPICAL_CPU_WHEEL if is_cpu else _TYPICAL_CUDA_WHEEL)
-    return ByteSize(own if is_cpu else own + _CUDA_LIBRARIES)
+    return own if is_cpu else own + _CUDA_LIBRARIES
 
 
 def installed_size(wheel: Wheel) -> int:
     """With the warm cache. CUDA's libraries hardly compress, and the rest does."""
     return download_size(wheel) * (5 if _is_cpu_only(wheel) else 2)
+
+
+def shown_size(size: int) -> str:
+    return ByteSize(size).human_readable(decimal=True, separator=" ")
 
 
 def _is_cpu_only(wheel: Wheel) -> bool:

@@ -6,12 +6,10 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from datetime import timedelta
 from functools import partial
 
-from pydantic import ByteSize
-
 from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.jobs import BuildSpec, Job, Reporter, Result
 from compilewatch_common.settings import ChannelSettings
-from compilewatch_common.wheels import download_size
+from compilewatch_common.wheels import download_size, shown_size
 from compilewatch_server import ingest
 from compilewatch_server.discovery import Listed, Unreachable, discover, pick_version
 from compilewatch_server.models import now
@@ -109,8 +107,7 @@ class Dispatcher:
         for name in {build.channel for build in builds}:
             new = [b for b in builds if b.channel == name and (name, b.version) not in self._announced]
             if new:
-                size = ByteSize(sum(download_size(build.wheels[0]) for build in new))
-                shown = size.human_readable(decimal=True, separator=" ")
+                shown = shown_size(sum(download_size(build.wheels[0]) for build in new))
                 log.info("%s: %d builds to run; up to about %s to download", name, len(new), shown)
         self._announced |= {(build.channel, build.version) for build in builds}
 

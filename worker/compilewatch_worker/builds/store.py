@@ -17,7 +17,7 @@ from filelock import FileLock
 
 from compilewatch_common.jobs import BuildSpec
 from compilewatch_common.settings import Settings
-from compilewatch_common.wheels import download_size, installed_size
+from compilewatch_common.wheels import download_size, installed_size, shown_size
 from compilewatch_worker.builds.installer import Installer
 from compilewatch_worker.builds.interpreters import choose
 from compilewatch_worker.machine import InfraError
@@ -48,7 +48,7 @@ class Store:
         folder = self._root / f"{build.version}-{hashlib.sha256(identity.encode()).hexdigest()[:8]}"
         with _locked(folder, fcntl.LOCK_SH):
             if not (folder / _READY).exists():
-                size = download_size(choice.wheel).human_readable(decimal=True, separator=" ")
+                size = shown_size(download_size(choice.wheel))
                 progress(f"Installing torch {build.version} (about {size} to download)")
                 with self._filling(folder, installed_size(choice.wheel)) as is_needed:
                     if is_needed:
@@ -94,7 +94,7 @@ class Store:
             try:
                 yield True
                 if not self._make_room(0):
-                    budget = self._settings.disk_budget.human_readable(decimal=True, separator=" ")
+                    budget = shown_size(self._settings.disk_budget)
                     raise InfraError(f"the builds in use do not fit in {budget}; raise `disk_budget`")
             except BaseException:
                 shutil.rmtree(folder, ignore_errors=True)
