@@ -17,4 +17,8 @@ with tempfile.TemporaryDirectory() as folder, Database(Path(folder)).engine.begi
     assert isinstance(script, Script)
     text = re.sub(r" *# ###.*\n", "", Path(script.path).read_text())
     # A migration must not import the models, which will have moved on.
-    Path(script.path).write_text(text.replace("compilewatch_server.models.UtcDateTime", "sa.DateTime"))
+    text = text.replace("compilewatch_server.models.base.UtcDateTime", "sa.DateTime")
+    # SQLite spells a false default as 0, which PostgreSQL refuses.
+    Path(script.path).write_text(
+        re.sub(r"(Boolean\(\), server_default=)sa.text\('0'\)", r"\1sa.false()", text)
+    )

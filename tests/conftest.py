@@ -3,13 +3,14 @@ import shutil
 
 import pytest
 from hypothesis import settings as hypothesis_settings
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from compilewatch_common.settings import load_settings
 from tests.support import wheels
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
+expect.set_options(timeout=60_000)  # It only stops a hang.
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -19,6 +20,8 @@ def own_environment(tmp_path_factory):
         for name in [name for name in os.environ if name.startswith("COMPILEWATCH_")]:
             patch.delenv(name)
         patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("xdg")))
+        # A closed loopback port, so that no default leads a test to the real GitHub.
+        patch.setenv("COMPILEWATCH_GITHUB__API_URL", "http://127.0.0.1:1")
         yield
 
 

@@ -105,7 +105,7 @@ def _target(settings: Settings, device: Device, torch: str | None, python: str |
         raise CompilewatchError(f"--python: {python} is not a program that can be run")
     if python or not torch:
         raise CompilewatchError("give either --torch VERSION or --python EXECUTABLE")
-    from compilewatch_server.discovery import parse_version, pick_version
+    from compilewatch_server.versions import parse_version, pick_version
 
     parse_version(torch)
     for builds in available_builds(settings, device):

@@ -18,6 +18,7 @@ _MODULE_BY_COMMAND = {
     **dict.fromkeys(("up", "sweep", "serve"), "running"),
     "check": "check",
     "add": "add",
+    "bisect": "bisect",
     **dict.fromkeys(("export", "import", "token"), "records"),
 }
 

@@ -34,7 +34,7 @@ def export(
     data: DataOption = None,
 ) -> None:
     """Write the history as JSON Lines, to a file or to standard output."""
-    with Database(load_settings(config, data).data).read() as session:
+    with Database.configured(load_settings(config, data)).read() as session:
         lines = (f"{line}\n".encode() for line in transfer.export_lines(session, note))
         if file == _STANDARD_STREAM:
             sys.stdout.buffer.writelines(lines)
@@ -60,8 +60,10 @@ def import_(
     if (file is not None) == bundled:
         raise CompilewatchError("name a file to import, or give --bundled")
     path = file or BUNDLED_HISTORY
-    with Service(load_settings(config, data)).database.write() as session:
+    service = Service(load_settings(config, data))
+    with service.database.write() as session:
         imported = transfer.import_lines(session, _lines(path), path)
+    service.assess()
     if imported.note:
         say(imported.note)
     typer.echo(f"Imported {imported.added} runs; {imported.known} were here already.")
@@ -84,7 +86,7 @@ def _lines(path: Path) -> Iterator[str]:
 @token_app.command("create")
 def create_token(name: str, config: ConfigOption = None, data: DataOption = None) -> None:
     """Make a token and print it. It cannot be shown again."""
-    with Database(load_settings(config, data).data).write() as session:
+    with Database.configured(load_settings(config, data)).write() as session:
         token = tokens.create(session, name)
     typer.echo(token)
 
@@ -92,7 +94,7 @@ def create_token(name: str, config: ConfigOption = None, data: DataOption = None
 @token_app.command("list")
 def list_tokens(config: ConfigOption = None, data: DataOption = None) -> None:
     """Print each token's name and when it was made."""
-    with Database(load_settings(config, data).data).read() as session:
+    with Database.configured(load_settings(config, data)).read() as session:
         for row in tokens.every(session):
             typer.echo(inert(f"{row.name}\t{row.created_at:%Y-%m-%d %H:%M} UTC"))
 
@@ -100,5 +102,5 @@ def list_tokens(config: ConfigOption = None, data: DataOption = None) -> None:
 @token_app.command("revoke")
 def revoke_token(name: str, config: ConfigOption = None, data: DataOption = None) -> None:
     """Make a token useless at once."""
-    with Database(load_settings(config, data).data).write() as session:
+    with Database.configured(load_settings(config, data)).write() as session:
         tokens.revoke(session, name)

@@ -12,7 +12,7 @@ from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.jobs import BuildSpec, Task
 from compilewatch_common.settings import Settings
 from compilewatch_common.vocabulary import Device, Verdict
-from compilewatch_server.discovery import parse_version
+from compilewatch_server.versions import parse_version
 from compilewatch_worker.machine import has_gpu
 from compilewatch_worker.worker import Worker
 

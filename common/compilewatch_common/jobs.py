@@ -41,11 +41,33 @@ class Task(Message):
     """Also measure steady-state times."""
     layered: list[Failure] | None = None
     """Find the failing layer unless the failure is one of these. None: never."""
+    probe: bool = False
+    """Only a bisection wants this build. A failure met here is never taken for the bug's own."""
+
+
+class Overlay(Message):
+    """A commit's versions of some files, to lay over an installed build."""
+
+    commit: str
+    files: dict[str, str | None]
+    """By path from site-packages: the content, zlib-compressed and in base64, or None to remove the file."""
 
 
 class Job(Message):
     build: BuildSpec
     tasks: list[Task]
+    overlay: Overlay | None = None
+
+    def result(self, task: Task, outcome: "Outcome") -> "Result":
+        return Result(
+            **dict(outcome),
+            bug=task.bug.id,
+            revision=task.bug.revision,
+            channel=self.build.channel,
+            build=self.build.version,
+            probe=task.probe,
+            overlay=self.overlay.commit if self.overlay else None,
+        )
 
 
 class Timings(Message):
@@ -114,6 +136,9 @@ class Result(Outcome):
     revision: str
     channel: str
     build: str
+    probe: bool = False
+    overlay: str | None = None
+    """The commit that was laid over the build."""
     harness_version: int = HARNESS_VERSION
     finished_at: AwareDatetime = Field(default_factory=lambda: datetime.now(UTC))
 

@@ -7,6 +7,14 @@ Verdict = Literal["pass", "fail", "flaky", "skip", "infra"]
 Kind = Literal["error", "wrong", "missing_error", "crash", "timeout"]
 Layer = Literal["dynamo", "aotautograd", "inductor"]
 Status = Literal["failing", "fixed", "never_reproduced", "flaky", "unknown"]
+ChangeType = Literal["fixed", "regressed", "changed", "slower", "faster"]
+ChangeState = Literal["narrowing", "final", "withdrawn"]
+EventType = Literal["found", "narrowed", "final", "withdrawn"]
+BisectionStage = Literal["builds", "commits", "done", "cancelled"]
+Mark = Literal["fail", "other", "flaky", "pass", "fallback", "skip", "infra"]
+"""A verdict as a grid shows it. `other` fails, but not as the bug does; `fallback` passes only in eager."""
+
+STATUS_ORDER: tuple[Status, ...] = ("failing", "flaky", "fixed", "never_reproduced", "unknown")
 
 # Raise this whenever the same script on the same build could be judged differently.
 HARNESS_VERSION = 1

@@ -5,15 +5,15 @@ import threading
 from pathlib import Path
 
 from sqlalchemy import select
-from sqlalchemy.orm import Session, selectinload
+from sqlalchemy.orm import Session
 
 from compilewatch_common.bugs import Bug
 from compilewatch_common.catalog import bug_files, load_catalog
 from compilewatch_common.errors import BadFile
 from compilewatch_common.vocabulary import HARNESS_VERSION
 from compilewatch_server.database import Database
-from compilewatch_server.history.loading import refresh_standings
-from compilewatch_server.models import BugRow, RevisionRow
+from compilewatch_server.ingest import mark_news
+from compilewatch_server.models import BugRow, RevisionRow, StandingRow
 
 
 class CatalogSync:
@@ -41,27 +41,27 @@ class CatalogSync:
 
 
 def _store(session: Session, bugs: dict[str, Bug], on_disk: set[str]) -> None:
-    rows = {row.id: row for row in session.scalars(select(BugRow).options(selectinload(BugRow.standings)))}
+    rows = {row.id: row for row in session.scalars(select(BugRow))}
+    outdated = select(StandingRow.bug_id).where(StandingRow.harness_version != HARNESS_VERSION)
+    mark_news(session, set(session.scalars(outdated)))
     for row in rows.values():
         # A file that is broken for the moment leaves its bug as it was.
-        row.in_catalog = row.id in bugs or (row.in_catalog and row.id in on_disk)
+        if row.in_catalog and row.id not in on_disk:
+            row.in_catalog = False
+            mark_news(session, [row.id])
     for bug in bugs.values():
         known = rows.get(bug.id)
-        if (
-            known is None
-            or (known.script, known.revision) != (bug.script, bug.revision)
-            or any(standing.harness_version != HARNESS_VERSION for standing in known.standings)
-        ):
-            refresh_standings(session, store_bug(session, bug, in_catalog=True))
+        if not known or (known.script, known.revision, known.in_catalog) != (bug.script, bug.revision, True):
+            store_bug(session, bug, in_catalog=True)
 
 
 def catalog_bugs(session: Session) -> list[Bug]:
     return [row.bug for row in session.scalars(select(BugRow).where(BugRow.in_catalog).order_by(BugRow.id))]
 
 
-def store_bug(session: Session, bug: Bug, in_catalog: bool) -> BugRow:
+def store_bug(session: Session, bug: Bug, in_catalog: bool) -> None:
     meta = bug.meta.model_dump(exclude_defaults=True)
-    row = session.merge(
+    session.merge(
         BugRow(
             id=bug.id,
             title=bug.title,
@@ -73,4 +73,4 @@ def store_bug(session: Session, bug: Bug, in_catalog: bool) -> BugRow:
     )
     session.flush()
     session.merge(RevisionRow(bug_id=bug.id, revision=bug.revision, script=bug.script))
-    return row
+    mark_news(session, [bug.id])

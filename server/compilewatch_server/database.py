@@ -1,49 +1,61 @@
-"""Opens the database, bringing it up to date first."""
+"""Opens the database, SQLite or PostgreSQL, bringing it up to date first."""
 
 import contextlib
+import threading
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
 from filelock import FileLock
-from sqlalchemy import URL, Connection, create_engine, event
-from sqlalchemy.exc import DatabaseError
+from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
+from sqlalchemy.exc import ArgumentError, DBAPIError
 from sqlalchemy.orm import Session
 
 from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.resources import MIGRATIONS
+from compilewatch_common.settings import Settings
+
+_WRITER_LOCK = 0x63770001
+"""The key of a PostgreSQL advisory lock."""
 
 
 class Database:
-    def __init__(self, data: Path) -> None:
+    def __init__(self, data: Path, url: str | None = None) -> None:
+        """Without the `url` of a PostgreSQL database, it is a SQLite file in `data`."""
         path = data / "compilewatch.db"
-        self.engine = create_engine(URL.create("sqlite", database=str(path)), connect_args={"timeout": 60})
-        event.listen(self.engine, "connect", _prepare)
-        event.listen(self.engine, "begin", _begin)
+        self.engine = _postgresql(url) if url else _sqlite(path)
+        self.is_sqlite = not url
         self._writer = self.engine.execution_options(writes=True)
+        self._turn = threading.RLock()  # SQLite's own waiting polls, and can starve a thread.
+        name = self.engine.url if url else path
         try:
             data.mkdir(parents=True, exist_ok=True)
             with FileLock(data / "migration.lock"), self._writer.begin() as connection:
                 command.upgrade(alembic_config(connection), "head")
         except OSError as error:
             raise CompilewatchError(f"the data folder {data} cannot be used: {error.strerror}") from error
-        except DatabaseError as error:
-            raise CompilewatchError(f"{path} cannot be opened: {error.orig}") from error
+        except DBAPIError as error:
+            raise CompilewatchError(f"{name} cannot be opened: {error.orig}") from error
         except CommandError as error:
             raise CompilewatchError(
-                f"{path} was written by a newer compilewatch; upgrade this one"
+                f"{name} was written by a newer compilewatch; upgrade this one"
             ) from error
 
+    @classmethod
+    def configured(cls, settings: Settings) -> Self:
+        return cls(settings.data, settings.database.get_secret_value() if settings.database else None)
+
     def read(self) -> Session:
+        """It sees one snapshot throughout."""
         return Session(self.engine)
 
     @contextlib.contextmanager
     def write(self) -> Iterator[Session]:
-        """One transaction, committed when the block ends. Writers take turns."""
-        with Session(self._writer, expire_on_commit=False) as session, session.begin():
+        """One transaction, committed when the block ends. Writers take turns, in every process."""
+        with self._turn, Session(self._writer, expire_on_commit=False) as session, session.begin():
             yield session
 
 
@@ -53,14 +65,50 @@ def alembic_config(connection: Connection) -> Config:
     return config
 
 
-def _prepare(connection: Any, _: object) -> None:
-    connection.isolation_level = None  # `_begin` starts transactions; the driver would start them late.
-    connection.execute("PRAGMA journal_mode = WAL")
-    connection.execute("PRAGMA foreign_keys = ON")
+def _sqlite(path: Path) -> Engine:
+    url = URL.create("sqlite", database=str(path))
+    engine = create_engine(url, connect_args={"timeout": 60}, max_overflow=-1)
+
+    @event.listens_for(engine, "connect")
+    def prepare(connection: Any, _: object) -> None:
+        connection.isolation_level = None  # `begin` starts transactions; the driver would start them late.
+        connection.execute("PRAGMA journal_mode = WAL")
+        connection.execute("PRAGMA foreign_keys = ON")
+
+    @event.listens_for(engine, "begin")
+    def begin(connection: Connection) -> None:
+        # A reader that turns writer fails at once if another has written; one that starts as a writer waits.
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if _writes(connection) else "BEGIN")
+
+    return engine
 
 
-def _begin(connection: Connection) -> None:
-    # A reader that turns writer fails at once if another has written; one that starts as a writer waits.
-    connection.exec_driver_sql(
-        "BEGIN IMMEDIATE" if connection.get_execution_options().get("writes") else "BEGIN"
+def _postgresql(address: str) -> Engine:
+    problem = "`database` must be a PostgreSQL address, like postgresql://user:password@host/name"
+    try:
+        url = make_url(address)
+    except (ArgumentError, ValueError):
+        raise CompilewatchError(problem) from None
+    if url.get_backend_name() not in ("postgresql", "postgres"):
+        raise CompilewatchError(problem)
+    engine = create_engine(
+        url.set(drivername="postgresql+psycopg"),
+        pool_pre_ping=True,
+        pool_size=10,
+        max_overflow=40,
+        connect_args={"connect_timeout": 10},
     )
+
+    @event.listens_for(engine, "begin")
+    def begin(connection: Connection) -> None:
+        connection.exec_driver_sql(
+            f"SELECT pg_advisory_xact_lock({_WRITER_LOCK})"
+            if _writes(connection)
+            else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
+        )
+
+    return engine
+
+
+def _writes(connection: Connection) -> bool:
+    return bool(connection.get_execution_options().get("writes"))

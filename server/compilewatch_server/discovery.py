@@ -44,27 +44,6 @@ class _File:
     uploaded_at: datetime | None = None
 
 
-def parse_version(text: str) -> Version:
-    """Accepts a version as people type it: `2.5`, `v2.5.1`, `2.5.1+cu121`."""
-    try:
-        return Version(Version(text.strip()).public)
-    except InvalidVersion as error:
-        raise CompilewatchError(f"{text!r:.100} is not a version; try one like 2.5.1") from error
-
-
-def pick_version(text: str, versions: Iterable[str]) -> str | None:
-    """The build that `text` names. A bare minor, such as `2.5`, means its newest patch."""
-    wanted = parse_version(text)
-    is_minor = len(wanted.release) == 2 and not wanted.is_prerelease
-    matching = [
-        version
-        for version in versions
-        if (found := Version(version)) == wanted
-        or (is_minor and found.release[:2] == wanted.release and not found.is_prerelease)
-    ]
-    return max(matching, key=Version, default=None)
-
-
 def discover(channel: ChannelSettings, default_index: str | None) -> list[Listed]:
     """Oldest first. Standard release channels use the default index where PyTorch's does not answer."""
     indexes = [channel.index or STANDARD_INDEXES[channel.name]]

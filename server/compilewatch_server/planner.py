@@ -3,38 +3,28 @@
 It keeps no queue, so a lost job, a restart and a new bug need no handling of their own.
 """
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from enum import IntEnum
-from itertools import takewhile
+from typing import NamedTuple
 
-from packaging.version import Version
-from sqlalchemy import select
+from sqlalchemy import and_, select
 from sqlalchemy.orm import Session
 
-from compilewatch_common.bugs import Bug
-from compilewatch_common.jobs import BuildSpec, Job, Task
+from compilewatch_common.jobs import BuildSpec
 from compilewatch_common.settings import ChannelSettings
-from compilewatch_server.catalog_sync import catalog_bugs
-from compilewatch_server.discovery import pick_version
-from compilewatch_server.history.assessment import History, Runs, assess
-from compilewatch_server.history.loading import current_runs
-from compilewatch_server.history.points import Attempt
-from compilewatch_server.models import BuildRow
+from compilewatch_common.vocabulary import HARNESS_VERSION
+from compilewatch_server.history.reading import Urgency
+from compilewatch_server.models import BugRow, BuildRow, NeedRow, PointRow, RunRow, SummaryRow, TrialRow
+from compilewatch_server.versions import pick_version, version_key
 
 DEFAULT_NIGHTLIES = 14
-MAX_TASKS = 500
-"""So that a new nightly does not wait long behind a large catalog's backfill."""
 QUICK_RETRIES = [timedelta(seconds=seconds) for seconds in (2, 10, 30)]
 SLOW_RETRY = timedelta(days=1)
 
-
-class Urgency(IntEnum):
-    CONFIRMATION = 0
-    NEWEST = 1
-    BACKFILL = 2
+# A bug with news is left for the next plan: its points and needs do not yet count its latest runs.
+_PLANNABLE = and_(BugRow.in_catalog, BugRow.news == BugRow.assessed)
 
 
 @dataclass(frozen=True)
@@ -43,17 +33,29 @@ class Scope:
     started_at: datetime
     """`infra` from before this is tried once more at once: whoever restarted us may have mended it."""
     versions: Sequence[str] = ()
-    """If any, these are run in place of each channel's own selection."""
+    """If any, these are run in place of each channel's own selection, and nothing is bisected."""
+    backfills: bool = True
+    """Without it, only what confirmations and bisections need is run."""
+
+
+class Wish(NamedTuple):
+    """One attempt at one bug."""
+
+    bug_id: str
+    fresh: bool = False
+    is_first: bool = False
+    """The first attempt on a build also takes timings and finds the layer."""
+    probe: bool = False
 
 
 @dataclass
 class Batch:
     build: BuildSpec
+    commit: str
+    """To lay over the build, or empty."""
     priority: tuple[Urgency, int]
-    tasks: list[Task] = field(default_factory=list)
-
-    def job(self) -> Job:
-        return Job(build=self.build, tasks=self.tasks[:MAX_TASKS])
+    wishes: list[Wish]
+    """Most urgent first."""
 
 
 @dataclass
@@ -64,35 +66,33 @@ class Plan:
     """When each task that is waiting out an `infra` falls due."""
 
 
+_Work = dict[tuple[str, str], dict[str, tuple[Urgency, list[Wish]]]]
+"""By version and commit, then by bug."""
+
+
 def plan(session: Session, scope: Scope, moment: datetime, warm: BuildSpec | None = None) -> Plan:
-    """`warm` is the build that the worker has ready; its confirmations go first."""
-    runs = current_runs(session)
-    bugs = catalog_bugs(session)
-    histories = {bug.id: assess(runs.get(bug.id, {}), bug.meta) for bug in bugs}
+    """`warm` is the build that the worker has ready; it goes first among those as urgent."""
     result = Plan()
     for channel in scope.channels:
-        rows = session.scalars(select(BuildRow).filter_by(channel=channel.name))
-        builds = {row.version: row for row in rows if row.wheels}
-        wanted = wanted_builds(
-            channel, [version for version in builds if builds[version].listed], scope.versions
-        )
+        known = select(BuildRow.version, BuildRow.id, BuildRow.listed).filter_by(channel=channel.name)
+        rows = session.execute(known.where(BuildRow.index != "")).all()
+        ids = {version: key for version, key, _ in rows}
+        listed = [version for version, _, is_listed in rows if is_listed]
+        wanted = wanted_builds(channel, listed, scope.versions) if scope.backfills else []
         ranks = {version: rank for rank, version in enumerate(ends_then_middles(wanted))}
-        batches: dict[str, Batch] = {}
-        for bug in (bug for bug in bugs if channel.device in bug.meta.devices):
-            bug_runs = runs.get(bug.id, {})
-            history = histories[bug.id].get(channel.name, History([]))
-            for version, urgency, tasks in _needs(bug, bug_runs, history, wanted):
-                due = _due_at(bug_runs.get(channel.name, {}).get(version, []), scope.started_at)
-                if due and due > moment:
-                    result.retries.append(due)
-                elif version in builds:
-                    priority = (urgency, ranks.get(version, 0))
-                    if version not in batches:
-                        batches[version] = Batch(build_spec(builds[version], channel), priority)
-                    batches[version].priority = min(batches[version].priority, priority)
-                    batches[version].tasks += tasks
-        result.batches += batches.values()
-    result.batches.sort(key=lambda batch: (batch.priority[0], batch.build != warm, batch.priority[1]))
+        work = _first_runs(session, channel, {version: ids[version] for version in wanted})
+        _add_needs(session, work, channel, wanted, bisects=not scope.versions)
+        for (version, commit), by_bug in work.items():
+            if not by_bug:
+                continue
+            waits = _waits(session, ids[version], commit, scope.started_at)
+            waiting = {bug for bug in by_bug if waits.get(bug, moment) > moment}
+            result.retries += [waits[bug] for bug in waiting]
+            if due := sorted(each for bug, each in by_bug.items() if bug not in waiting):
+                build = build_spec(session.get_one(BuildRow, ids[version]), channel)
+                wishes = [wish for _, group in due for wish in group]
+                result.batches.append(Batch(build, commit, (due[0][0], ranks.get(version, 0)), wishes))
+    result.batches.sort(key=lambda b: (b.priority[0], b.build != warm, b.priority[1], -len(b.wishes)))
     return result
 
 
@@ -105,15 +105,17 @@ def build_spec(row: BuildRow, channel: ChannelSettings) -> BuildSpec:
 def wanted_builds(channel: ChannelSettings, listed: list[str], named: Sequence[str] = ()) -> list[str]:
     """Oldest first. Without a `backfill`: the newest nightlies, and the newest patch of each minor."""
     if named:
-        return sorted(filter(None, {pick_version(text, listed) for text in named}), key=Version)
-    ordered = sorted(listed, key=Version)
+        return sorted(filter(None, {pick_version(text, listed) for text in named}), key=version_key)
+    ordered = sorted(listed, key=version_key)
     if channel.backfill:
         return ordered[-channel.backfill :]
     minors = {
-        Version(version).release[:2]: version for version in ordered if not Version(version).is_prerelease
+        version_key(version).release[:2]: version
+        for version in ordered
+        if not version_key(version).is_prerelease
     }
-    nightlies = [version for version in ordered if Version(version).is_prerelease][-DEFAULT_NIGHTLIES:]
-    return sorted([*minors.values(), *nightlies], key=Version)
+    nightlies = [version for version in ordered if version_key(version).is_prerelease][-DEFAULT_NIGHTLIES:]
+    return sorted([*minors.values(), *nightlies], key=version_key)
 
 
 def ends_then_middles(ordered: list[str]) -> Iterator[str]:
@@ -128,29 +130,63 @@ def ends_then_middles(ordered: list[str]) -> Iterator[str]:
             gaps += [(middle, high), (low, middle)]
 
 
-def _needs(
-    bug: Bug, runs: Runs, history: History, wanted: list[str]
-) -> Iterator[tuple[str, Urgency, list[Task]]]:
-    verdicts = {point.build: point.verdict for point in history.points}
-    untried = [Version(version) for version in wanted if version not in verdicts]
-    confirming = set()
-    for request in history.requests:
-        # Across builds that are about to be run, the difference will move; only the status cannot wait.
-        will_move = any(Version(request.low) < version < Version(request.high) for version in untried)
-        if request.build not in confirming and (request.build in wanted[-1:] or not will_move):
-            confirming.add(request.build)
-            yield request.build, Urgency.CONFIRMATION, [Task(bug=bug, fresh=fresh) for fresh in request.fresh]
-    attempts = (attempt for builds in runs.values() for attempts in builds.values() for attempt in attempts)
-    known = sorted({attempt.failure for attempt in attempts if attempt.failure})
-    for version in wanted:
-        if verdicts.get(version, "infra") == "infra":
-            urgency = Urgency.NEWEST if version == wanted[-1] else Urgency.BACKFILL
-            yield version, urgency, [Task(bug=bug, timed=True, layered=known)]
+def _first_runs(session: Session, channel: ChannelSettings, wanted: dict[str, int]) -> _Work:
+    work: _Work = defaultdict(dict)
+    bugs = select(BugRow.id).join(SummaryRow).where(_PLANNABLE, SummaryRow.devices.contains(channel.device))
+    newest = next(reversed(wanted), None)
+    for version, build_id in wanted.items():
+        done = select(PointRow.bug_id).where(PointRow.build_id == build_id, PointRow.mark != "infra")
+        urgency = Urgency.NEWEST if version == newest else Urgency.BACKFILL
+        for bug_id in session.scalars(bugs.where(BugRow.id.not_in(done))):
+            work[version, ""][bug_id] = urgency, [Wish(bug_id, is_first=True)]
+    return work
 
 
-def _due_at(attempts: Sequence[Attempt], started_at: datetime) -> datetime | None:
-    broken: list[Attempt] = list(takewhile(lambda attempt: attempt.verdict == "infra", reversed(attempts)))
-    if not broken or broken[0].finished_at < started_at:
-        return None
-    wait = QUICK_RETRIES[len(broken) - 1] if len(broken) <= len(QUICK_RETRIES) else SLOW_RETRY
-    return broken[0].finished_at + wait
+def _add_needs(
+    session: Session, work: _Work, channel: ChannelSettings, wanted: list[str], bisects: bool
+) -> None:
+    untried = defaultdict(list)
+    for (version, _), by_bug in work.items():
+        for bug_id in by_bug:
+            untried[bug_id].append(version_key(version))
+    query = (
+        select(NeedRow, BuildRow.version, PointRow.mark)
+        .join_from(NeedRow, BuildRow)
+        .join_from(NeedRow, BugRow)
+        .outerjoin(PointRow, and_(PointRow.bug_id == NeedRow.bug_id, PointRow.build_id == NeedRow.build_id))
+        .where(_PLANNABLE, BuildRow.channel == channel.name, BuildRow.index != "")
+    )
+    for need, version, mark in session.execute(query):
+        urgency, by_bug = Urgency(need.urgency), work[version, need.commit]
+        if urgency != Urgency.CONFIRMATION and not bisects:
+            continue
+        if need.bug_id in by_bug:
+            by_bug[need.bug_id] = min(urgency, by_bug[need.bug_id][0]), by_bug[need.bug_id][1]
+        elif mark in (None, "infra") and not need.commit:
+            is_probe = version not in (need.low, need.high)
+            by_bug[need.bug_id] = urgency, [Wish(need.bug_id, is_first=True, probe=is_probe)]
+        else:
+            # Across builds that are about to be run, the difference will move; only the status cannot wait.
+            low, high = version_key(need.low), version_key(need.high)
+            will_move = mark and any(low < each < high for each in untried[need.bug_id])
+            if urgency != Urgency.CONFIRMATION or version in wanted[-1:] or not will_move:
+                by_bug[need.bug_id] = urgency, [Wish(need.bug_id, fresh) for fresh in need.fresh]
+
+
+def _waits(session: Session, build_id: int, commit: str, started_at: datetime) -> dict[str, datetime]:
+    """For each bug whose latest attempts here were `infra`, when the next falls due."""
+    table = TrialRow if commit else RunRow
+    here = [table.build_id == build_id, table.harness_version == HARNESS_VERSION]
+    here += [TrialRow.commit == commit] if commit else []
+    troubled = select(table.bug_id).where(*here, table.verdict == "infra")
+    query = select(table.bug_id, table.verdict, table.finished_at).join(BugRow)
+    query = query.where(*here, table.revision == BugRow.revision, table.bug_id.in_(troubled.correlate(None)))
+    streaks: dict[str, list[datetime]] = defaultdict(list)
+    for bug_id, verdict, finished_at in session.execute(query.order_by(table.finished_at)):
+        streaks[bug_id] = [*streaks[bug_id], finished_at] if verdict == "infra" else []
+    return {
+        bug_id: times[-1]
+        + (QUICK_RETRIES[len(times) - 1] if len(times) <= len(QUICK_RETRIES) else SLOW_RETRY)
+        for bug_id, times in streaks.items()
+        if times and times[-1] >= started_at
+    }

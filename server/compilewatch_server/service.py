@@ -3,11 +3,11 @@
 import logging
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from compilewatch_common.settings import Settings
 from compilewatch_server.catalog_sync import CatalogSync
 from compilewatch_server.database import Database
+from compilewatch_server.derivation import assess_news
 
 log = logging.getLogger(__name__)
 
@@ -15,20 +15,11 @@ _CATALOG_SECONDS = 2
 _AFTER_ERROR_SECONDS = 10
 
 
-@dataclass
-class Activity:
-    """What this process's worker is doing, for the pages."""
-
-    text: str = ""
-    remaining: int = 0
-
-
 class Service:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.database = Database(settings.data)
+        self.database = Database.configured(settings)
         self.catalog = CatalogSync(self.database, settings.catalog_folders)
-        self.activity = Activity()
         self.news = threading.Event()
         """Set when there may be something new to plan."""
         self.stopping = threading.Event()
@@ -38,6 +29,12 @@ class Service:
         if self.catalog.refresh():
             for problem in self.catalog.problems:
                 log.warning("Left out of the catalog: %s", problem)
+            self.assess()
+            self.news.set()
+
+    def assess(self) -> None:
+        """Brings statuses, changes and needs up to date with every run stored so far."""
+        if assess_news(self.database, self.settings):
             self.news.set()
 
     def watch_catalog(self) -> None:

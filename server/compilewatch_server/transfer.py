@@ -11,22 +11,30 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, Field, TypeAdapter, ValidationError
 from sqlalchemy import select
-from sqlalchemy.orm import Session, joinedload, undefer
+from sqlalchemy.orm import Session, joinedload
 
 from compilewatch_common.bugs import ID_PATTERN, parse_bug
 from compilewatch_common.errors import BadFile, CompilewatchError
 from compilewatch_common.jobs import Environment, Result
 from compilewatch_common.settings import CHANNEL_PATTERN
 from compilewatch_common.vocabulary import Device
-from compilewatch_server import ingest
+from compilewatch_server import ingest, logs
 from compilewatch_server.catalog_sync import store_bug
-from compilewatch_server.discovery import parse_version
-from compilewatch_server.history.loading import refresh_standings
-from compilewatch_server.models import BugRow, BuildRow, ChannelRow, EnvironmentRow, RevisionRow, RunRow
+from compilewatch_server.models import (
+    BugRow,
+    BuildRow,
+    ChannelRow,
+    EnvironmentRow,
+    LogRow,
+    RevisionRow,
+    RunRow,
+)
+from compilewatch_server.versions import parse_version
 
 FORMAT = "compilewatch-history"
 VERSION = 1
 MAX_LINE_CHARACTERS = 8_000_000
+_RUNS_AT_ONCE = 100
 
 _PublicVersion = Annotated[str, AfterValidator(lambda text: str(parse_version(text)))]
 
@@ -60,6 +68,7 @@ class _Run(Result):
     harness_version: int = Field(ge=0, lt=2**31)
     finished_at: AwareDatetime
     environment_id: str
+    overlay: None = None
 
 
 _Record = _Revision | _Build | _Environment | _Run
@@ -89,12 +98,18 @@ def export_lines(session: Session, note: str) -> Iterator[str]:
         ).model_dump_json()
     for environment in session.scalars(select(EnvironmentRow).order_by(EnvironmentRow.id)):
         yield _Environment(id=environment.id, facts=environment.facts).model_dump_json()
-    runs = select(RunRow).options(undefer(RunRow.log), joinedload(RunRow.build))
-    copied = _Run.model_fields.keys() - {"type", "bug", "channel", "build", "environment"}
-    for run in session.scalars(runs.order_by(RunRow.finished_at, RunRow.id).execution_options(yield_per=500)):
+    runs = (
+        select(RunRow, LogRow.content)
+        .outerjoin(LogRow, LogRow.id == RunRow.log_id)
+        .options(joinedload(RunRow.build))
+    )
+    copied = _Run.model_fields.keys() - {"type", "bug", "channel", "build", "environment", "log", "overlay"}
+    for run, log in session.execute(
+        runs.order_by(RunRow.finished_at, RunRow.id).execution_options(yield_per=500)
+    ):
         place = {"bug": run.bug_id, "channel": run.build.channel, "build": run.build.version}
-        record = _Run(**place, **{name: getattr(run, name) for name in copied})
-        yield record.model_dump_json(exclude={"environment"})
+        record = _Run(**place, log=logs.unpacked(log), **{name: getattr(run, name) for name in copied})
+        yield record.model_dump_json(exclude={"environment", "overlay"})
 
 
 def import_lines(session: Session, lines: Iterable[str], source: object) -> Imported:
@@ -113,8 +128,7 @@ def import_lines(session: Session, lines: Iterable[str], source: object) -> Impo
             raise BadFile(source, number, cause) from error
         except CompilewatchError as error:
             raise BadFile(source, number, str(error)) from error
-    for bug_id in sorted(importer.touched):
-        refresh_standings(session, session.get_one(BugRow, bug_id))
+    importer.flush()
     return importer.counts
 
 
@@ -134,7 +148,7 @@ def _read_header(line: str, source: object) -> str:
 class _Importer:
     def __init__(self, session: Session) -> None:
         self.counts = Imported()
-        self.touched: set[str] = set()
+        self._runs: list[Result] = []
         self._session = session
         self._new_bugs: set[str] = set()
         self._revisions: set[tuple[str, str]] = set()
@@ -189,8 +203,12 @@ class _Importer:
             raise CompilewatchError("a run is pass, skip, infra, or fail with a kind")
         fields = {name: getattr(record, name) for name in Result.model_fields}
         result = Result(**fields | {"environment": self._environments[record.environment_id]})
-        if ingest.add_run(self._session, result, imported=True):
-            self.counts.added += 1
-            self.touched.add(record.bug)
-        else:
-            self.counts.known += 1
+        self._runs.append(result)
+        if len(self._runs) == _RUNS_AT_ONCE:
+            self.flush()
+
+    def flush(self) -> None:
+        stored = ingest.store_results(self._session, self._runs, imported=True)
+        self.counts.added += stored.added
+        self.counts.known += stored.known
+        self._runs.clear()

@@ -5,7 +5,8 @@ import pytest
 from compilewatch_common import settings as settings_module
 from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.settings import ChannelSettings
-from compilewatch_server.discovery import Unreachable, discover, pick_version
+from compilewatch_server.discovery import Unreachable, discover
+from compilewatch_server.versions import pick_version
 from tests.support.index import Index
 from tests.support.wheels import stand_in
 

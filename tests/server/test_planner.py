@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from compilewatch_common.settings import ChannelSettings
+from compilewatch_server.jobs import make_job
 from compilewatch_server.models import now
 from compilewatch_server.planner import Scope, ends_then_middles, plan, wanted_builds
 from tests.support.factories import BUG, list_builds, store, write_bug
@@ -56,7 +57,7 @@ def test_a_bug_runs_on_each_device_that_it_names(service):
         write_bug(service, name, devices=devices)
     channels = list_builds(service, ["2.0.0"]), list_builds(service, ["2.0.0"], "gpu", device="cuda")
     found = {
-        batch.build.device: [task.bug.id for task in batch.tasks] for batch in planned(service, *channels)
+        batch.build.device: [wish.bug_id for wish in batch.wishes] for batch in planned(service, *channels)
     }
     assert found == {"cpu": ["both", "cpu"], "cuda": ["both", "gpu"]}
 
@@ -66,10 +67,10 @@ def test_a_sweep_confirms_only_the_builds_around_the_change(service, client):
     channel, runs = list_builds(service, VERSIONS), []
     while batches := planned(service, channel):
         version = batches[0].build.version
-        for task in batches[0].tasks:
+        for task in batches[0].wishes:
             runs.append(version)
             store(service, version, "F" if version < "2.2" else "P", fresh=task.fresh)
-    assert [runs.count(version) for version in VERSIONS] == [1, 2, 3, 1, 3]
+    assert [runs.count(version) for version in VERSIONS] == [1, 4, 6, 1, 3]
     assert client.get("/api/v1/bugs/bug").json()["standing"]["release"]["since"] == "2.2.0"
 
 
@@ -77,7 +78,8 @@ def test_the_layer_is_sought_only_for_new_failures(service):
     write_bug(service)
     channel = list_builds(service, VERSIONS[:2])
     store(service, "2.1.0", "F")
-    assert planned(service, channel)[0].tasks[0].layered == [("error", BUG)]
+    batch = planned(service, channel)[0]
+    assert make_job(service, batch, batch.wishes).tasks[0].layered == [("error", BUG)]
 
 
 def test_infra_is_retried_three_times_then_daily_and_after_a_restart(service):

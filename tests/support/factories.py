@@ -30,7 +30,14 @@ _START, _TICKS = now(), itertools.count()
 
 def attempt(letter, **fields):
     tick = next(_TICKS)
-    usual = {"id": f"{tick:032x}", "fresh": False, "imported": False, "platform": "here", "timings": {}}
+    usual = {
+        "id": f"{tick:032x}",
+        "fresh": False,
+        "probe": False,
+        "imported": False,
+        "platform": "here",
+        "timings": {},
+    }
     moment = {"finished_at": _START + timedelta(microseconds=tick)}
     return Attempt(**dict.fromkeys(Attempt._fields) | usual | moment | FINDINGS[letter] | fields)
 
@@ -54,6 +61,7 @@ def list_builds(service, versions, name="release", **options):
         ingest.store_listing(
             session, channel, [Listed(build_spec(v, name, channel.device), None) for v in versions]
         )
+    service.assess()
     return channel
 
 
@@ -66,7 +74,8 @@ def store(service, build, letter, bug="bug", channel="release", **fields):
             "build": build,
         }
         result = Result(**{"environment": Environment(compiler="g++ 12")} | place | FINDINGS[letter] | fields)
-        ingest.store_result(session, result)
+        ingest.store_results(session, [result])
+    service.assess()
     return result
 
 

@@ -11,7 +11,7 @@ import psutil
 from packaging.version import Version
 
 from compilewatch_common.errors import CompilewatchError
-from compilewatch_common.jobs import BuildSpec, Environment, Job, Outcome, Reporter, Result, Task
+from compilewatch_common.jobs import BuildSpec, Environment, Job, Outcome, Reporter, Task
 from compilewatch_common.settings import Settings
 from compilewatch_common.vocabulary import Device
 from compilewatch_worker.attempt import attempt
@@ -38,9 +38,8 @@ class Worker:
         self._scratch = _claim_scratch(settings.data / "scratch")
 
     def run(self, job: Job, reporter: Reporter) -> None:
-        place = {"channel": job.build.channel, "build": job.build.version}
         for task, outcome in self.attempt_all(job.build, job.build.device, job.tasks, reporter.progress):
-            reporter.result(Result(**dict(outcome), bug=task.bug.id, revision=task.bug.revision, **place))
+            reporter.result(job.result(task, outcome))
 
     def attempt_all(
         self, target: Target, device: Device, tasks: Sequence[Task], progress: Callable[[str], None]

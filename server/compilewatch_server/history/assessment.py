@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
-from typing import Literal, NamedTuple
+from functools import cache, cached_property
+from typing import NamedTuple
 
 from packaging.version import Version
 
@@ -12,6 +12,8 @@ from compilewatch_common.bugs import Metadata
 from compilewatch_common.signatures import Failure, is_reported, same_failure
 from compilewatch_common.vocabulary import Layer, Status
 from compilewatch_server.history.points import Attempt, Point
+from compilewatch_server.history.steps import Step, verdict_steps
+from compilewatch_server.versions import version_key
 
 _ATTEMPTS_FOR_A_DIFFERENCE = 2
 _PASSES_FOR_A_FIX = 3
@@ -33,19 +35,6 @@ class Standing(NamedTuple):
     layer: Layer | None = None
 
 
-class Step(NamedTuple):
-    """Two builds with evidence that differ."""
-
-    type: Literal["fixed", "regressed", "changed"]
-    before: Point
-    after: Point
-
-    @property
-    def is_confirmed(self) -> bool:
-        same_platform = self.before.platform == self.after.platform
-        return same_platform and self.before.is_confirmed and self.after.is_confirmed
-
-
 class Request(NamedTuple):
     """More attempts on one build, because of a difference between the builds `low` and `high`."""
 
@@ -58,11 +47,13 @@ class Request(NamedTuple):
 @dataclass
 class History:
     points: list[Point]
+    platform: str | None = None
+    """That of the channel's latest run, where further attempts are expected to be made."""
     steps: list[Step] = field(default_factory=list)
     standing: Standing = field(default=Standing("unknown"))
     requests: list[Request] = field(default_factory=list)
 
-    @property
+    @cached_property
     def evidence(self) -> list[Point]:
         return [point for point in self.points if point.has_evidence]
 
@@ -71,24 +62,26 @@ def assess(runs: Runs, meta: Metadata) -> dict[str, History]:
     """The answer depends on the set of runs, not on the order in which they were stored."""
     platforms = {channel: _current_platform(builds.values()) for channel, builds in runs.items()}
     histories = {
-        channel: History([Point.of(v, builds[v], platforms[channel]) for v in sorted(builds, key=Version)])
+        channel: History(
+            [Point.of(v, builds[v], platforms[channel]) for v in sorted(builds, key=version_key)],
+            platforms[channel],
+        )
         for channel, builds in runs.items()
     }
     everywhere = [point for history in histories.values() for point in history.evidence]
     references = _reference_failures(histories.values(), meta)
     layers = {a.failure: a.layer for point in everywhere for a in point.attempts if a.failure and a.layer}
-    for point in everywhere:
+    layer_of = cache(lambda one: next((x for other, x in layers.items() if same_failure(one, other)), None))
+    for point in (point for point in everywhere if point.failures):
         point.shown = next((a for a in point.counted if a.failure in references), point.shown)
         point.is_reference = point.shown.failure in references
-        if failure := point.shown.failure:
-            known = (layer for other, layer in layers.items() if same_failure(failure, other))
-            point.layer = point.shown.layer or next(known, None)
+        point.layer = point.shown.layer or layer_of(point.shown.failure)
     passes = _passes_for_a_fix(everywhere)
-    for channel, history in histories.items():
+    for history in histories.values():
         _mark_fallbacks(history.evidence)
         fix = _require_repeats(history, passes)
         history.standing = _standing(history.evidence, fix, references)
-        history.requests = _requests(history, fix, platforms[channel])
+        history.requests = _requests(history, fix)
     return histories
 
 
@@ -100,19 +93,21 @@ def _current_platform(builds: Iterable[Sequence[Attempt]]) -> str | None:
 
 def _reference_failures(histories: Iterable[History], meta: Metadata) -> set[Failure]:
     seen: set[Failure] = set()
-    believed: list[tuple[Version, Failure]] = []
+    believed: list[tuple[bool, Version, Failure]] = []
     for history in histories:
         evidence = history.evidence
         for index, point in enumerate(evidence):
+            if not point.failures and len(point.attempts) == 1:
+                continue
             seen |= {attempt.failure for attempt in point.attempts if attempt.failure}
             neighbours = evidence[max(0, index - 1) : index] + evidence[index + 1 : index + 2]
             is_lone = len(point.counted) == 1 and neighbours and not any(map(point.is_like, neighbours))
             if point.shown.failure and not is_lone:
-                believed.append((Version(point.build), point.shown.failure))
+                believed.append((not point.attempts[0].probe, version_key(point.build), point.shown.failure))
     if meta.reported_kind or meta.reported_error:
         direct = {failure for failure in seen if is_reported(failure, meta)}
     else:
-        direct = {max(believed)[1]} if believed else set()
+        direct = {max(believed)[2]} if believed else set()
     # One step further finds the releases whose wording is too far from the report's, but no drift.
     return {failure for failure in seen if any(same_failure(failure, other) for other in direct)}
 
@@ -153,16 +148,11 @@ def _require_repeats(history: History, passes: int) -> Step | None:
         elif point.verdict == "pass" and failing and fix is None:
             fix = Step("fixed", failing, point)
             point.required = passes
-    for before, after in pairwise(evidence):
-        if not before.is_like(after):
-            for point in (before, after):
-                point.required = max(point.required, _ATTEMPTS_FOR_A_DIFFERENCE)
-            if before.is_reference and after.verdict == "pass":
-                history.steps.append(Step("fixed", before, after))
-            elif before.verdict == "pass" and after.is_reference:
-                history.steps.append(Step("regressed", before, after))
-            else:
-                history.steps.append(Step("changed", before, after))
+    history.steps = verdict_steps(evidence)
+    for step in history.steps:
+        for point in (step.before, step.after):
+            is_luck = passes > _PASSES_FOR_A_FIX and step.type != "changed" and point.verdict == "pass"
+            point.required = max(point.required, passes if is_luck else _ATTEMPTS_FOR_A_DIFFERENCE)
     return fix
 
 
@@ -197,7 +187,7 @@ def _standing(evidence: list[Point], fix: Step | None, references: set[Failure])
     return Standing("never_reproduced", as_of=last.build, fallback=last.fallback)
 
 
-def _requests(history: History, fix: Step | None, platform: str | None) -> list[Request]:
+def _requests(history: History, fix: Step | None) -> list[Request]:
     pairs = [(step.before, step.after) for step in history.steps if not step.is_confirmed]
     if fix and not (fix.is_confirmed and fix.after.platform == history.evidence[-1].platform):
         pairs.append((fix.before, fix.after))
@@ -206,16 +196,5 @@ def _requests(history: History, fix: Step | None, platform: str | None) -> list[
         Request(point.build, wanted, before.build, after.build)
         for before, after in pairs
         for point in (before, after)
-        if (wanted := _missing_attempts(point, platform))
+        if (wanted := point.missing_attempts(history.platform, point.required))
     ]
-
-
-def _missing_attempts(point: Point, platform: str | None) -> list[bool]:
-    """One flag per attempt: whether it must be fresh."""
-    here = [attempt for attempt in point.attempts if attempt.platform == platform]
-    # A repeat that keeps being skipped will never confirm anything.
-    if sum(attempt.verdict == "skip" for attempt in here) >= _ATTEMPTS_FOR_A_DIFFERENCE:
-        return []
-    counted = point.counted if point.platform == platform else []
-    fresh = [] if any(attempt.fresh for attempt in counted) else [True]
-    return fresh + [False] * (point.required - len(counted) - len(fresh))

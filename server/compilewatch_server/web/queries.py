@@ -6,12 +6,12 @@ from urllib.parse import unquote
 
 from packaging.version import Version
 from sqlalchemy import select
-from sqlalchemy.orm import Session, selectinload
+from sqlalchemy.orm import Session
 
 from compilewatch_common.bugs import Metadata, parse_bug
 from compilewatch_common.errors import NotFound
 from compilewatch_common.vocabulary import Device, Kind, Layer, Status
-from compilewatch_server.discovery import parse_version, pick_version
+from compilewatch_server import activity, logs
 from compilewatch_server.history.assessment import History
 from compilewatch_server.history.inference import point_for
 from compilewatch_server.history.loading import histories
@@ -23,9 +23,11 @@ from compilewatch_server.models import (
     ChannelRow,
     RevisionRow,
     RunRow,
+    StandingRow,
     UpstreamRow,
 )
 from compilewatch_server.service import Service
+from compilewatch_server.versions import parse_version, pick_version
 from compilewatch_server.web import schemas
 
 
@@ -54,10 +56,16 @@ class BugFilter:
 
 
 def bugs(session: Session, wanted: BugFilter) -> list[schemas.BugSummary]:
-    rows = session.scalars(select(BugRow).options(selectinload(BugRow.standings)).order_by(BugRow.id))
+    rows = session.scalars(select(BugRow).order_by(BugRow.id))
     states = {row.reference: row.state for row in session.scalars(select(UpstreamRow))}
     channels = _channels(session)
-    summaries = (_summary(row, channels, states.get(row.meta.get("upstream", ""))) for row in rows)
+    standings: dict[str, list[StandingRow]] = {}
+    for stored in session.scalars(select(StandingRow)):
+        standings.setdefault(stored.bug_id, []).append(stored)
+    summaries = (
+        _summary(row, standings.get(row.id, []), channels, states.get(row.meta.get("upstream", "")))
+        for row in rows
+    )
     return list(filter(wanted.admits, summaries))
 
 
@@ -66,7 +74,14 @@ def bug(session: Session, bug_id: str, revision: str | None = None) -> schemas.B
     upstream = session.get(UpstreamRow, row.meta.get("upstream", ""))
     revisions = select(RevisionRow.revision).filter_by(bug_id=bug_id).order_by(RevisionRow.created_at)
     return schemas.BugDetail(
-        **dict(_summary(row, _channels(session), upstream.state if upstream else None)),
+        **dict(
+            _summary(
+                row,
+                list(session.scalars(select(StandingRow).filter_by(bug_id=bug_id))),
+                _channels(session),
+                upstream.state if upstream else None,
+            )
+        ),
         **row.bug.meta.model_dump(include={"reported_version", "reported_error", "workaround"}),
         revision=row.revision,
         revisions=list(session.scalars(revisions)),
@@ -120,6 +135,7 @@ def run(session: Session, run_id: str) -> schemas.Run:
         "channel": row.build.channel,
         "build": row.build.version,
         "environment": row.environment.facts,
+        "log": logs.read(session, row.log_id),
     }
     return schemas.Run(
         **linked, **{name: getattr(row, name) for name in schemas.Run.model_fields.keys() - linked}
@@ -131,8 +147,8 @@ def overview(session: Session, service: Service) -> schemas.Overview:
     for name, version in session.execute(select(BuildRow.channel, BuildRow.version)):
         versions.setdefault(name, []).append(version)
     return schemas.Overview(
-        activity=service.activity.text,
-        remaining=service.activity.remaining,
+        activity="; ".join(row.activity for row in activity.live_workers(session) if row.activity),
+        remaining=activity.remaining(session),
         channels=[
             schemas.Channel(
                 **{
@@ -178,10 +194,12 @@ def _histories(session: Session, bug_id: str, revision: str | None) -> dict[str,
     return histories(session, bug_id, revision or row.revision, _revision(session, row, revision)[0])
 
 
-def _summary(row: BugRow, channels: list[ChannelRow], synced_state: str | None) -> schemas.BugSummary:
+def _summary(
+    row: BugRow, standings: list[StandingRow], channels: list[ChannelRow], synced_state: str | None
+) -> schemas.BugSummary:
     meta = row.bug.meta
     standing = {channel.name: schemas.Standing() for channel in channels if channel.device in meta.devices}
-    standing |= {stored.channel: schemas.Standing.model_validate(stored) for stored in row.standings}
+    standing |= {stored.channel: schemas.Standing.model_validate(stored) for stored in standings}
     has_failed = any(each.status in ("failing", "fixed", "flaky") for each in standing.values())
     return schemas.BugSummary(
         id=row.id,
@@ -207,7 +225,7 @@ def _finding(point: Point) -> dict[str, Any]:
 
 
 def _history_item(channel: str, point: Point, change: str | None) -> schemas.HistoryItem:
-    timed = next((attempt for attempt in point.counted if attempt.timings.get("compiled")), point.shown)
+    timed = point.timed
     return schemas.HistoryItem(
         **_finding(point),
         channel=channel,

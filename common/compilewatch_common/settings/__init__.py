@@ -12,6 +12,7 @@ from pydantic import (
     ConfigDict,
     Field,
     SecretStr,
+    StringConstraints,
     ValidationError,
     field_validator,
     model_validator,
@@ -21,6 +22,11 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 from compilewatch_common.errors import BadFile, CompilewatchError
 from compilewatch_common.files import invalid_key, parse_toml, read_text
 from compilewatch_common.resources import BUNDLED_CATALOG
+from compilewatch_common.settings.alerts import AlertSettings
+from compilewatch_common.settings.api import ApiSettings
+from compilewatch_common.settings.bisection import BisectionSettings
+from compilewatch_common.settings.fleet import FleetSettings
+from compilewatch_common.settings.operations import OperationsSettings
 from compilewatch_common.vocabulary import Device
 
 CHANNEL_PATTERN = r"^[A-Za-z0-9][\w.-]{0,63}$"
@@ -77,10 +83,12 @@ class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="COMPILEWATCH_", env_nested_delimiter="__")
 
     data: AbsolutePath = Field(default_factory=lambda: user_data_path("compilewatch"))
+    database: SecretStr | None = None
     catalog: list[Annotated[AbsolutePath, AfterValidator(_existing_folder)]] | None = None
     channel: list[ChannelSettings] | None = None
     host: str = "127.0.0.1"
     port: int = Field(default=8000, ge=1, le=65535)
+    public_url: Annotated[str, StringConstraints(pattern=r"^https?://[^\s/?#]+/?$")] | None = None
     poll_interval: float = Field(default=300, gt=0)
     default_index: str | None = None
     pythons: list[AbsolutePath] = []
@@ -90,6 +98,11 @@ class Settings(BaseSettings):
     memory_limit: ByteSize = ByteSize(8 * 10**9)
     sandbox: Literal["preferred", "required"] = "preferred"
     github: GitHubSettings = GitHubSettings()
+    bisection: BisectionSettings = BisectionSettings()
+    alerts: AlertSettings = AlertSettings()
+    api: ApiSettings = ApiSettings()
+    fleet: FleetSettings = FleetSettings()
+    operations: OperationsSettings = OperationsSettings()
 
     @field_validator("channel")
     @classmethod
@@ -99,6 +112,11 @@ class Settings(BaseSettings):
             if names.count(name) > 1:
                 raise ValueError(f"two channels are named {name}")
         return channels
+
+    @property
+    def site(self) -> str:
+        """Where links in alerts and feeds lead, without a final slash."""
+        return (self.public_url or f"http://{self.host}:{self.port}").rstrip("/")
 
     @property
     def own_catalog(self) -> Path:
@@ -128,8 +146,9 @@ def load_settings(config: Path | None = None, data: Path | None = None, **flags:
         raise CompilewatchError(f"COMPILEWATCH_*: {error}; write lists and tables as JSON") from error
     given = {key: value for key, value in {"data": data, **flags}.items() if value is not None}
     values: dict[str, Any] = stored | variables | given
-    if isinstance(stored.get("github"), dict) and isinstance(variables.get("github"), dict):
-        values["github"] = stored["github"] | variables["github"]
+    for key in stored.keys() & variables.keys() - given.keys():
+        if isinstance(stored[key], dict) and isinstance(variables[key], dict):
+            values[key] = stored[key] | variables[key]
     try:
         return Settings(**values)
     except ValidationError as error:
@@ -147,11 +166,11 @@ def _anchored(document: dict[str, Any], folder: Path) -> dict[str, Any]:
     def anchor(value: object) -> object:
         if isinstance(value, list):
             return [anchor(item) for item in value]
-        if isinstance(value, dict) and "index" in value:
-            return value | {"index": anchor(value["index"])}
+        if isinstance(value, dict):
+            return value | {key: anchor(value[key]) for key in value.keys() & {"index", "clone"}}
         if isinstance(value, str) and value and "://" not in value:
             return str(folder / Path(value).expanduser())
         return value
 
-    paths = {"data", "catalog", "pythons", "channel", "default_index"}
+    paths = {"data", "catalog", "pythons", "channel", "default_index", "bisection"}
     return {key: anchor(value) if key in paths else value for key, value in document.items()}

@@ -1,0 +1,78 @@
+"""`compilewatch bisect`: narrow one script's change now, with no server."""
+
+import contextlib
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from compilewatch.check import CANNOT_TELL
+from compilewatch.options import ConfigOption, DataOption, JsonOption, inert
+from compilewatch_common.bugs import Bug, load_bug
+from compilewatch_common.catalog import bug_files
+from compilewatch_common.errors import CompilewatchError
+from compilewatch_common.settings import Settings, load_settings
+from compilewatch_server.bisection.standalone import Answer, bisect_alone
+from compilewatch_worker.worker import Worker
+
+app = typer.Typer(add_completion=False)
+
+_COMMITS_SHOWN = 10
+
+
+@app.command()
+def bisect(
+    bug: Annotated[str, typer.Argument(metavar="BUG_OR_FILE", help="A script, or a bug of the catalog.")],
+    good: Annotated[str, typer.Option(help="A version that passes. It may be the newer one.")],
+    bad: Annotated[str, typer.Option(help="A version that fails.")],
+    channel: Annotated[str | None, typer.Option(help="Use only this channel's builds.")] = None,
+    clone: Annotated[
+        Path | None,
+        typer.Option(exists=True, file_okay=False, help="A git clone of PyTorch, to find the commit."),
+    ] = None,
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+    data: DataOption = None,
+) -> None:
+    """Find where a script's verdict changed. Exits 0 with an answer, and 125 if it is inconclusive."""
+    settings = load_settings(config, data)
+    if clone:
+        settings.bisection = settings.bisection.model_copy(update={"clone": clone.absolute()})
+    script = _find(settings, bug)
+    with contextlib.closing(Worker(settings)) as worker:
+        answer = bisect_alone(settings, worker.run, script, good, bad, channel)
+    typer.echo(_as_json(script, answer) if as_json else inert(_as_text(answer)))
+    raise typer.Exit(CANNOT_TELL if answer.finding.is_inconclusive else 0)
+
+
+def _find(settings: Settings, name: str) -> Bug:
+    paths = {path.stem: path for path in bug_files(settings.catalog_folders)}
+    if not (Path(name).is_file() or name in paths):
+        raise CompilewatchError(f"{name} is neither a file nor a bug of the catalog")
+    return load_bug(Path(name) if Path(name).is_file() else paths[name])
+
+
+def _as_json(bug: Bug, answer: Answer) -> str:
+    finding = answer.finding
+    commit = finding.commits[0].sha if finding.conclusion == "commit" else None
+    fields = {"bug": bug.id, "type": answer.type, "signature": answer.signature, "commit": commit}
+    return json.dumps(fields | finding.model_dump(mode="json") | {"summary": finding.sentence})
+
+
+def _as_text(answer: Answer) -> str:
+    finding = answer.finding
+    lines = [f"{answer.type} between {finding.before} and {finding.after}"] if answer.type else []
+    lines.append(finding.sentence)
+    facts = {
+        "Failure": answer.signature,
+        "Confidence": finding.confidence and f"{finding.confidence:.1%}",
+        "Untested": ", ".join(finding.untested),
+        "Compare": finding.compare_url,
+    }
+    lines += [f"{name}: {value}" for name, value in facts.items() if value]
+    lines += [f"{'*' if c.suspect else ' '} {c.sha[:12]} {c.title}" for c in finding.commits[:_COMMITS_SHOWN]]
+    if (more := (finding.commit_count or 0) - _COMMITS_SHOWN) > 0:
+        lines.append(f"  and {more} more")
+    lines += [f"  {p.name}: {p.before or 'absent'} to {p.after or 'absent'}" for p in finding.packages]
+    return "\n".join(lines)

@@ -1,0 +1,1 @@
+"""Narrows a change to adjacent builds, and then to a commit."""

@@ -1,0 +1,1 @@
+"""Jobs that were handed to the broker."""

@@ -1,0 +1,1 @@
+"""Looking after an installation: metrics, backups and retention."""
