@@ -15,11 +15,12 @@ from compilewatch.options import inert, say
 from compilewatch_common.errors import CompilewatchError
 
 _MODULE_BY_COMMAND = {
-    **dict.fromkeys(("up", "sweep", "serve"), "running"),
+    **dict.fromkeys(("up", "sweep", "serve", "worker"), "running"),
     "check": "check",
     "add": "add",
     "bisect": "bisect",
     **dict.fromkeys(("export", "import", "token"), "records"),
+    **dict.fromkeys(("backup", "restore", "copy"), "maintenance"),
 }
 
 

@@ -16,7 +16,7 @@ from compilewatch_server.history.steps import Step
 from compilewatch_server.history.timings import timing_steps
 from compilewatch_server.versions import version_key
 
-_ATTEMPTS_FOR_NO_CHANGE = 5
+_ATTEMPTS_FOR_NO_CHANGE = 10
 
 
 class Urgency(IntEnum):
