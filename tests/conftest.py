@@ -2,11 +2,18 @@ import os
 import shutil
 
 import pytest
+from fastapi.testclient import TestClient
 from hypothesis import settings as hypothesis_settings
 from playwright.sync_api import expect, sync_playwright
+from pydantic import SecretStr
 
 from compilewatch_common.settings import load_settings
+from compilewatch_server import tokens
+from compilewatch_server.database import Database
+from compilewatch_server.service import Service
+from compilewatch_server.web.app import create_app
 from tests.support import wheels
+from tests.support.services import Postgres
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
@@ -25,10 +32,86 @@ def own_environment(tmp_path_factory):
         yield
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "database(name): runs on this database alone: sqlite or postgresql")
+
+
+def pytest_generate_tests(metafunc):
+    """A test that uses a database runs on both, unless it is marked or drives a browser."""
+    if "dialect" in metafunc.fixturenames:
+        marker = metafunc.definition.get_closest_marker("database")
+        usual = ["sqlite"] if "browser" in metafunc.fixturenames else ["sqlite", "postgresql"]
+        metafunc.parametrize("dialect", marker.args if marker else usual)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """Shared, so not to be killed. A test that kills one starts its own."""
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def sqlite_template(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("template")
+    Database(folder).engine.dispose()
+    return folder / "compilewatch.db"
+
+
+@pytest.fixture(scope="session")
+def postgresql_template(postgres, tmp_path_factory):
+    url = postgres.new_database()
+    Database(tmp_path_factory.mktemp("template"), url).engine.dispose()
+    return url
+
+
 @pytest.fixture
-def settings(tmp_path):
+def postgresql_url(postgres, postgresql_template):
+    """A database with every table and no rows."""
+    url = postgres.new_database(postgresql_template)
+    yield url
+    postgres.drop_database(url)
+
+
+@pytest.fixture
+def plain_settings(tmp_path):
+    """For what needs no database."""
     (tmp_path / "bugs").mkdir()
     return load_settings(data=tmp_path / "data", catalog=[tmp_path / "bugs"], channel=[])
+
+
+@pytest.fixture
+def settings(plain_settings, dialect, request):
+    if dialect == "postgresql":
+        plain_settings.database = SecretStr(request.getfixturevalue("postgresql_url"))
+    else:
+        plain_settings.data.mkdir()
+        shutil.copy(request.getfixturevalue("sqlite_template"), plain_settings.data)
+    return plain_settings
+
+
+@pytest.fixture
+def service(settings):
+    service = Service(settings)
+    yield service
+    service.stop()
+    service.database.engine.dispose()
+
+
+@pytest.fixture
+def client(service):
+    return TestClient(create_app(service))
+
+
+@pytest.fixture
+def token(service):
+    with service.database.write() as session:
+        return tokens.create(session, "tests")
+
+
+@pytest.fixture
+def bearer(token):
+    return {"Authorization": f"Bearer {token}"}
 
 
 @pytest.fixture(scope="session")
