@@ -18,7 +18,7 @@ from compilewatch_server.history.steps import Step
 BUILDS_AFTER = 4
 """A level counts once so many builds have shown it."""
 _BUILDS_BEFORE = 6
-_LEAST_STEP = math.log(1.2)
+_LEAST_STEP = math.log(1.25)
 _LEAST_SIGMAS = 4.2
 _PRICE_IN_SIGMAS = 5.0
 _LEAST_NOISE = 0.02
@@ -64,16 +64,20 @@ def shifts(seconds: Sequence[float]) -> Iterator[tuple[int, float]]:
     # Imported here: asv loads all its plugins, and most series never get this far.
     from asv.step_detect import solve_potts_approx
 
-    ends = solve_potts_approx(list(values), [1.0] * len(values), gamma=_PRICE_IN_SIGMAS * noise)[0]
-    levels = [(start, end) for start, end in pairwise([0, *ends]) if end - start >= BUILDS_AFTER]
-    for (start, end), (first, last) in pairwise(levels):
-        before = values[max(start, end - _NEIGHBOURHOOD) : end]
+    weights, price = [1.0] * len(values), _PRICE_IN_SIGMAS * noise
+    ends = solve_potts_approx(values.tolist(), weights, gamma=price, min_size=BUILDS_AFTER)[0]
+    start = 0
+    for first, last in pairwise(ends):
+        # A piece that was no step stays a part of the level before it, so a dip's end is no rise.
+        before = values[max(start, first - _NEIGHBOURHOOD) : first]
         after = values[first : min(last, first + _NEIGHBOURHOOD)]
-        sizes = np.mean(after) - np.mean(before), np.median(after) - np.median(before)
-        # The mean is the steadier measure, and the median is not fooled by one wild night.
-        is_clear = abs(sizes[0]) >= _LEAST_SIGMAS * noise * math.sqrt(1 / len(before) + 1 / len(after))
-        if first >= _BUILDS_BEFORE and is_clear and min(map(abs, sizes)) >= _LEAST_STEP:
-            yield first, math.exp(sizes[1])
+        # The mean is the steadier measure, and the median is not fooled by a wild night.
+        mean, median = np.mean(after) - np.mean(before), np.median(after) - np.median(before)
+        is_clear = abs(mean) >= _LEAST_SIGMAS * noise * math.sqrt(1 / len(before) + 1 / len(after))
+        if first >= _BUILDS_BEFORE and is_clear and min(abs(mean), abs(median)) >= _LEAST_STEP:  # noqa: SIM102
+            if np.sum((after - np.median(before)) / median > 1 / 3) >= BUILDS_AFTER:
+                start = first
+                yield first, math.exp(median)
 
 
 def _noise(values: np.ndarray) -> float:
