@@ -5,22 +5,22 @@ and `check` and `add` should not wait for them.
 """
 
 import importlib
-import logging
 from typing import Any
 
 import typer
 from typer.core import TyperGroup
 
-from compilewatch.options import inert, say
+from compilewatch import logs
+from compilewatch.options import say
 from compilewatch_common.errors import CompilewatchError
 
 _MODULE_BY_COMMAND = {
-    **dict.fromkeys(("up", "sweep", "serve", "worker"), "running"),
+    **dict.fromkeys(("up", "sweep", "serve", "worker", "retry"), "running"),
     "check": "check",
     "add": "add",
     "bisect": "bisect",
     **dict.fromkeys(("export", "import", "token"), "records"),
-    **dict.fromkeys(("backup", "restore", "copy"), "maintenance"),
+    **dict.fromkeys(("migrate", "backup", "restore", "copy"), "maintenance"),
 }
 
 
@@ -44,19 +44,10 @@ class _Commands(TyperGroup):
             raise typer.Exit(2) from error
 
 
-class _InertFormatter(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        return inert(super().format(record))
-
-
 app = typer.Typer(cls=_Commands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 
 @app.callback()
 def main() -> None:
     """Re-run known torch.compile bugs on every PyTorch nightly and release."""
-    handler = logging.StreamHandler()
-    handler.setFormatter(_InertFormatter("%(asctime)s %(message)s", "%H:%M:%S"))
-    logging.basicConfig(handlers=[handler])
-    for package in ("compilewatch", "compilewatch_server"):
-        logging.getLogger(package).setLevel(logging.INFO)
+    logs.start()

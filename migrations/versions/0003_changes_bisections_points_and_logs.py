@@ -197,6 +197,7 @@ def upgrade() -> None:
         batch_op.add_column(sa.Column("assessed", sa.Integer(), server_default="0", nullable=False))
 
     with op.batch_alter_table("builds", schema=None) as batch_op:
+        batch_op.add_column(sa.Column("absent_at", sa.DateTime(timezone=True), nullable=True))
         batch_op.add_column(sa.Column("main_commit", sa.Text(), nullable=True))
         batch_op.add_column(sa.Column("tally", sa.JSON(), server_default="{}", nullable=False))
 

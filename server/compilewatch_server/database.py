@@ -67,7 +67,7 @@ def alembic_config(connection: Connection) -> Config:
 
 def _sqlite(path: Path) -> Engine:
     url = URL.create("sqlite", database=str(path))
-    engine = create_engine(url, connect_args={"timeout": 60}, max_overflow=-1)
+    engine = create_engine(url, connect_args={"timeout": 60}, max_overflow=-1, hide_parameters=True)
 
     @event.listens_for(engine, "connect")
     def prepare(connection: Any, _: object) -> None:
@@ -93,6 +93,7 @@ def _postgresql(address: str) -> Engine:
         raise CompilewatchError(problem)
     engine = create_engine(
         url.set(drivername="postgresql+psycopg"),
+        hide_parameters=True,
         pool_pre_ping=True,
         pool_size=10,
         max_overflow=40,

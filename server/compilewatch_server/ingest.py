@@ -92,12 +92,12 @@ def _store_environments(session: Session, environments: list[Environment]) -> li
 def store_listing(session: Session, channel: ChannelSettings, listing: list[Listed]) -> None:
     """A build that has left the index, or was yanked, is remembered and run only for a bisection."""
     row = _polled(session, channel)
-    row.reached_at, row.problem = row.polled_at, None
+    previous, row.reached_at, row.problem = row.reached_at, row.polled_at, None
     known = {b.version: b for b in session.scalars(select(BuildRow).filter_by(channel=channel.name))}
     arrivals = []
     for listed in listing:
         build = known.pop(listed.spec.version, None) or BuildRow(
-            channel=channel.name, version=listed.spec.version
+            channel=channel.name, version=listed.spec.version, absent_at=previous
         )
         if not build.wheels:
             arrivals.append(version_key(build.version))

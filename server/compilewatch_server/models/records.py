@@ -75,6 +75,8 @@ class BuildRow(Base):
     tally: Mapped[dict[str, Any]] = mapped_column(default=dict, server_default="{}")
     """How many bugs have each mark here. Derived, like the points that it counts."""
     published_at: Mapped[datetime | None]
+    absent_at: Mapped[datetime | None]
+    """The last poll that did not list it. None for a channel's first listing and for imported builds."""
     first_seen_at: Mapped[datetime] = mapped_column(default=now)
 
 
