@@ -1,17 +1,25 @@
 """What a route can ask to be given."""
 
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Callable
+from functools import cache
 from typing import Annotated
 
-from fastapi import Depends, HTTPException, Request
+from anyio import CancelScope, CapacityLimiter, to_thread
+from fastapi import Depends, HTTPException, Path, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from sqlalchemy.orm import Session
 
 from compilewatch_server import tokens
 from compilewatch_server.service import Service
+from compilewatch_server.tokens import Scope
+
+MAX_ID = 2**31 - 1
+
+RowId = Annotated[int, Path(ge=1, le=MAX_ID)]
+"""A number in a path, no larger than a column can hold."""
 
 
-def _service(request: Request) -> Service:
+async def _service(request: Request) -> Service:
     service: Service = request.app.state.service
     return service
 
@@ -19,23 +27,52 @@ def _service(request: Request) -> Service:
 TheService = Annotated[Service, Depends(_service)]
 
 
-def _session(service: TheService) -> Iterator[Session]:
-    with service.database.read() as session:
+async def _session(service: TheService) -> AsyncIterator[Session]:
+    session = service.database.read()
+    try:
         yield session
+    finally:
+        # A limiter of its own: every pooled thread may be waiting for the connection that this gives back.
+        with CancelScope(shield=True):
+            await to_thread.run_sync(session.close, limiter=CapacityLimiter(1))
 
 
-Reader = Annotated[Session, Depends(_session)]
+Reader = Annotated[Session, Depends(_session, scope="function")]
+"""One snapshot. It is closed before the answer is sent, so a slow client holds no connection."""
+
+_bearer = HTTPBearer(auto_error=False, description="From `compilewatch token create NAME`.")
 
 
-def check_token(service: Service, token: str) -> None:
+async def _token(bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]) -> str:
+    return bearer.credentials if bearer else ""
+
+
+BearerToken = Annotated[str, Depends(_token)]
+"""Unchecked, and empty if none was sent."""
+
+
+def check_token(service: Service, token: str, scope: Scope = "bugs") -> str:
+    """Returns the token's name."""
     with service.database.read() as session:
-        if not tokens.is_valid(session, token):
-            detail = "this needs a valid token; make one with `compilewatch token create NAME`"
-            raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
+        grant = tokens.grant(session, token)
+    if grant is None:
+        detail = "this needs a valid token; make one with `compilewatch token create NAME`"
+        raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
+    if scope not in grant.scopes:
+        detail = f"this token lacks the scope `{scope}`; `compilewatch token create` takes `--scope {scope}`"
+        challenge = f'Bearer error="insufficient_scope", scope="{scope}"'
+        raise HTTPException(403, detail, {"WWW-Authenticate": challenge})
+    return grant.name
 
 
-def require_token(
-    service: TheService,
-    bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))],
-) -> None:
-    check_token(service, bearer.credentials if bearer else "")
+@cache
+def require(scope: Scope) -> Callable[[Service, str], str]:
+    """For `Depends`. It gives the name of the request's token."""
+
+    def token_name(service: TheService, token: BearerToken) -> str:
+        return check_token(service, token, scope)
+
+    return token_name
+
+
+require_token = require("bugs")

@@ -1,40 +1,95 @@
-"""Cursors that name the last item seen, so that pages neither skip nor repeat when rows are added."""
+"""Cursors that name the last item seen, so that pages neither skip nor repeat when rows come and go."""
 
 import base64
-import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, TypeVar
+from datetime import UTC, datetime
+from functools import cache
+from typing import Annotated, Any, NamedTuple, TypeVar
 
-from fastapi import Query
+from fastapi import Depends, Query
+from packaging.version import Version
+from pydantic import AfterValidator, AwareDatetime, Field, StrictInt, StrictStr, TypeAdapter
+from pydantic_core import to_json
+from sqlalchemy import Row, Select, SQLColumnExpression, and_, or_
+from sqlalchemy.orm import Session
 
 from compilewatch_common.errors import CompilewatchError
 from compilewatch_server.web.schemas import Page
 
 T = TypeVar("T")
 
+_PARTS: dict[type, Any] = {
+    int: Annotated[StrictInt, Field(ge=-(2**31), lt=2**31)],
+    str: Annotated[StrictStr, Field(pattern=r"^[^\x00]*$")],
+    datetime: Annotated[AwareDatetime, AfterValidator(lambda moment: moment.astimezone(UTC))],
+    Version: Annotated[StrictStr, AfterValidator(Version)],
+}
+
+
+class Key(NamedTuple):
+    """One part of an order. It is never null, and an order's last key is unique."""
+
+    column: SQLColumnExpression[Any]
+    type: type = int
+    """`int`, `str` or `datetime`."""
+    descending: bool = False
+
+
+def ordered(query: Select[*tuple[Any, ...]], keys: Iterable[Key]) -> Select[*tuple[Any, ...]]:
+    return query.order_by(None).order_by(*(k.column.desc() if k.descending else k.column for k in keys))
+
 
 @dataclass
 class Paging:
-    cursor: Annotated[str | None, Query(max_length=1000)] = None
+    cursor: Annotated[str | None, Query(max_length=4000, description="`next` from the page before.")] = None
     limit: Annotated[int, Query(ge=1, le=1000)] = 500
 
-    def page(self, items: Iterable[T], key: Callable[[T], tuple[Any, ...]]) -> Page[T]:
-        """Each part of a key must be rebuilt by calling its type on its text, as versions and ints are."""
-        ordered = sorted(items, key=key)
-        if self.cursor and ordered:
-            after = self._decoded(self.cursor, key(ordered[0]))
-            ordered = [item for item in ordered if key(item) > after]
-        shown = ordered[: self.limit]
-        if len(ordered) == len(shown):
-            return Page(items=shown, next=None)
-        last = json.dumps([str(part) for part in key(shown[-1])])
-        return Page(items=shown, next=base64.urlsafe_b64encode(last.encode()).decode())
+    def rows(
+        self, session: Session, query: Select[*tuple[Any, ...]], *keys: Key
+    ) -> tuple[Sequence[Row[*tuple[Any, ...]]], str | None]:
+        """One page, and the next one's cursor. The keys' values follow each row's own columns."""
+        query = ordered(query, keys).add_columns(*(k.column.label(f"key_{n}") for n, k in enumerate(keys)))
+        if self.cursor:
+            last = _decoded(self.cursor, tuple(key.type for key in keys))
+            equal = [key.column == value for key, value in zip(keys, last, strict=True)]
+            past = [k.column < v if k.descending else k.column > v for k, v in zip(keys, last, strict=True)]
+            query = query.where(or_(*(and_(*equal[:n], beyond) for n, beyond in enumerate(past))))
+        rows = session.execute(query.limit(self.limit + 1)).all()
+        shown = rows[: self.limit]
+        return shown, _encoded(shown[-1][-len(keys) :]) if len(rows) > self.limit else None
 
-    @staticmethod
-    def _decoded(cursor: str, example: tuple[Any, ...]) -> tuple[Any, ...]:
-        try:
-            parts = json.loads(base64.urlsafe_b64decode(cursor))
-            return tuple(type(like)(str(part)) for like, part in zip(example, parts, strict=True))
-        except (ValueError, TypeError) as error:
-            raise CompilewatchError("this cursor did not come from this route") from error
+    def page(self, items: Iterable[T], key: Callable[[T], tuple[Any, ...]]) -> Page[T]:
+        """For an order that SQL does not know. A key's parts are ints, texts, times or versions."""
+        rest = sorted(items, key=key)
+        if self.cursor and rest:
+            last = _decoded(self.cursor, tuple(map(type, key(rest[0]))))
+            rest = [item for item in rest if key(item) > last]
+        shown = rest[: self.limit]
+        return Page(items=shown, next=_encoded(key(shown[-1])) if len(rest) > self.limit else None)
+
+
+async def _paging(
+    cursor: Annotated[str | None, Query(max_length=4000, description="`next` from the page before.")] = None,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 500,
+) -> Paging:
+    return Paging(cursor, limit)
+
+
+Paged = Annotated[Paging, Depends(_paging)]
+
+
+def _encoded(parts: Sequence[Any]) -> str:
+    return base64.urlsafe_b64encode(to_json(list(parts), fallback=str)).decode().rstrip("=")
+
+
+def _decoded(cursor: str, types: tuple[type, ...]) -> tuple[Any, ...]:
+    try:
+        return _reader(types).validate_json(base64.urlsafe_b64decode(f"{cursor}=="))
+    except (ValueError, OverflowError) as error:
+        raise CompilewatchError("this cursor did not come from this route, in this order") from error
+
+
+@cache
+def _reader(types: tuple[type, ...]) -> TypeAdapter[tuple[Any, ...]]:
+    return TypeAdapter(tuple.__class_getitem__(tuple(_PARTS[each] for each in types)))

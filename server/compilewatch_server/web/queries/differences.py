@@ -1,0 +1,178 @@
+"""Changes, bisections and events, each list in one query."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from fastapi import Query
+from sqlalchemy import Row, Select, and_, func, select
+from sqlalchemy.orm import Session
+
+from compilewatch_common.errors import CompilewatchError, NotFound
+from compilewatch_common.vocabulary import BisectionStage, ChangeState, ChangeType
+from compilewatch_server.bisection.findings import Finding
+from compilewatch_server.models import BisectionRow, BugRow, BuildRow, ChangeRow, EventRow
+from compilewatch_server.versions import pick_version
+from compilewatch_server.web import schemas
+from compilewatch_server.web.paging import Key, Paging, ordered
+
+AnySelect = Select[*tuple[Any, ...]]
+AnyRow = Row[*tuple[Any, ...]]
+Order = Literal["oldest", "newest"]
+
+
+def _columns(table: type[ChangeRow | BisectionRow], **renamed: str) -> list[Any]:
+    return [column.label(renamed.get(column.name, column.name)) for column in table.__table__.columns]
+
+
+_CHANGES = (
+    select(*_columns(ChangeRow, bug_id="bug", run_id="run"), BugRow.title)
+    .add_columns(BisectionRow.id.label("bisection"), BisectionRow.finding)
+    .select_from(ChangeRow)
+    .join(BugRow, BugRow.id == ChangeRow.bug_id)
+    .join(BisectionRow, and_(BisectionRow.change_id == ChangeRow.id, ~BisectionRow.requested))
+)
+_BISECTIONS = select(*_columns(BisectionRow, bug_id="bug", change_id="change"), BugRow.title).join_from(
+    BisectionRow, BugRow
+)
+
+
+@dataclass
+class ChangeFilter:
+    bug: str | None = None
+    type: ChangeType | None = None
+    channel: str | None = None
+    state: Annotated[ChangeState | None, Query(description="By default, any but `withdrawn`.")] = None
+    build: Annotated[str | None, Query(max_length=100, description="The version in `after`.")] = None
+    include_withdrawn: bool = False
+    order: Annotated[Order, Query(description="By when each was found.")] = "oldest"
+
+
+@dataclass
+class BisectionFilter:
+    bug: str | None = None
+    channel: str | None = None
+    change: Annotated[int | None, Query(ge=1, lt=2**31)] = None
+    stage: BisectionStage | None = None
+    requested: Annotated[bool | None, Query(description="Whether someone asked for it.")] = None
+    order: Annotated[Order, Query(description="By when each started.")] = "oldest"
+
+
+def select_changes(wanted: ChangeFilter) -> AnySelect:
+    """Of present revisions, and of bugs in the catalog unless one is named. `build` is matched as it is."""
+    equal = [
+        (ChangeRow.bug_id, wanted.bug),
+        (ChangeRow.type, wanted.type),
+        (ChangeRow.channel, wanted.channel),
+        (ChangeRow.state, wanted.state),
+        (ChangeRow.after, wanted.build),
+    ]
+    query = _CHANGES.where(ChangeRow.revision == BugRow.revision, *(c == v for c, v in equal if v))
+    if not wanted.bug:
+        query = query.where(BugRow.in_catalog)
+    if not (wanted.state or wanted.include_withdrawn):
+        query = query.where(ChangeRow.state != "withdrawn")
+    return ordered(query, [_key(ChangeRow, wanted.order)])
+
+
+def as_change(row: AnyRow) -> schemas.Change:
+    """Of a row from `select_changes`."""
+    fields = row._asdict()
+    finding = Finding.model_validate(fields["finding"])
+    commit = finding.commits[0] if finding.conclusion == "commit" else None
+    return schemas.Change(**fields, conclusion=finding.conclusion, sentence=finding.sentence, commit=commit)
+
+
+def changes(session: Session, wanted: ChangeFilter, limit: int | None = None) -> list[schemas.Change]:
+    return list(map(as_change, session.execute(_typed(session, wanted).limit(limit))))
+
+
+def change_page(session: Session, wanted: ChangeFilter, paging: Paging) -> schemas.Page[schemas.Change]:
+    rows, cursor = paging.rows(session, _typed(session, wanted), _key(ChangeRow, wanted.order))
+    return schemas.Page(items=list(map(as_change, rows)), next=cursor)
+
+
+def change(session: Session, change_id: int) -> schemas.Change:
+    """Whatever its state and revision."""
+    row = session.execute(_CHANGES.where(ChangeRow.id == change_id)).first()
+    if row is None:
+        raise NotFound(f"there is no change {change_id}")
+    return as_change(row)
+
+
+def select_bisections(wanted: BisectionFilter) -> AnySelect:
+    """Of present revisions."""
+    equal = [
+        (BisectionRow.bug_id, wanted.bug),
+        (BisectionRow.channel, wanted.channel),
+        (BisectionRow.change_id, wanted.change),
+        (BisectionRow.stage, wanted.stage),
+        (BisectionRow.requested, wanted.requested),
+    ]
+    query = _BISECTIONS.where(*(column == value for column, value in equal if value not in (None, "")))
+    return ordered(query.where(BisectionRow.revision == BugRow.revision), [_key(BisectionRow, wanted.order)])
+
+
+def as_bisection(row: AnyRow) -> schemas.Bisection:
+    """Of a row from `select_bisections`."""
+    fields = row._asdict()
+    fields["finding"] = finding = Finding.model_validate(fields["finding"])
+    sentence = "Cancelled." if fields["stage"] == "cancelled" else finding.sentence
+    return schemas.Bisection(**fields, sentence=sentence, inconclusive=finding.is_inconclusive)
+
+
+def bisections(
+    session: Session, wanted: BisectionFilter, limit: int | None = None
+) -> list[schemas.Bisection]:
+    return list(map(as_bisection, session.execute(select_bisections(wanted).limit(limit))))
+
+
+def bisection_page(
+    session: Session, wanted: BisectionFilter, paging: Paging
+) -> schemas.Page[schemas.Bisection]:
+    rows, cursor = paging.rows(session, select_bisections(wanted), _key(BisectionRow, wanted.order))
+    return schemas.Page(items=list(map(as_bisection, rows)), next=cursor)
+
+
+def bisection(session: Session, bisection_id: int) -> schemas.Bisection:
+    row = session.execute(_BISECTIONS.where(BisectionRow.id == bisection_id)).first()
+    if row is None:
+        raise NotFound(f"there is no bisection {bisection_id}")
+    return as_bisection(row)
+
+
+def feed(session: Session, cursor: str | None, limit: int, bug: str | None = None) -> schemas.Feed:
+    """The cursor is the id of the last event seen, or `now`."""
+    newest = session.scalar(select(func.max(EventRow.id))) or 0
+    seen = newest if cursor == "now" else int(cursor or 0)
+    if seen > newest:
+        # Waiting for the feed to catch up would silently skip every event until then.
+        raise CompilewatchError(f"this cursor is past the last event, {newest}; was the database replaced?")
+    names = ("id", "type", "state", "before", "after", "created_at")
+    query = _CHANGES.add_columns(*(getattr(EventRow, name).label(f"event_{name}") for name in names))
+    query = query.join(EventRow, EventRow.change_id == ChangeRow.id).where(EventRow.id > seen)
+    query = query.where(ChangeRow.bug_id == bug) if bug else query
+    items = [
+        schemas.Event(
+            **{name: getattr(row, f"event_{name}") for name in names},
+            bug=row.bug,
+            channel=row.channel,
+            change=as_change(row),
+        )
+        for row in session.execute(query.order_by(EventRow.id).limit(limit))
+    ]
+    resume = str(items[-1].id if len(items) == limit else newest)
+    return schemas.Feed(items=items, next=resume if items else None, resume=resume)
+
+
+def _key(table: type[ChangeRow | BisectionRow], order: Order) -> Key:
+    return Key(table.id, descending=order == "newest")
+
+
+def _typed(session: Session, wanted: ChangeFilter) -> AnySelect:
+    """Takes `build` as people type it."""
+    if not wanted.build:
+        return select_changes(wanted)
+    known = select(BuildRow.version)
+    known = known.filter_by(channel=wanted.channel) if wanted.channel else known
+    version = pick_version(wanted.build, session.scalars(known)) or wanted.build
+    return select_changes(ChangeFilter(**vars(wanted) | {"build": version}))

@@ -1,0 +1,80 @@
+"""Changes, their bisections, and the feed of what happened to them."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from compilewatch_common.vocabulary import BisectionStage, ChangeState, ChangeType, EventType, Kind, Layer
+from compilewatch_server.bisection.findings import Commit, Conclusion, Finding
+from compilewatch_server.web.schemas.base import Page, Schema
+
+
+class Change(Schema):
+    id: int
+    state: ChangeState
+    bug: str
+    title: str = Field(description="The bug's.")
+    revision: str
+    channel: str
+    type: ChangeType
+    before: str
+    after: str
+    kind: Kind | None
+    signature: str | None = Field(description="The failure that came or went.")
+    layer: Layer | None
+    run: str = Field(description="The run that shows that failure, or the new timing.")
+    fallback: bool = Field(description="`after` passes only by falling back to eager.")
+    metric: Literal["compile", "compiled"] | None = Field(description="What became slower or faster.")
+    ratio: float | None = Field(description="The time after, over the time before.")
+    imported: bool
+    found_at: datetime
+    updated_at: datetime
+    bisection: int = Field(description="Its bisection's id. The next three fields are from there.")
+    conclusion: Conclusion | None
+    sentence: str
+    commit: Commit | None = Field(description="The cause, if a single commit was proved to be it.")
+
+
+class Bisection(Schema):
+    id: int
+    bug: str
+    title: str = Field(description="The bug's.")
+    revision: str
+    channel: str
+    change: int | None = Field(description="Null until a change is found between the two builds.")
+    requested: bool = Field(description="Someone asked for it.")
+    low: str = Field(description="The older build that it started from.")
+    high: str
+    stage: BisectionStage
+    finding: Finding
+    sentence: str = Field(description="The finding, in words.")
+    inconclusive: bool
+    started_at: datetime
+    ended_at: datetime | None
+
+
+class BisectionRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    bug: str = Field(max_length=200)
+    good: str = Field(max_length=100, description="Either version may be the older.")
+    bad: str = Field(max_length=100)
+    channel: str | None = Field(None, max_length=100, description="By default, one that has both versions.")
+
+
+class Event(Schema):
+    id: int
+    type: EventType
+    bug: str
+    channel: str
+    state: ChangeState = Field(description="The change's at that moment, like `before` and `after`.")
+    before: str
+    after: str
+    created_at: datetime
+    change: Change = Field(description="As it now stands.")
+
+
+class Feed(Page[Event]):
+    next: str | None = Field(description="Pass it as `cursor`. Null only when `items` is empty.")
+    resume: str = Field(description="The `cursor` for the next poll. Never null.")
