@@ -1,37 +1,103 @@
 """`migrate`, `backup`, `restore` and `copy`: the commands that look after a database."""
 
+import contextlib
+import os
+import signal
+import sys
+import tempfile
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, BinaryIO
 
 import typer
 
+from compilewatch import logs
 from compilewatch.options import ConfigOption, DataOption, say
-from compilewatch_common.settings import load_settings
+from compilewatch_common.errors import CompilewatchError, Conflict
+from compilewatch_common.settings import Settings, load_settings
 from compilewatch_server.database import Database
+from compilewatch_server.operations.backups import require_sqlite, restore_backup, write_backup
+from compilewatch_server.operations.copying import copy_database
 
 app = typer.Typer(add_completion=False)
+
+_STREAM = Path("-")
+ReplaceOption = Annotated[bool, typer.Option("--replace", help="Discard what is there already.")]
 
 
 @app.command()
 def migrate(config: ConfigOption = None, data: DataOption = None) -> None:
     """Create the tables, or bring them up to this release, and exit."""
-    Database.configured(load_settings(config, data))
+    Database.configured(_prepare(config, data))
     say("The database is up to date.")
 
 
 @app.command()
-def backup(file: Annotated[Path, typer.Argument(help="The file to write.")]) -> None:
-    """Write the database and your own bugs to one file."""
-    raise NotImplementedError
+def backup(
+    file: Annotated[Path, typer.Argument(help="The .tar.gz to write, or - for standard output.")],
+    replace: ReplaceOption = False,
+    config: ConfigOption = None,
+    data: DataOption = None,
+) -> None:
+    """Write the whole database and your own bugs to one file. Servers may keep running."""
+    settings = _prepare(config, data)
+    with _writing(file, replace) as output:
+        counts = write_backup(settings, output)
+    _report("Backed up", counts)
 
 
 @app.command()
-def restore(file: Annotated[Path, typer.Argument(help="A file that `backup` wrote.")]) -> None:
-    """Load a backup."""
-    raise NotImplementedError
+def restore(
+    file: Annotated[Path, typer.Argument(help="What `backup` wrote, or - for standard input.")],
+    replace: ReplaceOption = False,
+    config: ConfigOption = None,
+    data: DataOption = None,
+) -> None:
+    """Load a backup into SQLite or PostgreSQL, whichever it came from. Stop the servers first."""
+    settings = _prepare(config, data)
+    with sys.stdin.buffer if file == _STREAM else file.open("rb") as content:
+        _report("Restored", restore_backup(settings, content, content.name, replace))
 
 
 @app.command()
-def copy() -> None:
-    """Copy everything from SQLite to PostgreSQL."""
-    raise NotImplementedError
+def copy(replace: ReplaceOption = False, config: ConfigOption = None, data: DataOption = None) -> None:
+    """Copy everything from the data folder's SQLite file to the configured PostgreSQL database."""
+    settings = _prepare(config, data)
+    if not settings.database:
+        raise CompilewatchError("name the PostgreSQL database in `database` or COMPILEWATCH_DATABASE")
+    require_sqlite(settings)
+    _report("Copied", copy_database(Database(settings.data), Database.configured(settings), replace))
+
+
+def _prepare(config: Path | None, data: Path | None) -> Settings:
+    settings = load_settings(config, data)
+    logs.configure(settings)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that half-made files are removed.
+    return settings
+
+
+@contextlib.contextmanager
+def _writing(path: Path, replace: bool) -> Iterator[BinaryIO]:
+    """The file appears whole or not at all, and only its owner can read it."""
+    if path == _STREAM:
+        if sys.stdout.isatty():
+            raise CompilewatchError("a backup is not for the terminal; send it to a file")
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+        return
+    if not path.parent.is_dir() or (path.exists() and not path.is_file()):
+        raise CompilewatchError(f"{path} is no place for a file")
+    if path.exists() and not replace:
+        raise Conflict(f"{path} exists already; --replace overwrites it")
+    with tempfile.TemporaryDirectory(prefix=".backup-", dir=path.parent) as folder:
+        partial = Path(folder, "partial")
+        partial.touch(0o600)
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+
+
+def _report(verb: str, counts: dict[str, int]) -> None:
+    say(f"{verb} {sum(counts.values()):,} rows: {counts['bugs']:,} bugs and {counts['runs']:,} runs.")

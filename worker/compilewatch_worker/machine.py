@@ -12,6 +12,7 @@ from pathlib import Path
 from compilewatch_common.errors import CompilewatchError
 
 _AVX512 = {"avx512f", "avx512dq", "avx512vl", "avx512bw"}
+_DRIVER_SECONDS = 30
 
 
 class InfraError(CompilewatchError):
@@ -59,5 +60,23 @@ def inspect_machine() -> Machine:
 
 
 def has_gpu() -> bool:
+    return gpu_problem() is None
+
+
+def gpu_problem() -> str | None:
+    """Why this machine has no working NVIDIA GPU, or None if it has one."""
     tool = shutil.which("nvidia-smi")
-    return bool(tool and b"GPU 0" in subprocess.run([tool, "-L"], capture_output=True, check=False).stdout)
+    if tool is None:
+        return "nvidia-smi was not found: there is no NVIDIA driver, or this container was given no GPU"
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return "CUDA_VISIBLE_DEVICES hides every GPU"
+    try:
+        done = subprocess.run([tool, "-L"], capture_output=True, timeout=_DRIVER_SECONDS, check=False)
+    except subprocess.TimeoutExpired:
+        return f"nvidia-smi did not answer in {_DRIVER_SECONDS} s"
+    except OSError as error:
+        return f"nvidia-smi does not run: {error.strerror}"
+    if re.search(rb"^GPU \d+:", done.stdout, re.MULTILINE):
+        return None
+    complaint = " ".join((done.stdout + done.stderr).decode(errors="replace").split())
+    return f"nvidia-smi lists no GPU: {complaint[:300] or f'it exited with {done.returncode}'}"
