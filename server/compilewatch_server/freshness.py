@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, Field
@@ -29,7 +30,7 @@ class Listed(NamedTuple):
 
     @property
     def is_measured(self) -> bool:
-        return any(mark != "infra" for mark in self.tally)
+        return len(self.tally) > ("infra" in self.tally)
 
 
 @dataclass
@@ -45,7 +46,7 @@ class Series:
             version_key(self.builds[-1].version).is_devrelease if self.builds else "nightly" in self.row.name
         )
 
-    @property
+    @cached_property
     def measured(self) -> list[Listed]:
         return [build for build in self.builds if build.is_measured]
 

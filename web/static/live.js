@@ -3,7 +3,20 @@
 const BUSY_MS = 2000;
 const IDLE_MS = 10000;
 const regions = (root) => root.querySelectorAll("[data-live]");
+const controls = (root) => [...root.querySelectorAll("a, button, summary")];
 const seen = new Map([...regions(document)].map((region) => [region.id, region.outerHTML]));
+
+// The region itself stays, so that a screen reader hears what changes in a status.
+function update(region, fresh) {
+  const opened = [...region.querySelectorAll("details")].map((details) => details.open);
+  const focused = controls(region).indexOf(document.activeElement);
+  fresh.querySelectorAll("details").forEach((details, index) => (details.open = opened[index]));
+  region.dispatchEvent(new Event("outdated", { bubbles: true }));
+  region.toggleAttribute("data-busy", fresh.hasAttribute("data-busy"));
+  region.replaceChildren(...fresh.childNodes);
+  region.dispatchEvent(new Event("refreshed", { bubbles: true }));
+  controls(region)[focused]?.focus({ preventScroll: true });
+}
 
 async function refresh() {
   const response = await fetch(location.href);
@@ -12,11 +25,7 @@ async function refresh() {
   for (const fresh of regions(page)) {
     if (seen.get(fresh.id) === fresh.outerHTML) continue;
     seen.set(fresh.id, fresh.outerHTML);
-    const stale = document.getElementById(fresh.id);
-    const opened = [...stale.querySelectorAll("details")].map((details) => details.open);
-    fresh.querySelectorAll("details").forEach((details, index) => (details.open = opened[index]));
-    stale.replaceWith(fresh);
-    fresh.dispatchEvent(new Event("refreshed", { bubbles: true }));
+    update(document.getElementById(fresh.id), fresh);
   }
 }
 

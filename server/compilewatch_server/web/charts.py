@@ -1,136 +1,201 @@
-"""Plotly figures, as the plain data that its JavaScript takes."""
+"""Plotly figures, as the plain data that its JavaScript takes.
+
+`charts.js` completes them. It gives `x` to every trace, turns a colour such as `--bad` into the page's
+own, and opens `link` followed by the entry of `targets` when a point is clicked.
+"""
 
 import textwrap
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from html import escape
 from typing import Any
 
-from compilewatch_server.web.schemas import HistoryItem
+from compilewatch_common.vocabulary import Mark
+from compilewatch_server.web.schemas import Change
+from compilewatch_server.web.views.bug import ChannelHistory
+from compilewatch_server.web.views.front import Trend
+from compilewatch_server.web.views.timeline import Timeline
 
-_GREEN, _RED, _AMBER, _GREY, _BLUE = "#1f9d61", "#e0483e", "#c98a00", "#8a919c", "#3b82d6"
-# Top to bottom. Each finding has a row and a shape of its own, so colour is never the only cue.
-_MARKERS = {
-    "pass": ("circle", _GREEN),
-    "pass (fallback)": ("circle-open", _GREEN),
-    "flaky": ("diamond", _AMBER),
-    "fail": ("x", _RED),
-    "other failure": ("triangle-up", _AMBER),
-    "skip": ("square-open", _GREY),
-    "infra": ("hourglass", _GREY),
+Figure = dict[str, Any]
+
+# Top to bottom. Each mark has a row and a shape of its own, so colour is never the only cue.
+MARKS: dict[Mark, tuple[str, str, str]] = {
+    "pass": ("pass", "circle", "--good"),
+    "fallback": ("pass (fallback)", "circle-open", "--good"),
+    "flaky": ("flaky", "diamond", "--odd"),
+    "fail": ("fail", "x", "--bad"),
+    "other": ("other failure", "triangle-up", "--odd"),
+    "skip": ("skip", "line-ew-open", "--quiet"),
+    "infra": ("infra", "hourglass", "--quiet"),
 }
-_CHANGES = {"fixed": ("fixed in", _GREEN), "regressed": ("arrived in", _RED)}
-# The heights of the verdicts and of the timing plots below them, by the number of timing plots.
-_DOMAINS: list[list[tuple[float, float]]] = [
-    [(0, 1)],
-    [(0.55, 1), (0, 0.45)],
-    [(0.62, 1), (0.31, 0.55), (0, 0.24)],
-]
+_CHANGES = {
+    "fixed": ("fixed in", "--good"),
+    "regressed": ("broke in", "--bad"),
+    "changed": ("", "--odd"),
+    "slower": ("slower in", "--link"),
+    "faster": ("faster in", "--link"),
+}
 _SERIES = (
-    ("compile", "compile", "y2", 1, _BLUE, "circle"),
-    ("eager", "eager call", "y3", 1e6, _GREY, "square"),
-    ("compiled", "compiled call", "y3", 1e6, _BLUE, "diamond"),
+    ("compile", "compile", "y2", 1, "--link", "circle"),
+    ("eager", "eager call", "y3", 1e6, "--quiet", "square"),
+    ("compiled", "compiled call", "y3", 1e6, "--link", "diamond"),
 )
+_AXIS_TITLES = {"y2": "compile, s", "y3": "one call, µs"}
+_MOST_LABELS = 3
+_CROWDED = 60
+_ROW, _PLOT, _GAP, _LABEL, _BELOW = 30, 95, 22, 17, 75  # Pixels.
 
 
-def finding(item: HistoryItem) -> str:
-    if item.verdict == "fail" and not item.is_reference:
-        return "other failure"
-    return "pass (fallback)" if item.fallback else item.verdict
-
-
-def history_figure(items: list[HistoryItem]) -> dict[str, Any]:
-    """One channel's verdicts, compile times and steady-state times, over a shared axis of builds."""
-    rows = [name for name in _MARKERS if name in {"pass", "fail", *map(finding, items)}]
-    changes = [(item.build, *_CHANGES[item.change]) for item in items if item.change in _CHANGES]
-    timings = _timing_traces(items)
-    plots = sorted({trace["yaxis"] for trace in timings})
-    domains = _DOMAINS[len(plots)]
-    titles = {"y2": {"title": {"text": "compile, s"}, "rangemode": "tozero"}}
-    titles["y3"] = {"title": {"text": "one call, µs"}, "rangemode": "tozero"}
-    line = {"type": "line", "yref": "paper", "y0": 0, "y1": 1, "layer": "below"}
-    label = {"yref": "paper", "y": 1, "yanchor": "bottom", "showarrow": False}
-    position = {item.build: index for index, item in enumerate(items)}
+def trend_figure(trend: Trend) -> Figure:
+    """Stacked, so that a build on which few bugs were run does not look like a great fix."""
+    bars = (("failing", "--bad", ""), ("passing", "--good-soft", ""), ("silent", "--quiet-soft", "/"))
     return {
-        "data": [*_verdict_traces(items), *timings],
+        "x": [point.build for point in trend.points],
+        "link": f"/builds/{trend.channel}/",
+        "targets": [point.build for point in trend.points],
+        "data": [
+            {
+                "type": "bar",
+                "name": "no evidence" if field == "silent" else field,
+                "y": [getattr(point, field) for point in trend.points],
+                "marker": {"color": colour, "pattern": {"shape": shape, "size": 4, "fillmode": "overlay"}},
+            }
+            for field, colour, shape in bars
+        ],
         "layout": {
-            "height": 220 + 120 * len(plots),
-            "margin": {"l": 20, "r": 20, "t": 28, "b": 20},
-            "xaxis": {
-                "type": "category",
-                "categoryorder": "array",
-                "categoryarray": list(position),
-                "anchor": plots[-1] if plots else "y",
-                "range": [-0.6, len(items) - 0.4],
-            },
-            "yaxis": {
-                "type": "category",
-                "categoryorder": "array",
-                "categoryarray": rows[::-1],
-                "range": [-0.5, len(rows) - 0.5],
-                "domain": domains[0],
-            },
-            **{
-                f"yaxis{axis[1]}": titles[axis] | {"domain": d}
-                for axis, d in zip(plots, domains[1:], strict=True)
-            },
-            "shapes": [
-                line
-                | {"x0": position[build], "x1": position[build], "line": {"color": colour, "dash": "dot"}}
-                for build, _, colour in changes
-            ],
-            "annotations": [label | {"x": position[b], "text": f"{words} {b}"} for b, words, _ in changes],
-            "legend": {"orientation": "h", "yref": "container", "y": 0, "yanchor": "bottom"},
+            "height": 215,
+            "margin": {"l": 4, "r": 4, "t": 24, "b": 4},
+            "barmode": "stack",
+            "hovermode": "x unified",
+            "dragmode": False,
+            "xaxis": _build_axis([point.build for point in trend.points]),
+            "yaxis": {"tickformat": ",d", "nticks": 4},
+            "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "traceorder": "normal"},
         },
     }
 
 
-def _verdict_traces(items: list[HistoryItem]) -> list[dict[str, Any]]:
-    common = {"x": [item.build for item in items], "showlegend": False}
-    # Plotly drops the rows that have no point, and "fail" should be there to be seen empty.
-    rows = {"x": [items[0].build] * 2, "y": ["pass", "fail"], "opacity": 0, "hoverinfo": "skip"}
-    verdicts = {
-        "name": "verdict",
-        "y": [finding(item) for item in items],
-        "mode": "markers",
-        "marker": {
-            "size": 12,
-            "symbol": [_MARKERS[finding(item)][0] for item in items],
-            "color": [_MARKERS[finding(item)][1] for item in items],
-            "opacity": [1 if item.confirmed else 0.45 for item in items],
+def history_figure(history: ChannelHistory, changes: Sequence[Change]) -> Figure:
+    """One channel's verdicts, compile times and steady-state times, over a shared axis of builds."""
+    line = history.timeline
+    marks = [mark for mark in MARKS if mark in {"pass", "fail", *line.marks}]
+    timings = list(_timing_traces(line))
+    axes = sorted({trace["yaxis"] for trace in timings})
+    shapes, labels = _change_marks([c for c in changes if c.channel == history.channel], line.builds)
+    verdicts = _ROW * len(marks)
+    inner, top = verdicts + (_PLOT + _GAP) * len(axes), 8 + _LABEL * len(labels)
+    layout = {
+        "height": top + inner + _BELOW,
+        "margin": {"l": 20, "r": 10, "t": top, "b": _BELOW},
+        "xaxis": _build_axis(line.builds) | {"anchor": axes[-1] if axes else "y"},
+        "yaxis": {
+            "tickvals": list(range(len(marks))),
+            "ticktext": [MARKS[mark][0] for mark in marks],
+            "range": [len(marks) - 0.5, -0.5],
+            "domain": [1 - verdicts / inner, 1],
         },
-        "customdata": [item.run for item in items],
-        "hovertext": [_hover(item) for item in items],
-        "hoverinfo": "text",
+        "shapes": shapes,
+        "annotations": labels,
+        "showlegend": bool(timings),
+        "legend": {"orientation": "h", "yref": "container", "y": 0, "yanchor": "bottom"},
     }
-    return [common | verdicts, common | rows | {"mode": "markers"}]
+    for place, axis in enumerate(reversed(axes)):
+        low = place * (_PLOT + _GAP)
+        title, domain = {"text": _AXIS_TITLES[axis]}, [low / inner, (low + _PLOT) / inner]
+        layout[f"yaxis{axis[1]}"] = {"title": title, "rangemode": "tozero", "domain": domain, "nticks": 4}
+    data = [*(_verdict_trace(line, mark, row) for row, mark in enumerate(marks)), *timings]
+    return {"x": line.builds, "link": "/runs/", "targets": line.runs, "data": data, "layout": layout}
 
 
-def _hover(item: HistoryItem) -> str:
-    heading = f"{item.build}: {finding(item)}" + ("" if item.confirmed else ", not yet confirmed")
-    # Plotly reads tags in labels, and signatures are strangers' text.
-    lines = [heading, *textwrap.wrap(item.signature or item.reason, 70)]
-    return "<br>".join(escape(line, quote=False) for line in lines)
+def short_version(version: str) -> str:
+    """A nightly by its date."""
+    day = version.partition(".dev")[2]
+    return f"{day[:4]}-{day[4:6]}-{day[6:]}" if len(day) == 8 else version
 
 
-def _timing_traces(items: list[HistoryItem]) -> list[dict[str, Any]]:
-    """A line never joins two kinds of hardware, nor crosses a build without a figure."""
-    traces: list[dict[str, Any]] = []
-    for field, name, axis, scale, colour, symbol in _SERIES:
-        machines = dict.fromkeys(item.hardware for item in items if getattr(item.timings, field))
-        for number, hardware in enumerate(machines):
-            timings = [item.timings.model_dump() if item.hardware == hardware else {} for item in items]
-            spreads = [(each.get(f"{field}_spread") or 0) * scale / 2 for each in timings]
-            traces.append(
+def _build_axis(builds: list[str]) -> Figure:
+    return {
+        "type": "category",
+        "range": [-0.6, len(builds) - 0.4],
+        "labelalias": {build: short for build in builds if (short := short_version(build)) != build},
+    }
+
+
+def _change_marks(changes: list[Change], builds: list[str]) -> tuple[list[Figure], list[Figure]]:
+    """A line for each, and for the newest a label on a row of its own, since a phone has no room beside."""
+    shapes: list[Figure] = []
+    labels: list[Figure] = []
+    for change in (change for change in changes if change.after in builds):
+        (words, colour), place = _CHANGES[change.type], builds.index(change.after)
+        span = {"x0": place, "x1": place, "yref": "paper", "y0": 0, "y1": 1}
+        shapes.append(
+            span | {"type": "line", "layer": "below", "line": {"color": colour, "dash": "dot", "width": 1}}
+        )
+        if words and len(labels) < _MOST_LABELS:
+            words = "falls back in" if change.type == "fixed" and change.fallback else words
+            labels.append(
                 {
-                    "name": name if len(machines) == 1 else f"{name}, machine {number + 1}",
-                    "x": [item.build for item in items],
-                    "y": [each[field] * scale if each.get(field) else None for each in timings],
-                    "error_y": {"array": spreads, "thickness": 1, "width": 0},
-                    "customdata": [item.run for item in items],
-                    "hovertemplate": "%{x}: %{y:.3~r}",
-                    "yaxis": axis,
-                    "mode": "lines+markers",
-                    "marker": {"color": colour, "symbol": symbol},
-                    "line": {"width": 1.5},
+                    "text": f"{words} {change.after}",
+                    "x": place,
+                    "xanchor": "right" if place >= len(builds) / 2 else "left",
+                    "yref": "paper",
+                    "y": 1,
+                    "yanchor": "bottom",
+                    "yshift": _LABEL * len(labels),
+                    "showarrow": False,
+                    "font": {"color": colour},
                 }
             )
-    return traces
+    return shapes, labels
+
+
+def _verdict_trace(line: Timeline, mark: Mark, row: int) -> Figure:
+    name, symbol, colour = MARKS[mark]
+    own = [each == mark for each in line.marks]
+    marker = {"size": 12 if len(own) < _CROWDED else 6, "symbol": symbol, "color": colour}
+    if False in line.confirmed:
+        marker["opacity"] = [1 if confirmed else 0.45 for confirmed in line.confirmed]
+    return {
+        "name": name,
+        "mode": "markers",
+        "showlegend": False,
+        "y": [row if is_own else None for is_own in own],
+        "marker": marker,
+        "text": [
+            _hover(detail, confirmed) if is_own else ""
+            for is_own, detail, confirmed in zip(own, line.details, line.confirmed, strict=True)
+        ],
+        "hovertemplate": f"%{{x}}: {name}%{{text}}<extra></extra>",
+    }
+
+
+@lru_cache(maxsize=1000)
+def _hover(detail: str | None, confirmed: bool) -> str:
+    # Plotly reads tags in labels, and signatures are strangers' text.
+    lines = (escape(line, quote=False) for line in textwrap.wrap(detail or "", 48, max_lines=6))
+    return "<br>".join(["" if confirmed else ", not yet confirmed", *lines])
+
+
+def _timing_traces(line: Timeline) -> Iterator[Figure]:
+    """A line never joins two kinds of hardware, nor crosses a build without a figure."""
+    numbers = {each: n for n, each in enumerate(dict.fromkeys(filter(None, line.hardware)), 1)}
+    for field, name, axis, scale, colour, symbol in _SERIES:
+        values, spreads = line.timings[field], line.timings.get(f"{field}_spread")
+        pairs = list(zip(line.hardware, values, strict=True))
+        machines = dict.fromkeys(hardware for hardware, value in pairs if hardware and value)
+        for machine in machines:
+            trace = {
+                "name": name if len(machines) == 1 else f"{name}, machine {numbers[machine]}",
+                "y": [
+                    round(value * scale, 3) if value and each == machine else None for each, value in pairs
+                ],
+                "hovertemplate": f"%{{x}}: %{{y:.3~r}} {_AXIS_TITLES[axis].split()[-1]}<extra></extra>",
+                "yaxis": axis,
+                "mode": "lines+markers",
+                "marker": {"color": colour, "symbol": symbol, "size": 6 if len(pairs) < _CROWDED else 3},
+                "line": {"width": 1.5},
+            }
+            if spreads and len(pairs) < _CROWDED:
+                halves = [(spread or 0) * scale / 2 for spread in spreads]
+                trace["error_y"] = {"array": halves, "thickness": 1, "width": 0}
+            yield trace

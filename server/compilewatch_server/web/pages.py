@@ -1,147 +1,145 @@
-"""The server-rendered pages."""
+"""The server-rendered pages. Their data comes from `views`, and those that write are in `forms`."""
 
-from collections import Counter
-from itertools import groupby
-from typing import Annotated, Any, Literal, get_args
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Annotated, TypeVar
 
-from fastapi import APIRouter, Form, HTTPException, Request, Response
-from fastapi.responses import RedirectResponse
-from fastapi.templating import Jinja2Templates
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
-from markupsafe import Markup
-from pygments import highlight
-from pygments.formatters import HtmlFormatter
-from pygments.lexers import PythonLexer
+from fastapi import APIRouter, Depends, Form, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import TypeAdapter, ValidationError
+from sqlalchemy.orm import Session
 
-from compilewatch_common.errors import CompilewatchError
-from compilewatch_common.resources import WEB
-from compilewatch_common.vocabulary import Status
-from compilewatch_server import submissions
-from compilewatch_server.web import api, charts, queries, schemas
-from compilewatch_server.web.dependencies import Reader, TheService, check_token
+from compilewatch_common.errors import CompilewatchError, NotFound
+from compilewatch_common.vocabulary import Mark
+from compilewatch_server.alerts.content import reproduce
+from compilewatch_server.freshness import load_series
+from compilewatch_server.models import ChannelRow
+from compilewatch_server.web import forms, queries
+from compilewatch_server.web.dependencies import Reader, TheService
+from compilewatch_server.web.rendering import render
+from compilewatch_server.web.views import build, compare, front, grid, known, news, operations, triage
+from compilewatch_server.web.views.common import PageNumber, Site, by_interest
+from compilewatch_server.web.views.triage_rules import ListName
+
+__all__ = ["render", "router"]
 
 router = APIRouter(include_in_schema=False)
+router.include_router(forms.router)
 
-Field = Annotated[str, Form()]
-
-
-def _python(code: str) -> Markup:
-    return Markup(highlight(code, PythonLexer(), HtmlFormatter(nowrap=True)))
+T = TypeVar("T")
+_VERSIONS_SUGGESTED = 40
 
 
-_environment = Environment(
-    loader=FileSystemLoader(WEB / "templates"),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
-_environment.filters.update(python=_python, finding=charts.finding, figure=charts.history_figure)
-_templates = Jinja2Templates(env=_environment)
+def _filled(shape: type[T], **defaults: str) -> Callable[[Request], T]:
+    """Reads the query as the API does, less the empty values that a form sends for choices left open."""
+    adapter = TypeAdapter(shape)
 
+    def read(request: Request) -> T:
+        try:
+            return adapter.validate_python(defaults | {k: v for k, v in request.query_params.items() if v})
+        except ValidationError as error:
+            raise RequestValidationError(error.errors()) from error
 
-def render(request: Request, name: str, status_code: int = 200, **context: Any) -> Response:
-    return _templates.TemplateResponse(request, f"{name}.html", context, status_code)
+    return read
 
 
 @router.get("/")
 def front_page(
-    request: Request, session: Reader, service: TheService, q: str = "", status: Status | Literal[""] = ""
+    request: Request,
+    session: Reader,
+    service: TheService,
+    wanted: Annotated[grid.GridQuery, Depends(_filled(grid.GridQuery))],
 ) -> Response:
-    matching = queries.bugs(session, queries.BugFilter(q=q))
-    overview = queries.overview(session, service)
-    channels = [channel.name for channel in overview.channels if channel.builds]
-    # A channel with no builds yet makes every bug unknown, which tells nobody anything.
-    statuses = {
-        bug.id: {bug.status[c] for c in channels if c in bug.status} or {"unknown"} for bug in matching
-    }
-    counts = Counter(each for found in statuses.values() for each in found)
-    order = ("failing", "flaky", "fixed", "never_reproduced", "unknown")
-    shown = [bug for bug in matching if not status or status in statuses[bug.id]]
+    everything = load_series(session)
+    overview = front.front(session, service, everything, wanted.channel)
     return render(
-        request,
-        "front",
-        overview=overview,
-        channels=channels,
-        bugs=sorted(shown, key=lambda bug: min(map(order.index, statuses[bug.id]))),
-        total=len(matching),
-        counts={each: counts[each] for each in get_args(Status)},
-        q=q,
-        status=status,
-    )
-
-
-@router.get("/bugs/{bug_id}")
-def bug_page(
-    request: Request, session: Reader, service: TheService, bug_id: str, revision: str | None = None
-) -> Response:
-    bug = queries.bug(session, bug_id, revision)
-    items = queries.history(session, bug_id, revision=revision)
-    return render(
-        request,
-        "bug",
-        overview=queries.overview(session, service),
-        bug=bug,
-        revision=revision or bug.revision,
-        histories={channel: list(group) for channel, group in groupby(items, lambda item: item.channel)},
+        request, "front", front=overview, grid=grid.grid(session, wanted, everything), wanted=wanted
     )
 
 
 @router.get("/runs/{run_id}")
-def run_page(request: Request, session: Reader, run_id: str) -> Response:
-    return render(request, "run", run=queries.run(session, run_id))
+def run_page(request: Request, session: Reader, site: Site, run_id: str) -> Response:
+    run = queries.run(session, run_id)
+    command = reproduce(
+        site, run.bug, run.revision, run.build, session.get_one(ChannelRow, run.channel).device
+    )
+    return render(request, "run", run=run, bug=queries.bug_row(session, run.bug), command=command)
 
 
-@router.get("/add")
-def add_page(request: Request) -> Response:
-    return render(request, "add", report="", upstream="", token="", result=None, problem=None)
-
-
-@router.post("/add")
-def add_from_form(
-    request: Request,
-    service: TheService,
-    report: Field = "",
-    upstream: Field = "",
-    token: Field = "",
-    action: Field = "preview",
-) -> Response:
-    """The token travels in the form, not in a cookie, so another site cannot post on a user's behalf."""
-    typed: dict[str, Any] = {"report": report, "upstream": upstream, "token": token}
-    try:
-        check_token(service, token)
-        submission = schemas.Submission(report=report, upstream=upstream.strip(), preview=action != "add")
-        result = api.submit(service, submission)
-    except HTTPException as error:
-        return render(request, "add", error.status_code, **typed, result=None, problem=error.detail)
-    except CompilewatchError as error:
-        return render(request, "add", 422, **typed, result=None, problem=str(error))
-    if result.created:
-        return RedirectResponse(f"/bugs/{result.id}", 303)
-    return render(request, "add", **typed, result=result, problem=None)
-
-
-@router.get("/candidates")
-def candidates_page(request: Request, session: Reader, service: TheService) -> Response:
-    return _candidates(request, session, service, token="")
-
-
-@router.post("/candidates/{candidate_id}/{decision}")
-def decide_from_form(
+@router.get("/builds/{channel}/{version}")
+def build_page(
     request: Request,
     session: Reader,
-    service: TheService,
-    candidate_id: api.CandidateId,
-    decision: Literal["approve", "reject"],
-    token: Field = "",
+    channel: str,
+    version: str,
+    mark: Mark | None = None,
+    page: PageNumber = 1,
 ) -> Response:
-    check_token(service, token)
-    submissions.decide(service, candidate_id, decision == "approve")
-    return _candidates(request, session, service, token)
+    return render(request, "build", build=build.get_build(session, channel, version, mark, page), mark=mark)
 
 
-def _candidates(request: Request, session: Reader, service: TheService, token: str) -> Response:
-    pending = queries.candidates(session, "pending")
+@router.get("/compare")
+def compare_page(
+    request: Request,
+    session: Reader,
+    pair: Annotated[compare.Pair, Depends(_filled(compare.Pair, base="", head=""))],
+) -> Response:
+    """With nothing typed, it compares the main channel's two newest builds."""
+    everything = load_series(session)
+    main = next((series for series in by_interest(everything) if len(series.measured) > 1), None)
+    if main and not (pair.base or pair.head):
+        base, head = (each.version for each in main.measured[-2:])
+        pair = replace(pair, base=base, head=head, device=main.row.device)
+    status, found, problem = 200, None, None
+    try:
+        found = compare.comparison(session, pair, everything) if pair.base or pair.head else None
+    except CompilewatchError as error:
+        status, problem = 404 if isinstance(error, NotFound) else 422, str(error)
+    recent = (b.version for each in everything.values() for b in each.measured[::-1][:_VERSIONS_SUGGESTED])
+    choices = {"channels": list(everything), "versions": list(dict.fromkeys(recent))}
+    return render(request, "compare", status, pair=pair, found=found, problem=problem, **choices)
+
+
+@router.get("/changes")
+def changes_page(
+    request: Request, session: Reader, wanted: Annotated[news.ChangeQuery, Depends(_filled(news.ChangeQuery))]
+) -> Response:
+    channels = [row.name for row in queries.channel_rows(session)]
     return render(
-        request, "candidates", candidates=pending, search=service.settings.github.search, token=token
+        request, "changes", found=news.change_list(session, wanted), wanted=wanted, channels=channels
     )
+
+
+@router.get("/triage")
+def triage_page(
+    request: Request,
+    session: Reader,
+    site: Site,
+    only: Annotated[ListName | None, Query(alias="list")] = None,
+    page: PageNumber = 1,
+) -> Response:
+    return render(request, "triage", triage=triage.get_triage(session, site, only, page), only=only)
+
+
+@router.get("/known")
+def known_page(request: Request, session: Reader, text: str = "") -> Response:
+    return _known(request, session, text)
+
+
+@router.post("/known")
+def known_from_form(request: Request, session: Reader, text: Annotated[str, Form()] = "") -> Response:
+    return _known(request, session, text.replace("\r\n", "\n"))
+
+
+def _known(request: Request, session: Session, text: str) -> Response:
+    typed = {"text": text, "limit": known.MAX_CHARACTERS}
+    if len(text) > known.MAX_CHARACTERS:
+        problem = f"This has {len(text):,} characters, which is too many. Paste only the last traceback."
+        return render(request, "known", 422, **typed, found=None, problem=problem)
+    found = known.known(session, text) if text.strip() else None
+    return render(request, "known", 200, **typed, found=found, problem=None)
+
+
+@router.get("/operations")
+def operations_page(request: Request, session: Reader, service: TheService) -> Response:
+    return render(request, "operations", view=operations.get_operations(session, service))

@@ -1,0 +1,85 @@
+"""Turns a view's data into a page."""
+
+from datetime import datetime
+from functools import lru_cache
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from fastapi import Request, Response
+from fastapi.responses import HTMLResponse
+from jinja2 import Environment, FileSystemLoader, StrictUndefined, pass_context
+from jinja2.runtime import Context
+from markupsafe import Markup
+from pygments import highlight
+from pygments.formatters import HtmlFormatter
+from pygments.lexers import PythonLexer
+
+from compilewatch_common.resources import WEB
+from compilewatch_server.models import now
+from compilewatch_server.web import charts
+from compilewatch_server.web.schemas import HistoryItem
+
+_LONGEST_HIGHLIGHTED = 100_000
+
+
+def _python(code: str) -> str:
+    return _highlighted(code) if len(code) <= _LONGEST_HIGHLIGHTED else code
+
+
+@lru_cache(maxsize=32)
+def _highlighted(code: str) -> Markup:
+    return Markup(highlight(code, PythonLexer(), HtmlFormatter(nowrap=True)))
+
+
+def _ago(moment: datetime) -> str:
+    seconds = (now() - moment).total_seconds()
+    for unit, size, most in (("minute", 60, 60), ("hour", 3600, 48), ("day", 86400, 60)):
+        if (number := int(abs(seconds) // size)) < most:
+            text = _plural(number, unit)
+            return "just now" if not number else f"{text} ago" if seconds > 0 else f"in {text}"
+    return f"{moment:%Y-%m-%d}"
+
+
+def _plural(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _mark(item: HistoryItem) -> str:
+    if item.verdict in ("fail", "flaky") and not item.is_reference:
+        return "other"
+    return "fallback" if item.fallback else item.verdict
+
+
+@pass_context
+def _here(context: Context, **changes: object) -> str:
+    """This page's address with some parameters changed. It starts again at the first page."""
+    query = {**context["request"].query_params, "page": None, **changes}
+    return f"{quote(context['request'].url.path)}?{urlencode({k: v for k, v in query.items() if v})}".rstrip(
+        "?"
+    )
+
+
+_environment = Environment(
+    loader=FileSystemLoader(WEB / "templates"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_environment.filters.update(
+    python=_python,
+    ago=_ago,
+    plural=_plural,
+    mark=_mark,
+    short=charts.short_version,
+    history_figure=charts.history_figure,
+    trend_figure=charts.trend_figure,
+)
+_environment.globals.update(here=_here, MARKS={mark: look[0] for mark, look in charts.MARKS.items()})
+_environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+
+
+def render(request: Request, name: str, status_code: int = 200, **context: Any) -> Response:
+    return HTMLResponse(
+        _environment.get_template(f"{name}.html").render(context, request=request), status_code
+    )

@@ -1,0 +1,86 @@
+"""Which versions have a bug: the first thing that its page says."""
+
+from collections.abc import Mapping
+from typing import Annotated
+
+from fastapi import APIRouter, Path
+from pydantic import BaseModel, Field
+
+from compilewatch_common.bugs import Metadata
+from compilewatch_common.vocabulary import Device, Layer, Status
+from compilewatch_server.freshness import Series, load_series
+from compilewatch_server.history.assessment import History
+from compilewatch_server.history.loading import histories
+from compilewatch_server.web.dependencies import Reader
+from compilewatch_server.web.queries import bug_row
+from compilewatch_server.web.views.sentence import tell
+from compilewatch_server.web.views.specifier import Affected, affected, is_release, with_implied
+
+router = APIRouter()
+
+BugId = Annotated[str, Path(examples=["pt120292"])]
+
+
+class ChannelAnswer(BaseModel):
+    channel: str
+    device: Device
+    status: Status
+    fallback: bool = Field(description="It passes only by falling back to eager.")
+    layer: Layer | None
+    sentence: str
+
+
+class Answer(BaseModel):
+    bug: str
+    sentence: str = Field(examples=["Fails from 2.9.0 to 2.11.0; fixed in 2.12.0."])
+    channels: list[ChannelAnswer] = Field(description="Those that have run it, releases first.")
+    unmeasured: list[Device] = Field(description="Devices that it was reported on and has not been run on.")
+    affected: dict[str, Affected] = Field(description="By device, where a release has shown the bug.")
+    workaround: str | None
+
+
+@router.get("/bugs/{bug_id}/answer")
+def get_answer(session: Reader, bug_id: BugId) -> Answer:
+    """The bug's history in a sentence, and the version specifier of the releases that it affects."""
+    row = bug_row(session, bug_id)
+    found = histories(session, row.id, row.revision, row.bug.meta)
+    return answer(row.id, row.bug.meta, found, load_series(session))
+
+
+def answer(
+    bug_id: str, meta: Metadata, found: Mapping[str, History], everything: Mapping[str, Series]
+) -> Answer:
+    ran = sorted((everything[name] for name in found), key=lambda s: (s.row.device, s.is_nightly, s.row.name))
+    channels = [_channel(series, found[series.row.name]) for series in ran]
+    devices = list(dict.fromkeys(channel.device for channel in channels))
+    unmeasured = [device for device in meta.devices if device not in devices]
+    sentences = [f"{c.channel}: {c.sentence}" if len(channels) > 1 else c.sentence for c in channels]
+    if unmeasured:
+        sentences.append(f"Not run on {' or '.join(map(str.upper, unmeasured))} yet.")
+    specifiers = {
+        str(device): affected(
+            [found[series.row.name] for series in ran if series.row.device == device],
+            (b.version for s in everything.values() if s.row.device == device for b in s.builds),
+        )
+        for device in devices
+    }
+    return Answer(
+        bug=bug_id,
+        sentence=" ".join(sentences),
+        channels=channels,
+        unmeasured=unmeasured,
+        affected={device: each for device, each in specifiers.items() if each},
+        workaround=meta.workaround,
+    )
+
+
+def _channel(series: Series, history: History) -> ChannelAnswer:
+    known = [build.version for build in series.builds]
+    return ChannelAnswer(
+        channel=series.row.name,
+        device=series.row.device,
+        status=history.standing.status,
+        fallback=history.standing.fallback,
+        layer=history.standing.layer,
+        sentence=tell(history, with_implied(known) if any(map(is_release, known)) else known),
+    )

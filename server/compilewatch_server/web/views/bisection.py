@@ -1,0 +1,53 @@
+"""The builds that a bisection rests on."""
+
+from fastapi import APIRouter
+from pydantic import BaseModel, Field
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from compilewatch_common.vocabulary import Mark
+from compilewatch_server.models import BugRow, BuildRow, PointRow
+from compilewatch_server.versions import version_key
+from compilewatch_server.web import queries, schemas
+from compilewatch_server.web.dependencies import Reader, RowId
+
+router = APIRouter()
+
+_ON_EACH_SIDE = 15
+
+
+class Probe(BaseModel):
+    build: str
+    mark: Mark
+    run: str
+
+
+class Probes(BaseModel):
+    tried: list[Probe] = Field(description="Those nearest the change, oldest first.")
+    total: int
+
+
+@router.get("/bisections/{bisection_id}/builds")
+def get_probes(session: Reader, bisection_id: RowId) -> Probes:
+    """The bug's marks between the two builds that a bisection started from. Empty once its script changes."""
+    return probes(session, queries.bisection(session, bisection_id))
+
+
+def probes(session: Session, bisection: schemas.Bisection) -> Probes:
+    query = (
+        select(BuildRow.version, PointRow.mark, PointRow.run_id).join_from(PointRow, BuildRow).join(BugRow)
+    )
+    query = query.where(
+        BugRow.id == bisection.bug,
+        BugRow.revision == bisection.revision,
+        BuildRow.channel == bisection.channel,
+    )
+    before, after = version_key(bisection.finding.before), version_key(bisection.finding.after)
+    low, high = min(before, version_key(bisection.low)), max(after, version_key(bisection.high))
+    inside = sorted(
+        (row for row in session.execute(query) if low <= version_key(row.version) <= high),
+        key=lambda row: version_key(row.version),
+    )
+    middle = sum(version_key(row.version) < after for row in inside)
+    nearest = inside[max(0, middle - _ON_EACH_SIDE) : middle + _ON_EACH_SIDE]
+    return Probes(tried=[Probe(build=v, mark=mark, run=run) for v, mark, run in nearest], total=len(inside))

@@ -1,0 +1,92 @@
+"""Everything on a bug's page, from one reading of its runs."""
+
+from urllib.parse import quote
+
+from fastapi import APIRouter
+from pydantic import BaseModel, Field
+from sqlalchemy.orm import Session
+
+from compilewatch_server.alerts.content import reproduce
+from compilewatch_server.freshness import Series, load_series
+from compilewatch_server.history.assessment import History
+from compilewatch_server.history.loading import histories
+from compilewatch_server.versions import version_key
+from compilewatch_server.web import queries, schemas
+from compilewatch_server.web.dependencies import Reader
+from compilewatch_server.web.queries.catalog import at_revision
+from compilewatch_server.web.views.answer import Answer, BugId, answer
+from compilewatch_server.web.views.common import Name, PageNumber, Pager, Site, pager
+from compilewatch_server.web.views.front import Activity, work
+from compilewatch_server.web.views.timeline import Timeline, timeline
+
+router = APIRouter()
+
+_TABLE_ROWS = 25
+_MOST_CHANGES = 30
+_MOST_REQUESTS = 10
+
+
+class ChannelHistory(BaseModel):
+    channel: str
+    standing: schemas.Standing
+    timeline: Timeline
+    pager: Pager
+    items: list[schemas.HistoryItem] = Field(description="One page of its builds in full, newest first.")
+
+
+class BugView(BaseModel):
+    bug: schemas.BugDetail
+    revision: str = Field(description="The one shown. Only the present one has changes and bisections.")
+    answer: Answer
+    histories: list[ChannelHistory]
+    changes: list[schemas.Change] = Field(description=f"The {_MOST_CHANGES} found last, newest build first.")
+    requested: list[schemas.Bisection] = Field(description="The latest bisections that someone asked for.")
+    command: str = Field(description="Reproduces it on the newest build that showed it.")
+    badge: str = Field(description="Markdown.")
+    work: Activity
+
+
+@router.get("/bugs/{bug_id}/overview")
+def get_bug_overview(
+    session: Reader, site: Site, bug_id: BugId, revision: Name = "", page: PageNumber = 1
+) -> BugView:
+    """All that the bug's page shows."""
+    row, bug = queries.bug_row(session, bug_id), queries.bug(session, bug_id, revision)
+    revision, meta = revision or row.revision, at_revision(session, row, revision)[0]
+    found, everything = histories(session, bug_id, revision, meta), load_series(session)
+    told = answer(bug_id, meta, found, everything)
+    changes, requested = _differences(session, bug_id) if revision == row.revision else ([], [])
+    failing = [(p.build, name) for name, history in found.items() for p in history.points if p.is_reference]
+    version, channel = max(failing, key=lambda each: version_key(each[0]), default=(None, None))
+    device = everything[channel].row.device if channel else meta.devices[0]
+    name = quote(bug_id)
+    return BugView(
+        bug=bug,
+        revision=revision,
+        answer=told,
+        histories=[_history(everything[each.channel], found[each.channel], page) for each in told.channels],
+        changes=changes,
+        requested=requested,
+        command=reproduce(site, bug_id, revision, version or meta.reported_version or "VERSION", device),
+        badge=f"[![torch.compile bug {name}]({site}/api/v1/bugs/{name}/badge.svg)]({site}/bugs/{name})",
+        work=work(session),
+    )
+
+
+def _history(series: Series, history: History, page: int) -> ChannelHistory:
+    name, paging = series.row.name, pager(page, len(history.points), _TABLE_ROWS)
+    shown = History(paging.of(history.points[::-1]), steps=history.steps)
+    return ChannelHistory(
+        channel=name,
+        standing=schemas.Standing.model_validate(history.standing._asdict()),
+        timeline=timeline(history, [build.version for build in series.builds]),
+        pager=paging,
+        items=queries.history_items({name: shown}),
+    )
+
+
+def _differences(session: Session, bug_id: str) -> tuple[list[schemas.Change], list[schemas.Bisection]]:
+    changes = queries.changes(session, queries.ChangeFilter(bug=bug_id, order="newest"), _MOST_CHANGES)
+    changes.sort(key=lambda change: version_key(change.after), reverse=True)
+    asked = queries.BisectionFilter(bug=bug_id, requested=True, order="newest")
+    return changes, queries.bisections(session, asked, _MOST_REQUESTS)

@@ -1,0 +1,143 @@
+"""Bugs by builds. One page of it reads only that page's points."""
+
+from dataclasses import dataclass, replace
+from typing import Annotated, NamedTuple
+
+from fastapi import APIRouter, Depends, Query
+from pydantic import BaseModel, Field
+from sqlalchemy import distinct, func, select
+from sqlalchemy.orm import Session
+
+from compilewatch_common.vocabulary import STATUS_ORDER, Device, Mark
+from compilewatch_server.freshness import Listed, Series, load_series
+from compilewatch_server.models import BugRow, PointRow, StandingRow, SummaryRow
+from compilewatch_server.versions import parse_version, version_key
+from compilewatch_server.web import queries, schemas
+from compilewatch_server.web.dependencies import Reader
+from compilewatch_server.web.views.common import Name, PageNumber, Pager, channel_named, count, pager
+
+router = APIRouter()
+
+_COLUMNS = {1: 28, 2: 12, 3: 6}
+_FEWEST_COLUMNS = 4
+_MOST_LABELS = 300
+
+
+@dataclass
+class GridQuery(queries.BugFilter):
+    sort: queries.BugSort = "status"
+    group: Annotated[bool, Query(description="Keep bugs with one signature together, most first.")] = False
+    until: Annotated[Name, Query(description="With `channel`: the newest build to show.")] = ""
+    page: PageNumber = 1
+
+
+class Cell(NamedTuple):
+    mark: Mark
+    confirmed: bool
+    run: str
+
+
+class GridChannel(BaseModel):
+    name: str
+    device: Device
+    builds: list[str] = Field(description="The newest that have results, oldest first.")
+    older: str | None = Field(description="As `until`, it shows the builds before these.")
+    newer: str | None
+
+
+class GridRow(BaseModel):
+    bug: schemas.BugSummary
+    alike: int | None = Field(description="With `group`: how many of the bugs have this signature.")
+    cells: dict[str, list[Cell | None]] = Field(
+        description="By channel, one for each of its builds: `[mark, confirmed, run]`, or null if not run."
+    )
+
+
+class Grid(BaseModel):
+    channels: list[GridChannel]
+    counts: dict[str, int] = Field(description="What each `status` would match, and `all` for none.")
+    labels: list[str]
+    pager: Pager
+    items: list[GridRow]
+
+
+@router.get("/grid")
+def get_grid(session: Reader, wanted: Annotated[GridQuery, Depends()]) -> Grid:
+    """A page of bugs, with their marks on the newest builds of each channel."""
+    return grid(session, wanted, load_series(session))
+
+
+def grid(session: Session, wanted: GridQuery, everything: dict[str, Series]) -> Grid:
+    if wanted.channel:
+        shown = [channel_named(everything, wanted.channel)]
+    else:
+        shown = [
+            each for each in everything.values() if each.measured and wanted.device in (None, each.row.device)
+        ]
+        shown.sort(key=lambda each: (each.row.device, each.is_nightly))
+    width = _COLUMNS.get(len(shown), _FEWEST_COLUMNS)
+    windows = [_window(series, width, wanted.until if wanted.channel else "") for series in shown]
+    counts = _counts(session, wanted)
+    paging = pager(wanted.page, counts[wanted.status or "all"])
+    query = queries.select_bugs(wanted)
+    if wanted.group:
+        alike = func.count(SummaryRow.signature).over(partition_by=SummaryRow.signature).label("alike")
+        order = (
+            key.column.desc() if key.descending else key.column for key in queries.BUG_ORDERS[wanted.sort]
+        )
+        query = query.add_columns(alike).order_by(None).order_by(alike.desc(), SummaryRow.signature, *order)
+    rows = session.execute(query.offset(paging.offset).limit(paging.size)).all()
+    cells = _cells(session, [row.id for row in rows], [b.id for _, builds in windows for b in builds])
+    return Grid(
+        channels=[channel for channel, _ in windows],
+        counts=counts,
+        labels=_labels(session),
+        pager=paging,
+        items=[
+            GridRow.model_construct(
+                bug=bug,
+                alike=row.alike if wanted.group else None,
+                cells={c.name: [cells.get((bug.id, b.id)) for b in builds] for c, builds in windows},
+            )
+            for row, bug in zip(rows, queries.summaries(session, rows), strict=True)
+        ],
+    )
+
+
+def _window(series: Series, width: int, until: str) -> tuple[GridChannel, list[Listed]]:
+    measured = [build for build in series.builds if build.tally]
+    end = len(measured)
+    if until:
+        limit = parse_version(until)
+        end = max(sum(version_key(build.version) <= limit for build in measured), min(width, end))
+    builds = measured[max(0, end - width) : end]
+    channel = GridChannel(
+        name=series.row.name,
+        device=series.row.device,
+        builds=[build.version for build in builds],
+        older=measured[end - width - 1].version if end > width else None,
+        newer=measured[: end + width][-1].version if end < len(measured) else None,
+    )
+    return channel, builds
+
+
+def _counts(session: Session, wanted: GridQuery) -> dict[str, int]:
+    matching = queries.select_bugs(replace(wanted, status=None))
+    known = matching.with_only_columns(StandingRow.status, func.count(distinct(BugRow.id)))
+    known = known.join(StandingRow, StandingRow.bug_id == BugRow.id).group_by(StandingRow.status)
+    if wanted.channel:
+        known = known.where(StandingRow.channel == wanted.channel)
+    found = dict(session.execute(known.order_by(None)).tuples().all())
+    found["unknown"] = count(session, queries.select_bugs(replace(wanted, status="unknown")))
+    return {"all": count(session, matching)} | {status: found.get(status, 0) for status in STATUS_ORDER}
+
+
+def _cells(session: Session, bugs: list[str], builds: list[int]) -> dict[tuple[str, int], Cell]:
+    query = select(PointRow.bug_id, PointRow.build_id, PointRow.mark, PointRow.confirmed, PointRow.run_id)
+    rows = session.connection().execute(query.where(PointRow.bug_id.in_(bugs), PointRow.build_id.in_(builds)))
+    return {(bug, build): Cell(mark, confirmed, run) for bug, build, mark, confirmed, run in rows.all()}
+
+
+def _labels(session: Session) -> list[str]:
+    lists = session.connection().scalars(select(SummaryRow.labels).distinct()).all()
+    return sorted(set("".join(lists).split("\n")) - {""}, key=str.casefold)[:_MOST_LABELS]

@@ -1,0 +1,65 @@
+"""What builds fixed and broke, and the list of all changes."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+from fastapi import Query
+from pydantic import BaseModel, Field
+from sqlalchemy import false, func, or_, select
+from sqlalchemy.orm import Session
+
+from compilewatch_server.models import BuildRow, ChangeRow
+from compilewatch_server.versions import pick_version
+from compilewatch_server.web import queries, schemas
+from compilewatch_server.web.queries.differences import Order
+from compilewatch_server.web.views.common import PageNumber, Pager, count, pager
+
+
+class News(BaseModel):
+    """The changes that one build is the first to show."""
+
+    build: str
+    counts: dict[str, int] = Field({}, description="By type of change.")
+    items: list[schemas.Change] = Field([], description="The first few of each type.")
+
+
+@dataclass
+class ChangeQuery(queries.ChangeFilter):
+    order: Annotated[Order, Query()] = "newest"
+    page: PageNumber = 1
+
+
+class ChangeList(BaseModel):
+    pager: Pager
+    items: list[schemas.Change]
+
+
+def news(session: Session, builds: Collection[tuple[str, str]], most: int) -> dict[tuple[str, str], News]:
+    """By channel and version, with at most `most` changes of each type."""
+    group = ChangeRow.channel, ChangeRow.after, ChangeRow.type
+    ranked = (
+        queries.select_changes(queries.ChangeFilter())
+        .where(or_(false(), *((ChangeRow.channel == c) & (ChangeRow.after == v) for c, v in builds)))
+        .add_columns(
+            func.row_number().over(partition_by=group, order_by=ChangeRow.id).label("place"),
+            func.count().over(partition_by=group).label("total"),
+        )
+        .order_by(None)
+        .subquery()
+    )
+    found = {(channel, version): News(build=version) for channel, version in builds}
+    for row in session.execute(select(ranked).where(ranked.c.place <= most).order_by(ranked.c.id)):
+        found[row.channel, row.after].counts[row.type] = row.total
+        found[row.channel, row.after].items.append(queries.as_change(row))
+    return found
+
+
+def change_list(session: Session, wanted: ChangeQuery) -> ChangeList:
+    if wanted.build:
+        known = session.scalars(select(BuildRow.version).distinct())
+        wanted = replace(wanted, build=pick_version(wanted.build, known) or wanted.build)
+    query = queries.select_changes(wanted)
+    paging = pager(wanted.page, count(session, query))
+    rows = session.execute(query.offset(paging.offset).limit(paging.size))
+    return ChangeList(pager=paging, items=list(map(queries.as_change, rows)))

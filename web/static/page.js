@@ -1,0 +1,36 @@
+// Conveniences on every page: copy buttons, `/` for search, and the arrow keys in the grid.
+
+addEventListener("click", async ({ target }) => {
+  if (!target.matches?.("[data-copy]")) return;
+  const text = target.previousElementSibling;
+  getSelection().selectAllChildren(text);
+  // A site on plain HTTP has no clipboard to write to, but the selection can still be copied by hand.
+  const copied = await navigator.clipboard?.writeText(text.textContent).then(() => true, () => false);
+  target.textContent = copied ? "Copied" : "Selected";
+  setTimeout(() => (target.textContent = "Copy"), 2000);
+});
+
+// Tab goes from title to title. From a title, the arrow keys reach its marks.
+function neighbour(link, key) {
+  const row = link.closest("tr");
+  const links = (each) => [...each.querySelectorAll("a")];
+  if (key === "ArrowLeft" || key === "ArrowRight") {
+    return links(row)[links(row).indexOf(link) + (key === "ArrowLeft" ? -1 : 1)];
+  }
+  const rows = [...row.parentElement.querySelectorAll("tr:has(a)")];
+  const next = rows[rows.indexOf(row) + (key === "ArrowUp" ? -1 : 1)];
+  const distance = (other) => Math.abs(other.getBoundingClientRect().x - link.getBoundingClientRect().x);
+  return next && links(next).sort((one, other) => distance(one) - distance(other))[0];
+}
+
+addEventListener("keydown", (event) => {
+  const { key, target } = event;
+  if (event.altKey || event.ctrlKey || event.metaKey || target.matches("input, textarea, select")) return;
+  let wanted;
+  if (key === "/") wanted = document.querySelector("input[type=search]");
+  else if (key.startsWith("Arrow") && target.matches(".grid tbody a")) wanted = neighbour(target, key);
+  if (wanted) {
+    event.preventDefault();
+    wanted.focus();
+  }
+});
