@@ -1,9 +1,35 @@
 """The `[fleet]` table."""
 
-from pydantic import BaseModel, ConfigDict, SecretStr
+from pathlib import Path
+
+from pydantic import BaseModel, ConfigDict, Field, SecretStr, field_validator
+
+_SHORTEST_TOKEN = 16
 
 
 class FleetSettings(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     broker: SecretStr | None = None
+    token: SecretStr | None = None
+    server: str | None = Field(default=None, pattern=r"^https?://[^\s?#]+$")
+    batch: int = Field(default=50, ge=1, le=500)
+    lease: float = Field(default=60, ge=1, le=3600)
+    health_file: Path | None = None
+
+    @field_validator("broker")
+    @classmethod
+    def _redis(cls, broker: SecretStr | None) -> SecretStr | None:
+        if broker is not None and not broker.get_secret_value().startswith(("redis://", "rediss://")):
+            raise ValueError("it must be a Redis address, like redis://:password@host:6379/0")
+        return broker
+
+    @field_validator("token")
+    @classmethod
+    def _usable(cls, token: SecretStr | None) -> SecretStr | None:
+        if token is None:
+            return None
+        text = token.get_secret_value().strip()
+        if len(text) < _SHORTEST_TOKEN or not (text.isascii() and text.isprintable()):
+            raise ValueError(f"it must be {_SHORTEST_TOKEN} or more printable ASCII characters")
+        return SecretStr(text)

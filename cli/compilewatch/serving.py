@@ -1,0 +1,197 @@
+"""What the long-running commands that keep a database are made of."""
+
+import contextlib
+import logging
+import os
+import signal
+import socket
+import threading
+import time
+from collections.abc import Iterator, Sequence
+
+import uvicorn
+from pydantic import SecretStr
+from starlette.routing import Route, Router
+from starlette.types import ASGIApp
+
+from compilewatch_common.errors import CompilewatchError
+from compilewatch_common.fleet import HEARTBEAT_PATH, RESULTS_PATH
+from compilewatch_common.settings import ChannelSettings, Settings
+from compilewatch_common.vocabulary import Device
+from compilewatch_server.alerts import delivery
+from compilewatch_server.database import Database
+from compilewatch_server.dispatch import Dispatcher
+from compilewatch_server.fleet.dispatch import FleetDispatcher
+from compilewatch_server.fleet.leadership import Leadership
+from compilewatch_server.fleet.outlet import Outlet
+from compilewatch_server.fleet.snapshot import read_crew
+from compilewatch_server.github_sync import GitHubSync
+from compilewatch_server.loop import Loop
+from compilewatch_server.operations import retention
+from compilewatch_server.service import Service
+from compilewatch_server.web.app import create_app
+from compilewatch_worker.machine import gpu_problem, has_gpu, inspect_machine
+from compilewatch_worker.worker import Worker
+
+log = logging.getLogger(__name__)
+
+_TAKEOVER_SECONDS = 2
+"""A planner that was just killed may take a moment to lose its lock."""
+_ROLL_CALL_SECONDS = 3
+"""Workers that find no server try again every second."""
+
+
+def up(settings: Settings) -> None:
+    inspect_machine()
+    with _listening(settings) as listener, _one_machine(settings) as (service, dispatcher):
+        dispatcher.start()
+        _serve(service, listener)
+
+
+def serve(settings: Settings) -> None:
+    with _listening(settings) as listener, _running(settings) as service:
+        leadership = None
+        if broker := settings.fleet.broker:
+            leadership = Leadership(settings, service.database, "planner")
+            leadership.start(service)
+            FleetDispatcher(service, Outlet(broker), leadership, settings.channels(has_gpu=False)).start()
+        _serve(service, listener, leadership)
+
+
+def work_locally(settings: Settings, device: Device | None) -> None:
+    if device == "cuda" and (problem := gpu_problem()):
+        raise CompilewatchError(f"this machine has no working GPU: {problem}")
+    with _one_machine(settings, device=device) as (service, dispatcher):
+        dispatcher.start()
+        _start_upkeep(service)
+        service.stopping.wait()
+
+
+def sweep(settings: Settings, names: Sequence[str], versions: Sequence[str]) -> bool:
+    if broker := settings.fleet.broker:
+        planning = _through_fleet(settings, broker, names, versions)
+    else:
+        planning = _one_machine(settings, names, versions)
+    with planning as (service, dispatcher):
+        is_complete = dispatcher.sweep()
+        delivery.drain(service)
+    return is_complete
+
+
+@contextlib.contextmanager
+def _one_machine(
+    settings: Settings, names: Sequence[str] = (), versions: Sequence[str] = (), device: Device | None = None
+) -> Iterator[tuple[Service, Loop]]:
+    channels = [each for each in _channels(settings, has_gpu(), names) if device in (None, each.device)]
+    with (
+        contextlib.closing(Worker(settings)) as worker,
+        _planning_alone(settings) as (service, _),
+    ):
+        yield service, Dispatcher(service, worker.run, channels, versions)
+
+
+@contextlib.contextmanager
+def _through_fleet(
+    settings: Settings, broker: SecretStr, names: Sequence[str], versions: Sequence[str]
+) -> Iterator[tuple[Service, Loop]]:
+    """Workers need somewhere to post, so their two routes are served, and no others."""
+    channels = _channels(settings, True, names)
+    with (
+        _planning_alone(settings) as (service, leadership),
+        _listening(settings) as listener,
+    ):
+        app = create_app(service)
+        server = _server(Router([Route(path, app) for path in (HEARTBEAT_PATH, RESULTS_PATH)]))
+        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+        thread.start()
+        try:
+            if settings.channel is None and not names:
+                time.sleep(_ROLL_CALL_SECONDS)
+                with service.database.read() as session:
+                    channels = settings.channels("cuda" in read_crew(session, settings.fleet.lease).hands)
+            yield service, FleetDispatcher(service, Outlet(broker), leadership, channels, versions)
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+def _channels(settings: Settings, gpu: bool, names: Sequence[str]) -> list[ChannelSettings]:
+    known = {channel.name: channel for channel in settings.channels(gpu)}
+    for name in set(names) - known.keys():
+        raise CompilewatchError(f"there is no channel {name}; there are: {', '.join(known)}")
+    return [channel for name, channel in known.items() if not names or name in names]
+
+
+@contextlib.contextmanager
+def _running(settings: Settings) -> Iterator[Service]:
+    service = Service(settings)
+    try:
+        yield service
+    finally:
+        service.stop()
+
+
+@contextlib.contextmanager
+def _planning_alone(settings: Settings) -> Iterator[tuple[Service, Leadership]]:
+    """Ends the command if another process gets the lock, as it can while PostgreSQL restarts."""
+    # The lock comes before the service, which would load our catalog over the other planner's.
+    database = Database.configured(settings)
+    database.engine.dispose()
+    leadership = Leadership(settings, database, "planner")
+    place = settings.data if database.is_sqlite else "this database"
+    taken = CompilewatchError(f"another `up`, `sweep`, `worker` or `serve` is at work in {place}")
+    if not leadership.renew():
+        time.sleep(_TAKEOVER_SECONDS)
+        if not leadership.renew():
+            raise taken
+
+    def watch() -> float:
+        if not leadership.is_anothers:
+            return 1
+        os.kill(os.getpid(), signal.SIGTERM)
+        return threading.TIMEOUT_MAX
+
+    try:
+        with _running(settings) as service:
+            leadership.start(service)
+            service.repeat("planner watch", watch)
+            yield service, leadership
+    finally:
+        leadership.resign()
+        if leadership.is_anothers:
+            raise taken
+
+
+def _listening(settings: Settings) -> socket.socket:
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    try:
+        return socket.create_server((settings.host, settings.port), family=family)
+    except OSError as error:
+        place = f"{settings.host}:{settings.port}"
+        raise CompilewatchError(f"cannot serve on {place}: {error.strerror}; try --port") from error
+
+
+def _start_upkeep(service: Service) -> None:
+    service.watch_catalog()
+    delivery.start(service)
+    retention.start(service)
+
+
+def _serve(service: Service, listener: socket.socket, leadership: Leadership | None = None) -> None:
+    """GitHub is followed by the planner, or else by one of the processes that serve."""
+    settings = service.settings
+    _start_upkeep(service)
+    if search := settings.github.search:
+        sync = GitHubSync(service, search)
+        follower = leadership or Leadership(settings, service.database, "github-follower")
+        if follower is not leadership:
+            follower.start(service)
+        service.repeat("github", lambda: sync.step() if follower.is_held else 1)
+    log.info("Serving http://%s:%d (data in %s)", settings.host, settings.port, settings.data)
+    _server(create_app(service)).run([listener])
+
+
+def _server(app: ASGIApp) -> uvicorn.Server:
+    return uvicorn.Server(
+        uvicorn.Config(app, log_config=None, log_level="warning", timeout_graceful_shutdown=3)
+    )

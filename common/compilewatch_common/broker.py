@@ -1,0 +1,43 @@
+"""The Celery application through which jobs reach remote workers."""
+
+from celery import Celery
+from pydantic import SecretStr
+
+from compilewatch_common.vocabulary import Device
+
+TASK = "compilewatch.run"
+
+
+def device_queue(device: Device) -> str:
+    return f"compilewatch.{device}"
+
+
+def own_queue(worker: str) -> str:
+    """For jobs on the build that this worker has warm."""
+    return f"compilewatch.worker.{worker}"
+
+
+def celery_app(broker: SecretStr) -> Celery:
+    app = Celery("compilewatch", broker=broker.get_secret_value(), set_as_current=False)
+    app.conf.update(
+        accept_content=["json"],
+        task_serializer="json",
+        task_ignore_result=True,
+        task_acks_late=True,
+        task_publish_retry=False,  # The planner asks again.
+        worker_prefetch_multiplier=1,
+        worker_enable_remote_control=False,
+        worker_cancel_long_running_tasks_on_connection_loss=False,
+        broker_connection_retry_on_startup=True,
+        broker_connection_max_retries=None,
+        broker_channel_error_retry=True,
+        broker_transport_options={
+            "socket_connect_timeout": 5,
+            "socket_timeout": 30,
+            "socket_keepalive": True,
+            "interval_start": 1,
+            "interval_step": 1,
+            "interval_max": 5,
+        },
+    )
+    return app

@@ -1,0 +1,73 @@
+"""What a server and its remote workers say to each other, apart from results."""
+
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field, StringConstraints
+
+from compilewatch_common.jobs import Job, Message, Outcome, Result, Task
+from compilewatch_common.vocabulary import HARNESS_VERSION, Device
+
+HEARTBEAT_PATH = "/api/v1/fleet/heartbeat"
+RESULTS_PATH = "/api/v1/fleet/results"
+MAX_RESULTS = 500
+"""In one request."""
+MAX_CHARACTERS = {"log": 200_000, "reason": 10_000, "signature": 10_000}
+
+
+def _line(text: str) -> str:
+    return "".join(char if char.isprintable() else " " for char in text[:300])
+
+
+Id = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{32}$")]
+Line = Annotated[str, AfterValidator(_line)]
+
+
+class Assignment(Job):
+    """A job whose results have their ids already. The server takes no others."""
+
+    id: Id
+    tickets: list[Id]
+    """One per task."""
+
+    def result(self, task: Task, outcome: Outcome) -> Result:
+        # The attempts of one confirmation are equal tasks.
+        ticket = next(key for key, each in zip(self.tickets, self.tasks, strict=True) if each is task)
+        return super().result(task, outcome).model_copy(update={"id": ticket})
+
+
+class Heartbeat(Message):
+    worker: str = Field(pattern=r"^[A-Za-z0-9_.-]{1,100}$")
+    device: Device
+    slots: int = Field(ge=1, le=100_000)
+    """How many tasks it runs side by side."""
+    harness_version: int = HARNESS_VERSION
+    activity: Line = ""
+    problem: Line | None = None
+    """Why it takes no jobs."""
+    job: Id | None = None
+    """The job that it is running or is about to start. Any other that it had has ended."""
+    declined: Id | None = None
+    """A job that it hands back, through no fault of the job's."""
+    is_leaving: bool = False
+
+
+class Answer(Message):
+    may_run: bool
+    """Whether the heartbeat's job is this worker's."""
+    refusal: str | None
+    """Why the server gives this worker no jobs."""
+    interval: float
+    """Seconds until the next heartbeat."""
+
+
+class Delivery(Message):
+    results: list[Any] = Field(max_length=MAX_RESULTS)
+    """Each is checked by itself, so that a bad one holds up no other."""
+
+
+class Receipt(Message):
+    stored: int
+    ignored: int
+    """Stored before, or no longer asked for."""
+    refused: dict[int, str]
+    """By position in the delivery, what is wrong with it."""

@@ -1,0 +1,189 @@
+"""The fleet's loop: plans, and gives each idle worker a job through the broker."""
+
+import logging
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+from sqlalchemy import select
+from sqlalchemy.exc import OperationalError
+
+from compilewatch_common.errors import CompilewatchError
+from compilewatch_common.settings import ChannelSettings
+from compilewatch_server import activity
+from compilewatch_server.bisection import commits
+from compilewatch_server.fleet.chores import Chore
+from compilewatch_server.fleet.leadership import Leadership
+from compilewatch_server.fleet.outlet import Outlet
+from compilewatch_server.fleet.reaper import Reaper
+from compilewatch_server.fleet.sharing import Share, share_out
+from compilewatch_server.fleet.snapshot import Crew, Holds, read_crew
+from compilewatch_server.fleet.tickets import close_job, open_job
+from compilewatch_server.jobs import make_job
+from compilewatch_server.loop import Loop
+from compilewatch_server.models import BugRow, now
+from compilewatch_server.models.fleet import JobRow
+from compilewatch_server.planner import SLOW_RETRY, Batch, Plan, plan
+from compilewatch_server.service import Service
+
+log = logging.getLogger(__name__)
+
+_LOOK_SECONDS = 0.5
+"""Workers may report to another server process, which cannot wake this one."""
+_PLAN_SECONDS = 5
+_PATIENCE_SECONDS = 1
+_AWAY_SECONDS = 2
+
+
+class FleetDispatcher(Loop):
+    """It does nothing while another process holds `leadership`."""
+
+    def __init__(
+        self,
+        service: Service,
+        outlet: Outlet,
+        leadership: Leadership,
+        channels: Sequence[ChannelSettings],
+        versions: Sequence[str] = (),
+    ) -> None:
+        super().__init__(service, channels, versions)
+        self._outlet = outlet
+        self._leadership = leadership
+        self._reaper = Reaper(service, leadership, outlet)
+        self._assessing = Chore(service.assess)
+        self._advancing = Chore(self._advance)
+        self._advanced: dict[str, int] = {}
+        """Each bug's `news` when its search for a commit was last up to date."""
+        self._complaints: set[str] = set()
+
+    def start(self) -> None:
+        super().start()
+        self._service.repeat("channels", self._follow_gpus)
+
+    def work(self) -> Plan:
+        service, planned_for, next_plan = self._service, None, 0.0
+        while not service.stopping.is_set():
+            if not self._leadership.is_held:
+                service.stopping.wait(_LOOK_SECONDS)
+                continue
+            service.news.clear()
+            try:
+                with service.database.read() as session:
+                    crew = read_crew(session, service.settings.fleet.lease)
+                is_busy = crew.jobs and not any(room > 0 for room in crew.room.values())
+                began = time.monotonic()
+                if began < next_plan and (is_busy or planned_for == (crew, self._advanced)):
+                    if crew.news != crew.assessed:
+                        self._assessing.ask(0)
+                    service.news.wait(_LOOK_SECONDS)
+                    continue
+                # An idle worker's next job may well be to confirm its last results, so they are worth a wait.
+                if self._assessing.ask(_PATIENCE_SECONDS):
+                    self._advancing.ask(_PATIENCE_SECONDS / 4)
+                advanced, began = self._advanced, time.monotonic()
+                crew, outstanding = self._round(advanced)
+            except OperationalError as error:
+                self._reaper.note_outage()
+                self._complain({f"Planning waits for the database: {str(error.orig).splitlines()[0]}"})
+                service.stopping.wait(_AWAY_SECONDS)
+                continue
+            if outstanding:
+                return outstanding
+            planned_for, next_plan = (crew, advanced), time.monotonic() + _PLAN_SECONDS
+            # Planning a large catalog without a pause would starve the requests that store results.
+            service.stopping.wait(min(time.monotonic() - began, _LOOK_SECONDS))
+        return Plan()
+
+    def _round(self, advanced: Mapping[str, int]) -> tuple[Crew, Plan | None]:
+        """Plans once and hands out. The plan is returned only if nothing is left to do."""
+        service, settings = self._service, self._service.settings.fleet
+        with service.database.read() as session:
+            crew, holds = read_crew(session, settings.lease), Holds(session)
+            if holds.retried_at and holds.retried_at > self._scope.started_at:
+                self._scope = replace(self._scope, started_at=holds.retried_at)
+            outstanding = plan(session, self._scope, now())
+            news = dict(session.execute(select(BugRow.id, BugRow.news)).all())
+        wanted = [batch for batch in map(holds.not_set_aside, outstanding.batches) if batch.wishes]
+        self._announce([batch.build for batch in wanted])
+        if wanted or crew.news == crew.assessed:
+            with service.database.write() as session:
+                activity.publish_queue(session, wanted)
+
+        free = [_unanswered(holds.not_handed_out(batch), news, advanced) for batch in wanted]
+        complaints = set()
+        for device in {batch.build.device for batch in free}:
+            if device not in crew.hands:
+                complaints.add(f"Waiting for a {device} worker")
+                continue
+            its = [batch for batch in free if batch.build.device == device]
+            for share in share_out(
+                its, crew.hands[device], crew.room[device], settings.batch, holds.suspects
+            ):
+                try:
+                    if not self._hand_out(share, news):
+                        break
+                except CompilewatchError as error:
+                    complaints.add(f"{' '.join(share.build)} cannot be handed out: {error}")
+        self._complain(complaints)
+
+        if wanted or crew.jobs or news != advanced:
+            return crew, None
+        aside = [now() + SLOW_RETRY for batch in outstanding.batches for _ in batch.wishes]
+        return crew, Plan(retries=outstanding.retries + aside)
+
+    def _hand_out(self, share: Share, news: Mapping[str, int]) -> bool:
+        """False if the broker is away."""
+        database = self._service.database
+        job = make_job(self._service, share.batch, share.wishes)
+        with database.write() as session:
+            assignment = open_job(session, job, share.worker, news)
+        if assignment is None:
+            return True
+        if self._outlet.send(assignment, share.urgency, share.worker):
+            log.info("%s  %d runs handed out", " ".join(share.build), len(assignment.tasks))
+            return True
+        with database.write() as session:
+            if (row := session.get(JobRow, assignment.id)) and not row.is_running:
+                close_job(session, row)
+        return False
+
+    def _advance(self) -> None:
+        while True:
+            with self._service.database.read() as session:
+                news = dict(session.execute(select(BugRow.id, BugRow.assessed)).all())
+            if self._scope.versions or not commits.advance(self._service):
+                self._advanced = news
+                return
+            self._service.news.set()
+
+    def _start_helpers(self) -> None:
+        self._service.repeat("assessment", self._assessing.step)
+        self._service.repeat("commits", self._advancing.step)
+        self._service.repeat("leases", self._reaper.step)
+
+    def _poll_step(self, channel: ChannelSettings) -> float:
+        return super()._poll_step(channel) if self._leadership.is_held else _LOOK_SECONDS
+
+    def _follow_gpus(self) -> float:
+        """The default CUDA channels exist once a worker with a GPU has reported."""
+        settings = self._service.settings
+        with self._service.database.read() as session:
+            channels = settings.channels("cuda" in read_crew(session, settings.fleet.lease).hands)
+        if new := [channel for channel in channels if channel not in self._scope.channels]:
+            self._scope = replace(self._scope, channels=channels)
+            for channel in new:
+                self._service.repeat(channel.name, partial(self._poll_step, channel))
+        return _PLAN_SECONDS
+
+    def _complain(self, complaints: set[str]) -> None:
+        for complaint in complaints - self._complaints:
+            log.warning("%s", complaint)
+        self._complaints = complaints
+
+
+def _unanswered(batch: Batch, news: Mapping[str, int], advanced: Mapping[str, int]) -> Batch:
+    """Without the trials that a result may have answered since they were asked for."""
+    if not batch.commit:
+        return batch
+    return replace(batch, wishes=[w for w in batch.wishes if advanced.get(w.bug_id) == news[w.bug_id]])

@@ -1,0 +1,55 @@
+"""Gives up the jobs whose leases have run out."""
+
+from datetime import timedelta
+
+from sqlalchemy.exc import OperationalError
+
+from compilewatch_server.fleet import leases
+from compilewatch_server.fleet.leadership import Leadership
+from compilewatch_server.fleet.outlet import Outlet
+from compilewatch_server.models import now
+from compilewatch_server.service import Service
+
+_LOOKS_PER_LEASE = 10
+_TIDYING = timedelta(hours=1)
+
+
+class Reaper:
+    """Silence counts only while we could have heard. An outage on our side therefore costs no job."""
+
+    def __init__(self, service: Service, leadership: Leadership, outlet: Outlet) -> None:
+        self._service = service
+        self._leadership = leadership
+        self._outlet = outlet
+        self._lease = timedelta(seconds=service.settings.fleet.lease)
+        self._listening_since = self._looked_at = now()
+        self._tidied_at = now() - _TIDYING
+
+    def step(self) -> float:
+        try:
+            is_listening = self._leadership.is_held and self._look()
+        except OperationalError:
+            is_listening = False  # The planner says so.
+        if not is_listening:
+            self.note_outage()
+        self._looked_at = now()
+        return self._lease.total_seconds() / _LOOKS_PER_LEASE
+
+    def note_outage(self) -> None:
+        self._listening_since = now()
+
+    def _look(self) -> bool:
+        """False if this process, or the database, has been held up."""
+        with self._service.database.write() as session:
+            moment = now()
+            if moment - self._looked_at > self._lease / 2:
+                return False
+            if moment - self._tidied_at >= _TIDYING:
+                leases.forget_the_past(session)
+                self._tidied_at = moment
+            if moment - self._listening_since < self._lease:
+                return True
+            abandoned = leases.expire(session, moment - self._lease)
+        for worker in abandoned:
+            self._outlet.clear(worker)
+        return True

@@ -1,0 +1,71 @@
+"""Whether this worker can take a job, and if not, why."""
+
+import contextlib
+import logging
+import time
+
+from celery import Celery
+from kombu.exceptions import OperationalError
+from redis import RedisError
+
+from compilewatch_common.settings import Settings
+from compilewatch_common.vocabulary import Device
+from compilewatch_worker.disk import require_room
+from compilewatch_worker.machine import InfraError, gpu_problem
+
+log = logging.getLogger(__name__)
+
+_BROKER_SECONDS = 5
+_GPU_SECONDS = 60
+
+
+class Fitness:
+    def __init__(self, settings: Settings, device: Device, app: Celery) -> None:
+        self._settings = settings
+        self._device = device
+        self._app = app
+        self._broker: str | None = None
+        self._gpu: str | None = None
+        self._broker_due = self._gpu_due = 0.0
+
+    def problem(self) -> str | None:
+        """Quick enough to ask every second."""
+        if time.monotonic() > self._gpu_due:
+            self.check_gpu()
+        if time.monotonic() > self._broker_due:
+            self._broker, self._broker_due = self._broker_problem(), time.monotonic() + _BROKER_SECONDS
+        return self.own_problem() or self._broker
+
+    def own_problem(self) -> str | None:
+        """What would spoil a job that has arrived."""
+        return self.disk_problem() or self._gpu
+
+    def disk_problem(self) -> str | None:
+        try:
+            require_room(self._settings.data)
+        except InfraError as error:
+            return str(error)
+        return None
+
+    def check_gpu(self) -> None:
+        cause = gpu_problem() if self._device == "cuda" else None
+        self._gpu, self._gpu_due = (
+            cause and f"it has no working GPU: {cause}",
+            time.monotonic() + _GPU_SECONDS,
+        )
+
+    def show(self, is_healthy: bool) -> None:
+        """For a container's health check."""
+        if path := self._settings.fleet.health_file:
+            with contextlib.suppress(OSError):
+                path.touch() if is_healthy else path.unlink()
+
+    def _broker_problem(self) -> str | None:
+        try:
+            with self._app.connection_for_read() as connection:
+                connection.ensure_connection(max_retries=0)
+        except (OperationalError, RedisError) as error:
+            if not self._broker:
+                log.warning("The broker does not answer: %s", error)
+            return "it cannot reach the broker"  # Anyone may read this, so it names no address.
+        return None

@@ -1,0 +1,94 @@
+"""Puts a remote worker together, and keeps it going until it is interrupted."""
+
+import contextlib
+import logging
+import re
+import socket
+import threading
+from typing import Any
+
+import httpx
+from celery import Celery
+from pydantic import SecretStr
+
+from compilewatch_common.broker import TASK, celery_app, device_queue, own_queue
+from compilewatch_common.errors import CompilewatchError
+from compilewatch_common.fleet import Heartbeat
+from compilewatch_common.settings import Settings
+from compilewatch_common.vocabulary import Device
+from compilewatch_worker.fleet.courier import Courier
+from compilewatch_worker.fleet.fitness import Fitness
+from compilewatch_worker.fleet.runner import Runner
+from compilewatch_worker.fleet.spool import Spool
+from compilewatch_worker.worker import Worker
+
+log = logging.getLogger(__name__)
+
+_CHECK_SECONDS = 0.5
+_FAREWELL_SECONDS = 4
+_REQUEST_SECONDS = 30
+
+
+def join_fleet(settings: Settings, broker: SecretStr, device: Device) -> None:
+    """Ends with KeyboardInterrupt, having handed back its job."""
+    if settings.fleet.token is None:
+        raise CompilewatchError(
+            "a worker needs `fleet.token`: the server's own, or one with the scope `worker`"
+        )
+    stopping, app = threading.Event(), celery_app(broker)
+    server, slots = settings.fleet.server or settings.site, 1 if device == "cuda" else settings.jobs
+    bearer = {"Authorization": f"Bearer {settings.fleet.token.get_secret_value()}"}
+    client = httpx.Client(base_url=server, headers=bearer, timeout=_REQUEST_SECONDS)
+    with (
+        contextlib.closing(Worker(settings)) as worker,
+        contextlib.closing(Spool(settings.data / "spool")) as spool,
+    ):
+        # The spool's name outlives a restart, and so tells the server at once that the last job was lost.
+        host = re.sub(r"[^A-Za-z0-9.-]", "-", socket.gethostname())
+        name = spool.folder.name.replace("worker", host, 1)
+        log.info("Worker %s takes %s jobs and reports to %s", name, device, server)
+        fitness = Fitness(settings, device, app)
+        beat = Heartbeat(worker=name, device=device, slots=slots, problem=fitness.problem())
+        courier = Courier(client, spool, beat, stopping)
+        runner = Runner(worker, spool, courier, fitness, stopping)
+        queues = [own_queue(name), device_queue(device)]
+        threads = [
+            threading.Thread(target=courier.run, name="courier", daemon=True),
+            threading.Thread(target=_consume, args=(app, queues, runner), name="jobs", daemon=True),
+        ]
+        try:
+            for thread in threads:
+                thread.start()
+            _watch(threads, fitness, courier, spool)
+        finally:
+            stopping.set()
+            fitness.show(is_healthy=False)
+            courier.leave(_FAREWELL_SECONDS)
+
+
+def _watch(threads: list[threading.Thread], fitness: Fitness, courier: Courier, spool: Spool) -> None:
+    said = None
+    while all(thread.is_alive() for thread in threads):
+        problem = fitness.problem()
+        courier.say(problem=problem)
+        problem = problem or courier.refusal
+        if problem != said:
+            log.warning("This worker takes %s", f"no jobs: {problem}" if problem else "jobs again")
+            said = problem
+        fitness.show(is_healthy=not problem)
+        spool.tend()
+        threads[0].join(_CHECK_SECONDS)
+    raise CompilewatchError("the worker has broken down; the cause is above")
+
+
+def _consume(app: Celery, queues: list[str], runner: Runner) -> None:
+    """Celery's worker, without the command's signal handlers and logging. The task runs in this thread."""
+
+    @app.task(name=TASK, shared=False)
+    def run(message: str) -> None:
+        runner.receive(message)
+
+    runner.wait_until_ready()
+    app.set_current()
+    quiet: dict[str, Any] = {"without_gossip": True, "without_mingle": True, "without_heartbeat": True}
+    app.WorkController(queues=queues, pool="solo", concurrency=1, **quiet).start()

@@ -1,0 +1,86 @@
+"""Runs the job in each message, if the server says that it is still wanted."""
+
+import logging
+import threading
+import time
+
+from pydantic import ValidationError
+
+from compilewatch_common.fleet import Assignment
+from compilewatch_common.jobs import Result
+from compilewatch_worker.fleet.courier import Courier
+from compilewatch_worker.fleet.fitness import Fitness
+from compilewatch_worker.fleet.spool import Spool
+from compilewatch_worker.worker import Worker
+
+log = logging.getLogger(__name__)
+
+_WAIT_SECONDS = 0.2
+
+
+class _HandBack(Exception):
+    """The rest of the job is for another worker, or for later."""
+
+
+class Runner:
+    def __init__(
+        self, worker: Worker, spool: Spool, courier: Courier, fitness: Fitness, stopping: threading.Event
+    ) -> None:
+        self._worker = worker
+        self._spool = spool
+        self._courier = courier
+        self._fitness = fitness
+        self._stopping = stopping
+        self._job_id = ""
+
+    def receive(self, message: str) -> None:
+        """Returns only when this worker can take another, so an unfit one leaves the queue to the others."""
+        try:
+            job = Assignment.model_validate_json(message)
+        except ValidationError as error:
+            log.warning("A message from the broker is no job: %s", error.errors()[0]["msg"])
+            return
+        self._fitness.check_gpu()
+        if self._fitness.own_problem():
+            self._end(declined=job.id)
+        elif self._courier.claim(job.id):
+            self._run(job)
+        self.wait_until_ready()
+
+    def wait_until_ready(self) -> None:
+        while self._stopping.is_set() or not self._courier.is_welcome or self._fitness.own_problem():
+            time.sleep(_WAIT_SECONDS)
+
+    def result(self, result: Result) -> None:
+        is_spoilt = result.verdict == "infra" and self._fitness.own_problem()
+        if is_spoilt or self._stopping.is_set():
+            raise _HandBack  # Another worker can do it now, where `infra` would be retried slowly.
+        self._spool.put(result)
+        detail = "" if result.verdict == "pass" else f": {result.reason[:120]}"
+        log.info("%s %s  %s  %s%s", result.channel, result.build, result.bug, result.verdict, detail)
+        self._go_on()
+
+    def progress(self, text: str) -> None:
+        self._go_on()
+        self._courier.say(activity=text)
+        log.info("%s", text)
+
+    def _go_on(self) -> None:
+        if self._stopping.is_set() or self._courier.revoked == self._job_id:
+            raise _HandBack
+
+    def _run(self, job: Assignment) -> None:
+        self._job_id = job.id
+        declined = None
+        try:
+            self._worker.run(job, self)
+        except _HandBack:
+            declined = job.id
+        except Exception:
+            # The server counts it against the tasks that were running, as if we had died of it.
+            log.exception("The job on %s %s failed", job.build.channel, job.build.version)
+        self._end(declined)
+
+    def _end(self, declined: str | None) -> None:
+        self._courier.say(problem=self._fitness.own_problem())
+        self._courier.end(declined)

@@ -1,0 +1,141 @@
+"""Results on disk, until the server has them.
+
+Workers may share a data folder. Each locks a subfolder of its own, and takes over the results in any that
+no one holds.
+"""
+
+import contextlib
+import json
+import logging
+import os
+import secrets
+import threading
+from collections.abc import Iterable
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from compilewatch_common.fleet import MAX_CHARACTERS, MAX_RESULTS
+from compilewatch_common.jobs import Result
+
+log = logging.getLogger(__name__)
+
+_BATCH_BYTES = 1_500_000
+_REFUSED_KEPT = 100
+
+
+class Spool:
+    """Safe to use from many threads. What the disk has no room for waits in memory."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._waiting: dict[str, bytes] = {}
+        self._unwritten: set[str] = set()
+        self._changing = threading.Lock()
+        for folder in [*self._folders(), root / f"worker-{secrets.token_hex(4)}"]:
+            with contextlib.suppress(Timeout):
+                self._lock = _lock(folder)
+                self._lock.acquire()
+                break
+        self.folder = folder
+        self._take(folder)
+        self.tend()
+
+    def __len__(self) -> int:
+        return len(self._waiting)
+
+    def put(self, result: Result) -> None:
+        clipped = {name: _clipped(getattr(result, name), limit) for name, limit in MAX_CHARACTERS.items()}
+        content = result.model_copy(update=clipped).model_dump_json().encode()
+        with self._changing:
+            self._waiting[result.id] = content
+            self._write(result.id)
+
+    def batch(self) -> dict[str, bytes]:
+        """The oldest results that fit in one request, by id."""
+        batch: dict[str, bytes] = {}
+        size = 0
+        with self._changing:
+            for key, content in self._waiting.items():
+                size += len(content)
+                if batch and (size > _BATCH_BYTES or len(batch) == MAX_RESULTS):
+                    break
+                batch[key] = content
+        return batch
+
+    def remove(self, keys: Iterable[str]) -> None:
+        with self._changing:
+            for key in keys:
+                self._waiting.pop(key, None)
+                self._unwritten.discard(key)
+                with contextlib.suppress(OSError):
+                    self._path(key).unlink()
+
+    def refuse(self, key: str, reason: str) -> None:
+        self._put_away(self._path(key), reason)
+        self.remove([key])
+
+    def tend(self) -> None:
+        """Writes what had no room before, and takes over from workers that are gone."""
+        with self._changing:
+            for key in list(self._unwritten):
+                self._write(key)
+            for folder in self._folders():
+                if folder != self.folder and any(folder.glob("*.json")):
+                    with contextlib.suppress(OSError), _lock(folder):
+                        self._take(folder)
+
+    def close(self) -> None:
+        self._lock.release()
+
+    def _folders(self) -> list[Path]:
+        return sorted(self._root.glob("worker-*/"))
+
+    def _path(self, key: str) -> Path:
+        return self.folder / f"{key}.json"
+
+    def _take(self, folder: Path) -> None:
+        for path in folder.glob("*.json"):
+            content = path.read_bytes()
+            try:
+                json.loads(content[:_BATCH_BYTES].decode())
+            except ValueError:
+                self._put_away(path, "its file is damaged")
+            else:
+                path.replace(self._path(path.stem))
+                self._waiting[path.stem] = content
+
+    def _write(self, key: str) -> None:
+        partial = self.folder / "partial"
+        try:
+            with partial.open("wb") as file:
+                file.write(self._waiting[key])
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(self._path(key))
+            self._unwritten.discard(key)
+        except OSError:
+            self._unwritten.add(key)
+
+    def _put_away(self, path: Path, reason: str) -> None:
+        refused = self._root / "refused"
+        log.warning("Result %s cannot be delivered: %s. It is kept in %s", path.stem, reason, refused)
+        with contextlib.suppress(OSError):
+            refused.mkdir(exist_ok=True)
+            path.replace(refused / path.name)
+            for old in sorted(refused.iterdir(), key=os.path.getmtime)[:-_REFUSED_KEPT]:
+                old.unlink()
+
+
+def _lock(folder: Path) -> FileLock:
+    return FileLock(folder / "lock", blocking=False, thread_local=False)
+
+
+def _clipped(text: str | None, limit: int) -> str | None:
+    """Both ends of it, without what a database cannot hold."""
+    if text is None:
+        return None
+    if len(text) > limit:
+        gap = "\n[...]\n"
+        text = text[: limit // 2] + gap + text[len(gap) - limit // 2 :]
+    return text.replace("\0", "\ufffd").encode(errors="replace").decode()
