@@ -8,7 +8,7 @@ from http import HTTPStatus
 from typing import Any, Literal, Self, TypeVar
 
 import httpx
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import AliasPath, AwareDatetime, BaseModel, Field, TypeAdapter, ValidationError
 
 from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.settings import GitHubSettings
@@ -31,6 +31,10 @@ class GitHubError(CompilewatchError):
 
 class IssueUnavailable(GitHubError):
     """The issue was deleted, never existed, or is hidden from this token."""
+
+
+class Unanswered(GitHubError):
+    """GitHub could not be reached, or failed. Asking again may help."""
 
 
 class RateLimited(GitHubError):
@@ -88,6 +92,17 @@ class SearchPage:
     def capped(self) -> bool:
         """More match than GitHub will list. Narrow the query to reach the rest."""
         return self.total > SEARCH_CAP
+
+
+class Commit(BaseModel):
+    sha: str = Field(pattern=r"^[0-9a-f]{40}$")
+    message: str = Field(validation_alias=AliasPath("commit", "message"))
+    date: AwareDatetime = Field(validation_alias=AliasPath("commit", "committer", "date"))
+
+
+class _Comparison(BaseModel):
+    total_commits: int
+    commits: list[Commit]
 
 
 class _Label(BaseModel):
@@ -178,6 +193,33 @@ class GitHub:
             issues = [item.public() for item in found.items]
             yield SearchPage(issues, found.total_count, found.incomplete_results, page if url else None)
 
+    def commit(self, repository: str, sha: str) -> Commit:
+        # A nightly's commit touches hundreds of files, and their patches are paged.
+        return _parsed(self._get(f"/repos/{repository}/commits/{sha}?per_page=1"), Commit)
+
+    def compare(self, repository: str, base: str, head: str, limit: int) -> tuple[int, list[Commit]]:
+        """How many commits `head` has beyond `base`, and those, oldest first, unless they pass `limit`."""
+        total, commits = 0, []
+        for response in self._pages(f"/repos/{repository}/compare/{base}...{head}", {}, limit):
+            page = _parsed(response, _Comparison)
+            if (total := page.total_commits) > limit:
+                return total, []
+            commits += page.commits
+        return total, commits
+
+    def commits_touching(self, repository: str, head: str, path: str, since: str, limit: int) -> list[Commit]:
+        """The newest in `head`'s history that alter a file or folder."""
+        pages = self._pages(
+            f"/repos/{repository}/commits", {"sha": head, "path": path, "since": since}, limit
+        )
+        return [commit for response in pages for commit in _parsed(response, list[Commit])]
+
+    def _pages(self, path: str, parameters: dict[str, str], limit: int) -> Iterator[httpx.Response]:
+        url: str | None = f"{path}?{httpx.QueryParams(parameters | {'per_page': str(_PAGE_SIZE)})}"
+        while url and limit > 0:
+            yield (response := self._get(url))
+            url, limit = self._next(response), limit - _PAGE_SIZE
+
     def _get_issue(self, reference: IssueRef | str, headers: dict[str, str] | None = None) -> httpx.Response:
         ref = IssueRef.parse(str(reference))
         if ref is None:
@@ -188,7 +230,7 @@ class GitHub:
         try:
             response = self._http.get(url, headers=headers)
         except httpx.HTTPError as error:
-            raise GitHubError(f"cannot reach GitHub at {self._http.base_url}: {error}") from error
+            raise Unanswered(f"cannot reach GitHub at {self._http.base_url}: {error}") from error
         if not response.is_error:
             return response
         if until := _limited_until(response):
@@ -197,7 +239,8 @@ class GitHub:
             raise IssueUnavailable(f"{about}: the issue was deleted")
         if about and response.status_code == HTTPStatus.NOT_FOUND:
             raise IssueUnavailable(f"{about}: no such issue, or it is private")
-        raise GitHubError(f"GitHub answered {response.status_code}: {_message(response)}")
+        kind = Unanswered if response.is_server_error else GitHubError
+        raise kind(f"GitHub answered {response.status_code}: {_message(response)}")
 
     def _next(self, response: httpx.Response) -> str | None:
         link = response.links.get("next", {}).get("url")

@@ -43,6 +43,8 @@ class FakeGitHub:
     def __init__(self, token=None):
         self.token = token
         self.issues = {}
+        self.repository = None
+        """A `tests.support.repository.Repository`, served as pytorch/pytorch."""
         self.transferred = {}
         self.deleted = set()
         self.incomplete_results = False
@@ -109,6 +111,10 @@ class FakeGitHub:
     def _route(self, path, query):
         if path == "/search/issues":
             return self._search(path, query)
+        if self.repository and (
+            asked := re.fullmatch(r"/repos/pytorch/pytorch/(commits|compare)/?(.*)", path)
+        ):
+            return self._commits(*asked.groups(), path, query)
         match = re.fullmatch(r"/repos/([^/]+/[^/]+)/issues/(\d+)(/comments)?", path)
         reference = match and f"{match[1]}#{match[2]}"
         if reference in self.transferred:
@@ -121,6 +127,31 @@ class FakeGitHub:
         if match[3]:
             return 200, *self._page([{"body": body} for body in self.issues[reference].comments], path, query)
         return 200, self._json(reference), {}
+
+    def _commits(self, route, subject, path, query):
+        commits, history = self.repository.commits, self.repository.history
+        shas = (subject or query["sha"]).split("...")
+        if not commits.keys() >= set(shas):
+            return _error(404, "Not Found") if route == "compare" else _error(422, "No commit found for SHA")
+
+        def shown(sha):
+            committer = {"date": f"{commits[sha].date:%Y-%m-%dT%H:%M:%SZ}"}
+            return {"sha": sha, "commit": {"message": commits[sha].message, "committer": committer}}
+
+        if route == "compare":
+            behind = set(history(shas[0]))
+            ahead = [shown(sha) for sha in reversed(history(shas[1])) if sha not in behind]
+            page, headers = self._page(ahead, path, query) if "per_page" in query else (ahead[-250:], {})
+            return 200, {"total_commits": len(ahead), "commits": page}, headers
+        if subject:
+            return 200, shown(subject), {}
+        found = [
+            shown(sha)
+            for sha in history(shas[0])
+            if shown(sha)["commit"]["committer"]["date"] >= query["since"]
+            and any(f"{file}/".startswith(f"{query['path']}/") for file in commits[sha].changes)
+        ]
+        return 200, *self._page(found, path, query)
 
     def _search(self, path, query):
         terms = shlex.split(query.get("q", ""))

@@ -58,14 +58,18 @@ class Index:
     def add(self, name, **facts):
         self.files[name] = File(**facts)
 
-    def listing(self):
-        links = {name: f"/whl/files/{quote(name)}" for name in list(self.files)}
+    def projects(self):
+        return {"torch", *map(_project, list(self.files))}
+
+    def listing(self, project="torch"):
+        links = {name: f"/whl/files/{quote(name)}" for name in list(self.files) if _project(name) == project}
         if self.as_json:
             files = [
                 {"filename": name, "url": links[name], "yanked": file.yanked, "hashes": _hashes(file)}
                 for name, file in self.files.items()
+                if name in links
             ]
-            page = {"meta": {"api-version": "1.0"}, "name": "torch", "files": files}
+            page = {"meta": {"api-version": "1.0"}, "name": project, "files": files}
             return "application/vnd.pypi.simple.v1+json", json.dumps(page)
         anchors = []
         for name, link in links.items():
@@ -83,7 +87,7 @@ class NightlyIndex(Index):
         self._wheel, self._folder, self._fault = wheel, folder, fault
         self._packing = threading.Lock()
 
-    def publish(self, date):
+    def publish(self, date, git_version=None):
         version = f"2.14.0.dev{date}"
         name = wheels.renamed(self._wheel, f"{version}+cpu")
 
@@ -94,11 +98,16 @@ class NightlyIndex(Index):
                     for old in self._folder.glob("torch-*.whl"):
                         old.unlink()
                     faulty = self._fault[0] <= date <= self._fault[1]
-                    wheels.repack(self._wheel, f"{version}+cpu", self._folder, faulty)
+                    wheels.repack(self._wheel, f"{version}+cpu", self._folder, faulty, git_version)
                 return self._folder / name
 
         self.add(name, open=pack)
         return version
+
+
+def _project(name):
+    project = name.partition("-")[0].replace("_", "-")
+    return project if project.endswith("triton") else "torch"
 
 
 def _hashes(file):
@@ -111,8 +120,8 @@ class _Handler(BaseHTTPRequestHandler):
         file = index.files.get(unquote(self.path.removeprefix("/whl/files/")))
         if index.status != 200:
             self.send_error(index.status)
-        elif self.path == "/whl/torch/":
-            kind, page = index.listing()
+        elif self.path in {f"/whl/{project}/" for project in index.projects()}:
+            kind, page = index.listing(self.path.split("/")[2])
             self._begin(kind, len(page.encode()))
             self.wfile.write(page.encode() * (self.command == "GET"))
         elif file and file.open:

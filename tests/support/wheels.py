@@ -39,18 +39,24 @@ def renamed(wheel, version):
     return "-".join([name, version, *rest])
 
 
-def repack(wheel, version, folder, faulty=False):
-    """Writes `wheel` again as `version`, uncompressed, since compressing takes ten times as long."""
+def repack(wheel, version, folder, faulty=False, git_version=None, files=None):
+    """Writes `wheel` again as `version`, uncompressed, since compressing takes ten times as long.
+
+    `files` replaces the content of some that it holds.
+    """
     old = str(parse_wheel_filename(wheel.name)[1])
     target = folder / renamed(wheel, version)
     partial = target.with_suffix(".partial")
     with zipfile.ZipFile(wheel) as source, zipfile.ZipFile(partial, "w") as copy:
         for entry in source.infolist():
-            content, name = source.read(entry), entry.filename
+            name = entry.filename
+            content = (files or {}).get(name) or source.read(entry)
             if name.endswith(".dist-info/METADATA"):
                 content = re.sub(rb"(?m)^Version: .*$", f"Version: {version}".encode(), content, count=1)
             elif name == "torch/version.py":
                 content = re.sub(rb"(?m)^__version__ = .*$", f"__version__ = {version!r}".encode(), content)
+                if git_version:
+                    content = re.sub(rb"(?m)(?<=^git_version = ).*$", repr(git_version).encode(), content)
             elif name == "torch/_inductor/lowering.py" and faulty:
                 content += FAULT.encode()
             elif name.endswith(".dist-info/RECORD"):

@@ -7,7 +7,7 @@ from pathlib import Path
 from compilewatch_common.bugs import Bug
 from compilewatch_common.settings import Settings
 from compilewatch_common.vocabulary import Device
-from compilewatch_worker import confinement
+from compilewatch_worker import confinement, disk
 from compilewatch_worker.machine import Machine
 from compilewatch_worker.oracle import source
 from compilewatch_worker.oracle.trace import Trace
@@ -96,6 +96,7 @@ class Passes:
 
     def _run(self, options: dict[str, object], earlier: list[Path]) -> Trace:
         bench, warm = self.bench, self.bench.warm
+        disk.require_room(self.folder)
         trace = Trace(Path(tempfile.mkdtemp(dir=self.folder)))
         scratch = Path(tempfile.mkdtemp(dir=self.folder))
         records = {name: trace.folder / name for name in ("events", "blobs", "log")}
@@ -131,6 +132,7 @@ class Passes:
         )
         trace.read_events()
         trace.output = _ends_of(records["log"])
+        disk.require_unhindered(trace)
         return trace
 
 

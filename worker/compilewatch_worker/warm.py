@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import json
 import queue
+import re
 import shutil
 import subprocess
 import tempfile
@@ -18,6 +19,7 @@ from pydantic import BaseModel
 from compilewatch_common.jobs import Environment
 from compilewatch_common.vocabulary import Device
 from compilewatch_worker import confinement
+from compilewatch_worker.disk import NO_SPACE
 from compilewatch_worker.harness.caches import SHARED_LIST
 from compilewatch_worker.machine import InfraError, Machine
 from compilewatch_worker.processes import kill_group, tethered
@@ -25,6 +27,14 @@ from compilewatch_worker.processes import kill_group, tethered
 _START = Path(__file__).parent / "harness" / "start.py"
 _WARM_UP_SECONDS = 900
 _WATCH_SECONDS = 0.2
+_CAUSES = {
+    "the disk is full": re.compile(f".*({NO_SPACE}).*"),
+    "the NVIDIA driver is too old for this build": re.compile(
+        ".*(driver on your system is too old|driver version is insufficient|"
+        "PTX was compiled with an unsupported toolchain|forward compatibility was attempted).*"
+    ),
+    "this build has no code for this GPU": re.compile(".*no kernel image is available.*"),
+}
 
 
 class Facts(BaseModel):
@@ -139,7 +149,7 @@ def warmed(python: Path, device: Device, cache: Path, machine: Machine) -> Itera
         if not greeting:
             log.seek(0)
             text = log.read().decode(errors="replace")
-            raise InfraError(f"this build cannot compile a trivial function: {_last_error(text)}", text)
+            raise InfraError(_why_cold(text), text)
         facts = Facts.model_validate_json(greeting)
         if device == "cpu" and facts.vector_bits is not None and facts.vector_bits < machine.vector_bits:
             (cache / SHARED_LIST).unlink()
@@ -147,6 +157,13 @@ def warmed(python: Path, device: Device, cache: Path, machine: Machine) -> Itera
         warm = WarmProcess(process, facts, cache, machine)
         stack.callback(warm.close)
         yield warm
+
+
+def _why_cold(log: str) -> str:
+    for cause, pattern in _CAUSES.items():
+        if line := next(filter(pattern.match, reversed(log.splitlines())), None):
+            return f"{cause}: {line.strip()[:300]}"
+    return f"this build cannot compile a trivial function: {_last_error(log)}"
 
 
 def _last_error(log: str) -> str:

@@ -1,22 +1,25 @@
 """Runs jobs: gets the build ready, attempts each bug, and reports each result as it comes."""
 
 import contextlib
+import fcntl
+import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
-import psutil
 from packaging.version import Version
 
 from compilewatch_common.errors import CompilewatchError
-from compilewatch_common.jobs import BuildSpec, Environment, Job, Outcome, Reporter, Task
+from compilewatch_common.jobs import BuildSpec, Environment, Job, Outcome, Overlay, Reporter, Task
 from compilewatch_common.settings import Settings
 from compilewatch_common.vocabulary import Device
 from compilewatch_worker.attempt import attempt
+from compilewatch_worker.builds import views
 from compilewatch_worker.builds.installer import UnavailablePackages
 from compilewatch_worker.builds.store import Installed, Store
+from compilewatch_worker.disk import require_room
 from compilewatch_worker.machine import InfraError, has_gpu, inspect_machine
 from compilewatch_worker.passes import Bench
 from compilewatch_worker.warm import warmed
@@ -33,26 +36,34 @@ class Worker:
         self._machine = inspect_machine()
         self._store = Store(settings)
         self._held = contextlib.ExitStack()
-        self._current: tuple[Target, Bench, Installed] | None = None
+        self._current: tuple[tuple[Target, Device, Overlay | None], Bench, Installed] | None = None
         self._reported_gaps = False
-        self._scratch = _claim_scratch(settings.data / "scratch")
+        self._claims = contextlib.ExitStack()
+        self._scratch = self._claims.enter_context(_claim_scratch(settings.data / "scratch"))
+        views.remove_abandoned(self._store.folders())
 
     def run(self, job: Job, reporter: Reporter) -> None:
-        for task, outcome in self.attempt_all(job.build, job.build.device, job.tasks, reporter.progress):
+        outcomes = self.attempt_all(job.build, job.build.device, job.tasks, reporter.progress, job.overlay)
+        for task, outcome in outcomes:
             reporter.result(job.result(task, outcome))
 
     def attempt_all(
-        self, target: Target, device: Device, tasks: Sequence[Task], progress: Callable[[str], None]
+        self,
+        target: Target,
+        device: Device,
+        tasks: Sequence[Task],
+        progress: Callable[[str], None],
+        overlay: Overlay | None = None,
     ) -> Iterator[tuple[Task, Outcome]]:
         """Yields outcomes as they are reached. A build that does not work gives `infra` for every task."""
         try:
-            bench, installed = self._ready(target, device, progress)
+            bench, installed = self._ready(target, device, overlay, progress)
         except (InfraError, OSError) as error:
             self.release()
             progress(str(error))
             yield from ((task, self._infra(error)) for task in tasks)
             return
-        progress(f"Running {len(tasks)} on torch {bench.warm.facts.torch}")
+        progress(f"Running {len(tasks)} on torch {bench.warm.facts.torch}{_at(overlay)}")
         is_healthy = False
         with ThreadPoolExecutor(1 if device == "cuda" else self._settings.jobs) as pool:
             futures = {pool.submit(self._attempt, bench, installed, task): task for task in tasks}
@@ -73,12 +84,12 @@ class Worker:
 
     def close(self) -> None:
         self.release()
-        shutil.rmtree(self._scratch, ignore_errors=True)
+        self._claims.close()
 
     def _ready(
-        self, target: Target, device: Device, progress: Callable[[str], None]
+        self, target: Target, device: Device, overlay: Overlay | None, progress: Callable[[str], None]
     ) -> tuple[Bench, Installed]:
-        if self._current and self._current[0] == target and self._current[1].device == device:
+        if self._current and self._current[0] == (target, device, overlay):
             return self._current[1:]
         self.release()
         if device == "cuda" and not has_gpu():
@@ -89,14 +100,23 @@ class Worker:
             # Someone else's environment may change between calls, so nothing is kept for it.
             folder = self._held.enter_context(tempfile.TemporaryDirectory(dir=self._scratch))
             installed = Installed(Path(folder), target)
-        progress(f"Warming up {f'torch {target.version}' if isinstance(target, BuildSpec) else target}")
-        cache = installed.folder / "warm" / f"{device}-{self._environment().hardware}"
-        warm = self._held.enter_context(warmed(installed.python, device, cache, self._machine))
+        name = f"torch {target.version}" if isinstance(target, BuildSpec) else target
+        progress(f"Warming up {name}{_at(overlay)}")
+        require_room(installed.folder)
+        python, caches = installed.python, installed.folder / "warm"
+        if overlay:
+            python, caches = self._held.enter_context(views.overlaid(installed, overlay))
+        cache = caches / f"{device}-{self._environment().hardware}"
+        warm = self._held.enter_context(warmed(python, device, cache, self._machine))
         if isinstance(target, BuildSpec):
             if Version(warm.facts.torch).public != target.version:
                 raise InfraError(f"asked for torch {target.version}, but its wheel holds {warm.facts.torch}")
             self._store.trim()
-        self._current = (target, Bench(self._settings, self._machine, device, warm), installed)
+        self._current = (
+            (target, device, overlay),
+            Bench(self._settings, self._machine, device, warm),
+            installed,
+        )
         return self._current[1:]
 
     def _attempt(self, bench: Bench, installed: Installed, task: Task) -> Outcome:
@@ -125,13 +145,34 @@ class Worker:
             progress(f"Warning: the sandbox is incomplete here: {'; '.join(gaps)}")
 
 
-def _claim_scratch(root: Path) -> Path:
-    """A folder for this process's runs. Those of processes that were killed are removed."""
+def _at(overlay: Overlay | None) -> str:
+    return f" at commit {overlay.commit[:12]}" if overlay else ""
+
+
+@contextlib.contextmanager
+def _claim_scratch(root: Path) -> Iterator[Path]:
+    """A folder for this worker's runs. Those of workers that were killed are removed.
+
+    Locks tell which those are. Process ids cannot, when containers share the folder.
+    """
     if " " in str(root):
         raise CompilewatchError(f"{root.parent}: torch cannot compile under a path with a space; use --data")
     root.mkdir(parents=True, exist_ok=True)
-    for folder in root.iterdir():
-        owner = folder.name.partition("-")[0]
-        if owner.isdigit() and not psutil.pid_exists(int(owner)):
-            shutil.rmtree(folder, ignore_errors=True)
-    return Path(tempfile.mkdtemp(prefix=f"{psutil.Process().pid}-", dir=root))
+    with contextlib.ExitStack() as held:
+        with _locked(root, fcntl.LOCK_EX):
+            for folder in root.iterdir():
+                with contextlib.suppress(OSError), _locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB):
+                    shutil.rmtree(folder)
+            own = Path(held.enter_context(tempfile.TemporaryDirectory(dir=root, ignore_cleanup_errors=True)))
+            held.enter_context(_locked(own, fcntl.LOCK_EX))
+        yield own
+
+
+@contextlib.contextmanager
+def _locked(folder: Path, mode: int) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, mode)
+        yield
+    finally:
+        os.close(descriptor)

@@ -1,13 +1,16 @@
 """The `[bisection]` table."""
 
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import BaseModel, ByteSize, ConfigDict
+from pydantic import AfterValidator, BaseModel, ByteSize, ConfigDict, Field
 
 
 class BisectionSettings(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     automatic: bool = True
-    clone: Path | None = None
-    archive_budget: ByteSize = ByteSize(0)
+    clone: Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())] | None = None
+    """A git clone of PyTorch. Only the process that plans reads it, so it need not exist on workers."""
+    archive_budget: ByteSize = Field(default=ByteSize(0), ge=0)
+    """For the wheels that a worker keeps. Zero keeps none."""

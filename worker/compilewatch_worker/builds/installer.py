@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 
 from uv import find_uv_bin
@@ -24,7 +25,8 @@ class Installer:
         self.cache = cache
         self._default_index = ["--default-index", default_index] if default_index else []
 
-    def install_build(self, build: BuildSpec, choice: Choice, venv: Path) -> None:
+    def install_build(self, build: BuildSpec, choice: Choice, venv: Path, kept: Sequence[Path] = ()) -> None:
+        """`kept` are archived wheels of torch and its Triton, to use in place of the index's."""
         # Given only a version, uv might settle for the very interpreter that lacks its headers.
         download = [] if Path(choice.python).is_absolute() else ["--managed-python"]
         try:
@@ -35,11 +37,19 @@ class Installer:
                 "get it. Install it (with python3-dev or the like), or name it in the `pythons` setting.",
                 error.log,
             ) from error
-        wheel = choice.wheel
-        torch = f"torch @ {wheel.url}" + (f"#sha256={wheel.sha256}" if wheel.sha256 else "")
-        self._pip(venv / "bin" / "python", *_source(build.index), torch, *companions(build.version))
-        # No other build shares this wheel, and the venv keeps its own links to the files.
-        self.forget(["torch"])
+        wheel, python = choice.wheel, venv / "bin" / "python"
+        addresses = {path.name.partition("-")[0]: path.as_uri() for path in kept} or {
+            "torch": wheel.url + (f"#sha256={wheel.sha256}" if wheel.sha256 else "")
+        }
+        wanted = [*(f"{name} @ {address}" for name, address in addresses.items()), *companions(build.version)]
+        try:
+            self._pip(python, *_source(build.index), *wanted)
+        except InfraError:
+            if not kept:
+                raise
+            self._pip(python, *wanted)  # The archive outlives the index, and the rest is on the default one.
+        # No other build shares these addresses, and the venv keeps its own links to the files.
+        self.forget(list(addresses))
 
     def install_layer(
         self, python: Path, index: str | None, installed: dict[str, str], wanted: list[str], layer: Path

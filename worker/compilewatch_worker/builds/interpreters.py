@@ -33,6 +33,7 @@ class Choice:
     wheel: Wheel
     python: str
     """A path, or a version for uv to download."""
+    minor: int
 
 
 def choose(build: BuildSpec, configured: list[Path]) -> Choice:
@@ -43,13 +44,13 @@ def choose(build: BuildSpec, configured: list[Path]) -> Choice:
     for minor in sorted(
         range(_OLDEST_PYTHON, newest + 1), key=lambda n: (abs(n - sys.version_info.minor), n)
     ):
-        if wheel := _wheel_for(build.wheels, minor):
+        if wheel := wheel_for(build.wheels, minor):
             options[minor] = wheel
     if not options:
         raise InfraError(f"torch {build.version} has no wheel that can compile on {platform.machine()} Linux")
     installed = {_usable_minor(path): path for path in reversed(_candidates(configured))}
     minor = next((minor for minor in options if minor in installed), next(iter(options)))
-    return Choice(options[minor], str(installed.get(minor, f"3.{minor}")))
+    return Choice(options[minor], str(installed.get(minor, f"3.{minor}")), minor)
 
 
 def companions(version: str) -> list[str]:
@@ -58,7 +59,7 @@ def companions(version: str) -> list[str]:
     return ["numpy<2" if release < (2, 3) else "numpy", "setuptools<70" if release < (2, 2) else "setuptools"]
 
 
-def _wheel_for(wheels: list[Wheel], minor: int) -> Wheel | None:
+def wheel_for(wheels: list[Wheel], minor: int) -> Wheel | None:
     accepted = {
         *tags.cpython_tags((3, minor), abis=[f"cp3{minor}"]),
         *tags.compatible_tags((3, minor), f"cp3{minor}"),

@@ -18,6 +18,7 @@ from filelock import FileLock
 from compilewatch_common.jobs import BuildSpec
 from compilewatch_common.settings import Settings
 from compilewatch_common.wheels import download_size, installed_size, shown_size
+from compilewatch_worker.builds.archive import Archive
 from compilewatch_worker.builds.installer import Installer
 from compilewatch_worker.builds.interpreters import choose
 from compilewatch_worker.machine import InfraError
@@ -39,6 +40,7 @@ class Store:
         self._root = settings.data / "builds"
         self._root.mkdir(parents=True, exist_ok=True)
         self._installer = Installer(settings.data / "uv-cache", settings.default_index)
+        self._archive = Archive(settings.data / "wheels", settings.bisection.archive_budget)
         self._changing = FileLock(settings.data / "builds.lock")
 
     @contextlib.contextmanager
@@ -48,11 +50,13 @@ class Store:
         folder = self._root / f"{build.version}-{hashlib.sha256(identity.encode()).hexdigest()[:8]}"
         with _locked(folder, fcntl.LOCK_SH):
             if not (folder / _READY).exists():
-                size = shown_size(download_size(choice.wheel))
-                progress(f"Installing torch {build.version} (about {size} to download)")
+                size = f"about {shown_size(download_size(choice.wheel))} to download"
+                source = "from the archive" if self._archive.holds(build, choice) else size
+                progress(f"Installing torch {build.version} ({source})")
                 with self._filling(folder, installed_size(choice.wheel)) as is_needed:
                     if is_needed:
-                        self._installer.install_build(build, choice, folder / "venv")
+                        with self._archive.wheels(build, choice, progress) as kept:
+                            self._installer.install_build(build, choice, folder / "venv", kept)
             (folder / _READY).touch()
             yield Installed(folder, folder / "venv" / "bin" / "python", build.index)
 
@@ -65,6 +69,9 @@ class Store:
                 if is_needed:
                     self._installer.install_layer(installed.python, installed.index, present, wanted, layer)
         return layer
+
+    def folders(self) -> list[Path]:
+        return [path for path in self._root.iterdir() if path.is_dir()]
 
     def trim(self) -> None:
         """Evicts what no longer fits, now that a build in use has grown."""
@@ -105,7 +112,7 @@ class Store:
         def fits() -> bool:
             return self.used_bytes() + wanted <= self._settings.disk_budget
 
-        folders = [path for path in self._root.iterdir() if path.is_dir()]
+        folders = self.folders()
         for folder in sorted(folders, key=_last_used):
             if _last_used(folder) and fits():
                 return True

@@ -97,6 +97,7 @@ class Observer:
         try:
             with self._reference.inside() if self._reference else contextlib.nullcontext():
                 result = act()
+            _wait_for_device()  # A device-side assert is raised only by a later CUDA call.
             return result
         except BaseException as error:
             event["raised"] = describe_exception(error, self._script)
@@ -169,17 +170,21 @@ class Observer:
         call, grad_enabled = self._last_call
         self.depth += 1
         torch.set_grad_enabled(grad_enabled)
-        synchronize = torch.cuda.synchronize if torch.cuda.is_initialized() else lambda: None
         call()
         samples: list[float] = []
         while len(samples) < 5 or (sum(samples) < budget and len(samples) < 2000):
-            synchronize()
+            _wait_for_device()
             started = time.perf_counter()
             call()
-            synchronize()
+            _wait_for_device()
             samples.append(time.perf_counter() - started)
         low, median, high = statistics.quantiles(samples, n=4)
         self._recorder.emit("timing", median=median, spread=high - low)
+
+
+def _wait_for_device() -> None:
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
 
 
 def _leaves_of(tensor: Any) -> list[Any]:

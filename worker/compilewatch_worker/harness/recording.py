@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import errno
 import hashlib
 import json
 import os
 import re
 import traceback
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
+DISK_FULL = 228
+"""The exit status of a pass that has no room to say what it saw."""
 _MAX_MESSAGE = 20_000
 # Exceptions that only carry the real one out of the compiler.
 _CARRIERS = frozenset(
@@ -31,8 +34,7 @@ class Recorder:
 
     def emit(self, event: str, **fields: Any) -> None:
         if os.getpid() == self._pid:
-            self._events.write(json.dumps({"event": event, **fields}).encode() + b"\n")
-            self._events.flush()
+            _write(self._events, json.dumps({"event": event, **fields}).encode() + b"\n")
 
     def store(self, data: bytes) -> dict[str, Any]:
         digest = hashlib.sha1(data).hexdigest()
@@ -40,9 +42,19 @@ class Recorder:
             self._stored[digest] = {"digest": digest, "offset": self.stored_bytes, "size": len(data)}
             self.stored_bytes += len(data)
             if os.getpid() == self._pid:
-                self._blobs.write(data)
-                self._blobs.flush()
+                _write(self._blobs, data)
         return self._stored[digest]
+
+
+def _write(file: BinaryIO, data: bytes) -> None:
+    try:
+        file.write(data)
+        file.flush()
+    except OSError as error:
+        # Raised into the script, this could be caught, or pass for a failure of its own.
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            os._exit(DISK_FULL)
+        raise
 
 
 class Recording:

@@ -1,0 +1,91 @@
+"""Everything stored that bears on one change's commits, read in one go so that git and GitHub come after."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from compilewatch_common.signatures import Failure, same_failure
+from compilewatch_common.vocabulary import HARNESS_VERSION
+from compilewatch_server import logs
+from compilewatch_server.bisection import paths
+from compilewatch_server.bisection.findings import Finding, PackageChange
+from compilewatch_server.bisection.trials import Sides
+from compilewatch_server.history.loading import histories
+from compilewatch_server.history.points import Attempt, Point
+from compilewatch_server.models import BisectionRow, BugRow, BuildRow, ChangeRow, RunRow, TrialRow
+
+_MAX_PACKAGES = 100
+
+
+class End(NamedTuple):
+    build_id: int
+    version: str
+    commit: str | None
+    """As a worker reported it, so it may be any text."""
+    main_commit: str | None
+    is_runnable: bool
+    trials: dict[str, list[Attempt]]
+    """On this build, by commit."""
+
+
+@dataclass(frozen=True)
+class Case:
+    finding: Finding
+    before: End
+    after: End
+    sides: Sides | None
+    """None for a change of speed, and for one whose runs an older harness made."""
+    leads: paths.Leads
+    packages: list[PackageChange]
+
+
+def read_case(session: Session, bisection_id: int) -> Case:
+    row = session.get_one(BisectionRow, bisection_id)
+    change = session.get_one(ChangeRow, row.change_id)
+    meta = session.get_one(BugRow, change.bug_id).bug.meta
+    history = histories(session, change.bug_id, change.revision, meta).get(change.channel)
+    points = {point.build: point for point in history.evidence} if history else {}
+    is_measured = change.before in points and change.after in points
+    run = session.get(RunRow, change.run_id)
+    return Case(
+        finding=Finding.model_validate(row.finding),
+        before=_end(session, change, change.before),
+        after=_end(session, change, change.after),
+        sides=_sides(change, points) if is_measured else None,
+        leads=paths.leads(change.layer, change.signature, logs.read(session, run.log_id) if run else ""),
+        packages=_packages(session, points[change.before], points[change.after]) if is_measured else [],
+    )
+
+
+def _end(session: Session, change: ChangeRow, version: str) -> End:
+    build = session.scalars(select(BuildRow).filter_by(channel=change.channel, version=version)).one()
+    query = select(TrialRow.commit, *(getattr(TrialRow, name) for name in Attempt._fields)).filter_by(
+        bug_id=change.bug_id, revision=change.revision, build_id=build.id, harness_version=HARNESS_VERSION
+    )
+    trials = defaultdict(list)
+    for trial in session.execute(query.order_by(TrialRow.finished_at, TrialRow.id)):
+        trials[trial[0]].append(Attempt._make(trial[1:]))
+    return End(build.id, version, build.commit, build.main_commit, bool(build.index), trials)
+
+
+def _sides(change: ChangeRow, points: dict[str, Point]) -> Sides | None:
+    before, after = points[change.before], points[change.after]
+    if change.kind is None or before.shown.failure == after.shown.failure:
+        return None
+    sought = Failure(change.kind, change.signature or "")
+    showing = [p for p in points.values() if p.shown.failure and same_failure(p.shown.failure, sought)]
+    failures = sum(point.failures for point in showing)
+    passes = sum(len(point.counted) for point in showing) - failures
+    return Sides(before.shown.failure, after.shown.failure, after.platform, failures, passes)
+
+
+def _packages(session: Session, before: Point, after: Point) -> list[PackageChange]:
+    old, new = (
+        session.get_one(RunRow, point.shown.id).environment.facts.get("packages", {})
+        for point in (before, after)
+    )
+    names = sorted(name for name in (old.keys() | new.keys()) - {"torch"} if old.get(name) != new.get(name))
+    return [PackageChange(name=n, before=old.get(n), after=new.get(n)) for n in names[:_MAX_PACKAGES]]

@@ -1,0 +1,159 @@
+"""Learns about PyTorch's commits from the clone, or else from GitHub, and remembers the answers."""
+
+import logging
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import timedelta
+from functools import cached_property, lru_cache
+from typing import TypeVar
+
+from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_attempt
+
+from compilewatch_common.jobs import Overlay
+from compilewatch_common.settings import Settings
+from compilewatch_server.bisection import spans
+from compilewatch_server.bisection.clone import Clone
+from compilewatch_server.bisection.paths import Leads, touches
+from compilewatch_server.bisection.spans import REPOSITORY, Logged, Span, Unavailable
+from compilewatch_server.github import GitHub, GitHubError, RateLimited, Unanswered
+from compilewatch_server.models import now
+
+log = logging.getLogger(__name__)
+
+_NO_CLONE = "With a clone of PyTorch in `bisection.clone`, the search would go on to the commit."
+_TRIES = 3
+_PAUSE_SECONDS = 0.5
+_LONGEST_WAIT = timedelta(seconds=65)
+"""Planning waits with us, so only a secondary rate limit is waited out."""
+_FAILURE_SECONDS = 300
+"""A build can break fifty bugs, and each must not wait for the same failure."""
+_LEADS_ASKED = 6
+"""Each costs a request, of sixty an hour without a token."""
+
+T = TypeVar("T")
+
+
+class Upstream:
+    """Its methods raise `Unavailable`."""
+
+    def __init__(self, settings: Settings, stopping: threading.Event) -> None:
+        self._settings, self._stopping = settings, stopping
+        self._failures: dict[object, tuple[float, str]] = {}
+        self._cloned_span = lru_cache(32)(lambda old, new: self._clone().span(old, new))
+        self._listed_span = lru_cache(32)(self._list)
+        self._touching = lru_cache(512)(self._ask_touching)
+        self.main_commit = lru_cache(512)(self._main_commit)
+
+    def span(self, old: str, new: str) -> Span:
+        try:
+            return self._from_clone((old, new), lambda: self._cloned_span(old, new))
+        except Unavailable as problem:
+            span = self._instead(problem, lambda: self._listed_span(old, new))
+            return replace(span, obstacle=span.obstacle or str(problem))
+
+    def overlay(self, old: str, new: str, sha: str) -> Overlay:
+        """After a failure, `span` gives it as the obstacle."""
+        return self._from_clone((old, new), lambda: self._clone().overlay(self._cloned_span(old, new), sha))
+
+    def suspicion(self, span: Span, leads: Leads) -> Counter[str]:
+        """By commit. It never raises: without GitHub's help, a list stays in its order."""
+        weights: Counter[str] = Counter()
+        for lead, weight in list(leads.items())[: _LEADS_ASKED if span.since else None]:
+            shas = {c.sha for c in span.commits if touches((edit.path for edit in c.edits), lead)}
+            try:
+                shas |= self._touching(span.new, span.since, lead) if span.since else set()
+            except Unavailable:
+                break
+            weights.update(dict.fromkeys(shas, weight))
+        return weights
+
+    def _main_commit(self, sha: str) -> str:
+        try:
+            message = self._from_clone(sha, lambda: self._clone().message(sha))
+        except Unavailable as problem:
+            message = self._instead(
+                problem, lambda: self._ask(lambda api: api.commit(REPOSITORY, sha).message)
+            )
+        return spans.built_from(sha, message)
+
+    def _list(self, old: str, new: str) -> Span:
+        count, found = self._ask(lambda api: api.compare(REPOSITORY, old, new, spans.MAX_COMMITS))
+        if count > spans.MAX_COMMITS:
+            return spans.too_long(old, new, count)
+        commits = [Logged(commit.sha, spans.title_of(commit.message)) for commit in found]
+        since = min((commit.date for commit in found), default=None)
+        return Span(
+            old, new, count, commits, since=since and f"{since - timedelta(days=1):%Y-%m-%dT%H:%M:%SZ}"
+        )
+
+    def _ask_touching(self, head: str, since: str, path: str) -> set[str]:
+        found = self._ask(lambda api: api.commits_touching(REPOSITORY, head, path, since, spans.MAX_COMMITS))
+        return {commit.sha for commit in found}
+
+    @cached_property
+    def _github(self) -> GitHub:
+        return GitHub.configured(self._settings.github)
+
+    def _clone(self) -> Clone:
+        if self._settings.bisection.clone is None:
+            raise Unavailable(_NO_CLONE)
+        return Clone(self._settings.bisection.clone)
+
+    def _from_clone(self, subject: object, read: Callable[[], T]) -> T:
+        self._recall(subject)
+        try:
+            return read()
+        except Unavailable as problem:
+            raise self._remember(subject, str(problem)) from problem
+
+    def _instead(self, problem: Unavailable, ask: Callable[[], T]) -> T:
+        try:
+            return ask()
+        except Unavailable as second:
+            raise Unavailable(f"{second} {problem}") from second
+
+    def _ask(self, question: Callable[[GitHub], T]) -> T:
+        self._recall(GitHub)
+        retrying = Retrying(
+            retry=retry_if_exception(_may_pass),
+            stop=stop_after_attempt(_TRIES),
+            wait=_pause,
+            sleep=self._sleep,
+            reraise=True,
+        )
+        try:
+            return retrying(question, self._github)
+        except GitHubError as error:
+            log.warning("No commits from GitHub: %s", error)
+            if isinstance(error, RateLimited):
+                raise self._remember(GitHub, f"{error}.") from error
+            if isinstance(error, Unanswered):
+                raise self._remember(GitHub, "GitHub could not be reached.") from error
+            raise Unavailable("GitHub does not know these commits, or refused to list them.") from error
+
+    def _sleep(self, seconds: float) -> None:
+        self._stopping.wait(seconds)
+
+    def _remember(self, subject: object, note: str) -> Unavailable:
+        moment = time.monotonic()
+        self._failures = {key: failure for key, failure in self._failures.items() if failure[0] > moment}
+        self._failures[subject] = moment + _FAILURE_SECONDS, note
+        return Unavailable(note)
+
+    def _recall(self, subject: object) -> None:
+        until, note = self._failures.get(subject, (0, ""))
+        if until > time.monotonic():
+            raise Unavailable(note)
+
+
+def _may_pass(error: BaseException) -> bool:
+    is_brief = isinstance(error, RateLimited) and error.until - now() < _LONGEST_WAIT
+    return is_brief or isinstance(error, Unanswered)
+
+
+def _pause(state: RetryCallState) -> float:
+    error = state.outcome and state.outcome.exception()
+    return max(0, (error.until - now()).total_seconds()) if isinstance(error, RateLimited) else _PAUSE_SECONDS

@@ -1,0 +1,116 @@
+"""A copy-on-write view of an installed build, with one commit's files laid over it.
+
+A view is the venv again, in hard links. A file is replaced by unlinking it first, so the build's own stays.
+It lives in a numbered slot of the build's folder, because a precompiled header is valid for one path only.
+"""
+
+import contextlib
+import hashlib
+import itertools
+import os
+import re
+import shutil
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from filelock import FileLock
+
+from compilewatch_common.jobs import Overlay
+from compilewatch_common.overlays import unpack
+from compilewatch_worker.builds.store import Installed
+from compilewatch_worker.machine import InfraError
+
+_KEPT_CACHES = 3
+# A warm cache holds only the precompiled header and the ISA probes' answers. These files decide both.
+_SHAPES_THE_CACHE = re.compile(r".+\.(h|hpp|cuh)|torch/_inductor/(codecache|cpp_builder|cpu_vec_isa)\.py")
+
+
+class View(NamedTuple):
+    python: Path
+    caches: Path
+    """For warm caches. Commits share it only if they agree on every file that shapes one."""
+
+
+@contextlib.contextmanager
+def overlaid(installed: Installed, overlay: Overlay) -> Iterator[View]:
+    try:
+        files = unpack(overlay.files)
+    except ValueError as error:
+        raise InfraError(f"the overlay was refused: {error}") from error
+    with _free_slot(installed.folder) as slot:
+        venv = slot / "venv"
+        try:
+            shutil.rmtree(venv, ignore_errors=True)
+            _link_tree(installed.python.parents[1], venv)
+            altered = _lay(files, next(venv.glob("lib/*/site-packages")).resolve())
+            shaping = sorted((path, files[path]) for path in altered if _SHAPES_THE_CACHE.fullmatch(path))
+            key = hashlib.sha256(repr(shaping).encode()).hexdigest()[:12]
+            yield View(venv / "bin" / "python", _cache_folder(slot / "warm", key))
+        finally:
+            shutil.rmtree(venv, ignore_errors=True)
+
+
+def remove_abandoned(builds: Iterable[Path]) -> None:
+    """The kernel drops a slot's lock when its worker is killed."""
+    for venv in (venv for folder in builds for venv in folder.glob("views/*/venv")):
+        with contextlib.suppress(OSError), FileLock(f"{venv.parent}.lock", timeout=0):
+            shutil.rmtree(venv)
+
+
+@contextlib.contextmanager
+def _free_slot(build: Path) -> Iterator[Path]:
+    with contextlib.ExitStack() as held:
+        for number in itertools.count():
+            slot = build / "views" / str(number)
+            slot.mkdir(parents=True, exist_ok=True)
+            with contextlib.suppress(TimeoutError):
+                held.enter_context(FileLock(f"{slot}.lock", timeout=0, thread_local=False))
+                break
+        yield slot
+
+
+def _link_tree(source: Path, target: Path) -> None:
+    # Another worker's warm-up may be writing bytecode, under names like these, as we walk.
+    passing = shutil.ignore_patterns("*.pyc.*")
+    try:
+        shutil.copytree(source, target, symlinks=True, copy_function=os.link, ignore=passing)
+    except shutil.Error as error:
+        raise InfraError(f"the build could not be linked into a view: {str(error)[-200:]}") from error
+
+
+def _lay(files: dict[str, bytes | None], root: Path) -> list[str]:
+    """Returns the paths that differed. The others keep their bytecode."""
+    altered = []
+    # Removals first: a file may give way to a folder, or a folder to a file.
+    for name, content in sorted(files.items(), key=lambda item: item[1] is not None):
+        path = root / name
+        if path.parent.resolve() != path.parent:
+            raise InfraError(f"the overlay was refused: {name} lies behind a symbolic link")
+        if content == (path.read_bytes() if path.is_file() else None):
+            continue
+        altered.append(name)
+        path.unlink(missing_ok=True)
+        # Bytecode is trusted if its source has the same size and second of modification.
+        for bytecode in path.parent.glob(f"__pycache__/{path.stem}.*.pyc"):
+            bytecode.unlink()
+        if content is not None:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content)
+            continue
+        # An emptied folder could still be imported, as a namespace package.
+        folder = path.parent
+        while folder != root and {entry.name for entry in folder.iterdir()} <= {"__pycache__"}:
+            shutil.rmtree(folder)
+            folder = folder.parent
+    return altered
+
+
+def _cache_folder(root: Path, key: str) -> Path:
+    folder = root / key
+    folder.mkdir(parents=True, exist_ok=True)
+    folder.touch()
+    others = sorted(set(root.iterdir()) - {folder}, key=lambda path: -path.stat().st_mtime)
+    for old in others[_KEPT_CACHES - 1 :]:
+        shutil.rmtree(old)
+    return folder
