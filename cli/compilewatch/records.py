@@ -25,6 +25,11 @@ app.add_typer(token_app, name="token")
 
 _STANDARD_STREAM = Path("-")
 
+ScopeOption = Annotated[
+    list[str] | None,
+    typer.Option(help=f"One of {', '.join(tokens.SCOPES)}; may be repeated. By default, the first three."),
+]
+
 
 @app.command()
 def export(
@@ -84,19 +89,22 @@ def _lines(path: Path) -> Iterator[str]:
 
 
 @token_app.command("create")
-def create_token(name: str, config: ConfigOption = None, data: DataOption = None) -> None:
+def create_token(
+    name: str, scope: ScopeOption = None, config: ConfigOption = None, data: DataOption = None
+) -> None:
     """Make a token and print it. It cannot be shown again."""
+    scopes = " ".join(scope).replace(",", " ").split() if scope else tokens.USUAL_SCOPES
     with Database.configured(load_settings(config, data)).write() as session:
-        token = tokens.create(session, name)
+        token = tokens.create(session, name, scopes)
     typer.echo(token)
 
 
 @token_app.command("list")
 def list_tokens(config: ConfigOption = None, data: DataOption = None) -> None:
-    """Print each token's name and when it was made."""
+    """Print each token's name, when it was made, and its scopes."""
     with Database.configured(load_settings(config, data)).read() as session:
         for row in tokens.every(session):
-            typer.echo(inert(f"{row.name}\t{row.created_at:%Y-%m-%d %H:%M} UTC"))
+            typer.echo(inert(f"{row.name}\t{row.created_at:%Y-%m-%d %H:%M} UTC\t{row.scopes}"))
 
 
 @token_app.command("revoke")

@@ -1,77 +1,96 @@
-"""The REST API."""
+"""The REST API's routes for bugs, builds, runs, changes and bisections."""
 
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Depends, Path, Query, Response
-from packaging.version import Version
+from fastapi import APIRouter, Depends, Query, Response
 
+from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.vocabulary import Device
 from compilewatch_server import submissions
+from compilewatch_server.bisection import requested
+from compilewatch_server.models import now
 from compilewatch_server.service import Service
-from compilewatch_server.web import queries, schemas
-from compilewatch_server.web.dependencies import Reader, TheService, require_token
-from compilewatch_server.web.paging import Paging
+from compilewatch_server.web import badges, queries, schemas
+from compilewatch_server.web.dependencies import Reader, RowId, TheService, require
+from compilewatch_server.web.paging import Limit, Paged
 from compilewatch_server.web.schemas import Page
 
 router = APIRouter(prefix="/api/v1")
 
-Paged = Annotated[Paging, Depends()]
-CandidateId = Annotated[int, Path(ge=1, lt=2**31)]
-_WRITES = [Depends(require_token)]
+CandidateId = RowId
+_VERSION = Query(max_length=100, description="As people type it: `2.5`, `v2.5.1`, `2.5.1+cu121`.")
+_BUGS, _BISECTIONS = [Depends(require("bugs"))], [Depends(require("bisections"))]
 
 
-@router.get("/bugs")
+class Svg(Response):
+    media_type = "image/svg+xml"
+
+
+@router.get("/bugs", tags=["Bugs"])
 def list_bugs(
     session: Reader, wanted: Annotated[queries.BugFilter, Depends()], paging: Paged
 ) -> Page[schemas.BugSummary]:
-    return paging.page(queries.bugs(session, wanted), lambda bug: (bug.id,))
+    """Bugs, with their present status in each channel."""
+    return queries.bug_page(session, wanted, paging)
 
 
-@router.get("/bugs/{bug_id}")
+@router.get("/bugs/{bug_id}", tags=["Bugs"])
 def get_bug(session: Reader, bug_id: str) -> schemas.BugDetail:
+    """One bug, with its script."""
     return queries.bug(session, bug_id)
 
 
-@router.get("/bugs/{bug_id}/history")
+@router.get("/bugs/{bug_id}/history", tags=["Bugs"])
 def get_history(
     session: Reader, bug_id: str, paging: Paged, channel: str | None = None, revision: str | None = None
 ) -> Page[schemas.HistoryItem]:
     """One item per build, oldest first."""
-    items = queries.history(session, bug_id, channel or None, revision or None)
-    return paging.page(items, lambda item: (Version(item.build), item.channel))
+    return queries.history_page(session, bug_id, paging, channel, revision)
 
 
-@router.get("/bugs/{bug_id}/status")
+@router.get("/bugs/{bug_id}/status", tags=["Bugs"])
 def get_status(
-    session: Reader, bug_id: str, torch: Annotated[str, Query(max_length=100)], device: Device = "cpu"
+    session: Reader, bug_id: str, torch: Annotated[str, _VERSION], device: Device = "cpu"
 ) -> schemas.VersionStatus:
     """Whether one version has the bug."""
-    # An unescaped `+`, as in 2.5.1+cu121, arrives as a space.
-    return queries.version_status(session, bug_id, torch.strip().replace(" ", "+"), device)
+    return queries.version_status(session, bug_id, torch, device)
 
 
-@router.get("/builds")
-def list_builds(session: Reader, paging: Paged, channel: str | None = None) -> Page[schemas.Build]:
-    """Every build ever seen, oldest first."""
-    return paging.page(
-        queries.builds(session, channel), lambda build: (Version(build.version), build.channel)
-    )
+@router.get("/bugs/{bug_id}/badge.svg", tags=["Bugs"], response_class=Svg)
+def get_badge(
+    session: Reader,
+    bug_id: str,
+    channel: str | None = None,
+    device: Device | None = None,
+    torch: Annotated[str | None, _VERSION] = None,
+) -> Svg:
+    """The worst that any channel says; or what one channel, one device or one version says."""
+    bug = queries.bug(session, bug_id)
+    queries.check_channel(session, channel)
+    if torch:
+        if channel:
+            raise CompilewatchError("give `torch` or `channel`, not both")
+        status = queries.version_status(session, bug_id, torch, device or bug.devices[0])
+        label, message = f"torch {status.torch} {status.device}", badges.of_version(status)
+    else:
+        wanted = [device] if device else bug.devices
+        standings: dict[Device, list[schemas.Standing]] = {} if channel else {each: [] for each in wanted}
+        for row in queries.channel_rows(session):
+            if row.device in wanted and row.name in bug.standing and row.name == (channel or row.name):
+                standings.setdefault(row.device, []).append(bug.standing[row.name])
+        label, message = channel or f"torch.compile {device or ''}".strip(), badges.of_standings(standings)
+    return Svg(badges.svg(label, message), headers={"Cache-Control": "max-age=300"})
 
 
-@router.get("/runs/{run_id}")
-def get_run(session: Reader, run_id: str) -> schemas.Run:
-    return queries.run(session, run_id)
-
-
-@router.get("/overview")
-def get_overview(session: Reader, service: TheService) -> schemas.Overview:
-    """What the worker is doing, the state of each channel, and catalog files that were left out."""
-    return queries.overview(session, service)
-
-
-@router.post("/bugs", dependencies=_WRITES, status_code=201)
+@router.post(
+    "/bugs",
+    tags=["Bugs"],
+    dependencies=_BUGS,
+    status_code=201,
+    responses={200: {"model": schemas.Submitted, "description": "A preview, or a duplicate."}, 502: {}},
+)
 def add_bug(service: TheService, submission: schemas.Submission, response: Response) -> schemas.Submitted:
-    """Answers 200, not 201, for a preview and for a bug that the catalog has already."""
+    """Turns a report into a bug. Needs the scope `bugs`."""
     result = submit(service, submission)
     if result.created:
         response.headers["Location"] = f"{router.prefix}/bugs/{result.id}"
@@ -80,24 +99,124 @@ def add_bug(service: TheService, submission: schemas.Submission, response: Respo
     return result
 
 
-@router.delete("/bugs/{bug_id}", dependencies=_WRITES, status_code=204)
+@router.delete("/bugs/{bug_id}", tags=["Bugs"], dependencies=_BUGS, status_code=204, responses={409: {}})
 def remove_bug(service: TheService, bug_id: str) -> None:
-    """Stops running the bug. Its history stays."""
+    """Stops running the bug. Its history stays. Needs the scope `bugs`."""
     submissions.remove(service, bug_id)
 
 
-@router.get("/candidates")
+@router.get("/changes", tags=["Changes"])
+def list_changes(
+    session: Reader, wanted: Annotated[queries.ChangeFilter, Depends()], paging: Paged
+) -> Page[schemas.Change]:
+    """Changes as they now stand."""
+    return queries.change_page(session, wanted, paging)
+
+
+@router.get("/changes/{change_id}", tags=["Changes"])
+def get_change(session: Reader, change_id: RowId) -> schemas.Change:
+    """One change, whatever its state."""
+    return queries.change(session, change_id)
+
+
+@router.get("/events", tags=["Changes"])
+def list_events(
+    session: Reader,
+    cursor: Annotated[
+        str | None,
+        Query(pattern=r"^([0-9]{0,10}|now)$", description="`resume`, `next`, an event's id, or `now`."),
+    ] = None,
+    limit: Limit = 500,
+    bug: str | None = None,
+) -> schemas.Feed:
+    """The append-only feed, oldest first: a change was found, narrowed, made final or withdrawn."""
+    return queries.feed(session, cursor, limit, bug)
+
+
+@router.get("/bisections", tags=["Bisections"])
+def list_bisections(
+    session: Reader, wanted: Annotated[queries.BisectionFilter, Depends()], paging: Paged
+) -> Page[schemas.Bisection]:
+    """The one that every change has, and those that were asked for."""
+    return queries.bisection_page(session, wanted, paging)
+
+
+@router.get("/bisections/{bisection_id}", tags=["Bisections"])
+def get_bisection(session: Reader, bisection_id: RowId) -> schemas.Bisection:
+    """One bisection. It has ended when `ended_at` is set."""
+    return queries.bisection(session, bisection_id)
+
+
+@router.post(
+    "/bisections",
+    tags=["Bisections"],
+    dependencies=_BISECTIONS,
+    status_code=201,
+    responses={200: {"model": schemas.Bisection, "description": "It is under way already."}, 409: {}},
+)
+def request_bisection(
+    service: TheService, wish: schemas.BisectionRequest, response: Response
+) -> schemas.Bisection:
+    """Asks the workers to narrow what changed between two versions. Needs the scope `bisections`."""
+    with service.database.write() as session:
+        asked_at = now()
+        row = requested.request(session, wish.bug, wish.good, wish.bad, wish.channel or None)
+        bisection = queries.bisection(session, row.id)
+    service.news.set()
+    response.headers["Location"] = f"{router.prefix}/bisections/{bisection.id}"
+    response.status_code = 200 if bisection.started_at < asked_at else 201
+    return bisection
+
+
+@router.delete(
+    "/bisections/{bisection_id}",
+    tags=["Bisections"],
+    dependencies=_BISECTIONS,
+    status_code=204,
+    responses={409: {}},
+)
+def cancel_bisection(service: TheService, bisection_id: RowId) -> None:
+    """Cancels one that was asked for and has not ended. Needs the scope `bisections`."""
+    with service.database.write() as session:
+        requested.cancel(session, bisection_id)
+    service.news.set()
+
+
+@router.get("/builds", tags=["Builds"])
+def list_builds(
+    session: Reader, paging: Paged, channel: str | None = None, torch: Annotated[str | None, _VERSION] = None
+) -> Page[schemas.Build]:
+    """Every build ever seen, oldest first."""
+    return queries.build_page(session, paging, channel, torch)
+
+
+@router.get("/runs/{run_id}", tags=["Builds"])
+def get_run(session: Reader, run_id: str) -> schemas.Run:
+    """One attempt, with its log and environment."""
+    return queries.run(session, run_id)
+
+
+@router.get("/overview", tags=["Builds"])
+def get_overview(session: Reader, service: TheService) -> schemas.Overview:
+    """What the workers are doing, the state of each channel, and catalog files that were left out."""
+    return queries.overview(session, service)
+
+
+@router.get("/candidates", tags=["Candidates"])
 def list_candidates(
     session: Reader, paging: Paged, state: Literal["pending", "approved", "rejected", "unusable"] = "pending"
 ) -> Page[schemas.Candidate]:
     """Issues that the followed GitHub search found."""
-    return paging.page(queries.candidates(session, state), lambda candidate: (candidate.id,))
+    return queries.candidate_page(session, state, paging)
 
 
-@router.post("/candidates/{candidate_id}/{decision}", dependencies=_WRITES)
+@router.post(
+    "/candidates/{candidate_id}/{decision}", tags=["Candidates"], dependencies=_BUGS, responses={409: {}}
+)
 def decide_candidate(
-    service: TheService, candidate_id: CandidateId, decision: Literal["approve", "reject"]
+    service: TheService, candidate_id: RowId, decision: Literal["approve", "reject"]
 ) -> schemas.Candidate:
+    """Approving adds it to the catalog. Needs the scope `bugs`."""
     return schemas.Candidate.model_validate(submissions.decide(service, candidate_id, decision == "approve"))
 
 

@@ -1,5 +1,6 @@
 """What a route can ask to be given."""
 
+import hmac
 from collections.abc import AsyncIterator, Callable
 from functools import cache
 from typing import Annotated
@@ -63,6 +64,13 @@ def check_token(service: Service, token: str, scope: Scope = "bugs") -> str:
         challenge = f'Bearer error="insufficient_scope", scope="{scope}"'
         raise HTTPException(403, detail, {"WWW-Authenticate": challenge})
     return grant.name
+
+
+def check_worker(service: TheService, token: BearerToken) -> None:
+    """The fleet's shared secret does as well as a token with the scope."""
+    shared = service.settings.fleet.token
+    if not (shared and hmac.compare_digest(token.encode(), shared.get_secret_value().encode())):
+        check_token(service, token, "worker")
 
 
 @cache

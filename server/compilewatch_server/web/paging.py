@@ -19,6 +19,8 @@ from compilewatch_server.web.schemas import Page
 
 T = TypeVar("T")
 
+Limit = Annotated[int, Query(ge=1, le=1000, description="The most items on a page.")]
+
 _PARTS: dict[type, Any] = {
     int: Annotated[StrictInt, Field(ge=-(2**31), lt=2**31)],
     str: Annotated[StrictStr, Field(pattern=r"^[^\x00]*$")],
@@ -43,7 +45,7 @@ def ordered(query: Select[*tuple[Any, ...]], keys: Iterable[Key]) -> Select[*tup
 @dataclass
 class Paging:
     cursor: Annotated[str | None, Query(max_length=4000, description="`next` from the page before.")] = None
-    limit: Annotated[int, Query(ge=1, le=1000)] = 500
+    limit: Limit = 500
 
     def rows(
         self, session: Session, query: Select[*tuple[Any, ...]], *keys: Key
@@ -69,14 +71,7 @@ class Paging:
         return Page(items=shown, next=_encoded(key(shown[-1])) if len(rest) > self.limit else None)
 
 
-async def _paging(
-    cursor: Annotated[str | None, Query(max_length=4000, description="`next` from the page before.")] = None,
-    limit: Annotated[int, Query(ge=1, le=1000)] = 500,
-) -> Paging:
-    return Paging(cursor, limit)
-
-
-Paged = Annotated[Paging, Depends(_paging)]
+Paged = Annotated[Paging, Depends()]
 
 
 def _encoded(parts: Sequence[Any]) -> str:

@@ -13,7 +13,7 @@ from compilewatch_server.web.queries.catalog import (
     select_bugs,
     summaries,
 )
-from compilewatch_server.web.queries.channels import build_page, builds, channel_rows, overview
+from compilewatch_server.web.queries.channels import build_page, builds, channel_rows, check_channel, overview
 from compilewatch_server.web.queries.differences import (
     BisectionFilter,
     ChangeFilter,
@@ -61,6 +61,7 @@ __all__ = [
     "change_page",
     "changes",
     "channel_rows",
+    "check_channel",
     "feed",
     "history",
     "history_items",

@@ -1,10 +1,13 @@
 """What every shape shares."""
 
-from typing import Generic, Literal, TypeVar
+from typing import Annotated, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
 T = TypeVar("T")
+
+ChannelName = Annotated[str, "channel"]
+"""A mapping with these for keys has a CSV column for each channel."""
 
 
 class Schema(BaseModel):

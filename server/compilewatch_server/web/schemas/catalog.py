@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from compilewatch_common.vocabulary import Device, Kind, Layer, Status
-from compilewatch_server.web.schemas.base import Schema
+from compilewatch_server.web.schemas.base import ChannelName, Schema
 
 
 class Standing(Schema):
@@ -20,8 +20,8 @@ class Standing(Schema):
 class BugSummary(Schema):
     id: str
     title: str
-    status: dict[str, Status]
-    standing: dict[str, Standing]
+    status: dict[ChannelName, Status]
+    standing: dict[ChannelName, Standing]
     upstream: str | None
     upstream_state: str | None
     labels: list[str]
