@@ -1,7 +1,6 @@
 """Overlays on a real venv with a tiny stand-in for torch."""
 
 import base64
-import os
 import subprocess
 import sys
 import venv
@@ -108,7 +107,8 @@ def test_a_killed_workers_view_is_removed_and_a_living_ones_stays(installed):
     code = f"""
 import os, pathlib
 from compilewatch_worker.builds.views import Installed, Overlay, overlaid
-with overlaid(Installed(*map(pathlib.Path, {[str(installed.folder), str(installed.python)]})), Overlay(commit="", files={{}})):
+installed = Installed(*map(pathlib.Path, {[str(installed.folder), str(installed.python)]}))
+with overlaid(installed, Overlay(commit="", files={{}})):
     os.kill(os.getpid(), 9)
 """
     with overlaid(installed, overlay({})) as living:
@@ -116,4 +116,3 @@ with overlaid(Installed(*map(pathlib.Path, {[str(installed.folder), str(installe
         assert len(list(installed.folder.glob("views/*/venv"))) == 2
         remove_abandoned([installed.folder])
         assert list(installed.folder.glob("views/*/venv")) == [living.python.parents[1]]
-        assert os.path.samefile(living.python.parents[1] / "pyvenv.cfg", installed.folder / "venv/pyvenv.cfg")

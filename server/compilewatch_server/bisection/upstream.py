@@ -45,6 +45,7 @@ class Upstream:
         self._cloned_span = lru_cache(32)(lambda old, new: self._clone().span(old, new))
         self._listed_span = lru_cache(32)(self._list)
         self._touching = lru_cache(512)(self._ask_touching)
+        self._cloned_overlay = lru_cache(4)(self._make_overlay)
         self.main_commit = lru_cache(512)(self._main_commit)
 
     def span(self, old: str, new: str) -> Span:
@@ -56,7 +57,7 @@ class Upstream:
 
     def overlay(self, old: str, new: str, sha: str) -> Overlay:
         """After a failure, `span` gives it as the obstacle."""
-        return self._from_clone((old, new), lambda: self._clone().overlay(self._cloned_span(old, new), sha))
+        return self._from_clone((old, new), lambda: self._cloned_overlay(old, new, sha))
 
     def suspicion(self, span: Span, leads: Leads) -> Counter[str]:
         """By commit. It never raises: without GitHub's help, a list stays in its order."""
@@ -78,6 +79,9 @@ class Upstream:
                 problem, lambda: self._ask(lambda api: api.commit(REPOSITORY, sha).message)
             )
         return spans.built_from(sha, message)
+
+    def _make_overlay(self, old: str, new: str, sha: str) -> Overlay:
+        return self._clone().overlay(self._cloned_span(old, new), sha)
 
     def _list(self, old: str, new: str) -> Span:
         count, found = self._ask(lambda api: api.compare(REPOSITORY, old, new, spans.MAX_COMMITS))

@@ -45,7 +45,7 @@ class Archive:
     @contextlib.contextmanager
     def wheels(self, build: BuildSpec, choice: Choice, say: Callable[[str], None]) -> Iterator[list[Path]]:
         """The files to install from, downloaded if need be. Empty if the install must do without us."""
-        if not (self._budget and choice.wheel.url.startswith(_WEB)):
+        if not (self._budget and choice.wheel.url.startswith(_WEB)) or "/" in choice.wheel.filename:
             yield []
             return
         entry = self._entry(build, choice.wheel)
