@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from functools import lru_cache
 
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
 from compilewatch_common.errors import CompilewatchError
 
@@ -12,10 +12,13 @@ version_key = lru_cache(maxsize=20_000)(Version)
 
 
 def parse_version(text: str) -> Version:
-    """Accepts a version as people type it: `2.5`, `v2.5.1`, `2.5.1+cu121`."""
+    """Accepts a version as people type it: `2.5`, `v2.5.1`, `2.5.1+cu121`.
+
+    A `+` that was not escaped in a URL arrives as a space.
+    """
     try:
-        return Version(Version(text.strip()).public)
-    except InvalidVersion as error:
+        return Version(Version(text.strip().replace(" ", "+")).public)
+    except ValueError as error:
         raise CompilewatchError(f"{text!r:.100} is not a version; try one like 2.5.1") from error
 
 

@@ -233,7 +233,7 @@ def test_with_no_server_it_crosses_from_releases_to_nightlies_and_resumes(servic
     settings.channel = [
         ChannelSettings(name=name, index=str(tmp_path / name)) for name in ("nightly", "release")
     ]
-    first, second = (Scripted(versions, jobs=jobs, bug="FFPPOPPP") for jobs in (5, 1000))
+    first, second = (Scripted(versions, jobs=jobs, bug="FFPPOPPP") for jobs in (7, 1000))
     with pytest.raises(KeyboardInterrupt):
         bisect_alone(settings, first, bug, DAYS[3], "2.5", None)
     answer = bisect_alone(settings, second, bug, DAYS[3], "2.5", None)

@@ -70,7 +70,7 @@ def test_a_sweep_confirms_only_the_builds_around_the_change(service, client):
         for task in batches[0].wishes:
             runs.append(version)
             store(service, version, "F" if version < "2.2" else "P", fresh=task.fresh)
-    assert [runs.count(version) for version in VERSIONS] == [1, 4, 6, 1, 3]
+    assert [runs.count(version) for version in VERSIONS] == [1, 4, 6, 1, 6]
     assert client.get("/api/v1/bugs/bug").json()["standing"]["release"]["since"] == "2.2.0"
 
 

@@ -62,7 +62,8 @@ def test_up_survives_kills_and_charts_a_new_nightly_by_itself(tmp_path, torch_wh
             eventually(lambda: history("slow"))
             mended = index.publish(20260105)
             expect(page.locator(".annotation-text")).to_have_text(f"fixed in {mended}", timeout=400_000)
-            assert history("sinh") == [(faulty, "fail", 2), (mended, "pass", 3)]
+            eventually(lambda: httpx.get(f"{site}/api/v1/changes").json()["items"][0]["state"] == "final")
+            assert history("sinh") == [(faulty, "fail", 5), (mended, "pass", 6)]
             assert history("slow") == [(faulty, "pass", 1), (mended, "pass", 1)]
             expect(page.locator("#history h2")).to_contain_text("layer: inductor")
             assert "is at work in" in compilewatch("sweep", "--config", config).stderr

@@ -55,8 +55,9 @@ def narrow(
         )
         failures, passes = _sightings(outwards, points)
         search.confidence = round(1 - luck(failures, passes, len(passing.counted)), 4)
+        # Any build may turn out to be an end, and attempts are cheap now, while it is installed.
         # Imported history is taken as it is: surety is not worth installing old releases for.
-        if not search.probe and not (failing.shown.imported and passing.shown.imported):
+        if not (failing.shown.imported and passing.shown.imported):
             more = max(0, _SIGHTINGS - failures - passes)
             totals[failing.build] = max(failing.required, len(failing.counted) + more)
             totals[passing.build] = max(passing.required, _passes_needed(failures + more, passes))
