@@ -66,11 +66,11 @@ def upgrade() -> None:
         "silences",
         sa.Column("subscriber_id", sa.Integer(), nullable=False),
         sa.Column("channel", sa.Text(), nullable=False),
-        sa.Column("told_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("mark", sa.Text(), nullable=False),
         sa.ForeignKeyConstraint(
             ["subscriber_id"], ["subscribers.id"], name=op.f("fk_silences_subscriber_id"), ondelete="CASCADE"
         ),
-        sa.PrimaryKeyConstraint("subscriber_id", "channel", name=op.f("pk_silences")),
+        sa.PrimaryKeyConstraint("subscriber_id", "channel", "mark", name=op.f("pk_silences")),
     )
     op.create_table(
         "subscriptions",

@@ -30,7 +30,6 @@ class AlertSettings(BaseModel):
 
     digest_wait: Seconds = 4 * _HOUR
     follow_up_wait: Seconds = 48 * _HOUR
-    quiet_after: Seconds = 48 * _HOUR
     timeout: float = Field(default=15, gt=0, le=600)
     retry_delays: list[Seconds] = [5, 60, 300, 1800, 2 * _HOUR, 5 * _HOUR, 10 * _HOUR, 24 * _HOUR, 24 * _HOUR]
     allow_networks: list[IPvAnyNetwork] = []

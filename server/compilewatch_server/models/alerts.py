@@ -123,13 +123,14 @@ class NoticeRow(Base):
 
 
 class SilenceRow(Base):
-    """The latest silence of a channel that a subscriber was told of."""
+    """A silence of a channel that a subscriber was told of."""
 
     __tablename__ = "silences"
 
     subscriber_id: Mapped[int] = mapped_column(_subscriber(), primary_key=True)
     channel: Mapped[str] = mapped_column(primary_key=True)
-    told_at: Mapped[datetime]
+    mark: Mapped[str] = mapped_column(primary_key=True)
+    """What failed to arrive, and the last that did."""
 
 
 class AllowanceRow(Base):

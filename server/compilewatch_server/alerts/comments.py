@@ -1,0 +1,68 @@
+"""Words the one comment on an upstream issue. To the outbox, GitHub is one more subscriber."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import func, select, update
+from sqlalchemy.orm import Session
+
+from compilewatch_common.errors import CompilewatchError
+from compilewatch_common.settings import Settings
+from compilewatch_server.alerts import content, outbox
+from compilewatch_server.database import Database
+from compilewatch_server.models import ChangeRow, SummaryRow, now
+from compilewatch_server.models.alerts import (
+    CommentRow,
+    DeliveryRow,
+    NoticeRow,
+    SubscriberRow,
+    SubscriptionRow,
+)
+
+MAX_BODY = 65_536
+
+
+def enlist(database: Database, settings: Settings) -> None:
+    """Builds that appear from now on are commented on."""
+    if not settings.alerts.github_comments:
+        return
+    if not settings.github.token:
+        raise CompilewatchError("alerts.github_comments needs github.token")
+    with database.write() as session:
+        if session.scalar(select(SubscriberRow).filter_by(transport="github")) is None:
+            subscriber = SubscriberRow(transport="github", target="upstream issues")
+            session.add(SubscriptionRow(subscriber=subscriber, topic="changes", types=[], state="active"))
+
+
+def is_allowed(settings: Settings, issue: str) -> bool:
+    return issue.partition("#")[0].lower() in map(str.lower, settings.alerts.github_comments)
+
+
+def revise(
+    session: Session, settings: Settings, cause: SubscriptionRow, news: Sequence[content.Told]
+) -> None:
+    """Queues the whole comment anew for each issue that has news."""
+    for issue in sorted({change.upstream for change in news if change.upstream}):
+        if not is_allowed(settings, issue):
+            continue
+        comment = session.get(CommentRow, issue.lower()) or CommentRow(issue=issue.lower())
+        session.add(comment)
+        outdated = update(DeliveryRow).filter_by(subscriber_id=cause.subscriber_id, state="pending")
+        session.execute(outdated.filter_by(subject=comment.issue).values(state="cancelled", ended_at=now()))
+        told = select(NoticeRow.change_id).filter_by(subscriber_id=cause.subscriber_id)
+        query = select(ChangeRow).where(
+            ChangeRow.id.in_(told.where(NoticeRow.told.is_not(None))),
+            func.lower(SummaryRow.upstream) == comment.issue,
+            SummaryRow.bug_id == ChangeRow.bug_id,
+        )
+        changes = content.told(session, settings.site, query)
+        outbox.enqueue(session, [cause], "digest", comment.issue, body(comment.marker, changes))
+
+
+def body(marker: str, changes: Sequence[content.Told]) -> str:
+    """Leaves out the last changes until it fits."""
+    shown = len(changes)
+    while True:
+        text = content.word("comment", marker=marker, changes=changes[:shown], omitted=len(changes) - shown)
+        if len(text.encode()) <= MAX_BODY:
+            return text
+        shown = shown * 3 // 4

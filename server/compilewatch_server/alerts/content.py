@@ -1,0 +1,136 @@
+"""What an alert says. Webhooks get it as JSON; the templates word it for everyone else."""
+
+import json
+import re
+import shlex
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+from sqlalchemy import Select, and_
+from sqlalchemy.orm import Session
+
+from compilewatch_common.resources import WEB
+from compilewatch_common.vocabulary import ChangeState, ChangeType, Device, Kind, Layer
+from compilewatch_server.alerts.outbox import enqueue
+from compilewatch_server.bisection.findings import Finding
+from compilewatch_server.models import BisectionRow, BugRow, ChangeRow, ChannelRow, now
+from compilewatch_server.models.alerts import DeliveryRow, DeliveryType, SubscriptionRow
+
+_COMMITS = 5
+_LINE = 500
+# Control characters, those that reorder text, and those that XML forbids.
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+class Told(BaseModel):
+    """One change, as an alert tells it."""
+
+    id: int
+    bug: str
+    title: str
+    upstream: str | None
+    url: str
+    channel: str
+    type: ChangeType
+    state: ChangeState
+    before: str
+    after: str
+    kind: Kind | None
+    signature: str | None
+    layer: Layer | None
+    fallback: bool
+    metric: str | None
+    ratio: float | None
+    finding: Finding
+    inconclusive: bool
+    summary: str
+    command: str
+    updated_at: datetime
+
+    @property
+    def gist(self) -> str:
+        """While this stays the same, there is nothing new to tell."""
+        finding = self.finding
+        cause = finding.commits[0].sha if finding.conclusion == "commit" else None
+        return json.dumps([self.state, self.before, self.after, finding.conclusion, cause])
+
+
+def told(session: Session, site: str, changes: Select[ChangeRow], limit: int | None = None) -> list[Told]:
+    """The latest first."""
+    query = (
+        changes.add_columns(BugRow.title, BugRow.meta, ChannelRow.device, BisectionRow.finding)
+        .join(BugRow, BugRow.id == ChangeRow.bug_id)
+        .join(ChannelRow, ChannelRow.name == ChangeRow.channel)
+        .join(BisectionRow, and_(BisectionRow.change_id == ChangeRow.id, ~BisectionRow.requested))
+        .order_by(ChangeRow.updated_at.desc(), ChangeRow.id.desc())
+        .limit(limit)
+    )
+    return [_told(site, *row) for row in session.execute(query)]
+
+
+def _told(
+    site: str, change: ChangeRow, title: str, meta: dict[str, Any], device: Device, stored: dict[str, Any]
+) -> Told:
+    finding = Finding.model_validate(stored)
+    summary = finding.sentence
+    if finding.commits:
+        finding.commit_count = finding.commit_count or len(finding.commits)
+        finding.commits = finding.commits[:_COMMITS]
+    showing = change.before if change.type == "fixed" else change.after
+    command = reproduce(site, change.bug_id, change.revision, showing, device)
+    return Told(
+        **{name: getattr(change, name) for name in Told.model_fields if hasattr(ChangeRow, name)},
+        bug=change.bug_id,
+        title=title,
+        upstream=meta.get("upstream"),
+        url=f"{site}/bugs/{change.bug_id}",
+        finding=finding,
+        inconclusive=finding.is_inconclusive,
+        summary=summary,
+        command=f"{command} --timings --json" if change.metric else command,
+    )
+
+
+def reproduce(site: str, bug_id: str, revision: str, version: str, device: Device) -> str:
+    file = f"{bug_id}.py"
+    fetch = ["curl", "-fsSLo", file, f"{site}/bugs/{bug_id}/{revision}.py"]
+    check = ["compilewatch", "check", file, "--torch", version, "--device", device]
+    return f"{shlex.join(fetch)} && {shlex.join(check)}"
+
+
+def line(text: object) -> str:
+    """Strangers' text as one short line, which cannot pose as ours or end a Markdown code block."""
+    plain = " ".join(_UNPRINTABLE.sub(" ", str(text)).replace("`", "'").split())
+    return plain if len(plain) <= _LINE else f"{plain[: _LINE - 1]}…"
+
+
+_templates = Environment(
+    loader=FileSystemLoader(WEB / "templates" / "alerts" / "messages"),
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.filters["line"] = line
+
+
+def word(template: str, **context: Any) -> str:
+    return _templates.get_template(f"{template}.txt").render(context).strip()
+
+
+def compose(
+    session: Session, site: str, causes: Sequence[SubscriptionRow], what: DeliveryType, **data: Any
+) -> DeliveryRow:
+    """Words a message for the causes' subscriber, and queues it. A template's first line is the subject."""
+    subscriber = causes[0].subscriber
+    text = word(what, site=site, transport=subscriber.transport, subscription=causes[0], **data)
+    subject, _, body = text.partition("\n\n")
+    if subscriber.transport == "webhook":
+        payload = {"type": what, "timestamp": now(), "data": {"summary": subject} | data}
+        body = json.dumps(to_jsonable_python(payload))
+    elif subscriber.transport == "email" and what != "confirmation":
+        body += "\n\n" + word("footer", site=site, key=subscriber.key)
+    return enqueue(session, causes, what, subject, body)

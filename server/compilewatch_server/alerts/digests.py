@@ -1,0 +1,142 @@
+"""Gathers a subscriber's notices into one digest per build, once the work on that build has ended."""
+
+from collections import defaultdict
+from datetime import timedelta
+from typing import NamedTuple
+
+from sqlalchemy import ColumnElement, and_, exists, func, select
+from sqlalchemy.orm import Session
+
+from compilewatch_common.settings import Settings
+from compilewatch_common.settings.alerts import AlertSettings
+from compilewatch_server.alerts import comments, content
+from compilewatch_server.database import Database
+from compilewatch_server.history.reading import Urgency
+from compilewatch_server.models import BugRow, BuildRow, ChangeRow, NeedRow, PointRow, QueueRow, RunRow, now
+from compilewatch_server.models.alerts import DeliveryRow, NoticeRow, SubscriptionRow
+from compilewatch_server.versions import version_key
+
+_BUILD = func.coalesce(NoticeRow.told_build, ChangeRow.after)
+"""A change moves while it narrows. Once told, it stays with the digest that told it."""
+_WORST_FIRST = ("regressed", "changed", "slower", "fixed", "faster")
+
+
+class Group(NamedTuple):
+    subscriber: int
+    channel: str
+    build: str
+
+    @property
+    def notices(self) -> ColumnElement[bool]:
+        mine = NoticeRow.subscriber_id == self.subscriber
+        return and_(mine, ChangeRow.channel == self.channel, self.build == _BUILD)
+
+
+def gather(database: Database, settings: Settings) -> bool:
+    """Returns whether any digest was due."""
+    with database.read() as session:
+        subscribers = {group.subscriber for group in _due(session, settings.alerts)}
+    for subscriber in sorted(subscribers):
+        with database.write() as session:
+            # Asked again, since another process may have had its turn first.
+            for group in _due(session, settings.alerts, NoticeRow.subscriber_id == subscriber):
+                _digest(session, settings, group)
+    return bool(subscribers)
+
+
+def _due(session: Session, settings: AlertSettings, *only: ColumnElement[bool]) -> list[Group]:
+    columns = (NoticeRow.subscriber_id, ChangeRow.channel, _BUILD)
+    notices = select(*columns).join_from(NoticeRow, ChangeRow).where(*only)
+    oldest = notices.add_columns(func.min(NoticeRow.waiting_since)).group_by(*columns)
+    waiting = {
+        Group(*row[:3]): row[3] for row in session.execute(oldest.where(NoticeRow.waiting_since.is_not(None)))
+    }
+    if not waiting:
+        return []
+    sending = notices.join(DeliveryRow, DeliveryRow.number == NoticeRow.told_in)
+    # What follows a digest waits for it: if it never arrives, its reader was never told.
+    held = {Group(*row) for row in session.execute(sending.where(DeliveryRow.state == "pending").distinct())}
+    narrowing = notices.add_columns(ChangeRow.before, NoticeRow.told_build).where(
+        ChangeRow.state == "narrowing"
+    )
+    ranges = defaultdict(list)
+    for subscriber, channel, build, before, told_build in session.execute(narrowing.distinct()):
+        ranges[subscriber, channel].append((None if told_build else before, build))
+    running = {place for place in {group[1:] for group in waiting} if _is_running(session, *place)}
+    due = []
+    for group in waiting.keys() - held:
+        is_bisecting = any(_may_end_at(group.build, *each) for each in ranges[group[:2]])
+        waited = now() - waiting[group]
+        if not (is_bisecting or group[1:] in running) or (
+            waited >= timedelta(seconds=settings.digest_wait)
+            and (waited >= timedelta(seconds=settings.follow_up_wait) or not _was_told(session, group))
+        ):
+            due.append(group)
+    return sorted(due, key=lambda group: (group.channel, version_key(group.build)))
+
+
+def _may_end_at(build: str, low: str | None, high: str) -> bool:
+    return build == high or (low is not None and version_key(low) < version_key(build) < version_key(high))
+
+
+def _is_running(session: Session, channel: str, version: str) -> bool:
+    """Whether runs that may yet find a change at this build are planned, or stored but not assessed."""
+    queued = exists().where(QueueRow.channel == channel, QueueRow.version == version, QueueRow.commit == "")
+    assessed = exists().where(PointRow.bug_id == RunRow.bug_id, PointRow.build_id == RunRow.build_id)
+    unassessed = (
+        select(RunRow.id)
+        .join_from(RunRow, BuildRow)
+        .join(BugRow, and_(BugRow.id == RunRow.bug_id, BugRow.revision == RunRow.revision))
+        .where(BuildRow.channel == channel, BuildRow.version == version)
+        .where(BugRow.news != BugRow.assessed, ~assessed)
+    )
+    confirming = (
+        select(NeedRow.low, NeedRow.high)
+        .join_from(NeedRow, BuildRow)
+        .where(
+            BuildRow.channel == channel, BuildRow.index != "", NeedRow.urgency == int(Urgency.CONFIRMATION)
+        )
+    )
+    return bool(session.scalar(select(queued | unassessed.exists()))) or any(
+        _may_end_at(version, low, high) for low, high in session.execute(confirming.distinct())
+    )
+
+
+def _was_told(session: Session, group: Group) -> bool:
+    query = select(NoticeRow).join(ChangeRow).where(group.notices, NoticeRow.told.is_not(None))
+    return bool(session.scalar(select(query.exists())))
+
+
+def _digest(session: Session, settings: Settings, group: Group) -> None:
+    active = select(SubscriptionRow).filter_by(subscriber_id=group.subscriber, state="active")
+    subscriptions = {row.id: row for row in session.scalars(active)}
+    follow_up = _was_told(session, group)
+    waiting = select(NoticeRow).join(ChangeRow).where(group.notices, NoticeRow.waiting_since.is_not(None))
+    notices = {notice.change_id: notice for notice in session.scalars(waiting)}
+    changes = []
+    for change in content.told(session, settings.site, select(ChangeRow).where(ChangeRow.id.in_(notices))):
+        notice = notices[change.id]
+        notice.waiting_since = None
+        if notice.told:
+            is_news = change.state != "narrowing" and change.gist != notice.told
+        else:
+            is_news = change.state != "withdrawn"  # The digest that told it never arrived.
+        if is_news and subscriptions.keys() & notice.subscriptions:
+            changes.append(change)
+    if not changes:
+        return
+    changes.sort(
+        key=lambda change: (change.state == "withdrawn", _WORST_FIRST.index(change.type), change.bug)
+    )
+    asking = {key for change in changes for key in notices[change.id].subscriptions}
+    causes = [subscriptions[key] for key in sorted(asking & subscriptions.keys())]
+    first_told = [notices[change.id] for change in changes if not notices[change.id].told]
+    for change in changes:
+        notices[change.id].told, notices[change.id].told_build = change.gist, group.build
+    if causes[0].subscriber.transport == "github":
+        comments.revise(session, settings, causes[0], changes)
+        return
+    place = {"channel": group.channel, "build": group.build, "follow_up": follow_up}
+    delivery = content.compose(session, settings.site, causes, "digest", **place, changes=changes)
+    for notice in first_told:
+        notice.told_in = delivery.number

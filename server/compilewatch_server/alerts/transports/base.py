@@ -1,0 +1,103 @@
+"""What every way of delivering has in common."""
+
+import contextlib
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from http import HTTPStatus
+from ipaddress import ip_address
+from typing import ClassVar, NamedTuple
+
+import requests
+
+from compilewatch_common.errors import CompilewatchError
+from compilewatch_server.alerts.guard import Guard, Network, guarded, is_allowed
+from compilewatch_server.models import now
+from compilewatch_server.service import Service
+
+_NOT_PUBLIC = "the address is not public, and alerts.allow_networks does not allow it"
+_LONGEST_PAUSE = 24 * 3600
+
+
+class Message(NamedTuple):
+    id: str
+    type: str
+    subject: str
+    body: str
+    created_at: datetime
+    target: str
+    key: str
+    """The subscriber's."""
+    secrets: list[str]
+
+
+class Failure(Exception):
+    """Anyone may read its text, so it names no address and quotes no receiver."""
+
+    def __init__(self, reason: str, until: datetime | None = None) -> None:
+        super().__init__(reason)
+        self.until = until
+        """The receiver wants nothing more before this."""
+
+
+class PermanentFailure(Failure):
+    """Trying this message again would not help."""
+
+
+class Gone(PermanentFailure):
+    """The receiver wants no more messages."""
+
+
+class Transport(ABC):
+    at_once: ClassVar[int] = 100
+    """How many of its deliveries one process may have under way."""
+
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._settings = service.settings.alerts
+
+    @property
+    def is_configured(self) -> bool:
+        return True
+
+    @property
+    def _networks(self) -> Sequence[Network]:
+        """Those that it may connect to, besides public ones."""
+        return self._settings.allow_networks
+
+    def parse(self, target: str) -> str:
+        """The one spelling of a target that someone typed. It touches no network."""
+        raise CompilewatchError("this cannot be subscribed to")
+
+    def deliver(self, message: Message, seconds: float) -> None:
+        """Raises `Failure`. After `seconds` it is cut off."""
+        with guarded(self._networks, seconds) as guard:
+            try:
+                self._send(message, guard)
+            except (Failure, OSError) as error:
+                if guard.has_refused and not guard.sockets:
+                    raise PermanentFailure(_NOT_PUBLIC) from error
+                if guard.is_expired:
+                    raise Failure(f"no answer within {self._settings.timeout:g} seconds") from error
+                if isinstance(error, Failure):
+                    raise
+                raise Failure(f"the connection failed ({type(error).__name__})") from error
+
+    @abstractmethod
+    def _send(self, message: Message, guard: Guard) -> None: ...
+
+    def _refuse_private(self, host: str) -> None:
+        """Only to say so early. The guard decides, at each connection."""
+        with contextlib.suppress(ValueError):
+            if not is_allowed(ip_address(host.strip("[]")), self._networks):
+                raise CompilewatchError(_NOT_PUBLIC)
+
+
+def check_status(response: requests.Response) -> None:
+    status, pause = response.status_code, response.headers.get("retry-after", "")
+    if status == HTTPStatus.GONE:
+        raise Gone("the receiver answered 410, so its subscriptions are stopped")
+    if not HTTPStatus.OK <= status < HTTPStatus.MULTIPLE_CHOICES:
+        until = now() + timedelta(seconds=min(float(pause), _LONGEST_PAUSE)) if pause.isdecimal() else None
+        remark = "; redirects are not followed" if response.is_redirect else ""
+        raise Failure(f"the receiver answered {status}{remark}", until)

@@ -1,0 +1,57 @@
+"""Chat services, through Apprise."""
+
+import re
+
+from apprise import Apprise, AppriseAsset, NotifyBase, NotifyFormat
+
+from compilewatch_common.errors import CompilewatchError
+from compilewatch_server.alerts.guard import Guard
+from compilewatch_server.alerts.transports.base import Failure, Message, Transport, check_status
+
+# These speak only HTTP, through requests and in the calling thread, so the guard sees all that they do.
+SCHEMES = (
+    "slack discord tgram gchat workflows zulip mmost mmosts rocket rockets ntfy ntfys json jsons".split()
+)
+# Others make Apprise read a file or a URL (`template`, `attach`), ping people, or skip TLS checks.
+PARAMETERS = "to channel thread topic mode token key api-version sp sv sig".split()
+
+_PARAMETER = re.compile(rf"({'|'.join(PARAMETERS)})=[^;?]*")
+# What starts a mention, a Slack command or a disguised link.
+_MARKUP = re.compile(r"[@<]|\](?=\()")
+
+
+class ChatTransport(Transport):
+    def parse(self, target: str) -> str:
+        self._refuse_private(_plugin(target).host or "")
+        return target
+
+    def _send(self, message: Message, guard: Guard) -> None:
+        plugin = _plugin(message.target)
+        plugin.overflow_mode = "truncate"
+        # With no time limit of its own, Apprise stays in this thread.
+        sender = Apprise(plugin, asset=plugin.asset)
+        if not sender.notify(inert(message.body), inert(message.subject), body_format=NotifyFormat.TEXT):
+            if guard.response is not None:
+                check_status(guard.response)
+            raise Failure("the chat service did not take the message")
+
+
+def inert(text: str) -> str:
+    return _MARKUP.sub("\\g<0>\u200b", text)
+
+
+def _plugin(url: str) -> NotifyBase:
+    """Apprise also knows some services' own https URLs."""
+    unknown = CompilewatchError(f"a chat target must be an Apprise URL of one of: {', '.join(SCHEMES)}")
+    place, _, query = url.partition("?")
+    if place.partition("://")[0] not in (*SCHEMES, "https") or re.search(r"\s", url):
+        raise unknown
+    if not all(_PARAMETER.fullmatch(part) for part in query.split("&") if part):
+        raise CompilewatchError(f"a chat target may have only these parameters: {', '.join(PARAMETERS)}")
+    asset = AppriseAsset(
+        async_mode=False, service_timeout=0, allow_templates=False, image_url_mask="", image_url_logo=""
+    )
+    plugin = Apprise.instantiate(url, asset=asset)
+    if plugin is None or set(plugin.schemas()).isdisjoint(SCHEMES):
+        raise unknown
+    return plugin

@@ -1,0 +1,46 @@
+"""Who may subscribe to what. The API and the form share this."""
+
+import contextlib
+from collections.abc import Iterator
+from ipaddress import IPv6Address, IPv6Network
+
+from fastapi import HTTPException, Request
+
+from compilewatch_server.alerts import subscriptions
+from compilewatch_server.alerts.allowances import TooMany
+from compilewatch_server.models.alerts import SubscriptionRow
+from compilewatch_server.service import Service
+from compilewatch_server.web.dependencies import check_token
+
+CHECK_YOUR_MAIL = (
+    "A link to confirm is on its way to that address, unless it has been sent too many today. "
+    "No alert is sent until it is confirmed."
+)
+
+
+def admit(
+    request: Request, service: Service, token: str, wanted: subscriptions.Wanted
+) -> tuple[SubscriptionRow, bool] | None:
+    """The subscription and whether it is new, or None for a visitor."""
+    with limited():
+        if not token and wanted.transport == "email" and wanted.topic != "quiet":
+            subscriptions.sign_up(service, wanted, _client(request))
+            return None
+        owner = check_token(service, token, "operator" if wanted.topic == "quiet" else "subscriptions")
+        return subscriptions.subscribe(service, wanted, owner)
+
+
+@contextlib.contextmanager
+def limited() -> Iterator[None]:
+    try:
+        yield
+    except TooMany as error:
+        raise HTTPException(429, str(error), {"Retry-After": str(error.seconds)}) from error
+
+
+def _client(request: Request) -> str:
+    host = request.client.host if request.client else ""
+    with contextlib.suppress(ValueError):
+        address = IPv6Address(host)
+        return str(address.ipv4_mapped or IPv6Network((int(address), 64), strict=False))
+    return host
