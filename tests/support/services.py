@@ -40,7 +40,8 @@ def _own(*command):
 class _Server:
     """`parent` is where its files go. It must be a folder that any user may enter."""
 
-    def __init__(self, password=None, parent=None):
+    def __init__(self, password, parent, arguments):
+        self.arguments = arguments
         self.password = password or secrets.token_hex(16)
         self.port = free_port()
         self.folder = Path(tempfile.mkdtemp(prefix=f"{type(self).__name__.lower()}-", dir=parent))
@@ -67,7 +68,8 @@ class _Server:
         output = self.folder / "output"
         with output.open("ab") as log:
             options = {"cwd": self.folder, "stdout": log, "stderr": log, "start_new_session": True}
-            self.process = _PARENT.submit(subprocess.Popen, _own(*self._command()), **options).result()
+            command = _own(*self._command(), *self.arguments)
+            self.process = _PARENT.submit(subprocess.Popen, command, **options).result()
         eventually(lambda: self.process.poll() is not None or self._answers())
         assert self.process.poll() is None, output.read_text()
 
@@ -93,8 +95,8 @@ def _lives(process):
 class Postgres(_Server):
     """Unless `durable`, it does not wait for the disk. Commits outlive `kill` either way."""
 
-    def __init__(self, password=None, parent=None, *, user="tests", durable=False):
-        super().__init__(password, parent)
+    def __init__(self, password=None, parent=None, *, user="tests", durable=False, arguments=()):
+        super().__init__(password, parent, arguments)
         self.user, self.durable = user, durable
         self.url = self._url("postgres")
         self._numbers = itertools.count()
@@ -149,8 +151,8 @@ def _name(url):
 class Redis(_Server):
     """It keeps an append-only file, as the one in docker-compose.yml does, unless not `durable`."""
 
-    def __init__(self, password=None, parent=None, *, durable=True):
-        super().__init__(password, parent)
+    def __init__(self, password=None, parent=None, *, durable=True, arguments=()):
+        super().__init__(password, parent, arguments)
         self.durable = durable
         self.url = f"redis://:{self.password}@127.0.0.1:{self.port}/0"
 
