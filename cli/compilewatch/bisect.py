@@ -71,8 +71,9 @@ def _as_text(answer: Answer) -> str:
         "Compare": finding.compare_url,
     }
     lines += [f"{name}: {value}" for name, value in facts.items() if value]
-    lines += [f"{'*' if c.suspect else ' '} {c.sha[:12]} {c.title}" for c in finding.commits[:_COMMITS_SHOWN]]
-    if (more := (finding.commit_count or 0) - _COMMITS_SHOWN) > 0:
-        lines.append(f"  and {more} more")
+    shown = finding.commits[:_COMMITS_SHOWN]
+    lines += [f"{'*' if c.suspect else ' '} {c.sha[:12]} {c.title}" for c in shown]
+    if (more := (finding.commit_count or 0) - len(shown)) > 0:
+        lines.append(f"  {more} commits are not listed here")
     lines += [f"  {p.name}: {p.before or 'absent'} to {p.after or 'absent'}" for p in finding.packages]
     return "\n".join(lines)
