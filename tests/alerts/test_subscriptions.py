@@ -117,7 +117,7 @@ def test_the_feed(service, client):
     assert fixed.findtext("{*}title").startswith(f"bug is fixed in {NEW}")
     assert odd.findtext("{*}title").endswith(": <b>Bold</b> & more")
     assert "&lt;script&gt;" in odd.findtext("{*}content")
-    for query in ({"bug": "odd"}, {"label": "100%"}, {"type": "regressed", "channel": "release"}):
-        assert [entry.findtext("{*}id") for entry in entries(**query)] == [odd.findtext("{*}id")]
+    for query in ({"bug": "odd"}, {"label": "100%"}, {"type": "changed", "channel": "release"}):
+        assert [entry.findtext("{*}id") for entry in entries(**query)] == [odd.findtext("{*}id")], query
     assert entries(label="%") == entries(channel="\x01") == []
     assert client.get("/feed.atom?bug=absent").status_code == 404

@@ -33,15 +33,17 @@ class WebhookReceiver:
 
     config = '[alerts]\nallow_networks = ["127.0.0.1/32"]\n'
 
-    def __init__(self, host="127.0.0.1"):
+    def __init__(self, host="127.0.0.1", tls=None):
         self.settings = {"allow_networks": [f"{host}/32"]}
         self.secret = None
         self.requests = []
         self.answers = []
         self._server = ThreadingHTTPServer((host, 0), _Handler)
         self._server.receiver = self
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
         self.port = self._server.server_port
-        self.url = f"http://{host}:{self.port}/hook"
+        self.url = f"{'https' if tls else 'http'}://{host}:{self.port}/hook"
 
     def __enter__(self):
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()

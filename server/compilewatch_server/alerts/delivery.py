@@ -119,7 +119,7 @@ class Courier:
             row = session.get(DeliveryRow, claim.number)
             if row is None or row.attempts != claim.attempt:
                 return  # Its subscriber has left, or another process has taken it over.
-            row.leased_until, row.error = None, failure and str(failure)
+            row.leased_until, row.error = None, str(failure) if failure else None
             if failure is None:
                 row.state, row.ended_at = "delivered", now()
             elif row.state == "pending":

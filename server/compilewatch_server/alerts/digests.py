@@ -29,7 +29,7 @@ class Group(NamedTuple):
     @property
     def notices(self) -> ColumnElement[bool]:
         mine = NoticeRow.subscriber_id == self.subscriber
-        return and_(mine, ChangeRow.channel == self.channel, self.build == _BUILD)
+        return and_(mine, ChangeRow.channel == self.channel, _BUILD.in_([self.build]))
 
 
 def gather(database: Database, settings: Settings) -> bool:

@@ -25,7 +25,7 @@ _MAX_ANSWER_BYTES = 1_000_000
 _NAT64 = IPv6Network("64:ff9b::/96")
 _GLOBAL_UNICAST = IPv6Network("2000::/3")
 # Python's own table gained some of these only in later patch releases.
-_SPECIAL = (
+_SPECIAL: tuple[Network, ...] = (
     *map(IPv4Network, ("192.0.0.0/24", "192.88.99.0/24")),
     *map(IPv6Network, ("2002::/16", "3fff::/20")),
 )
@@ -108,7 +108,7 @@ class _Session(requests.Session):
     def send(self, request: requests.PreparedRequest, **options: Any) -> requests.Response:
         if self._guard is None:
             return super().send(request, **options)
-        fixed = {"stream": True, "verify": os.environ.get("REQUESTS_CA_BUNDLE") or True}
+        fixed: dict[str, Any] = {"stream": True, "verify": os.environ.get("REQUESTS_CA_BUNDLE") or True}
         response = self._guard.response = super().send(request, **options | fixed)
         if not options.get("stream"):
             with response:

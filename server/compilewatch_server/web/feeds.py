@@ -13,7 +13,8 @@ from sqlalchemy import select
 from compilewatch_common.errors import NotFound
 from compilewatch_common.vocabulary import ChangeType
 from compilewatch_server.alerts import content
-from compilewatch_server.models import BugRow, ChangeRow, RevisionRow, SummaryRow
+from compilewatch_server.models import BugRow, ChangeRow, RevisionRow
+from compilewatch_server.web import queries
 from compilewatch_server.web.dependencies import Reader, TheService
 
 router = APIRouter(include_in_schema=False)
@@ -38,9 +39,8 @@ def feed(
     equal = {"bug_id": bug, "channel": channel, "type": kind}
     query = select(ChangeRow).filter_by(imported=False, **{k: v for k, v in equal.items() if v})
     if label:
-        labelled = select(SummaryRow.bug_id).where(
-            SummaryRow.labels.contains(f"\n{label}\n", autoescape=True)
-        )
+        labelled = queries.select_bugs(queries.BugFilter(label=label)).order_by(None)
+        labelled = labelled.with_only_columns(BugRow.id, maintain_column_froms=True).correlate(None)
         query = query.where(ChangeRow.bug_id.in_(labelled))
     query = query.where(ChangeRow.revision == BugRow.revision)
     changes = content.told(session, site, query, limit=_ENTRIES)

@@ -16,7 +16,7 @@ from compilewatch_server.models import ChannelRow
 from compilewatch_server.models.alerts import SubscriptionRow
 from compilewatch_server.service import Service
 from compilewatch_server.web.dependencies import Reader, TheService
-from compilewatch_server.web.pages import render
+from compilewatch_server.web.rendering import render
 from compilewatch_server.web.subscriptions_access import CHECK_YOUR_MAIL, admit, limited
 
 router = APIRouter(include_in_schema=False)

@@ -2,7 +2,7 @@
 
 import re
 
-from apprise import Apprise, AppriseAsset, NotifyBase, NotifyFormat
+from apprise import Apprise, AppriseAsset, NotifyBase, NotifyFormat, OverflowMode
 
 from compilewatch_common.errors import CompilewatchError
 from compilewatch_server.alerts.guard import Guard
@@ -27,7 +27,7 @@ class ChatTransport(Transport):
 
     def _send(self, message: Message, guard: Guard) -> None:
         plugin = _plugin(message.target)
-        plugin.overflow_mode = "truncate"
+        plugin.overflow_mode = OverflowMode.TRUNCATE
         # With no time limit of its own, Apprise stays in this thread.
         sender = Apprise(plugin, asset=plugin.asset)
         if not sender.notify(inert(message.body), inert(message.subject), body_format=NotifyFormat.TEXT):
@@ -52,6 +52,6 @@ def _plugin(url: str) -> NotifyBase:
         async_mode=False, service_timeout=0, allow_templates=False, image_url_mask="", image_url_logo=""
     )
     plugin = Apprise.instantiate(url, asset=asset)
-    if plugin is None or set(plugin.schemas()).isdisjoint(SCHEMES):
+    if plugin is None or set(plugin.schemas()).isdisjoint(SCHEMES):  # type: ignore[no-untyped-call]
         raise unknown
     return plugin
