@@ -218,7 +218,8 @@ def day(number, hour=0):
 @pytest.mark.parametrize(
     ("absent", "published", "expected"),
     [
-        (None, day(20), None),
+        (None, None, None),
+        (None, day(14), day(14)),
         (day(20, 11), None, day(20, 12)),
         (day(20, 11), day(20), day(20, 12)),
         (day(20, 11), day(1), day(20, 12)),  # Dated long before it reached the index.

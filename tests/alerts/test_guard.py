@@ -1,13 +1,19 @@
 """The address guard. Every connection here is to a server of our own, on loopback."""
 
+import contextlib
 import json
 from ipaddress import ip_address, ip_network
 
 import pytest
+from hypothesis import HealthCheck, given
+from hypothesis import settings as tuned
+from hypothesis import strategies as st
 from urllib3.util.connection import HAS_IPV6
 
+from compilewatch_common.errors import CompilewatchError
 from compilewatch_server.alerts.delivery import drain
 from compilewatch_server.alerts.guard import is_allowed
+from compilewatch_server.alerts.transports import TRANSPORTS
 from compilewatch_server.alerts.transports.chat import SCHEMES
 from tests.alerts.story import begin, change, deliveries
 from tests.support.receivers import WebhookReceiver
@@ -143,3 +149,19 @@ def test_chat_gets_the_alert_with_mentions_inert(service, client, bearer, hook):
     assert "compilewatch check bug.py --torch 2.2.0" in text
     assert "channel" in text
     assert not any(markup in text for markup in ("@channel", "<!here>", "]("))
+
+
+PIECES = st.sampled_from(
+    [*"/:@?=&#%[]\\.-é", "%00", "%ff", "a" * 32, "9" * 30, "chat.example", "mode=", "to="]
+)
+
+
+@tuned(max_examples=200, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(scheme=st.sampled_from([*SCHEMES, "https"]), rest=st.lists(PIECES, max_size=10).map("".join))
+def test_any_target_is_taken_or_refused_in_words(service, configure, scheme, rest):
+    configure(smtp={"host": "127.0.0.1", "sender": "watch@example.org"})
+    for name, target in (("chat", f"{scheme}://{rest}"), ("webhook", f"https://{rest}"), ("email", rest)):
+        transport = TRANSPORTS[name](service)
+        with contextlib.suppress(CompilewatchError):
+            parsed = transport.parse(target)
+            assert transport.parse(parsed) == parsed

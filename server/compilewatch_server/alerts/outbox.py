@@ -46,9 +46,9 @@ def enqueue(
 
 
 def appeared_at(build: BuildRow) -> datetime | None:
-    """The latest that the build can have been published. None if it was there before anyone looked."""
+    """When it reached the index, as nearly as is known. None if undated and there before anyone looked."""
     if build.absent_at is None:
-        return None
+        return build.published_at and min(build.published_at, build.first_seen_at)
     if stated := build.published_at:
         if stated.time() == time():
             stated += timedelta(days=1)  # A nightly states only its day.
