@@ -105,7 +105,7 @@ def _attempts(original: int, nights: int, chance: random.Random) -> Iterator[tup
     for night in range(nights):
         fails = (original + sum(turn <= night for turn in turns)) % 2
         is_edge = night in turns or night + 1 in turns
-        for number in range(3 if is_edge else 1):
+        for number in range(6 if is_edge else 1):
             found = _failure(original) if fails else _PASS
             if not is_edge and chance.random() < 0.005:
                 found = _PASS | {"verdict": "skip"}

@@ -53,7 +53,7 @@ class Admission:
         if path.startswith(WORKERS_PREFIX) and await run_in_threadpool(self._is_worker, request):
             most = max(most, MAX_WORKER_BODY)
         elif self._rate.amount and not path.startswith(_UNCOUNTED):
-            self._count(_client(request))
+            self._count(client_of(request))
         # The library stops a body of undeclared length. For a declared one it would not give a document.
         length = request.headers.get("content-length", "")
         if length.isdecimal() and int(length) > most:
@@ -114,7 +114,7 @@ def _check_text(value: object) -> None:
                 waiting += items
 
 
-def _client(request: Request) -> str:
+def client_of(request: Request) -> str:
     """One IPv6 subscriber has a whole /64."""
     host = request.client.host if request.client else ""
     with contextlib.suppress(ValueError):

@@ -7,6 +7,7 @@ from importlib.resources import files
 from fastapi import Depends, FastAPI, Response
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
+from pydantic.alias_generators import to_camel
 from sqlalchemy import text
 from starlette.middleware import Middleware
 from starlette.middleware.gzip import GZipMiddleware
@@ -29,7 +30,7 @@ def create_app(service: Service) -> FastAPI:
         docs_url=None,  # Both viewers load their code from other hosts.
         redoc_url=None,
         dependencies=[Depends(check_body)],
-        generate_unique_id_function=lambda route: route.name,
+        generate_unique_id_function=lambda route: to_camel(route.name),
         middleware=[  # Outermost first.
             Middleware(metrics.RequestMetrics),
             Middleware(Policies),
