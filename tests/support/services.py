@@ -31,10 +31,10 @@ def program(name):
     return found
 
 
-def _own(*command):
-    """The command as an ordinary user, ending when this process does."""
+def _own(ending, *command):
+    """The command as an ordinary user, sent the signal `ending` when this process ends."""
     user = [f"--reuid={_NOBODY.pw_uid}", f"--regid={_NOBODY.pw_gid}", "--clear-groups"] if _NOBODY else []
-    return ["setpriv", *user, "--pdeathsig=QUIT", *map(str, command)]
+    return ["setpriv", *user, f"--pdeathsig={ending.name}", *map(str, command)]
 
 
 class _Server:
@@ -59,7 +59,7 @@ class _Server:
 
     def __exit__(self, *_):
         if self.process and self.process.poll() is None:
-            self.process.send_signal(signal.SIGQUIT)
+            self.process.send_signal(self.ending)
             self.process.wait()
         shutil.rmtree(self.folder)
 
@@ -68,7 +68,7 @@ class _Server:
         output = self.folder / "output"
         with output.open("ab") as log:
             options = {"cwd": self.folder, "stdout": log, "stderr": log, "start_new_session": True}
-            command = _own(*self._command(), *self.arguments)
+            command = _own(self.ending, *self._command(), *self.arguments)
             self.process = _PARENT.submit(subprocess.Popen, command, **options).result()
         eventually(lambda: self.process.poll() is not None or self._answers())
         assert self.process.poll() is None, output.read_text()
@@ -94,6 +94,8 @@ def _lives(process):
 
 class Postgres(_Server):
     """Unless `durable`, it does not wait for the disk. Commits outlive `kill` either way."""
+
+    ending = signal.SIGQUIT  # At once, but with its children and its shared memory.
 
     def __init__(self, password=None, parent=None, *, user="tests", durable=False, arguments=()):
         super().__init__(password, parent, arguments)
@@ -125,7 +127,7 @@ class Postgres(_Server):
             access = [f"--username={self.user}", "--pwfile=password", "--auth=scram-sha-256"]
             # Text sorts by language, as on most real servers, and unlike SQLite.
             text = ["--encoding=UTF8", "--locale=C.UTF-8", "--locale-provider=icu", "--icu-locale=en-US"]
-            command = _own(program("initdb"), "--no-sync", *access, *text, cluster)
+            command = _own(self.ending, program("initdb"), "--no-sync", *access, *text, cluster)
             subprocess.run(command, cwd=self.folder, check=True, stdout=subprocess.DEVNULL)
         options = {
             "port": self.port,
@@ -150,6 +152,8 @@ def _name(url):
 
 class Redis(_Server):
     """It keeps an append-only file, as the one in docker-compose.yml does, unless not `durable`."""
+
+    ending = signal.SIGKILL
 
     def __init__(self, password=None, parent=None, *, durable=True, arguments=()):
         super().__init__(password, parent, arguments)
