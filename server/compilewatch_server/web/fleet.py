@@ -1,22 +1,13 @@
 """The two routes that remote workers call. They are no part of the public API."""
 
-import hmac
-
 from fastapi import APIRouter, Depends
 
 from compilewatch_common.fleet import HEARTBEAT_PATH, RESULTS_PATH, Answer, Delivery, Heartbeat, Receipt
 from compilewatch_server import activity
 from compilewatch_server.fleet import intake, leases
-from compilewatch_server.web.dependencies import BearerToken, TheService, check_token
+from compilewatch_server.web.dependencies import TheService, check_worker
 
-
-def _require_worker(service: TheService, token: BearerToken) -> None:
-    shared = service.settings.fleet.token
-    if not (shared and hmac.compare_digest(token.encode(), shared.get_secret_value().encode())):
-        check_token(service, token, "worker")
-
-
-router = APIRouter(include_in_schema=False, dependencies=[Depends(_require_worker)])
+router = APIRouter(include_in_schema=False, dependencies=[Depends(check_worker)])
 
 
 @router.post(HEARTBEAT_PATH)
