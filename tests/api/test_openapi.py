@@ -3,6 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import httpx
 import pytest
 from playwright.sync_api import expect
 from pydantic import TypeAdapter
@@ -10,7 +11,7 @@ from pydantic import TypeAdapter
 from compilewatch_server import tokens
 from compilewatch_server.models import CandidateRow
 from compilewatch_server.web import schemas
-from tests.support.factories import CODE
+from tests.support.factories import CODE, store
 
 # A cursor, version or report can fit its schema and still be refused, so acceptance is not checked.
 CHECKS = ["--checks=all", "--exclude-checks=positive_data_acceptance"]
@@ -37,6 +38,10 @@ def test_schemathesis_finds_nothing(service, site, fixed_bug, tmp_path, monkeypa
         session.add(
             CandidateRow(upstream="o/r#1", title="t", state="pending", bug_id="c", script=CODE, notes=[])
         )
+    example = httpx.get(f"{site}/api/v1/openapi.json").json()["components"]["schemas"]["Change"]["examples"][
+        0
+    ]
+    store(service, "2.11.0", "F", bug="pt183370", channel="release-cpu", id=example["run"])
     resolve, strangers = socket.getaddrinfo, []
 
     def only_loopback(host, *more, **options):
