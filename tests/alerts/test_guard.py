@@ -109,7 +109,7 @@ def test_every_chat_service_is_behind_the_guard(names, configure, attempt):
     assert {scheme: error for scheme, error in errors.items() if "not public" not in error} == {}
 
 
-def test_targets_that_are_refused_at_once(client, bearer):
+def test_targets_that_are_refused_at_once(client, bearer, caplog):
     refused = {
         "webhook": [
             "http://127.0.0.2/",
@@ -135,6 +135,7 @@ def test_targets_that_are_refused_at_once(client, bearer):
             assert client.post("/api/v1/subscriptions", json=wanted, headers=bearer).status_code == 422, (
                 target
             )
+    assert "chat.example" not in caplog.text
     native = {"transport": "chat", "target": "https://discord.com/api/webhooks/4174216298/word"}
     assert client.post("/api/v1/subscriptions", json=native, headers=bearer).status_code == 201
 

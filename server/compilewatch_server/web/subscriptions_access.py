@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Iterator
-from ipaddress import IPv6Address, IPv6Network
 
 from fastapi import HTTPException, Request
 
@@ -10,6 +9,7 @@ from compilewatch_server.alerts import subscriptions
 from compilewatch_server.alerts.allowances import TooMany
 from compilewatch_server.models.alerts import SubscriptionRow
 from compilewatch_server.service import Service
+from compilewatch_server.web.admission import client_of
 from compilewatch_server.web.dependencies import check_token
 
 CHECK_YOUR_MAIL = (
@@ -24,7 +24,7 @@ def admit(
     """The subscription and whether it is new, or None for a visitor."""
     with limited():
         if not token and wanted.transport == "email" and wanted.topic != "quiet":
-            subscriptions.sign_up(service, wanted, _client(request))
+            subscriptions.sign_up(service, wanted, client_of(request))
             return None
         owner = check_token(service, token, "operator" if wanted.topic == "quiet" else "subscriptions")
         return subscriptions.subscribe(service, wanted, owner)
@@ -36,11 +36,3 @@ def limited() -> Iterator[None]:
         yield
     except TooMany as error:
         raise HTTPException(429, str(error), {"Retry-After": str(error.seconds)}) from error
-
-
-def _client(request: Request) -> str:
-    host = request.client.host if request.client else ""
-    with contextlib.suppress(ValueError):
-        address = IPv6Address(host)
-        return str(address.ipv4_mapped or IPv6Network((int(address), 64), strict=False))
-    return host

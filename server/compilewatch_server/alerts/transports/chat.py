@@ -1,5 +1,6 @@
 """Chat services, through Apprise."""
 
+import logging
 import re
 
 from apprise import Apprise, AppriseAsset, NotifyBase, NotifyFormat, OverflowMode
@@ -18,6 +19,9 @@ PARAMETERS = "to channel thread topic mode token key api-version sp sv sig".spli
 _PARAMETER = re.compile(rf"({'|'.join(PARAMETERS)})=[^;?]*")
 # What starts a mention, a Slack command or a disguised link.
 _MARKUP = re.compile(r"[@<]|\](?=\()")
+
+# Its messages quote URLs, which hold secrets.
+logging.getLogger("apprise").propagate = False
 
 
 class ChatTransport(Transport):
