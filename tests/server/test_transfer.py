@@ -12,8 +12,8 @@ from compilewatch_server.web.app import create_app
 from tests.support.factories import store_history, write_bug
 
 
-def run(*arguments):
-    return CliRunner().invoke(app, [str(argument) for argument in arguments])
+def run(*arguments, **options):
+    return CliRunner().invoke(app, [str(argument) for argument in arguments], **options)
 
 
 @pytest.fixture
@@ -22,7 +22,11 @@ def export(service, tmp_path):
     store_history(
         service, {"2.5.0": "FF", "2.6.0": "PPP"}, log="naïve\u2028log", timings=Timings(compile=1.5)
     )
-    assert run("export", tmp_path / "out.jsonl", "--data", service.settings.data).exit_code == 0
+    database = service.settings.database
+    variables = {"COMPILEWATCH_DATABASE": database and database.get_secret_value()}
+    assert (
+        run("export", tmp_path / "out.jsonl", "--data", service.settings.data, env=variables).exit_code == 0
+    )
     return tmp_path / "out.jsonl"
 
 
