@@ -17,7 +17,7 @@ async function draw(chart) {
   const colour = (name) => style.getPropertyValue(name).trim();
   const themed = (key, value) => (key === "color" && value.startsWith?.("--") ? colour(value) : value);
   const { x, link, targets, data, layout } = JSON.parse(chart.querySelector("script").text, themed);
-  const axis = { gridcolor: colour("--line"), zeroline: false, automargin: true };
+  const axis = { gridcolor: colour("--line"), zeroline: false, automargin: true, ticklabelstandoff: 5 };
   const ticks = Math.max(3, Math.floor(chart.clientWidth / (x.at(-1).includes(".dev") ? 110 : 50)));
   const template = {
     layout: {

@@ -9,13 +9,13 @@ const seen = new Map([...regions(document)].map((region) => [region.id, region.o
 // The region itself stays, so that a screen reader hears what changes in a status.
 function update(region, fresh) {
   const opened = [...region.querySelectorAll("details")].map((details) => details.open);
-  const focused = controls(region).indexOf(document.activeElement);
+  const focused = controls(region).find((control) => control === document.activeElement)?.outerHTML;
   fresh.querySelectorAll("details").forEach((details, index) => (details.open = opened[index]));
   region.dispatchEvent(new Event("outdated", { bubbles: true }));
   region.toggleAttribute("data-busy", fresh.hasAttribute("data-busy"));
   region.replaceChildren(...fresh.childNodes);
   region.dispatchEvent(new Event("refreshed", { bubbles: true }));
-  controls(region)[focused]?.focus({ preventScroll: true });
+  controls(region).find((control) => control.outerHTML === focused)?.focus({ preventScroll: true });
 }
 
 async function refresh() {

@@ -17,7 +17,7 @@ function neighbour(link, key) {
   if (key === "ArrowLeft" || key === "ArrowRight") {
     return links(row)[links(row).indexOf(link) + (key === "ArrowLeft" ? -1 : 1)];
   }
-  const rows = [...row.parentElement.querySelectorAll("tr:has(a)")];
+  const rows = [...row.closest("table").querySelectorAll("tr:has(a)")];
   const next = rows[rows.indexOf(row) + (key === "ArrowUp" ? -1 : 1)];
   const distance = (other) => Math.abs(other.getBoundingClientRect().x - link.getBoundingClientRect().x);
   return next && links(next).sort((one, other) => distance(one) - distance(other))[0];
@@ -28,7 +28,7 @@ addEventListener("keydown", (event) => {
   if (event.altKey || event.ctrlKey || event.metaKey || target.matches("input, textarea, select")) return;
   let wanted;
   if (key === "/") wanted = document.querySelector("input[type=search]");
-  else if (key.startsWith("Arrow") && target.matches(".grid tbody a")) wanted = neighbour(target, key);
+  else if (key.startsWith("Arrow") && target.matches(".grid a")) wanted = neighbour(target, key);
   if (wanted) {
     event.preventDefault();
     wanted.focus();

@@ -30,7 +30,7 @@ MARKS: dict[Mark, tuple[str, str, str]] = {
 }
 _CHANGES = {
     "fixed": ("fixed in", "--good"),
-    "regressed": ("broke in", "--bad"),
+    "regressed": ("regressed in", "--bad"),
     "changed": ("", "--odd"),
     "slower": ("slower in", "--link"),
     "faster": ("faster in", "--link"),
@@ -43,12 +43,12 @@ _SERIES = (
 _AXIS_TITLES = {"y2": "compile, s", "y3": "one call, µs"}
 _MOST_LABELS = 3
 _CROWDED = 60
-_ROW, _PLOT, _GAP, _LABEL, _BELOW = 30, 95, 22, 17, 75  # Pixels.
+_ROW, _PLOT, _GAP, _LABEL, _BELOW = 30, 95, 22, 16, 62  # Pixels.
 
 
 def trend_figure(trend: Trend) -> Figure:
     """Stacked, so that a build on which few bugs were run does not look like a great fix."""
-    bars = (("failing", "--bad", ""), ("passing", "--good-soft", ""), ("silent", "--quiet-soft", "/"))
+    bars = (("failing", "--bad-soft", ""), ("passing", "--good-soft", ""), ("silent", "--quiet-soft", "/"))
     return {
         "x": [point.build for point in trend.points],
         "link": f"/builds/{trend.channel}/",
@@ -63,7 +63,7 @@ def trend_figure(trend: Trend) -> Figure:
             for field, colour, shape in bars
         ],
         "layout": {
-            "height": 215,
+            "height": 200,
             "margin": {"l": 4, "r": 4, "t": 24, "b": 4},
             "barmode": "stack",
             "hovermode": "x unified",
@@ -152,7 +152,7 @@ def _change_marks(changes: list[Change], builds: list[str]) -> tuple[list[Figure
 def _verdict_trace(line: Timeline, mark: Mark, row: int) -> Figure:
     name, symbol, colour = MARKS[mark]
     own = [each == mark for each in line.marks]
-    marker = {"size": 12 if len(own) < _CROWDED else 6, "symbol": symbol, "color": colour}
+    marker: Figure = {"size": 12 if len(own) < _CROWDED else 6, "symbol": symbol, "color": colour}
     if False in line.confirmed:
         marker["opacity"] = [1 if confirmed else 0.45 for confirmed in line.confirmed]
     return {

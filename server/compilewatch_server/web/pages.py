@@ -13,7 +13,7 @@ from compilewatch_common.errors import CompilewatchError, NotFound
 from compilewatch_common.vocabulary import Mark
 from compilewatch_server.alerts.content import reproduce
 from compilewatch_server.freshness import load_series
-from compilewatch_server.models import ChannelRow
+from compilewatch_server.models import ChannelRow, PointRow, RunRow
 from compilewatch_server.web import forms, queries
 from compilewatch_server.web.dependencies import Reader, TheService
 from compilewatch_server.web.rendering import render
@@ -59,11 +59,11 @@ def front_page(
 
 @router.get("/runs/{run_id}")
 def run_page(request: Request, session: Reader, site: Site, run_id: str) -> Response:
-    run = queries.run(session, run_id)
-    command = reproduce(
-        site, run.bug, run.revision, run.build, session.get_one(ChannelRow, run.channel).device
-    )
-    return render(request, "run", run=run, bug=queries.bug_row(session, run.bug), command=command)
+    run, row = queries.run(session, run_id), session.get_one(RunRow, run_id)
+    bug, device = queries.bug_row(session, run.bug), session.get_one(ChannelRow, run.channel).device
+    point = session.get(PointRow, (run.bug, row.build_id)) if run.revision == bug.revision else None
+    command = reproduce(site, run.bug, run.revision, run.build, device)
+    return render(request, "run", run=run, bug=bug, point=point, command=command)
 
 
 @router.get("/builds/{channel}/{version}")

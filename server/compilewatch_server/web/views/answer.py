@@ -51,7 +51,8 @@ def answer(
     bug_id: str, meta: Metadata, found: Mapping[str, History], everything: Mapping[str, Series]
 ) -> Answer:
     ran = sorted((everything[name] for name in found), key=lambda s: (s.row.device, s.is_nightly, s.row.name))
-    channels = [_channel(series, found[series.row.name]) for series in ran]
+    is_seen = any(point.is_reference for history in found.values() for point in history.points)
+    channels = [_channel(series, found[series.row.name], is_seen) for series in ran]
     devices = list(dict.fromkeys(channel.device for channel in channels))
     unmeasured = [device for device in meta.devices if device not in devices]
     sentences = [f"{c.channel}: {c.sentence}" if len(channels) > 1 else c.sentence for c in channels]
@@ -74,7 +75,7 @@ def answer(
     )
 
 
-def _channel(series: Series, history: History) -> ChannelAnswer:
+def _channel(series: Series, history: History, is_seen: bool) -> ChannelAnswer:
     known = [build.version for build in series.builds]
     return ChannelAnswer(
         channel=series.row.name,
@@ -82,5 +83,5 @@ def _channel(series: Series, history: History) -> ChannelAnswer:
         status=history.standing.status,
         fallback=history.standing.fallback,
         layer=history.standing.layer,
-        sentence=tell(history, with_implied(known) if any(map(is_release, known)) else known),
+        sentence=tell(history, with_implied(known) if any(map(is_release, known)) else known, is_seen),
     )

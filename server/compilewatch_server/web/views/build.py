@@ -97,7 +97,7 @@ def get_build(
 
 
 def titles(session: Session, bugs: Iterable[str]) -> dict[str, str]:
-    return dict(session.execute(select(BugRow.id, BugRow.title).where(BugRow.id.in_(bugs))).tuples().all())
+    return dict(session.execute(select(BugRow.id, BugRow.title).where(BugRow.id.in_(bugs))).all())
 
 
 def showings(session: Session, bugs: Iterable[str], builds: Iterable[int]) -> dict[tuple[str, int], Showing]:

@@ -126,9 +126,7 @@ def _find(everything: dict[str, Series], typed: str, channel: str, device: Devic
 
 
 def _marks(session: Session, build: Listed) -> dict[str, Mark]:
-    return dict(
-        session.execute(select(PointRow.bug_id, PointRow.mark).filter_by(build_id=build.id)).tuples().all()
-    )
+    return dict(session.execute(select(PointRow.bug_id, PointRow.mark).filter_by(build_id=build.id)).all())
 
 
 def _unlike(base: Environment | None, head: Environment | None) -> list[PackageChange]:

@@ -50,11 +50,11 @@ class Trend(BaseModel):
 class Front(BaseModel):
     work: Activity
     catalog_problems: list[str]
-    channels: list[ChannelNews]
+    channels: list[ChannelNews] = Field(description="The one asked for comes first, or else the main one.")
     trend: Trend | None
 
 
-@router.get("/front")
+@router.get("/front", responses={404: {}})
 def get_front(session: Reader, service: TheService, channel: Name = "") -> Front:
     """What each channel's newest build fixed and broke, and the trend of `channel` or of the main one."""
     return front(session, service, load_series(session), channel)
@@ -66,12 +66,12 @@ def work(session: Session) -> Activity:
 
 
 def front(session: Session, service: Service, everything: dict[str, Series], channel: str | None) -> Front:
-    ordered = by_interest(everything)
+    charted = channel_named(everything, channel) if channel else next(iter(by_interest(everything)), None)
+    ordered = sorted(by_interest(everything), key=lambda series: series is not charted)
     recent = {each.row.name: each.measured[-_BUILDS_LOOKED_BACK:] for each in ordered if each.measured}
     newest = {name: builds[-1].version for name, builds in recent.items()}
     eventful = _last_eventful(session, recent)
     found = news(session, {*newest.items(), *eventful.items()}, _CHANGES_OF_A_TYPE)
-    charted = channel_named(everything, channel) if channel else next(iter(ordered), None)
     return Front(
         work=work(session),
         catalog_problems=[problem.brief for problem in service.catalog.problems],

@@ -61,7 +61,7 @@ class Grid(BaseModel):
     items: list[GridRow]
 
 
-@router.get("/grid")
+@router.get("/grid", responses={404: {}})
 def get_grid(session: Reader, wanted: Annotated[GridQuery, Depends()]) -> Grid:
     """A page of bugs, with their marks on the newest builds of each channel."""
     return grid(session, wanted, load_series(session))
@@ -127,7 +127,7 @@ def _counts(session: Session, wanted: GridQuery) -> dict[str, int]:
     known = known.join(StandingRow, StandingRow.bug_id == BugRow.id).group_by(StandingRow.status)
     if wanted.channel:
         known = known.where(StandingRow.channel == wanted.channel)
-    found = dict(session.execute(known.order_by(None)).tuples().all())
+    found = dict(session.execute(known.order_by(None)).all())
     found["unknown"] = count(session, queries.select_bugs(replace(wanted, status="unknown")))
     return {"all": count(session, matching)} | {status: found.get(status, 0) for status in STATUS_ORDER}
 

@@ -1,5 +1,6 @@
 """Is this known? The bugs that fail as a pasted traceback does."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
@@ -26,6 +27,7 @@ router = APIRouter()
 MAX_CHARACTERS = 100_000
 _MOST_MATCHES = 10
 _MOST_BUILDS = 20
+_QUOTED = re.compile(r"'(\w+)'")
 _EXAMPLE = "AssertionError: unexpected group: ((8, 7, 9), ()) != (56, 9), ()"
 
 
@@ -108,14 +110,27 @@ def _matches(session: Session, pasted: list[Failure]) -> Iterator[_Match]:
     for bug, failures, own_kind, report in session.execute(query.where(BugRow.in_catalog)):
         # A bug for hardware that no worker has is known by its report alone.
         unseen = [(own_kind or "error", report, True)] if report and not any(f[2] for f in failures) else []
-        for kind, signature, is_reference in (*failures, *unseen):
+        shown: list[tuple[Kind, str, bool]] = [*failures, *unseen]
+        for kind, signature, is_reference in shown:
             # The exception that compiling fails to raise is still one that someone may look up.
             theirs = Failure("error" if kind == "missing_error" else kind, signature)
-            for mine in pasted:
+            for mine in (each for each in pasted if _resembles(each, theirs)):
                 a, b = _words(mine.signature), _words(signature)
-                if mine.kind == theirs.kind and (a & b or kind == "crash") and same_failure(mine, theirs):
-                    distance = len(a ^ b) / len(a | b or "?")
-                    yield _Match(not is_reference, mine != theirs, distance, bug, Failure(kind, signature))
+                distance = len(a ^ b) / max(1, len(a | b))
+                yield _Match(not is_reference, mine != theirs, distance, bug, Failure(kind, signature))
+
+
+def _resembles(mine: Failure, theirs: Failure) -> bool:
+    """Stricter than `same_failure`, which compares runs of one script and so can assume more."""
+    if mine.kind != "error" or theirs.kind != "error":
+        return same_failure(mine, theirs)
+    if not _words(mine.signature) & _words(theirs.signature):
+        return False
+    names, other_names = (set(_QUOTED.findall(each.signature)) for each in (mine, theirs))
+    if names and other_names and not names & other_names:
+        return False
+    is_cut_short = ".py:" in mine.signature and theirs.signature.startswith(mine.signature)
+    return is_cut_short or same_failure(mine, theirs)
 
 
 _words = lru_cache(maxsize=10_000)(words)

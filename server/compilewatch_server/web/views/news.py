@@ -6,7 +6,7 @@ from typing import Annotated
 
 from fastapi import Query
 from pydantic import BaseModel, Field
-from sqlalchemy import false, func, or_, select
+from sqlalchemy import case, false, func, or_, select
 from sqlalchemy.orm import Session
 
 from compilewatch_server.models import BuildRow, ChangeRow
@@ -16,12 +16,18 @@ from compilewatch_server.web.queries.differences import Order
 from compilewatch_server.web.views.common import PageNumber, Pager, count, pager
 
 
+class NewsGroup(BaseModel):
+    total: int
+    items: list[schemas.Change] = Field(description="The first few.")
+
+
 class News(BaseModel):
     """The changes that one build is the first to show."""
 
     build: str
-    counts: dict[str, int] = Field({}, description="By type of change.")
-    items: list[schemas.Change] = Field([], description="The first few of each type.")
+    groups: dict[str, NewsGroup] = Field(
+        description="By type of change, but with fixes that only fall back to eager under `fallback`."
+    )
 
 
 @dataclass
@@ -37,21 +43,25 @@ class ChangeList(BaseModel):
 
 def news(session: Session, builds: Collection[tuple[str, str]], most: int) -> dict[tuple[str, str], News]:
     """By channel and version, with at most `most` changes of each type."""
-    group = ChangeRow.channel, ChangeRow.after, ChangeRow.type
+    heading = case((ChangeRow.fallback & (ChangeRow.type == "fixed"), "fallback"), else_=ChangeRow.type)
+    group = ChangeRow.channel, ChangeRow.after, heading
     ranked = (
         queries.select_changes(queries.ChangeFilter())
         .where(or_(false(), *((ChangeRow.channel == c) & (ChangeRow.after == v) for c, v in builds)))
         .add_columns(
+            heading.label("heading"),
             func.row_number().over(partition_by=group, order_by=ChangeRow.id).label("place"),
             func.count().over(partition_by=group).label("total"),
         )
         .order_by(None)
         .subquery()
     )
-    found = {(channel, version): News(build=version) for channel, version in builds}
+    found = {(channel, version): News(build=version, groups={}) for channel, version in builds}
     for row in session.execute(select(ranked).where(ranked.c.place <= most).order_by(ranked.c.id)):
-        found[row.channel, row.after].counts[row.type] = row.total
-        found[row.channel, row.after].items.append(queries.as_change(row))
+        groups = found[row.channel, row.after].groups
+        groups.setdefault(row.heading, NewsGroup(total=row.total, items=[])).items.append(
+            queries.as_change(row)
+        )
     return found
 
 

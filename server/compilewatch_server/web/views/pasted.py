@@ -11,6 +11,8 @@ _LONGEST_LINE = 2000
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _TIMESTAMP = re.compile(r"^\d{4}-\d\d-\d\dT[\d:.]+Z ", re.MULTILINE)
 _SIGNATURE = re.compile(r"\w+ at \S+\.py:\S+.*")
+# Older releases give the cause on the next line, without its type.
+_FAKE_RUN = re.compile(r"Error: Failed running call_.*:\n(.+)")
 _FRAMES = [
     re.compile(pattern)
     for pattern in (
@@ -24,7 +26,7 @@ _FRAMES = [
 def pasted_failures(text: str) -> list[Failure]:
     """Each as a run would sign it. Text that holds no exception is taken for a bare message."""
     text = _plain(text)
-    if _SIGNATURE.fullmatch(text):
+    if len(text) < _LONGEST_LINE and _SIGNATURE.fullmatch(text):
         return [Failure("error", text)]
     reported = reported_failure("", text, [])
     found = [Failure("crash", reported.error)] if reported.kind == "crash" and reported.error else []
@@ -36,6 +38,7 @@ def pasted_failures(text: str) -> list[Failure]:
             for each in quoted_exceptions(traceback)
             if str(each) in raised
         ]
+    found += [Failure("error", clean_message(cause)) for cause in _FAKE_RUN.findall(text)]
     if not found and text and text.count("\n") < 3:
         found.append(Failure("error", clean_message(" ".join(text.split()))))
     return list(dict.fromkeys(reversed(found)))[:_MOST_FAILURES]

@@ -10,14 +10,19 @@ from compilewatch_server.versions import version_key
 _SPANS_SPELLED_OUT = 3
 
 
-def tell(history: History, known: Sequence[str]) -> str:
+def tell(history: History, known: Sequence[str], seen_elsewhere: bool = False) -> str:
     """`known` are the channel's builds, tested or not, oldest first."""
     evidence = history.evidence
     if not evidence:
         return "No build has been able to run it yet." if history.points else "Not run yet."
     speaking = [point for point in evidence if not point.is_other]
     spans = [list(group) for fails, group in groupby(speaking, lambda p: p.is_reference) if fails]
-    text = f"{_failing(spans)}{_ending(history, spans[-1][-1], known)}" if spans else _not_seen(history)
+    if spans:
+        text = _failing(spans) + _ending(history, spans[-1][-1], known)
+    else:
+        text = _not_seen(history, seen_elsewhere)
+    if spans and (start := evidence.index(spans[0][0])) and evidence[start - 1].is_other:
+        text += ". Earlier builds fail in another way"
     newest = history.standing.as_of or evidence[-1].build
     if known and version_key(known[-1]) > version_key(newest):
         return f"{text}. Nothing is known after {newest}."
@@ -67,7 +72,7 @@ def _fix(history: History, failing: Point, passes: list[Point], known: Sequence[
     return text if before is failing else f"{text}, after falling back to eager from {passes[0].build}"
 
 
-def _not_seen(history: History) -> str:
+def _not_seen(history: History, seen_elsewhere: bool) -> str:
     evidence, status = history.evidence, history.standing.status
     passes = [point for point in evidence if point.verdict == "pass"]
     others = [point for point in evidence if point.is_other]
@@ -79,4 +84,6 @@ def _not_seen(history: History) -> str:
         text += " and fails in another way on the rest"
     if passes[-1].fallback:
         text += f"; {passes[-1].build} only falls back to eager"
-    return f"{'Never reproduced' if status == 'never_reproduced' else 'Undecided'}: {text}"
+    if status != "never_reproduced":
+        return f"Undecided: {text}"
+    return f"{'Not seen here' if seen_elsewhere else 'Never reproduced'}: {text}"

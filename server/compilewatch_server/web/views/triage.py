@@ -1,7 +1,7 @@
 """The lists that a maintainer works through."""
 
 from collections import defaultdict
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
@@ -41,6 +41,12 @@ _HEADINGS: dict[ListName, tuple[str, str]] = {
     "stale": ("Stale repros", "The newest build to run the repro skipped it, or failed in another way."),
     "never_reproduced": ("Never reproduced", "No build has shown the failure, so passing proves nothing."),
 }
+
+
+class _Named(NamedTuple):
+    id: str
+    title: str
+    upstream: str | None
 
 
 class Ground(BaseModel):
@@ -90,6 +96,10 @@ def get_triage(
     cases = _cases(session, everything)
     for name, rule in RULES.items():
         found = [(bug, places) for bug, case in cases.items() if (places := rule(case))]
+        if name == "closable":
+            # An issue with several repros stays open while any of them is in doubt.
+            doubtful = {bug.upstream for bug in cases.keys() - dict(found).keys()} - {None}
+            found = [each for each in found if each[0].upstream not in doubtful]
         found.sort(key=lambda each: not all(place.is_current for place in each[1]))
         paging = pager(page if name == only else 1, len(found), PAGE_SIZE if only else _PREVIEW)
         items = [
@@ -108,8 +118,7 @@ def get_triage(
     return Triage(lists=lists)
 
 
-def _cases(session: Session, everything: dict[str, Series]) -> dict[tuple[str, str, str | None], Case]:
-    """By id, title and upstream issue."""
+def _cases(session: Session, everything: dict[str, Series]) -> dict[_Named, Case]:
     unrun = {
         name: Place(name, series.row.device, series.is_nightly, series.builds[-1].version)
         for name, series in everything.items()
@@ -125,7 +134,7 @@ def _cases(session: Session, everything: dict[str, Series]) -> dict[tuple[str, s
     query = query.outerjoin(UpstreamRow, SAME_ISSUE)
     rows = session.execute(query.order_by(SummaryRow.changed_at.desc().nulls_last(), BugRow.id))
     return {
-        (bug, title, upstream): Case(devices.split(), state, is_assessed, list(places[bug].values()))
+        _Named(bug, title, upstream): Case(devices.split(), state, is_assessed, list(places[bug].values()))
         for bug, title, upstream, devices, state, is_assessed in rows
     }
 
@@ -146,9 +155,9 @@ def _add_runs(session: Session, items: list[TriageItem], everything: dict[str, S
 def _comment(link: str, places: list[Place]) -> str:
     lines = ["This no longer reproduces: the compiled repro matches eager, without falling back to it.", ""]
     for place in places:
-        text = f"passes on `{place.as_of}`, the newest build"
+        text = f"passes on the newest build, `{place.as_of}`"
         if place.status == "fixed":
-            since = "" if place.since == place.as_of else f" first passes again on `{place.since}`, and"
-            text = f"failed on earlier builds,{since or ' and'} {text}"
+            since = "" if place.since == place.as_of else f", has passed since `{place.since}`,"
+            text = f"failed on earlier builds{since} and {text}"
         lines.append(f"- {place.device.upper()} ({place.channel}): {text}.")
     return "\n".join([*lines, "", f"The repro and every run: {link}"])
