@@ -5,9 +5,10 @@ import tarfile
 
 import pytest
 from fastapi.testclient import TestClient
-from sqlalchemy import select
+from sqlalchemy import Engine, select
 
-from compilewatch_common.errors import BadFile, Conflict
+from compilewatch_common.errors import BadFile, CompilewatchError, Conflict
+from compilewatch_common.settings import load_settings
 from compilewatch_server import tokens
 from compilewatch_server.database import Database
 from compilewatch_server.models import ChangeRow
@@ -109,6 +110,27 @@ def test_an_archive_that_is_no_backup_is_refused(plain_settings, files, complain
     with pytest.raises(BadFile, match=complaint):
         restore(plain_settings, packed(files), replace=True)
     assert list(plain_settings.data.iterdir()) == []
+
+
+@only_sqlite
+def test_a_linked_bug_is_kept_and_what_is_no_bug_is_passed_over(service, tmp_path):
+    script = write_bug(service)
+    (script.parent / "linked.py").symlink_to(script)
+    (script.parent / "dangling.py").symlink_to("absent")
+    (script.parent / "folder.py").mkdir()
+    (script.parent / f"{'x' * 250}.py").touch()
+    other = load_settings(data=tmp_path / "other")
+    restore(other, backup_of(service))
+    restored = {path.name: path.read_text() for path in other.own_catalog.iterdir()}
+    assert restored == dict.fromkeys(["bug.py", "linked.py"], script.read_text())
+
+
+@only_sqlite
+def test_rows_left_in_the_write_ahead_log_fail_the_backup(service, monkeypatch):
+    """A disk that fills as SQLite closes leaves them there, as does not closing at all."""
+    with monkeypatch.context() as patch, pytest.raises(CompilewatchError, match="is there room"):
+        patch.setattr(Engine, "dispose", lambda _: None)
+        backup_of(service)
 
 
 @only_sqlite

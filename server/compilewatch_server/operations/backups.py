@@ -32,12 +32,14 @@ _MAX_HEADER_BYTES = 10_000
 
 def write_backup(settings: Settings, file: BinaryIO) -> dict[str, int]:
     """Returns the number of rows by table."""
-    if settings.database is None:
+    if not settings.database:
         require_sqlite(settings)
     source = Database.configured(settings)
     with _scratch(settings.data) as scratch:
         with _opened(scratch) as snapshot:
             counts = copy_database(source, snapshot)
+        if (scratch / f"{_TABLES}-wal").exists():  # SQLite does not say when that last step fails.
+            raise CompilewatchError(f"the backup could not be finished; is there room in {settings.data}?")
         (scratch / _HEADER).write_text(json.dumps({"version": VERSION, "made_at": now().isoformat()}))
         with (
             gzip.GzipFile(filename="", mode="wb", fileobj=file, compresslevel=3) as packed,
@@ -47,7 +49,8 @@ def write_backup(settings: Settings, file: BinaryIO) -> dict[str, int]:
                 archive.add(scratch / name, name)
             # After the tables, so that no bug in them lacks its file.
             for path in bug_files([settings.own_catalog]):
-                archive.add(path, f"catalog/{path.name}")
+                if path.is_file() and _MEMBER.fullmatch(name := f"catalog/{path.name}"):
+                    archive.add(path, name)
     return counts
 
 
