@@ -1,13 +1,16 @@
 """What a worker posts is checked, and one bad result holds up no other."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 from sqlalchemy import select
 
 from compilewatch_common.fleet import HEARTBEAT_PATH, MAX_RESULTS, RESULTS_PATH
 from compilewatch_server import tokens
+from compilewatch_server.fleet import intake
 from compilewatch_server.models import RunRow, WorkerRow, now
+from tests.support.processes import eventually
 
 FAULTS = [
     ({"log": "x" * 200_001}, "log: longer than 200,000"),
@@ -50,6 +53,20 @@ def test_a_bad_result_becomes_infra_and_its_neighbours_are_stored(desk):
     for n, (_, complaint) in enumerate(FAULTS):
         assert complaint in receipt["refused"][str(n)]
     assert desk.runs() == [*((name, "infra") for name in names), ("good", "pass")]
+
+
+def test_requests_that_share_a_transaction_each_get_their_own_receipt(desk):
+    desk.stock([f"x{n:02}" for n in range(12)])
+    results = [result.model_dump(mode="json") for result in desk.results(desk.hand_out())]
+    deliveries = [[*[None] * n, results[n], results[0]] for n in range(1, 12)]
+    with ThreadPoolExecutor(len(deliveries)) as pool:
+        with desk.service.database.write():
+            futures = [pool.submit(intake.accept, desk.service.database, each) for each in deliveries]
+            eventually(lambda: all(future.running() for future in futures))
+        receipts = [future.result() for future in futures]
+    assert [len(receipt.refused) for receipt in receipts] == list(range(1, 12))
+    assert sorted(receipt.stored for receipt in receipts) == [1] * 10 + [2]
+    assert len(desk.runs()) == 12
 
 
 def test_a_wrong_clock_does_not_move_a_run_out_of_its_job(desk):

@@ -14,7 +14,7 @@ class FleetSettings(BaseModel):
     token: SecretStr | None = None
     server: str | None = Field(default=None, pattern=r"^https?://[^\s?#]+$")
     batch: int = Field(default=50, ge=1, le=500)
-    lease: float = Field(default=60, ge=1, le=3600)
+    lease: float = Field(default=60, ge=5, le=3600)
     health_file: Path | None = None
 
     @field_validator("broker")

@@ -16,6 +16,8 @@ from compilewatch_worker.fleet.spool import Spool
 log = logging.getLogger(__name__)
 
 _STEP_SECONDS = 1
+_GATHERING_SECONDS = 2.5
+"""Between deliveries in the middle of a job. The server pays far more for a request than for a result."""
 _ABOUT_THE_CONTENT = {400, 413, 422, 500}
 """Any other error says nothing about the results that were sent."""
 _TRIES = 3
@@ -37,7 +39,7 @@ class Courier:
         self._stopping = stopping
         self._beat = beat
         self._heard: Heartbeat | None = None
-        self._next_beat = 0.0
+        self._next_beat = self._next_delivery = 0.0
         self._complaint: str | None = None
         self._speaking = threading.Lock()
         self._changing = threading.Lock()
@@ -70,13 +72,15 @@ class Courier:
 
     def run(self) -> None:
         while not self._stopping.is_set():
-            self.exchange()
+            self.exchange(may_wait=True)
             self._stopping.wait(_STEP_SECONDS)
 
-    def exchange(self) -> bool:
+    def exchange(self, may_wait: bool = False) -> bool:
         """Returns whether the server now has all that there was to tell."""
         with self._speaking:
-            while self._spool and self._attempt(self._deliver):
+            is_gathering = may_wait and self._beat.job and time.monotonic() < self._next_delivery
+            while self._spool and not is_gathering and self._attempt(self._deliver):
+                self._next_delivery = time.monotonic() + _GATHERING_SECONDS
                 if self._beat.job and time.monotonic() > self._next_beat:
                     self._attempt(self._heartbeat)
             is_due = self._beat != self._heard or time.monotonic() > self._next_beat

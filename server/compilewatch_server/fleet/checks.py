@@ -1,0 +1,58 @@
+"""What a posted result must satisfy. Workers run strangers' code, so nothing is taken on trust."""
+
+import re
+from typing import Any
+
+from pydantic import ValidationError
+
+from compilewatch_common.fleet import MAX_CHARACTERS
+from compilewatch_common.jobs import Result
+from compilewatch_common.vocabulary import HARNESS_VERSION
+
+_MAX_ENVIRONMENT_CHARACTERS = 50_000
+_MAX_COUNT = 2**31 - 1
+_MAX_TIMING = 2**53
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def result_id(posted: Any) -> str:
+    key = posted.get("id") if isinstance(posted, dict) else None
+    return key if isinstance(key, str) and re.fullmatch(r"[0-9a-f]{32}", key) else ""
+
+
+def checked(posted: Any) -> Result | str:
+    """The result, or what is wrong with it."""
+    try:
+        result = Result.model_validate(posted)
+    except ValidationError as error:
+        first = error.errors()[0]
+        return f"{first['loc'][0] if first['loc'] else 'result'}: {first['type'].replace('_', ' ')}"
+    return "it has no id" if not result_id(posted) else _fault(result) or result
+
+
+def _fault(result: Result) -> str | None:
+    environment = result.environment
+    facts = [value for _, value in environment if isinstance(value, str)]
+    facts += [*environment.packages, *environment.packages.values(), *environment.sandbox_gaps]
+    texts = {name: getattr(result, name) or "" for name in MAX_CHARACTERS} | {"environment": " ".join(facts)}
+    for name, text in texts.items():
+        if len(text) > (limit := MAX_CHARACTERS.get(name, _MAX_ENVIRONMENT_CHARACTERS)):
+            return f"{name}: longer than {limit:,} characters"
+        if "\0" in text or (not text.isascii() and _SURROGATE.search(text)):
+            return f"{name}: it holds a NUL or half a surrogate pair"
+    if result.verdict == "flaky":
+        return "verdict: one attempt cannot be flaky"
+    is_failure = result.verdict == "fail"
+    if (result.kind is not None, result.signature is not None) != (is_failure, is_failure):
+        return "kind and signature: a failure has both, and nothing else has either"
+    if result.layer and not is_failure:
+        return "layer: only a failure has one"
+    if not all(0 <= (count or 0) <= _MAX_COUNT for count in (result.graphs, result.graph_breaks)):
+        return "graphs or graph_breaks: out of range"
+    if not all(0 <= (value or 0) <= _MAX_TIMING for _, value in result.timings):
+        return "timings: out of range"
+    if not re.fullmatch(r"\w{0,64}", environment.commit or "", re.ASCII):
+        return "environment: its commit is no commit"
+    if result.harness_version != HARNESS_VERSION:
+        return f"harness_version: the server's is {HARNESS_VERSION}"
+    return None
