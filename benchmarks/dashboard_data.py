@@ -92,7 +92,7 @@ def _write_bugs(settings: Settings, copies: range) -> None:
             devices=["cpu", "cuda"],
             reported_error=_failure(original)["signature"],
         )
-        (settings.own_catalog / f"{name}.py").write_text(render_bug(meta, _CODE))
+        (settings.own_catalog / f"{name}.py").write_text(render_bug(meta, f"{_CODE}print({original})"))
 
 
 def _attempts(original: int, nights: int, chance: random.Random) -> Iterator[tuple[int, dict[str, Any]]]:

@@ -12,7 +12,7 @@ from compilewatch_server.models import now
 from compilewatch_server.service import Service
 from compilewatch_server.web import badges, queries, schemas
 from compilewatch_server.web.dependencies import Reader, RowId, TheService, require
-from compilewatch_server.web.paging import Limit, Paged
+from compilewatch_server.web.paging import Limit, Paged, ShortPaged, ShortPaging
 from compilewatch_server.web.schemas import Page
 
 router = APIRouter(prefix="/api/v1")
@@ -107,7 +107,7 @@ def remove_bug(service: TheService, bug_id: str) -> None:
 
 @router.get("/changes", tags=["Changes"])
 def list_changes(
-    session: Reader, wanted: Annotated[queries.ChangeFilter, Depends()], paging: Paged
+    session: Reader, wanted: Annotated[queries.ChangeFilter, Depends()], paging: ShortPaged
 ) -> Page[schemas.Change]:
     """Changes as they now stand."""
     return queries.change_page(session, wanted, paging)
@@ -126,7 +126,7 @@ def list_events(
         str | None,
         Query(pattern=r"^([0-9]{0,10}|now)$", description="`resume`, `next`, an event's id, or `now`."),
     ] = None,
-    limit: Limit = 500,
+    limit: Limit = ShortPaging.limit,
     bug: str | None = None,
 ) -> schemas.Feed:
     """The append-only feed, oldest first: a change was found, narrowed, made final or withdrawn."""
@@ -135,7 +135,7 @@ def list_events(
 
 @router.get("/bisections", tags=["Bisections"])
 def list_bisections(
-    session: Reader, wanted: Annotated[queries.BisectionFilter, Depends()], paging: Paged
+    session: Reader, wanted: Annotated[queries.BisectionFilter, Depends()], paging: ShortPaged
 ) -> Page[schemas.Bisection]:
     """The one that every change has, and those that were asked for."""
     return queries.bisection_page(session, wanted, paging)

@@ -71,7 +71,15 @@ class Paging:
         return Page(items=shown, next=_encoded(key(shown[-1])) if len(rest) > self.limit else None)
 
 
+@dataclass
+class ShortPaging(Paging):
+    """For items that each hold a bisection's finding, with its list of commits."""
+
+    limit: Limit = 100
+
+
 Paged = Annotated[Paging, Depends()]
+ShortPaged = Annotated[ShortPaging, Depends()]
 
 
 def _encoded(parts: Sequence[Any]) -> str:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from fastapi import Query
-from sqlalchemy import Row, Select, and_, func, select
+from sqlalchemy import ColumnElement, Row, Select, Text, and_, cast, false, func, select
 from sqlalchemy.orm import Session
 
 from compilewatch_common.errors import CompilewatchError, NotFound
@@ -21,19 +21,29 @@ Order = Literal["oldest", "newest"]
 
 
 def _columns(table: type[ChangeRow | BisectionRow], **renamed: str) -> list[Any]:
-    return [column.label(renamed.get(column.name, column.name)) for column in table.__table__.columns]
+    own = (column for column in table.__table__.columns if column.name != "finding")
+    return [column.label(renamed.get(column.name, column.name)) for column in own]
 
 
+def _lazily(condition: ColumnElement[bool]) -> ColumnElement[bool]:
+    """With outer joins, this makes both databases walk the first table in order and stop after a page.
+
+    As a plain condition, it is taken to match few rows, and so every row is joined and sorted.
+    """
+    return func.coalesce(condition, false())
+
+
+_FINDING = cast(BisectionRow.finding, Text).label("finding")
 _CHANGES = (
     select(*_columns(ChangeRow, bug_id="bug", run_id="run"), BugRow.title)
-    .add_columns(BisectionRow.id.label("bisection"), BisectionRow.finding)
+    .add_columns(BisectionRow.id.label("bisection"), _FINDING)
     .select_from(ChangeRow)
-    .join(BugRow, BugRow.id == ChangeRow.bug_id)
-    .join(BisectionRow, and_(BisectionRow.change_id == ChangeRow.id, ~BisectionRow.requested))
+    .outerjoin(BugRow, BugRow.id == ChangeRow.bug_id)
+    .outerjoin(BisectionRow, and_(BisectionRow.change_id == ChangeRow.id, ~BisectionRow.requested))
 )
-_BISECTIONS = select(*_columns(BisectionRow, bug_id="bug", change_id="change"), BugRow.title).join_from(
-    BisectionRow, BugRow
-)
+_BISECTIONS = select(
+    *_columns(BisectionRow, bug_id="bug", change_id="change"), BugRow.title, _FINDING
+).outerjoin_from(BisectionRow, BugRow)
 
 
 @dataclass
@@ -66,9 +76,9 @@ def select_changes(wanted: ChangeFilter) -> AnySelect:
         (ChangeRow.state, wanted.state),
         (ChangeRow.after, wanted.build),
     ]
-    query = _CHANGES.where(ChangeRow.revision == BugRow.revision, *(c == v for c, v in equal if v))
+    query = _CHANGES.where(_lazily(ChangeRow.revision == BugRow.revision), *(c == v for c, v in equal if v))
     if not wanted.bug:
-        query = query.where(BugRow.in_catalog)
+        query = query.where(_lazily(BugRow.in_catalog.is_(True)))
     if not (wanted.state or wanted.include_withdrawn):
         query = query.where(ChangeRow.state != "withdrawn")
     return ordered(query, [_key(ChangeRow, wanted.order)])
@@ -77,7 +87,7 @@ def select_changes(wanted: ChangeFilter) -> AnySelect:
 def as_change(row: AnyRow) -> schemas.Change:
     """Of a row from `select_changes`."""
     fields = row._asdict()
-    finding = Finding.model_validate(fields["finding"])
+    finding = Finding.model_validate_json(fields["finding"])
     commit = finding.commits[0] if finding.conclusion == "commit" else None
     return schemas.Change(**fields, conclusion=finding.conclusion, sentence=finding.sentence, commit=commit)
 
@@ -109,13 +119,15 @@ def select_bisections(wanted: BisectionFilter) -> AnySelect:
         (BisectionRow.requested, wanted.requested),
     ]
     query = _BISECTIONS.where(*(column == value for column, value in equal if value not in (None, "")))
-    return ordered(query.where(BisectionRow.revision == BugRow.revision), [_key(BisectionRow, wanted.order)])
+    return ordered(
+        query.where(_lazily(BisectionRow.revision == BugRow.revision)), [_key(BisectionRow, wanted.order)]
+    )
 
 
 def as_bisection(row: AnyRow) -> schemas.Bisection:
     """Of a row from `select_bisections`."""
     fields = row._asdict()
-    fields["finding"] = finding = Finding.model_validate(fields["finding"])
+    fields["finding"] = finding = Finding.model_validate_json(fields["finding"])
     sentence = "Cancelled." if fields["stage"] == "cancelled" else finding.sentence
     return schemas.Bisection(**fields, sentence=sentence, inconclusive=finding.is_inconclusive)
 
