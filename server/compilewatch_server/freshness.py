@@ -1,13 +1,15 @@
 """How fresh each channel is, and when one counts as quiet. Pages and alerts share this."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
-from functools import cached_property
+from datetime import UTC, datetime, timedelta
+from functools import cached_property, lru_cache
+from itertools import takewhile
 from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, Field
-from sqlalchemy import select
+from sqlalchemy import Text, cast, select
 from sqlalchemy.orm import Session
 
 from compilewatch_common.vocabulary import Device
@@ -27,10 +29,7 @@ class Listed(NamedTuple):
     """When it was published, or else first seen."""
     first_seen_at: datetime
     tally: dict[str, int]
-
-    @property
-    def is_measured(self) -> bool:
-        return len(self.tally) > ("infra" in self.tally)
+    is_measured: bool
 
 
 @dataclass
@@ -69,13 +68,24 @@ class Freshness(BaseModel):
 def load_series(session: Session) -> dict[str, Series]:
     """By channel name, in that order."""
     found = {row.name: Series(row, []) for row in session.scalars(select(ChannelRow).order_by("name"))}
-    names = "channel id version published_at first_seen_at tally".split()
-    query = select(*(getattr(BuildRow, name) for name in names)).order_by(BuildRow.id)
-    for channel, key, version, published, seen, tally in session.connection().execute(query).all():
-        found[channel].builds.append(Listed(key, version, published or seen, seen, tally))
+    # Every page reads every build, and few of them ever change. As text, they need decoding only once.
+    texts = (cast(column, Text) for column in (BuildRow.published_at, BuildRow.first_seen_at, BuildRow.tally))
+    query = select(BuildRow.channel, BuildRow.id, BuildRow.version, *texts).order_by(BuildRow.id)
+    for row in session.connection().execute(query).all():
+        found[row[0]].builds.append(_listed(*row[1:]))
     for series in found.values():
         series.builds.sort(key=lambda build: version_key(build.version))
     return found
+
+
+@lru_cache(maxsize=20_000)
+def _listed(key: int, version: str, published: str | None, seen: str, tally: str) -> Listed:
+    date, first_seen = (datetime.fromisoformat(text) for text in (published or seen, seen))
+    date, first_seen = (
+        each.replace(tzinfo=each.tzinfo or UTC).astimezone(UTC) for each in (date, first_seen)
+    )
+    marks = json.loads(tally)
+    return Listed(key, version, date, first_seen, marks, is_measured=bool(marks.keys() - {"infra"}))
 
 
 def channels(session: Session, at: datetime | None = None) -> list[Freshness]:
@@ -85,7 +95,7 @@ def channels(session: Session, at: datetime | None = None) -> list[Freshness]:
 def freshness(series: Series, at: datetime | None = None) -> Freshness:
     row, builds, at = series.row, series.builds, at or now()
     measured = next((build for build in reversed(builds) if build.is_measured), None)
-    waiting = builds[builds.index(measured) + 1 :] if measured else builds
+    waiting = list(takewhile(lambda build: not build.is_measured, reversed(builds)))
     quiet, warning = _silence(series, waiting, at) if row.polled_at and builds else (None, None)
     return Freshness(
         name=row.name,

@@ -91,6 +91,25 @@ def test_the_grid_filters_counts_and_groups(client):
     ]
 
 
+@pytest.mark.usefixtures("four_bugs")
+def test_each_count_is_what_its_filter_finds(client, service):
+    write_bug(service, "gpu", devices=["cuda"])
+    write_bug(service, "both", devices=["cpu", "cuda"])
+    list_builds(service, [], "release-cuda")
+    stage(service, "nightly-cpu", {"broke": "F FPPFP", "mended": "P P", "idle": "S", "both": "F"})
+    stage(service, "release-cpu", {"both": "- - F"})
+    for params in (
+        {},
+        {"channel": "nightly-cpu"},
+        {"channel": "release-cuda"},
+        {"q": "b"},
+        {"layer": "dynamo"},
+    ):
+        for status, count in get(client, "/grid", **params)["counts"].items():
+            chosen = params if status == "all" else params | {"status": status}
+            assert len(get(client, "/bugs", **chosen)["items"]) == count, chosen
+
+
 @pytest.mark.database("sqlite")
 def test_older_builds_are_reached_a_window_at_a_time(client, service):
     write_bug(service)
@@ -151,6 +170,14 @@ def test_operations_show_workers_and_failed_installs(client, service):
     assert [(each["version"], each["bugs"], each["reason"]) for each in found["broken"]] == [
         ("2.2.0", 1, "the wheel is gone")
     ]
+
+
+def test_a_builds_date_survives_either_database(service):
+    list_builds(service, ["2.1.0"])
+    moment = now()
+    with service.database.write() as session:
+        session.execute(update(BuildRow).values(published_at=moment))
+        assert freshness.channels(session)[0].newest_at.isoformat() == moment.isoformat()
 
 
 @pytest.mark.database("sqlite")

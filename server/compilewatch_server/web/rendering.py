@@ -9,15 +9,17 @@ from fastapi import Request, Response
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, pass_context
 from jinja2.runtime import Context
-from markupsafe import Markup
+from markupsafe import Markup, escape
 from pygments import highlight
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer
 
 from compilewatch_common.resources import WEB
+from compilewatch_common.vocabulary import Mark
 from compilewatch_server.models import now
 from compilewatch_server.web import charts
 from compilewatch_server.web.schemas import HistoryItem
+from compilewatch_server.web.views.grid import Cell
 
 _LONGEST_HIGHLIGHTED = 100_000
 
@@ -50,6 +52,24 @@ def _mark(item: HistoryItem) -> str:
     return "fallback" if item.fallback else item.verdict
 
 
+def _strip(cells: list[Cell | None], builds: list[str]) -> Markup:
+    """A row of the grid. A page has over a thousand cells, which a template is slow to write."""
+    return Markup(
+        "".join(
+            f'{_cell(version, cell.mark, cell.confirmed)}{quote(cell.run)}"></a>' if cell else "<i></i>"
+            for version, cell in zip(builds, cells, strict=True)
+        )
+    )
+
+
+@lru_cache(maxsize=2000)
+def _cell(version: str, mark: Mark, confirmed: bool) -> str:
+    title = escape(f"{version}: {charts.MARKS[mark][0]}{'' if confirmed else ', not yet confirmed'}")
+    return (
+        f'<a class="m {mark}{"" if confirmed else " unconfirmed"}" title="{title}" tabindex="-1" href="/runs/'
+    )
+
+
 @pass_context
 def _here(context: Context, **changes: object) -> str:
     """This page's address with some parameters changed. It starts again at the first page."""
@@ -70,6 +90,7 @@ _environment.filters.update(
     ago=_ago,
     plural=_plural,
     mark=_mark,
+    strip=_strip,
     short=charts.short_version,
     history_figure=charts.history_figure,
     trend_figure=charts.trend_figure,

@@ -5,7 +5,7 @@ from typing import Annotated, NamedTuple
 
 from fastapi import APIRouter, Depends, Query
 from pydantic import BaseModel, Field
-from sqlalchemy import distinct, func, select
+from sqlalchemy import ColumnElement, and_, func, or_, select
 from sqlalchemy.orm import Session
 
 from compilewatch_common.vocabulary import STATUS_ORDER, Device, Mark
@@ -14,7 +14,7 @@ from compilewatch_server.models import BugRow, PointRow, StandingRow, SummaryRow
 from compilewatch_server.versions import parse_version, version_key
 from compilewatch_server.web import queries, schemas
 from compilewatch_server.web.dependencies import Reader
-from compilewatch_server.web.views.common import Name, PageNumber, Pager, channel_named, count, pager
+from compilewatch_server.web.views.common import Name, PageNumber, Pager, channel_named, pager
 
 router = APIRouter()
 
@@ -77,7 +77,7 @@ def grid(session: Session, wanted: GridQuery, everything: dict[str, Series]) -> 
         shown.sort(key=lambda each: (each.row.device, each.is_nightly))
     width = _COLUMNS.get(len(shown), _FEWEST_COLUMNS)
     windows = [_window(series, width, wanted.until if wanted.channel else "") for series in shown]
-    counts = _counts(session, wanted)
+    counts = _counts(session, wanted, everything)
     paging = pager(wanted.page, counts[wanted.status or "all"])
     query = queries.select_bugs(wanted)
     if wanted.group:
@@ -121,15 +121,34 @@ def _window(series: Series, width: int, until: str) -> tuple[GridChannel, list[L
     return channel, builds
 
 
-def _counts(session: Session, wanted: GridQuery) -> dict[str, int]:
-    matching = queries.select_bugs(replace(wanted, status=None))
-    known = matching.with_only_columns(StandingRow.status, func.count(distinct(BugRow.id)))
-    known = known.join(StandingRow, StandingRow.bug_id == BugRow.id).group_by(StandingRow.status)
-    if wanted.channel:
-        known = known.where(StandingRow.channel == wanted.channel)
-    found = dict(session.execute(known.order_by(None)).all())
-    found["unknown"] = count(session, queries.select_bugs(replace(wanted, status="unknown")))
-    return {"all": count(session, matching)} | {status: found.get(status, 0) for status in STATUS_ORDER}
+def _counts(session: Session, wanted: GridQuery, everything: dict[str, Series]) -> dict[str, int]:
+    """In one pass, where trying each status as a filter would take six."""
+    due = [each.row for each in everything.values() if each.builds]
+    lacks = (
+        SummaryRow.devices.contains(row.device) & ~_any(StandingRow.channel == row.name)
+        for row in ([] if wanted.channel else due)
+    )
+    tests = {status: _any(StandingRow.status == status) for status in STATUS_ORDER}
+    tests["unknown"] = or_(tests["unknown"], func.count(StandingRow.status) == 0, *lacks)
+    here = [StandingRow.channel == wanted.channel] if wanted.channel else []
+    bugs = (
+        queries.select_bugs(replace(wanted, status=None))
+        .with_only_columns(
+            *(test.label(status) for status, test in tests.items()), maintain_column_froms=True
+        )
+        .outerjoin(StandingRow, and_(StandingRow.bug_id == BugRow.id, *here))
+        .group_by(BugRow.id, SummaryRow.devices)
+        .order_by(None)
+        .subquery()
+    )
+    totals = select(func.count(), *(func.count().filter(bugs.c[status]) for status in tests)).select_from(
+        bugs
+    )
+    return dict(zip(("all", *tests), session.execute(totals).one(), strict=True))
+
+
+def _any(condition: ColumnElement[bool]) -> ColumnElement[bool]:
+    return func.count().filter(condition) > 0
 
 
 def _cells(session: Session, bugs: list[str], builds: list[int]) -> dict[tuple[str, int], Cell]:
