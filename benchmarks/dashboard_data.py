@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 from itertools import product
 from typing import Any
 
-from sqlalchemy import Connection, Table, delete, func, insert, literal_column, select, text, update
+from sqlalchemy import Connection, Table, Text, delete, func, insert, literal_column, select, text, update
 from sqlalchemy.orm import Session
 
 from compilewatch_common.bugs import Metadata, render_bug
@@ -221,7 +221,7 @@ def _copy(connection: Connection, table: Table, run_id: str, order: str) -> None
     changed = {"bug_id": "'pt' || digits || substr(bug_id, 6)", run_id: f"substr({run_id}, 1, 29) || digits"}
     names = table.columns.keys()
     # Both databases keep the left table of this join as the outer loop, and so keep its order.
-    source = select(*(literal_column(changed.get(name, name)) for name in names))
+    source = select(*(literal_column(changed.get(name, name), Text) for name in names))
     connection.execute(
         insert(table).from_select(names, source.select_from(text("originals CROSS JOIN copies")))
     )

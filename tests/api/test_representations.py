@@ -56,6 +56,7 @@ def test_csv_is_paged_under_one_header_and_holds_no_formula(service, client, fix
     for path in ("bugs/pt183370/history", "builds", "changes", "events", "bisections", "candidates"):
         table = list(csv.reader(io.StringIO(client.get(f"/api/v1/{path}?format=csv").text)))
         assert len(table) == 1 + len(client.get(f"/api/v1/{path}").json()["items"])
+    assert client.get("/api/v1/builds", headers={"Accept": "text/csv"}).text.startswith('"channel","version"')
     assert client.get("/api/v1/bugs?format=xml").json()["status"] == 422
 
 

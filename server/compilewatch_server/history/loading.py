@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from operator import itemgetter
+from types import GenericAlias
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -18,9 +19,8 @@ from compilewatch_server.models import BuildRow, RunRow
 _ATTEMPTS = select(
     BuildRow.channel, BuildRow.version, *(getattr(RunRow, name) for name in Attempt._fields)
 ).join_from(RunRow, BuildRow)
-_ROWS: TypeAdapter[list[Any]] = TypeAdapter(
-    list.__class_getitem__(tuple.__class_getitem__((str, str, *Attempt.__annotations__.values())))
-)
+_ROW: Any = GenericAlias(tuple, (str, str, *Attempt.__annotations__.values()))
+_ROWS = TypeAdapter(list[_ROW])
 _BY_TIME = itemgetter(2 + Attempt._fields.index("finished_at"), 2 + Attempt._fields.index("id"))
 
 

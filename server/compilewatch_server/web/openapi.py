@@ -1,6 +1,7 @@
 """Completes the OpenAPI document with what the middleware adds to every route, and with examples."""
 
 import json
+from http import HTTPStatus
 from importlib.resources import files
 from typing import Any
 
@@ -28,7 +29,7 @@ _MEANINGS = {
 _RETRY = {"Retry-After": {"description": "Seconds to wait.", "schema": {"type": "integer"}}}
 _TAG = {"ETag": {"description": "Send it back as `If-None-Match`.", "schema": {"type": "string"}}}
 _LINK = {"Link": {"description": "For CSV, the next page if there is one.", "schema": {"type": "string"}}}
-_FORMAT = {"name": "format", "in": "query", "schema": {"enum": ["json", "csv"], "default": "json"}}
+_FORMAT = {"name": "format", "in": "query", "schema": {"type": "string", "enum": ["json", "csv"]}}
 
 Document = dict[str, Any]
 
@@ -60,13 +61,12 @@ def _add_problems(operation: Document) -> None:
         statuses.add("404")
     if "security" in operation:
         statuses |= {"401", "403"}
-    content = {problems.MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
     for status in sorted(statuses):
         declared = responses.pop(status, {})
-        responses[status] = {
-            "description": _MEANINGS.get(status) or declared["description"],
-            "content": content,
-        }
+        meaning = _MEANINGS.get(status) or declared["description"]
+        example = schemas.Problem(title=HTTPStatus(int(status)).phrase, status=int(status), detail=meaning)
+        document = {"schema": {"$ref": "#/components/schemas/Problem"}, "example": example.model_dump()}
+        responses[status] = {"description": meaning, "content": {problems.MEDIA_TYPE: document}}
         if status in ("429", "503"):
             responses[status]["headers"] = _RETRY
 

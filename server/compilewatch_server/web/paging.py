@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache
+from types import GenericAlias
 from typing import Annotated, Any, NamedTuple, TypeVar
 
 from fastapi import Depends, Query
@@ -95,4 +96,5 @@ def _decoded(cursor: str, types: tuple[type, ...]) -> tuple[Any, ...]:
 
 @cache
 def _reader(types: tuple[type, ...]) -> TypeAdapter[tuple[Any, ...]]:
-    return TypeAdapter(tuple.__class_getitem__(tuple(_PARTS[each] for each in types)))
+    shape: Any = GenericAlias(tuple, tuple(_PARTS[each] for each in types))
+    return TypeAdapter(shape)

@@ -29,7 +29,7 @@ class Tables:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         is_read = scope.get("method") == "GET" and scope["path"].startswith("/api/")
-        wanted = Request(scope).query_params.get("format", "json") if is_read else "json"
+        wanted = _format(Request(scope)) if is_read else "json"
         if wanted == "json":
             await self._app(scope, receive, send)
             return
@@ -59,6 +59,11 @@ class Tables:
             following = request.url.include_query_params(cursor=page["next"])
             response.headers["Link"] = f'<{following.path}?{following.query}>; rel="next"'
         return response
+
+
+def _format(request: Request) -> str:
+    usual = "csv" if request.headers.get("accept", "").startswith("text/csv") else "json"
+    return request.query_params.get("format", usual)
 
 
 def _columns(kind: Any, channels: Sequence[str], path: Column = ()) -> Iterator[Column]:

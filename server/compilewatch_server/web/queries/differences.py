@@ -1,6 +1,6 @@
 """Changes, bisections and events, each list in one query."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
 
 from fastapi import Query
@@ -187,4 +187,4 @@ def _typed(session: Session, wanted: ChangeFilter) -> AnySelect:
     known = select(BuildRow.version)
     known = known.filter_by(channel=wanted.channel) if wanted.channel else known
     version = pick_version(wanted.build, session.scalars(known)) or wanted.build
-    return select_changes(ChangeFilter(**vars(wanted) | {"build": version}))
+    return select_changes(replace(wanted, build=version))
