@@ -21,7 +21,7 @@ _PARAMETER = re.compile(rf"({'|'.join(PARAMETERS)})=[^;?]*")
 _MARKUP = re.compile(r"[@<]|\](?=\()")
 
 # Its messages quote URLs, which hold secrets.
-logging.getLogger("apprise").propagate = False
+logging.getLogger("apprise").disabled = True
 
 
 class ChatTransport(Transport):
