@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import venv
+from types import SimpleNamespace
 
 import pytest
 
@@ -12,8 +13,10 @@ from compilewatch_common.bugs import Bug, Metadata
 from compilewatch_common.jobs import Task
 from compilewatch_common.settings import load_settings
 from compilewatch_worker import disk
-from compilewatch_worker.machine import InfraError
+from compilewatch_worker.harness.recording import DISK_FULL
+from compilewatch_worker.machine import InfraError, inspect_machine
 from compilewatch_worker.oracle.trace import Ending, Raised, Trace
+from compilewatch_worker.passes import Bench, Passes
 from compilewatch_worker.worker import Worker
 
 TOO_OLD = "The NVIDIA driver on your system is too old (found version 11040). Please update your GPU driver."
@@ -42,6 +45,28 @@ def test_nothing_starts_on_a_disk_that_is_nearly_full(tmp_path, monkeypatch):
     monkeypatch.setattr(disk, "LEAST_FREE_BYTES", 10**18)
     verdict, reason = outcome_on(tmp_path, "cpu", "")
     assert (verdict, reason.partition(":")[0]) == ("infra", "the disk is full")
+
+
+def passes_on_a_gpu(folder, fork):
+    warm = SimpleNamespace(facts=SimpleNamespace(forks=False, paths=[]), cache=folder, fork=fork)
+    bench = Bench(load_settings(data=folder), inspect_machine(), "cuda", warm)
+    return Passes(bench, Bug(id="bug", script="import torch\n", meta=Metadata()), folder, [])
+
+
+def test_every_pass_on_a_gpu_gets_a_new_interpreter(tmp_path):
+    requests = []
+    passes_on_a_gpu(tmp_path, lambda request, _: requests.append(request) or (0, None)).references()
+    assert [request["fresh"] for request in requests] == [True] * 4
+
+
+@pytest.mark.parametrize(("status", "free"), [(DISK_FULL, 10**12), (-7, 4096), (1, 4096), (0, 4096)])
+def test_a_pass_during_which_the_disk_filled_is_never_judged(tmp_path, monkeypatch, status, free):
+    def fork(*_):
+        monkeypatch.setattr(disk.shutil, "disk_usage", lambda _: SimpleNamespace(free=free))
+        return status, None
+
+    with pytest.raises(InfraError, match="the disk is full"):
+        passes_on_a_gpu(tmp_path, fork).eager()
 
 
 def test_a_pass_that_cannot_record_is_infra_whatever_the_script_catches(tmp_path):

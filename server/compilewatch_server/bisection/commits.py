@@ -136,7 +136,7 @@ def _store_report(session: Session, opened: _Open, report: Report) -> bool:
     if report.wanted and finding.model_dump(mode="json") == row.finding:
         return False
     if report.wanted and finding.commit_count != row.finding.get("commit_count"):
-        log.info("%s: %s commits left, up to %s", opened.bug_id, finding.commit_count, opened.after)
+        log.info("%s: commits left to search: %s", opened.bug_id, finding.commit_count)
     record_finding(session, row, finding, "commits" if report.wanted else "done")
     return True
 

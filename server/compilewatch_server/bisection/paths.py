@@ -23,6 +23,7 @@ _LAYERS: dict[Layer, tuple[str, ...]] = {
     "inductor": ("torch/_inductor", "torch/csrc/inductor"),
 }
 _LAYER_WEIGHT, _FRAME_WEIGHT, _PLACE_WEIGHT = 1, 2, 4
+_MAX_FRAMES = 300
 
 Leads = dict[str, int]
 """Files and folders that a failure points to, each with a weight, the most telling first."""
@@ -46,7 +47,7 @@ def leads(layer: Layer | None, signature: str | None, log: str) -> Leads:
     place = _PLACE.match(signature or "")
     found = {f"torch/{place[1]}": _PLACE_WEIGHT} if place else {}
     found |= dict.fromkeys(_LAYERS[layer] if layer else (), _LAYER_WEIGHT)
-    for path in reversed(_FRAME.findall(log)):
+    for path in reversed(_FRAME.findall(log)[:_MAX_FRAMES]):
         found.setdefault(path, _FRAME_WEIGHT)
     return found
 

@@ -60,7 +60,7 @@ class Upstream:
         return self._from_clone((old, new), lambda: self._cloned_overlay(old, new, sha))
 
     def suspicion(self, span: Span, leads: Leads) -> Counter[str]:
-        """By commit. It never raises: without GitHub's help, a list stays in its order."""
+        """By commit, its weightiest lead. It never raises: without GitHub, a list stays in its order."""
         weights: Counter[str] = Counter()
         for lead, weight in list(leads.items())[: _LEADS_ASKED if span.since else None]:
             shas = {c.sha for c in span.commits if touches((edit.path for edit in c.edits), lead)}
@@ -68,7 +68,7 @@ class Upstream:
                 shas |= self._touching(span.new, span.since, lead) if span.since else set()
             except Unavailable:
                 break
-            weights.update(dict.fromkeys(shas, weight))
+            weights |= Counter(dict.fromkeys(shas, weight))
         return weights
 
     def _main_commit(self, sha: str) -> str:
