@@ -10,6 +10,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from compilewatch_common.bugs import Metadata
@@ -66,6 +67,7 @@ def clean_message(message: str) -> str:
     return line[:_MAX_MESSAGE].strip()
 
 
+@lru_cache(maxsize=4096)
 def same_failure(one: Failure, other: Failure) -> bool:
     """Tolerates the rewording and moving of code that happens between releases."""
     if one.kind != other.kind:

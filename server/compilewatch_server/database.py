@@ -18,8 +18,10 @@ from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.resources import MIGRATIONS
 from compilewatch_common.settings import Settings
 
-_WRITER_LOCK = 0x63770001
-"""The key of a PostgreSQL advisory lock."""
+# The time limit ends the turn of a process that hangs, or whose machine has vanished.
+_TAKE_TURN = (
+    "SELECT set_config('idle_in_transaction_session_timeout', '5min', true), pg_advisory_xact_lock(25463)"
+)
 
 
 class Database:
@@ -103,9 +105,7 @@ def _postgresql(address: str) -> Engine:
     @event.listens_for(engine, "begin")
     def begin(connection: Connection) -> None:
         connection.exec_driver_sql(
-            f"SELECT pg_advisory_xact_lock({_WRITER_LOCK})"
-            if _writes(connection)
-            else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
+            _TAKE_TURN if _writes(connection) else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
         )
 
     return engine

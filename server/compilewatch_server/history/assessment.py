@@ -1,7 +1,7 @@
 """A bug's history in every channel, and what must still be run before it can be believed."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import NamedTuple
@@ -70,11 +70,11 @@ def assess(runs: Runs, meta: Metadata) -> dict[str, History]:
     }
     everywhere = [point for history in histories.values() for point in history.evidence]
     references = _reference_failures(histories.values(), meta)
-    layers = {a.failure: a.layer for point in everywhere for a in point.attempts if a.failure and a.layer}
+    layers = {a.failure: a.layer for point in everywhere for a in point.attempts if a.layer and a.failure}
     layer_of = cache(lambda one: next((x for other, x in layers.items() if same_failure(one, other)), None))
     for point in (point for point in everywhere if point.failures):
-        point.shown = next((a for a in point.counted if a.failure in references), point.shown)
-        point.is_reference = point.shown.failure in references
+        own = next((attempt for attempt in point.counted if attempt.failure in references), None)
+        point.shown, point.is_reference = own or point.shown, own is not None
         point.layer = point.shown.layer or layer_of(point.shown.failure)
     passes = _passes_for_a_fix(everywhere)
     for history in histories.values():
@@ -91,25 +91,25 @@ def _current_platform(builds: Iterable[Sequence[Attempt]]) -> str | None:
     return latest.platform if latest else None
 
 
-def _reference_failures(histories: Iterable[History], meta: Metadata) -> set[Failure]:
-    seen: set[Failure] = set()
-    believed: list[tuple[bool, Version, Failure]] = []
-    for history in histories:
-        evidence = history.evidence
-        for index, point in enumerate(evidence):
-            if not point.failures and len(point.attempts) == 1:
-                continue
-            seen |= {attempt.failure for attempt in point.attempts if attempt.failure}
-            neighbours = evidence[max(0, index - 1) : index] + evidence[index + 1 : index + 2]
-            is_lone = len(point.counted) == 1 and neighbours and not any(map(point.is_like, neighbours))
-            if point.shown.failure and not is_lone:
-                believed.append((not point.attempts[0].probe, version_key(point.build), point.shown.failure))
+def _reference_failures(histories: Collection[History], meta: Metadata) -> set[Failure]:
+    attempts = (a for history in histories for point in history.evidence for a in point.attempts if a.kind)
+    seen = set(filter(None, {attempt.failure for attempt in attempts}))
     if meta.reported_kind or meta.reported_error:
         direct = {failure for failure in seen if is_reported(failure, meta)}
     else:
+        believed = [each for history in histories for each in _believed_failures(history.evidence)]
         direct = {max(believed)[2]} if believed else set()
     # One step further finds the releases whose wording is too far from the report's, but no drift.
     return {failure for failure in seen if any(same_failure(failure, other) for other in direct)}
+
+
+def _believed_failures(evidence: list[Point]) -> Iterator[tuple[bool, Version, Failure]]:
+    """Those seen more than once. The greatest is the newest that was not met merely while bisecting."""
+    for index, point in enumerate(evidence):
+        if failure := point.shown.failure:
+            neighbours = evidence[max(0, index - 1) : index] + evidence[index + 1 : index + 2]
+            if len(point.counted) > 1 or not neighbours or any(map(point.is_like, neighbours)):
+                yield not point.attempts[0].probe, version_key(point.build), failure
 
 
 def _passes_for_a_fix(points: list[Point]) -> int:
@@ -180,7 +180,7 @@ def _standing(evidence: list[Point], fix: Step | None, references: set[Failure])
         if newest.verdict != "pass":
             return undecided
         return Standing("fixed", fix.after.build, newest.build, last.fallback or newest.fallback, layer)
-    shown_elsewhere = any(a.failure in references for point in evidence for a in point.attempts)
+    shown_elsewhere = any(a.kind and a.failure in references for point in evidence for a in point.attempts)
     awaited = any(point.verdict == "fail" and not point.is_confirmed for point in evidence)
     if shown_elsewhere or (awaited and not references):
         return undecided
