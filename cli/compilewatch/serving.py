@@ -1,6 +1,7 @@
 """What the long-running commands that keep a database are made of."""
 
 import contextlib
+import gc
 import logging
 import os
 import signal
@@ -188,7 +189,12 @@ def _serve(service: Service, listener: socket.socket, leadership: Leadership | N
             follower.start(service)
         service.repeat("github", lambda: sync.step() if follower.is_held else 1)
     log.info("Serving http://%s:%d (data in %s)", settings.host, settings.port, settings.data)
-    _server(create_app(service)).run([listener])
+    server = _server(create_app(service))
+    # A page makes tens of thousands of short-lived objects. By default, every few pages would have the
+    # collector walk all that was imported.
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 20)
+    server.run([listener])
 
 
 def _server(app: ASGIApp) -> uvicorn.Server:

@@ -20,7 +20,7 @@ from compilewatch_server import activity
 from compilewatch_server.database import Database
 from compilewatch_server.models import BugRow, BuildRow, ChangeRow, EventRow, RunRow, StandingRow
 from compilewatch_server.models.fleet import JobRow
-from tests.support.processes import COMMAND, eventually, free_port
+from tests.support.processes import eventually, free_port
 
 STAND_IN = [sys.executable, "-m", "tests.fleet.stand_in"]
 _ROOT = Path(__file__).parents[2]
@@ -40,7 +40,8 @@ class Rig(contextlib.ExitStack):
         self.site = f"http://127.0.0.1:{self.port}"
         self.database = Database(folder / "data", database)
         self.callback(self.database.engine.dispose)
-        self._url, self._command = database, COMMAND if is_real else STAND_IN
+        self._url = database
+        self._stand_in = {"STAND_IN_JOURNAL": str(self.journal), "STAND_IN_IS_REAL": "1" * is_real}
         fleet = {"broker": broker, "token": self.token, "server": self.site, "batch": 2, "lease": 8} | fleet
         self.variables = {
             "CATALOG": json.dumps([str(self.catalog)]),
@@ -63,8 +64,8 @@ class Rig(contextlib.ExitStack):
         log = self.folder / f"{len(list(self.folder.glob('*.log'))):02}-{arguments[0]}.log"
         with log.open("w") as output:
             process = subprocess.Popen(
-                [*self._command, *arguments],
-                env=os.environ | settings | {"STAND_IN_JOURNAL": str(self.journal)},
+                [*STAND_IN, *arguments],
+                env=os.environ | settings | self._stand_in,
                 cwd=_ROOT,
                 stdout=output,
                 stderr=output,
@@ -88,8 +89,7 @@ class Rig(contextlib.ExitStack):
 
     def wait_for_a_task(self):
         """Until a live worker is in the middle of a job."""
-        if self._command is STAND_IN:
-            eventually(lambda: any(psutil.pid_exists(int(t[2])) for t in self.started()[self._allowed :]))
+        eventually(lambda: any(psutil.pid_exists(int(t[2])) for t in self.started()[self._allowed :]))
         eventually(lambda: self.count(JobRow, JobRow.is_running))
 
     def started(self):
@@ -132,6 +132,12 @@ def findings(database):
     }
     with database.read() as session:
         return {name: Counter(map(tuple, session.execute(query))) for name, query in queries.items()}
+
+
+def may_mount(parent):
+    with contextlib.suppress(pytest.skip.Exception), small_disk(parent / "probe", 1):
+        return True
+    return False
 
 
 @contextlib.contextmanager

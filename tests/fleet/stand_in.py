@@ -3,6 +3,7 @@
 A bug's `env` says what to do: FAILS lists the builds that it fails on, WAIT is its run time in seconds,
 NOISE is its log's length, and it kills its worker while the file at KILLS exists. Each start is written to
 the file at $STAND_IN_JOURNAL, and waits while it is beyond the number in the file `allowed` beside that.
+With $STAND_IN_IS_REAL, tasks only wait their turn like this, and are then really run.
 """
 
 import fcntl
@@ -30,11 +31,12 @@ def outcome(build, task):
     return Outcome(**finding, graphs=1, fresh=task.fresh, log=log, environment=Environment(compiler="g++ 12"))
 
 
-def _take_turn(line):
+def _take_turn(task, build):
+    has_server = any(name.startswith(("compilewatch_server", "sqlalchemy")) for name in list(sys.modules))
     journal = Path(os.environ["STAND_IN_JOURNAL"])
     with journal.open("a") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
-        print(line, file=file, flush=True)
+        print(task.bug.id, build, os.getpid(), has_server, file=file, flush=True)
         number = journal.read_text().count("\n")
     allowed = journal.with_name("allowed")
     while allowed.exists() and number > int(allowed.read_text()):
@@ -44,8 +46,7 @@ def _take_turn(line):
 def attempt_all(self, build, device, tasks, progress, overlay=None):
     progress(f"Running {len(tasks)} on torch {build.version}")
     for task in tasks:
-        has_server = any(name.startswith(("compilewatch_server", "sqlalchemy")) for name in list(sys.modules))
-        _take_turn(f"{task.bug.id} {build.version} {os.getpid()} {has_server}")
+        _take_turn(task, build.version)
         script = task.bug.meta.env
         if "KILLS" in script and Path(script["KILLS"]).exists():
             os.kill(os.getpid(), signal.SIGKILL)
@@ -58,6 +59,14 @@ def attempt_all(self, build, device, tasks, progress, overlay=None):
             yield task, outcome(build, task)
 
 
+def attempt_in_turn(self, bench, installed, task, attempt=Worker._attempt):
+    _take_turn(task, bench.warm.facts.torch)
+    return attempt(self, bench, installed, task)
+
+
 if __name__ == "__main__":
-    Worker.attempt_all = attempt_all
+    if os.environ.get("STAND_IN_IS_REAL"):
+        Worker._attempt = attempt_in_turn
+    else:
+        Worker.attempt_all = attempt_all
     app()

@@ -109,6 +109,7 @@ def test_without_a_broker_serve_and_worker_are_the_halves_of_up(tmp_path, index)
         ("worker", {"BROKER": "redis://127.0.0.1:1"}, "a worker needs `fleet.token`"),
         ("up", {"BROKER": "redis://127.0.0.1:1"}, "run `serve` and `worker`"),
         ("serve", {"BROKER": "amqp://me:hunter22@127.0.0.1:1"}, "it must be a Redis address"),
+        ("serve", {"BROKER": "redis://:hunter22/x@127.0.0.1:1"}, "percent-encoded"),
         ("serve", {"TOKEN": "hunter22"}, "16 or more"),
     ],
 )

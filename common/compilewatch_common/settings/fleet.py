@@ -1,10 +1,12 @@
 """The `[fleet]` table."""
 
+import re
 from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, field_validator
 
 _SHORTEST_TOKEN = 16
+_ADDRESS = re.compile(r"rediss?://([^/?#\[\];\s]*@)?([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?(/\d*)?(\?\S*)?")
 
 
 class FleetSettings(BaseModel):
@@ -20,8 +22,11 @@ class FleetSettings(BaseModel):
     @field_validator("broker")
     @classmethod
     def _redis(cls, broker: SecretStr | None) -> SecretStr | None:
-        if broker is not None and not broker.get_secret_value().startswith(("redis://", "rediss://")):
-            raise ValueError("it must be a Redis address, like redis://:password@host:6379/0")
+        if broker is not None and not _ADDRESS.fullmatch(broker.get_secret_value()):
+            raise ValueError(
+                "it must be a Redis address, like redis://:password@host:6379/0, with any "
+                "punctuation in the password percent-encoded"
+            )
         return broker
 
     @field_validator("token")
