@@ -166,10 +166,13 @@ def _planning_alone(settings: Settings) -> Iterator[tuple[Service, Leadership]]:
 def _listening(settings: Settings) -> socket.socket:
     family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
     try:
-        return socket.create_server((settings.host, settings.port), family=family)
+        listener = socket.create_server((settings.host, settings.port), family=family)
     except OSError as error:
         place = f"{settings.host}:{settings.port}"
         raise CompilewatchError(f"cannot serve on {place}: {error.strerror}; try --port") from error
+    # asyncio does this only for sockets of its own making. Without it, each answer waits for a delayed ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def _start_upkeep(service: Service) -> None:
