@@ -59,6 +59,7 @@ class Job(Message):
     overlay: Overlay | None = None
 
     def result(self, task: Task, outcome: "Outcome") -> "Result":
+        alike = (each for each in self.tasks if each.bug.id == task.bug.id)
         return Result(
             **dict(outcome),
             bug=task.bug.id,
@@ -66,6 +67,7 @@ class Job(Message):
             channel=self.build.channel,
             build=self.build.version,
             probe=task.probe,
+            is_echo=outcome.verdict == "infra" and next(alike) is not task,
             overlay=self.overlay.commit if self.overlay else None,
         )
 
@@ -137,6 +139,8 @@ class Result(Outcome):
     channel: str
     build: str
     probe: bool = False
+    is_echo: bool = False
+    """`infra` on a job's further attempt at a bug. Were it stored, one mishap would use every retry."""
     overlay: str | None = None
     """The commit that was laid over the build."""
     harness_version: int = HARNESS_VERSION

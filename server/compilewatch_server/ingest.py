@@ -24,7 +24,7 @@ from compilewatch_server.models import (
 )
 from compilewatch_server.versions import version_key
 
-_NOT_COLUMNS = {"bug", "channel", "build", "overlay", "environment", "log"}
+_NOT_COLUMNS = {"bug", "channel", "build", "overlay", "is_echo", "environment", "log"}
 
 
 class Stored(NamedTuple):
@@ -36,7 +36,7 @@ class Stored(NamedTuple):
 
 def store_results(session: Session, results: Sequence[Result], imported: bool = False) -> Stored:
     """Their bugs are marked to be assessed again, which takes far longer and so is done apart."""
-    new = {result.id: result for result in results}
+    new = {result.id: result for result in results if not result.is_echo}
     for table in (RunRow, TrialRow):
         for known in session.scalars(select(table.id).where(table.id.in_(new))).all():
             del new[known]

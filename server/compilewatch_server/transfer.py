@@ -35,6 +35,7 @@ FORMAT = "compilewatch-history"
 VERSION = 1
 MAX_LINE_CHARACTERS = 8_000_000
 _RUNS_AT_ONCE = 100
+_NOT_EXPORTED = ("overlay", "is_echo")
 
 _PublicVersion = Annotated[str, AfterValidator(lambda text: str(parse_version(text)))]
 
@@ -103,13 +104,21 @@ def export_lines(session: Session, note: str) -> Iterator[str]:
         .outerjoin(LogRow, LogRow.id == RunRow.log_id)
         .options(joinedload(RunRow.build))
     )
-    copied = _Run.model_fields.keys() - {"type", "bug", "channel", "build", "environment", "log", "overlay"}
+    copied = _Run.model_fields.keys() - {
+        "type",
+        "bug",
+        "channel",
+        "build",
+        "environment",
+        "log",
+        *_NOT_EXPORTED,
+    }
     for run, log in session.execute(
         runs.order_by(RunRow.finished_at, RunRow.id).execution_options(yield_per=500)
     ):
         place = {"bug": run.bug_id, "channel": run.build.channel, "build": run.build.version}
         record = _Run(**place, log=logs.unpacked(log), **{name: getattr(run, name) for name in copied})
-        yield record.model_dump_json(exclude={"environment", "overlay"})
+        yield record.model_dump_json(exclude={"environment", *_NOT_EXPORTED})
 
 
 def import_lines(session: Session, lines: Iterable[str], source: object) -> Imported:

@@ -14,7 +14,7 @@ from compilewatch_server.bisection.findings import Finding
 from compilewatch_server.bisection.standalone import bisect_alone
 from compilewatch_server.dispatch import Dispatcher
 from compilewatch_server.history import loading
-from compilewatch_server.models import BisectionRow, BugRow, BuildRow, ChangeRow, EventRow
+from compilewatch_server.models import BisectionRow, BugRow, BuildRow, ChangeRow, EventRow, RunRow
 from tests.support.factories import BUG, FINDINGS, list_builds, store, store_history, write_bug
 from tests.support.wheels import stand_in
 
@@ -124,6 +124,19 @@ def test_builds_that_left_the_index_are_tried_and_releases_stand_in(service):
             assert Dispatcher(service, worker, [channel]).finish().retries == []
     assert changes(service)[1] == (2, "fixed", DAYS[2], DAYS[12], "final")
     assert finding(service, 1).releases == ("2.8.0", "2.9.0")
+
+
+def test_one_mishap_during_the_repeats_costs_one_retry(service):
+    write_bug(service)
+    store_history(service, {DAYS[0]: "FFFFF", DAYS[1]: "P"}, channel="nightly")
+    workers = iter([Scripted(bug="II")])
+
+    def run_job(job, reporter):
+        next(workers, Scripted(bug="FP"))(job, reporter)
+
+    Dispatcher(service, run_job, [list_builds(service, DAYS[:2], "nightly")]).finish()
+    assert [run.verdict for run in rows(service, RunRow)].count("infra") == 1
+    assert finding(service).confidence > 0.99
 
 
 def test_a_new_compiler_is_no_change_in_torch(service):

@@ -54,10 +54,10 @@ def test_an_export_holds_no_wheel_address(export):
     assert "index.invalid" not in export.read_text()
 
 
-def test_compressed_and_windows_saved_forms(export, service, elsewhere, tmp_path):
+def test_compressed_and_windows_saved_forms(export, elsewhere, tmp_path):
     export.write_bytes(b"\xef\xbb\xbf" + export.read_bytes().replace(b"\n", b"\r\n\r\n"))
     assert "Imported 5 runs" in run("import", export).output
-    run("export", tmp_path / "out.jsonl.gz", "--data", service.settings.data)
+    run("export", tmp_path / "out.jsonl.gz")
     assert "5 were here already" in run("import", tmp_path / "out.jsonl.gz").output
 
 
