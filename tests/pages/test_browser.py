@@ -12,7 +12,9 @@ from compilewatch_common.settings.alerts import SmtpSettings
 from compilewatch_server import activity
 from compilewatch_server.bisection.findings import Commit, Finding, PackageChange
 from compilewatch_server.changes import record_finding
-from compilewatch_server.models import BisectionRow, BuildRow, CandidateRow, now
+from compilewatch_server.models import BisectionRow, BuildRow, CandidateRow, QueueRow, now
+from compilewatch_server.models.alerts import DeliveryRow, SubscriberRow
+from compilewatch_server.models.fleet import StrikeRow
 from tests.pages.scenes import stage
 from tests.support.factories import BUG, CODE, store, store_history, write_bug
 
@@ -85,6 +87,16 @@ def every_page(service):
         record_finding(session, bisection, finding, "done")
         session.execute(update(BuildRow).values(published_at=now() - timedelta(days=9)))
         activity.report(session, MARKUP, ["cpu"], MARKUP, MARKUP)
+        reader = SubscriberRow(transport="email", target="reader@example.org")
+        for state in ("pending", "failed"):
+            texts = {"subject": MARKUP, "body": MARKUP, "error": MARKUP}
+            session.add(DeliveryRow(subscriber=reader, type="digest", state=state, **texts))
+        session.add(StrikeRow(build_id=1, losses=99, lost_at=now()))
+        session.add(
+            QueueRow(
+                position=0, channel="release-cpu", version="2.4.0", commit="", urgency="backfill", runs=2
+            )
+        )
         session.add(
             CandidateRow(upstream="a/b#2", title=MARKUP, state="pending", script=CODE, notes=[MARKUP])
         )
@@ -109,10 +121,21 @@ def test_every_page_is_accessible_and_keeps_strangers_text_as_text(page, site, e
             page.wait_for_function("() => document.documentElement.scrollWidth <= innerWidth")
 
 
+@pytest.mark.database("sqlite")
+@pytest.mark.usefixtures("every_page")
+def test_whatever_is_stuck_is_shown_without_an_address(client):
+    page = client.get("/operations").text
+    assert all(text in page for text in ("given up", "Every bug", "backfill", "refuses work"))
+    assert "reader@example.org" not in page
+    assert "nightly-cpu has had no new build for 9 days" in client.get("/").text
+
+
 def test_strangers_text_stays_text_in_a_chart(page, site, service):
     write_bug(service, reported_error=None)
-    store_history(service, {"2.5.0": "F"}, signature=MARKUP)
+    page.clock.install()
     page.goto(f"{site}/bugs/bug")
+    store_history(service, {"2.5.0": "F"}, signature=MARKUP)
+    page.clock.fast_forward(11_000)  # The first chart comes by itself.
     expect(page.locator(".chart .point")).to_have_count(1)
     box = page.locator(".chart .point").bounding_box()
     page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)

@@ -92,12 +92,14 @@ def test_the_grid_filters_counts_and_groups(client):
 
 
 @pytest.mark.usefixtures("four_bugs")
-def test_each_count_is_what_its_filter_finds(client, service):
+def test_order_and_counts_follow_the_chosen_channel(client, service):
     write_bug(service, "gpu", devices=["cuda"])
     write_bug(service, "both", devices=["cpu", "cuda"])
     list_builds(service, [], "release-cuda")
     stage(service, "nightly-cpu", {"broke": "F FPPFP", "mended": "P P", "idle": "S", "both": "F"})
     stage(service, "release-cpu", {"both": "- - F"})
+    nightly = [row["bug"]["id"] for row in get(client, "/grid", channel="nightly-cpu")["items"]]
+    assert nightly == ["both", "broke", "mended", "hidden", "idle"]
     for params in (
         {},
         {"channel": "nightly-cpu"},
@@ -158,6 +160,19 @@ def test_builds_are_compared_across_versions_and_devices(client, service):
         assert client.get(f"/api/v1/compare?base=2.2&head={head}").status_code == status
         page = client.get(f"/compare?base=2.2&head={head}")
         assert (page.status_code, f'value="{head}"' in page.text) == (status, True)
+
+
+@pytest.mark.usefixtures("four_bugs")
+def test_an_earlier_revision_keeps_its_own_answer_and_pages(client, service):
+    before = get(client, "/bugs/mended/overview")
+    assert before["command"].endswith("compilewatch check mended.py --torch 2.2.0 --device cpu")
+    write_bug(service, "mended", code=f"{CODE}# Another script.\n")
+    assert get(client, "/bugs/mended/answer")["sentence"] == "Not run on CPU yet."
+    assert get(client, "/bugs/mended/overview", revision=before["revision"])["answer"] == before["answer"]
+    change = before["changes"][0]
+    for path in (f"/bugs/mended?revision={before['revision']}", f"/runs/{change['run']}"):
+        assert "an earlier revision" in client.get(path).text
+    assert get(client, f"/bisections/{change['bisection']}/builds") == {"tried": [], "total": 0}
 
 
 def test_operations_show_workers_and_failed_installs(client, service):

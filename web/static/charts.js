@@ -25,6 +25,7 @@ async function draw(chart) {
       plot_bgcolor: "transparent",
       font: { color: colour("--quiet"), family: style.fontFamily, size: 12 },
       hovermode: "closest",
+      dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom", // A finger must still scroll the page.
       hoverlabel: { bgcolor: colour("--card"), bordercolor: colour("--edge"), font: { color: style.color }, align: "left" },
       xaxis: { ...axis, showgrid: false, tickangle: 0, nticks: ticks },
       yaxis: { ...axis, fixedrange: true },

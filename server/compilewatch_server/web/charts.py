@@ -63,7 +63,7 @@ def trend_figure(trend: Trend) -> Figure:
             for field, colour, shape in bars
         ],
         "layout": {
-            "height": 200,
+            "height": 215,
             "margin": {"l": 4, "r": 4, "t": 24, "b": 4},
             "barmode": "stack",
             "hovermode": "x unified",

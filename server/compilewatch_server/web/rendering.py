@@ -10,6 +10,7 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, pass_context
 from jinja2.runtime import Context
 from markupsafe import Markup, escape
+from pydantic_core import to_json
 from pygments import highlight
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer
@@ -96,7 +97,7 @@ _environment.filters.update(
     trend_figure=charts.trend_figure,
 )
 _environment.globals.update(here=_here, MARKS={mark: look[0] for mark, look in charts.MARKS.items()})
-_environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+_environment.policies["json.dumps_function"] = lambda value, **_: to_json(value).decode()  # For speed.
 
 
 def render(request: Request, name: str, status_code: int = 200, **context: Any) -> Response:

@@ -1,11 +1,11 @@
 """Bugs by builds. One page of it reads only that page's points."""
 
 from dataclasses import dataclass, replace
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from fastapi import APIRouter, Depends, Query
 from pydantic import BaseModel, Field
-from sqlalchemy import ColumnElement, and_, func, or_, select
+from sqlalchemy import ColumnElement, Select, and_, case, func, or_, select
 from sqlalchemy.orm import Session
 
 from compilewatch_common.vocabulary import STATUS_ORDER, Device, Mark
@@ -14,6 +14,7 @@ from compilewatch_server.models import BugRow, PointRow, StandingRow, SummaryRow
 from compilewatch_server.versions import parse_version, version_key
 from compilewatch_server.web import queries, schemas
 from compilewatch_server.web.dependencies import Reader
+from compilewatch_server.web.paging import Key, ordered
 from compilewatch_server.web.views.common import Name, PageNumber, Pager, channel_named, pager
 
 router = APIRouter()
@@ -79,13 +80,7 @@ def grid(session: Session, wanted: GridQuery, everything: dict[str, Series]) -> 
     windows = [_window(series, width, wanted.until if wanted.channel else "") for series in shown]
     counts = _counts(session, wanted, everything)
     paging = pager(wanted.page, counts[wanted.status or "all"])
-    query = queries.select_bugs(wanted)
-    if wanted.group:
-        alike = func.count(SummaryRow.signature).over(partition_by=SummaryRow.signature).label("alike")
-        order = (
-            key.column.desc() if key.descending else key.column for key in queries.BUG_ORDERS[wanted.sort]
-        )
-        query = query.add_columns(alike).order_by(None).order_by(alike.desc(), SummaryRow.signature, *order)
+    query = _ordered(wanted)
     rows = session.execute(query.offset(paging.offset).limit(paging.size)).all()
     cells = _cells(session, [row.id for row in rows], [b.id for _, builds in windows for b in builds])
     return Grid(
@@ -102,6 +97,22 @@ def grid(session: Session, wanted: GridQuery, everything: dict[str, Series]) -> 
             for row, bug in zip(rows, queries.summaries(session, rows), strict=True)
         ],
     )
+
+
+def _ordered(wanted: GridQuery) -> Select[*tuple[Any, ...]]:
+    keys = list(queries.BUG_ORDERS[wanted.sort])
+    if wanted.channel and wanted.sort == "status":
+        rank = case({status: rank for rank, status in enumerate(STATUS_ORDER)}, value=StandingRow.status)
+        here = select(rank).where(StandingRow.bug_id == BugRow.id, StandingRow.channel == wanted.channel)
+        keys[0] = Key(func.coalesce(here.scalar_subquery(), STATUS_ORDER.index("unknown")))
+    query = queries.select_bugs(wanted)
+    if wanted.group:
+        alike = func.count(SummaryRow.signature).over(partition_by=SummaryRow.signature).label("alike")
+        query, keys = (
+            query.add_columns(alike),
+            [Key(alike, descending=True), Key(SummaryRow.signature), *keys],
+        )
+    return ordered(query, keys)
 
 
 def _window(series: Series, width: int, until: str) -> tuple[GridChannel, list[Listed]]:

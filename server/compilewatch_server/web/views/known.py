@@ -109,8 +109,9 @@ def _matches(session: Session, pasted: list[Failure]) -> Iterator[_Match]:
     query = select(BugRow.id, SummaryRow.failures, SummaryRow.kind, reported).join_from(BugRow, SummaryRow)
     for bug, failures, own_kind, report in session.execute(query.where(BugRow.in_catalog)):
         # A bug for hardware that no worker has is known by its report alone.
-        unseen = [(own_kind or "error", report, True)] if report and not any(f[2] for f in failures) else []
-        shown: list[tuple[Kind, str, bool]] = [*failures, *unseen]
+        shown: list[tuple[Kind, str, bool]] = list(failures)
+        if report and not any(is_reference for _, _, is_reference in shown):
+            shown.append((own_kind or "error", report, True))
         for kind, signature, is_reference in shown:
             # The exception that compiling fails to raise is still one that someone may look up.
             theirs = Failure("error" if kind == "missing_error" else kind, signature)
