@@ -19,6 +19,7 @@ from compilewatch_common.settings import Settings
 from compilewatch_common.vocabulary import HARNESS_VERSION
 from compilewatch_server import changes, ingest, logs
 from compilewatch_server.bisection.findings import Commit, Finding
+from compilewatch_server.history.loading import pack_runs, store_pack
 from compilewatch_server.models import Base, BisectionRow, BugRow, BuildRow, ChannelRow, EnvironmentRow, now
 from compilewatch_server.service import Service
 
@@ -66,6 +67,7 @@ def generate(settings: Settings, bugs: int, nights: int) -> None:
         _copy_small_tables(session.connection(), copies)
         _copy_large_tables(session.connection(), copies)
         session.execute(update(BugRow).values(assessed=BugRow.news))
+        pack_all(session)
     if not service.database.is_sqlite:
         # What autovacuum would have done over the two years.
         connection: Any = service.database.engine.raw_connection().driver_connection
@@ -73,6 +75,12 @@ def generate(settings: Settings, bugs: int, nights: int) -> None:
         connection.execute("VACUUM ANALYZE")
         connection.close()
     service.database.engine.dispose()
+
+
+def pack_all(session: Session) -> None:
+    """Copies of one bug are neighbours on disk, and so are read together."""
+    for bug in sorted(session.scalars(select(BugRow)), key=lambda bug: bug.id[-3:]):
+        store_pack(session, pack_runs(session, bug))
 
 
 def _failure(original: int) -> dict[str, Any]:

@@ -16,6 +16,10 @@ T = TypeVar("T")
 
 def read_rows(session: Session, query: Select[*tuple[Any, ...]], shape: TypeAdapter[list[T]]) -> list[T]:
     """In no order. `shape` makes each row from the list of its columns."""
+    return shape.validate_json(read_json(session, query))
+
+
+def read_json(session: Session, query: Select[*tuple[Any, ...]]) -> str:
     connection = session.connection()
     is_sqlite = connection.dialect.name == "sqlite"
     cells = [_cell(column, is_sqlite) for column in query.selected_columns]
@@ -24,7 +28,7 @@ def read_rows(session: Session, query: Select[*tuple[Any, ...]], shape: TypeAdap
         if is_sqlite
         else func.json_agg(func.json_build_array(*cells))
     )
-    return shape.validate_json(connection.scalar(query.with_only_columns(cast(rows, Text))) or "[]")
+    return connection.scalar(query.with_only_columns(cast(rows, Text))) or "[]"
 
 
 def _cell(column: ColumnElement[Any], is_sqlite: bool) -> ColumnElement[Any]:

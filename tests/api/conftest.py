@@ -23,6 +23,7 @@ def site(service):
     """The address of a real server that runs no background work, and so sends no alert."""
     server = uvicorn.Server(uvicorn.Config(create_app(service), log_level="warning"))
     with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         thread = threading.Thread(target=server.run, args=[[listener]])
         thread.start()
         eventually(lambda: server.started)
