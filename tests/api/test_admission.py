@@ -1,6 +1,8 @@
 import json
 import re
+from concurrent.futures import ThreadPoolExecutor
 
+import httpx
 import pytest
 from fastapi.routing import iter_route_contexts
 from fastapi.testclient import TestClient
@@ -94,7 +96,7 @@ def test_text_that_cannot_be_stored_is_refused_however_it_is_sent(client, bearer
     assert as_json(b"[" * 100_000).status_code == 400
 
 
-def test_no_route_fails_on_a_huge_number(client, bearer, fixed_bug):
+def test_no_route_fails_on_a_huge_number(client, token, bearer, fixed_bug):
     @client.app.get("/api/v1/careless/{number}")
     def careless(session: Reader, number: int) -> None:
         session.execute(select(ChangeRow).filter_by(id=number))
@@ -106,9 +108,17 @@ def test_no_route_fails_on_a_huge_number(client, bearer, fixed_bug):
             for huge in (str(2**63), "9" * 5000):
                 path = re.sub(r"\{\w+\}", huge, route.path.replace("{bug_id}", "pt183370"))
                 query = dict.fromkeys(("page", "cursor", "torch", "base", "head", "build", "change"), huge)
-                if client.request(method, path, params=query, headers=bearer).status_code >= 500:
+                form = {"token": token, "good": huge, "bad": huge, "text": huge} if method == "POST" else None
+                if client.request(method, path, params=query, data=form, headers=bearer).status_code >= 500:
                     failed.append(route.path)
     assert failed == []
+
+
+@pytest.mark.database("postgresql")
+def test_a_crowd_larger_than_the_connection_pool_is_served(site):
+    with httpx.Client(timeout=300, limits=httpx.Limits()) as client, ThreadPoolExecutor(150) as threads:
+        answers = threads.map(client.get, [f"{site}/api/v1/changes"] * 150)
+        assert {answer.status_code for answer in answers} == {200}
 
 
 def test_a_database_that_is_down_gives_503_until_it_is_back(plain_settings):

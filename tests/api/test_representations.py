@@ -39,6 +39,12 @@ def test_other_sites_may_read_but_not_write(client):
     assert all("default-src 'self';" in each.headers["content-security-policy"] for each in answers)
 
 
+def test_a_refused_method_is_told_every_other(client):
+    paths = ("/api/v1/bugs", "/api/v1/subscriptions/1", "/api/v1/candidates/1/approve", "/static/icon.svg")
+    allowed = [client.put(path).headers["allow"] for path in paths]
+    assert allowed == ["GET, HEAD, POST", "DELETE, GET, HEAD", "POST", "GET, HEAD"]
+
+
 def test_csv_is_paged_under_one_header_and_holds_no_formula(service, client, fixed_bug):
     titles = ['=HYPERLINK("x")', " +1", "-1", "@SUM(A1)", "\t1", 'a;=1,"b"\n=2']
     for number, title in enumerate(titles):

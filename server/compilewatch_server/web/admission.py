@@ -13,6 +13,7 @@ from limits import RateLimitItemPerMinute
 from limits.storage import MemoryStorage
 from limits.strategies import FixedWindowRateLimiter
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from compilewatch_common.errors import CompilewatchError
@@ -97,7 +98,7 @@ async def check_body(request: Request) -> None:
         _check_text((await request.form()).multi_items())
     else:
         # A route that wants JSON has refused a malformed body already.
-        with contextlib.suppress(ValueError, RecursionError):
+        with contextlib.suppress(ValueError, RecursionError, ClientDisconnect):
             _check_text(await request.json())
 
 

@@ -4,6 +4,7 @@ from functools import cache
 from importlib.metadata import version
 from importlib.resources import files
 
+from anyio import Semaphore
 from fastapi import Depends, FastAPI, Response
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
@@ -16,7 +17,7 @@ from compilewatch_common.resources import WEB
 from compilewatch_server.service import Service
 from compilewatch_server.web import api, feeds, fleet, metrics, openapi, pages, problems, subscriptions, views
 from compilewatch_server.web.admission import Admission, check_body
-from compilewatch_server.web.dependencies import Reader
+from compilewatch_server.web.dependencies import MAX_READERS, Reader
 from compilewatch_server.web.headers import Conditional, Policies
 from compilewatch_server.web.tables import Tables
 
@@ -40,7 +41,7 @@ def create_app(service: Service) -> FastAPI:
             Middleware(Tables, service),
         ],
     )
-    app.state.service = service
+    app.state.service, app.state.readers = service, Semaphore(MAX_READERS)
     for module in (api, views, subscriptions, feeds, fleet, metrics, pages):
         app.include_router(module.router)
     problems.install(app)

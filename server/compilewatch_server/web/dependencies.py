@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable
 from functools import cache
 from typing import Annotated
 
-from anyio import CancelScope, CapacityLimiter, to_thread
+from anyio import CancelScope, to_thread
 from fastapi import Depends, HTTPException, Path, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from sqlalchemy.orm import Session
@@ -15,6 +15,8 @@ from compilewatch_server.service import Service
 from compilewatch_server.tokens import Scope
 
 MAX_ID = 2**31 - 1
+MAX_READERS = 12
+"""Further requests wait. Otherwise a crowd takes every thread to await connections that others still hold."""
 
 RowId = Annotated[int, Path(ge=1, le=MAX_ID)]
 """A number in a path, no larger than a column can hold."""
@@ -28,14 +30,14 @@ async def _service(request: Request) -> Service:
 TheService = Annotated[Service, Depends(_service)]
 
 
-async def _session(service: TheService) -> AsyncIterator[Session]:
-    session = service.database.read()
-    try:
-        yield session
-    finally:
-        # A limiter of its own: every pooled thread may be waiting for the connection that this gives back.
-        with CancelScope(shield=True):
-            await to_thread.run_sync(session.close, limiter=CapacityLimiter(1))
+async def _session(request: Request, service: TheService) -> AsyncIterator[Session]:
+    async with request.app.state.readers:
+        session = service.database.read()
+        try:
+            yield session
+        finally:
+            with CancelScope(shield=True):
+                await to_thread.run_sync(session.close)
 
 
 Reader = Annotated[Session, Depends(_session, scope="function")]

@@ -6,6 +6,7 @@ from http import HTTPStatus
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.routing import iter_route_contexts
 from psycopg.errors import ProgramLimitExceeded
 from sqlalchemy import exc
 from starlette.exceptions import HTTPException
@@ -40,7 +41,8 @@ def explain(request: Request, error: Exception) -> Response:
         status = next(code for kind, code in _STATUS_BY_ERROR.items() if isinstance(error, kind))
         return problem(request, status, str(error))
     if isinstance(error, HTTPException):
-        return problem(request, error.status_code, error.detail, error.headers)
+        headers = {"Allow": _allowed(request)} if error.status_code == 405 else error.headers
+        return problem(request, error.status_code, error.detail, headers)
     if isinstance(error, RequestValidationError):
         causes = (
             f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:_MAX_CAUSES]
@@ -54,6 +56,14 @@ def explain(request: Request, error: Exception) -> Response:
         log.warning("The database is unavailable: %s", cause)
         return problem(request, 503, "the database is unavailable; try again shortly", {"Retry-After": "5"})
     return problem(request, 500, "the server's log has the cause")
+
+
+def _allowed(request: Request) -> str:
+    """Starlette names the methods of the first route with this path, and no other's."""
+    routes = iter_route_contexts(request.app.routes)
+    same = (route for route in routes if route.path == getattr(request.scope.get("route"), "path", None))
+    methods = {method for route in same for method in route.methods or ()} or {"GET"}
+    return ", ".join(sorted(methods | {"HEAD"} if "GET" in methods else methods))
 
 
 def install(app: FastAPI) -> None:

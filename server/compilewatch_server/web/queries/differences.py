@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
 
 from fastapi import Query
-from sqlalchemy import ColumnElement, Row, Select, Text, and_, cast, false, func, select
+from sqlalchemy import ColumnElement, Row, Select, Text, cast, false, func, select
 from sqlalchemy.orm import Session
 
 from compilewatch_common.errors import CompilewatchError, NotFound
@@ -34,13 +34,16 @@ def _lazily(condition: ColumnElement[bool]) -> ColumnElement[bool]:
 
 
 _FINDING = cast(BisectionRow.finding, Text).label("finding")
-_CHANGES = (
-    select(*_columns(ChangeRow, bug_id="bug", run_id="run"), BugRow.title)
-    .add_columns(BisectionRow.id.label("bisection"), _FINDING)
-    .select_from(ChangeRow)
-    .outerjoin(BugRow, BugRow.id == ChangeRow.bug_id)
-    .outerjoin(BisectionRow, and_(BisectionRow.change_id == ChangeRow.id, ~BisectionRow.requested))
+# Subqueries and no join, so that counting changes reads no bisection.
+_ITS_OWN = (
+    select().where(BisectionRow.change_id == ChangeRow.id, ~BisectionRow.requested).correlate(ChangeRow)
 )
+_CHANGES = select(
+    *_columns(ChangeRow, bug_id="bug", run_id="run"),
+    BugRow.title,
+    _ITS_OWN.add_columns(BisectionRow.id).label("bisection"),
+    _ITS_OWN.add_columns(_FINDING).label("finding"),
+).outerjoin_from(ChangeRow, BugRow)
 _BISECTIONS = select(
     *_columns(BisectionRow, bug_id="bug", change_id="change"), BugRow.title, _FINDING
 ).outerjoin_from(BisectionRow, BugRow)
