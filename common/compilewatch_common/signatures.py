@@ -25,6 +25,9 @@ _MEMORY_SIGNALS = {"SIGSEGV", "SIGABRT", "SIGBUS"}
 # Frames that raise on behalf of their caller.
 _MESSENGERS = re.compile(r"(/exc\.py:\w+|^__init__\.py:_check\w*|^_ops\.py:\w+)$")
 _EXCEPTION = re.compile(r"(?:[\w.]*\.)?(\w+)(?: at (\S*[^\s:]))?(?::\s*(.*))?$", re.DOTALL)
+_MISSING_NAME = re.compile(
+    r"(?:has no attribute|unexpected keyword argument) '\w+'|name '\w+' is not defined"
+)
 _NOISE = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (
@@ -101,6 +104,9 @@ def words(message: str) -> set[str]:
 
 def _same_exception(one: str, other: str, any_type: bool) -> bool:
     (type_a, function_a, words_a), (type_b, function_b, words_b) = _parts(one), _parts(other)
+    # Python words these alike whatever is missing, so only the name tells them apart.
+    if (name_a := _MISSING_NAME.search(one)) and (name_b := _MISSING_NAME.search(other)):
+        return name_a[0] == name_b[0]
     same_type = type_a == type_b or not (type_a and type_b)
     same_place = same_type and function_a and function_a == function_b
     # An assertion is known by where it stands; its message comes and goes.

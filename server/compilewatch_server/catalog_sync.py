@@ -30,7 +30,8 @@ class CatalogSync:
             stamps = {}
             for path in bug_files(self._folders):
                 with contextlib.suppress(OSError):
-                    stamps[path] = (path.stat().st_ctime_ns, path.stat().st_size)
+                    status = path.stat()
+                    stamps[path] = (status.st_ctime_ns, status.st_size)
             if stamps == self._seen:
                 return False
             catalog = load_catalog(self._folders)

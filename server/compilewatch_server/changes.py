@@ -80,11 +80,13 @@ def _follow(session: Session, bisection: BisectionRow, sought: Sought) -> None:
         change.state = "narrowing"
         _announce(session, change, "narrowed")
     stored = Finding.model_validate(bisection.finding)
-    if not (has_moved or search.is_open or bisection.stage == "builds"):
+    finding = sought.finding(change.before, change.after)
+    if not (
+        has_moved or search.is_open or bisection.stage == "builds" or stored.untested != finding.untested
+    ):
         if stored.releases != sought.releases:
             bisection.finding = bisection.finding | {"releases": sought.releases}
         return
-    finding = sought.finding(change.before, change.after)
     # Imported history can be served with no worker at hand, so nothing of it waits for one.
     has_commits = sought.has_commits and not step.after.shown.imported
     stage: BisectionStage = "builds" if search.is_open else "commits" if has_commits else "done"

@@ -15,13 +15,14 @@ from compilewatch_common.vocabulary import HARNESS_VERSION, STATUS_ORDER
 from compilewatch_server.bisection import requested
 from compilewatch_server.changes import store_changes
 from compilewatch_server.database import Database
-from compilewatch_server.history.loading import histories
+from compilewatch_server.history.loading import pack_runs, store_pack, unpack
 from compilewatch_server.history.reading import Build, Channel, Need, Reading, interpret
 from compilewatch_server.models import (
     BugRow,
     BuildRow,
     ChannelRow,
     NeedRow,
+    PackRow,
     PointRow,
     StandingRow,
     SummaryRow,
@@ -45,13 +46,14 @@ def assess_news(database: Database, settings: Settings) -> bool:
             rows = session.scalars(
                 select(BugRow).where(BugRow.id.in_(waiting[start : start + _BUGS_AT_ONCE]))
             )
-            readings = [(row.news, _read(session, row, channels, settings)) for row in rows.all()]
+            readings = [_read(session, row, channels, settings) for row in rows.all()]
         with database.write() as session:
             tallies: Tallies = defaultdict(Counter)
-            for news, reading in readings:
+            for pack, reading in readings:
                 # Another thread or process may have stored a later reading first.
-                claim = update(BugRow).where(BugRow.id == reading.bug.id, BugRow.assessed < news)
-                if session.scalar(claim.values(assessed=news).returning(BugRow.id)):
+                claim = update(BugRow).where(BugRow.id == reading.bug.id, BugRow.assessed < pack.news)
+                if session.scalar(claim.values(assessed=pack.news).returning(BugRow.id)):
+                    store_pack(session, pack)
                     _store_points(session, reading, channels, tallies)
                     _store_standings(session, reading)
                     session.merge(_summary(reading, channels))
@@ -73,10 +75,13 @@ def _channels(session: Session) -> dict[str, Channel]:
     return channels
 
 
-def _read(session: Session, row: BugRow, channels: dict[str, Channel], settings: Settings) -> Reading:
-    found = histories(session, row.id, row.revision, row.bug.meta)
+def _read(
+    session: Session, row: BugRow, channels: dict[str, Channel], settings: Settings
+) -> tuple[PackRow, Reading]:
+    pack = pack_runs(session, row)
+    found = unpack(pack, row.bug.meta)
     reading = Reading(row.bug, row.in_catalog, found, requested.standing_requests(session, row))
-    return interpret(reading, channels, settings.bisection.automatic)
+    return pack, interpret(reading, channels, settings.bisection.automatic)
 
 
 def _store_points(session: Session, reading: Reading, channels: dict[str, Channel], tallies: Tallies) -> None:

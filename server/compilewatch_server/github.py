@@ -15,6 +15,7 @@ from compilewatch_common.settings import GitHubSettings
 
 SEARCH_CAP = 1000
 _PAGE_SIZE = 100
+_HOPELESS = (HTTPStatus.NOT_FOUND, HTTPStatus.GONE, HTTPStatus.UNPROCESSABLE_ENTITY)
 _REPOSITORY = r"(\w[\w.-]*/(?!\.+(?![\w.-]))[\w.-]+)"
 _REFERENCE = re.compile(
     rf"{_REPOSITORY}#(\d+)|(?:https?://)?(?:www\.)?github\.com/{_REPOSITORY}/(?:issues|pull)/(\d+)(?:[/?#].*)?",
@@ -111,6 +112,10 @@ class _Label(BaseModel):
 
 class _Comment(BaseModel):
     body: str | None = None
+
+
+class _OwnComment(_Comment):
+    id: int
 
 
 class _Issue(BaseModel):
@@ -213,6 +218,35 @@ class GitHub:
             f"/repos/{repository}/commits", {"sha": head, "path": path, "since": since}, limit
         )
         return [commit for response in pages for commit in _parsed(response, list[Commit])]
+
+    def find_comment(self, issue: IssueRef, marker: str) -> str | None:
+        """The earliest that holds the marker, since anyone may quote ours afterwards."""
+        url: str | None = f"{_path(issue)}/comments?per_page=100"
+        while url:
+            response = self._get(url, about=issue)
+            for comment in _parsed(response, list[_OwnComment]):
+                if marker in (comment.body or ""):
+                    return str(comment.id)
+            url = self._next(response)
+        return None
+
+    def post_comment(self, issue: IssueRef, body: str) -> str:
+        return self._write("POST", f"{_path(issue)}/comments", body)
+
+    def edit_comment(self, issue: IssueRef, comment_id: str, body: str) -> str:
+        return self._write("PATCH", f"/repos/{issue.repository}/issues/comments/{comment_id}", body)
+
+    def _write(self, method: str, path: str, body: str) -> str:
+        try:
+            response = self._http.request(method, path, json={"body": body}, follow_redirects=False)
+        except httpx.HTTPError as error:
+            raise Unanswered("cannot reach GitHub") from error
+        if response.is_success:
+            return str(_parsed(response, _OwnComment).id)
+        if until := _limited_until(response):
+            raise RateLimited(until)
+        kind = IssueUnavailable if response.status_code in _HOPELESS else GitHubError
+        raise kind(f"GitHub answered {response.status_code} to the comment")
 
     def _pages(self, path: str, parameters: dict[str, str], limit: int) -> Iterator[httpx.Response]:
         url: str | None = f"{path}?{httpx.QueryParams(parameters | {'per_page': str(_PAGE_SIZE)})}"

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable
 
 from compilewatch_common.settings import Settings
@@ -11,7 +12,7 @@ from compilewatch_server.derivation import assess_news
 
 log = logging.getLogger(__name__)
 
-_CATALOG_SECONDS = 2
+_CATALOG_SECONDS, _LONGEST_CATALOG_SECONDS = 2, 15
 _AFTER_ERROR_SECONDS = 10
 
 
@@ -39,8 +40,10 @@ class Service:
 
     def watch_catalog(self) -> None:
         def step() -> float:
+            began = time.thread_time()
             self.refresh_catalog()
-            return _CATALOG_SECONDS
+            # Looking over a large catalog may take a hundredth of the process's time.
+            return min(max(_CATALOG_SECONDS, 100 * (time.thread_time() - began)), _LONGEST_CATALOG_SECONDS)
 
         self.repeat("catalog", step)
 

@@ -90,9 +90,8 @@ def export_lines(session: Session, note: str) -> Iterator[str]:
     for row in session.scalars(revisions.order_by(RevisionRow.revision)):
         fields = {"revision": row.revision, "script": row.script, "created_at": row.created_at}
         yield _Revision(bug=row.bug_id, **fields).model_dump_json()
-    builds = (
-        select(BuildRow, ChannelRow.device).join(ChannelRow).where(BuildRow.id.in_(select(RunRow.build_id)))
-    )
+    # Builds that were never run go too, or those around them would pass for adjacent.
+    builds = select(BuildRow, ChannelRow.device).join(ChannelRow)
     for build, device in session.execute(builds.order_by(BuildRow.channel, BuildRow.version)):
         yield _Build(
             channel=build.channel, device=device, version=build.version, published_at=build.published_at

@@ -174,6 +174,14 @@ def test_a_build_that_appears_inside_a_final_change_reopens_it(service):
     assert changes(service) == [(1, "fixed", "2.5.0", "2.6.0", "narrowing")]
 
 
+def test_builds_stop_being_adjacent_even_where_nothing_is_bisected(service):
+    service.settings.bisection = service.settings.bisection.model_copy(update={"automatic": False})
+    write_bug(service)
+    store_history(service, SURE)
+    list_builds(service, ["2.5.0", "2.5.1", "2.6.0"])
+    assert (changes(service)[0][-1], finding(service).conclusion) == ("final", "range")
+
+
 def test_an_edited_script_ends_its_bisections(service):
     write_bug(service)
     store_history(service, {"2.5.0": "FF", "2.6.0": "PPP"})

@@ -66,3 +66,16 @@ def test_rewording_is_tolerated_and_another_failure_is_not(one, other, same):
 )
 def test_the_reported_failure_is_told_from_others(kind, reported, failure, expected):
     assert is_reported(Failure(*failure), Metadata(reported_kind=kind, reported_error=reported)) is expected
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "is_same"),
+    [
+        ("'NoneType' object has no attribute 'size'", "'NoneType' object has no attribute 'node'", False),
+        ("'Tensor' object has no attribute 'node'", "'FakeTensor' object has no attribute 'node'", True),
+        ("name 'math' is not defined", "name 'inf' is not defined", False),
+    ],
+)
+def test_missing_names_are_told_apart_by_the_name(one, other, is_same):
+    failures = (Failure("error", f"AttributeError: {text}") for text in (one, other))
+    assert same_failure(*failures) == is_same

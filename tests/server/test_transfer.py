@@ -83,3 +83,12 @@ def test_a_damaged_file_is_named_and_imports_nothing(export, elsewhere, damage, 
     result = run("import", export)
     assert (result.exit_code, message in result.output) == (2, True), result.output
     assert elsewhere.get("/api/v1/builds").json()["items"] == []
+
+
+def test_a_build_that_was_never_run_stays_between_its_neighbours(export, elsewhere):
+    build = {"type": "build", "channel": "release", "device": "cpu", "version": "2.5.1", "published_at": None}
+    export.write_text(f"{export.read_text()}{json.dumps(build)}\n")
+    run("import", export)
+    run("export", export)
+    assert '"version":"2.5.1"' in export.read_text()
+    assert elsewhere.get("/api/v1/bisections").json()["items"][0]["finding"]["untested"] == ["2.5.1"]

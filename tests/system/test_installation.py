@@ -7,10 +7,11 @@ from pathlib import Path
 
 import httpx
 import pytest
+from pydantic import BaseModel
 from uv import find_uv_bin
 
+from compilewatch.main import _MODULE_BY_COMMAND
 from compilewatch_common.settings import Settings
-from compilewatch_server.web.api import router
 from tests.support.processes import compilewatch, eventually, free_port
 
 ROOT = Path(__file__).parents[2]
@@ -33,7 +34,7 @@ def test_a_wheel_installed_elsewhere_serves_the_bundled_catalog_and_history(tmp_
             bugs = {
                 bug["id"]: bug for bug in eventually(lambda: httpx.get(f"{site}/api/v1/bugs")).json()["items"]
             }
-            assert "arrived in 2.5.1" in httpx.get(f"{site}/bugs/pt183370").text
+            assert "Fails from 2.5.1 to 2.12.1; fixed in 2.13.0" in httpx.get(f"{site}/bugs/pt183370").text
             assert httpx.get(f"{site}/static/style.css").is_success
         finally:
             server.terminate()
@@ -72,10 +73,15 @@ def test_a_token_is_shown_once_and_never_stored(tmp_path):
     assert all(token.encode() not in path.read_bytes() for path in tmp_path.iterdir())
 
 
-def test_every_setting_and_route_is_documented():
-    manual = "".join(path.read_text() for path in (ROOT / "docs").glob("*.md"))
-    routes = [
-        re.sub(r"\{\w+_id\}", "{id}", route.path.removeprefix(router.prefix)) for route in router.routes
+@pytest.mark.database("sqlite")
+def test_every_command_setting_and_route_is_documented(client):
+    manual = re.sub(r"\{\w*id\}", "{id}", "".join(path.read_text() for path in (ROOT / "docs").glob("*.md")))
+    tables = [
+        field.default for field in Settings.model_fields.values() if isinstance(field.default, BaseModel)
     ]
-    assert [name for name in Settings.model_fields if not re.search(rf"`\[*{name}\]*`", manual)] == []
+    keys = [name for table in (Settings, *map(type, tables)) for name in table.model_fields]
+    paths = client.get("/api/v1/openapi.json").json()["paths"]
+    routes = [re.sub(r"\{\w*id\}", "{id}", path.removeprefix("/api/v1")) for path in paths]
+    assert [name for name in _MODULE_BY_COMMAND if not re.search(rf"`{name}\b", manual)] == []
+    assert [name for name in keys if not re.search(rf"[`[.]{name}[]`. ]", manual)] == []
     assert [route for route in routes if route not in manual] == []

@@ -6,6 +6,7 @@ from compilewatch_server.models.activity import QueueRow, WorkerRow
 from compilewatch_server.models.base import Base, now
 from compilewatch_server.models.changes import BisectionRow, ChangeRow, EventRow
 from compilewatch_server.models.derived import NeedRow, PointRow, StandingRow, SummaryRow
+from compilewatch_server.models.packs import PackRow
 from compilewatch_server.models.records import (
     BugRow,
     BuildRow,
@@ -30,6 +31,7 @@ __all__ = [
     "EventRow",
     "LogRow",
     "NeedRow",
+    "PackRow",
     "PointRow",
     "QueueRow",
     "RevisionRow",
