@@ -30,7 +30,8 @@ def test_a_regression_and_its_fix_are_pinned_and_each_told_once(tmp_path, torch_
     ):
         config.write_text(
             f'data = "data"\ncatalog = ["bugs"]\npoll_interval = 2\njobs = 1\nport = {port}\n'
-            f'[[channel]]\nname = "nightly-cpu"\nindex = "{index.url}"\nbackfill = 1\n{hook.config}{mail.config}'
+            f'[[channel]]\nname = "nightly-cpu"\nindex = "{index.url}"\nbackfill = 1\n'
+            f"{hook.config}{mail.config}"
         )
         token = compilewatch("token", "create", "bot", "--config", config).stdout.strip()
         versions = [index.publish(DATES[0])]
