@@ -23,6 +23,7 @@ FAULTS = [
     ({"verdict": "flaky"}, "cannot be flaky"),
     ({"verdict": "fail"}, "a failure has both"),
     ({"kind": "crash", "signature": "SIGSEGV"}, "a failure has both"),
+    ({"is_echo": True}, "only `infra` is repeated"),
     ({"layer": "dynamo"}, "only a failure"),
     ({"graphs": 2**31}, "out of range"),
     ({"timings": {"eager": -1}}, "timings: out of range"),

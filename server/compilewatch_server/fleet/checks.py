@@ -42,6 +42,8 @@ def _fault(result: Result) -> str | None:
             return f"{name}: it holds a NUL or half a surrogate pair"
     if result.verdict == "flaky":
         return "verdict: one attempt cannot be flaky"
+    if result.is_echo and result.verdict != "infra":
+        return "is_echo: only `infra` is repeated"
     is_failure = result.verdict == "fail"
     if (result.kind is not None, result.signature is not None) != (is_failure, is_failure):
         return "kind and signature: a failure has both, and nothing else has either"
