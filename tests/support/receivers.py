@@ -26,6 +26,7 @@ class Received:
     headers: dict
     body: bytes
     status: int | None = None
+    payload: dict | None = None
 
 
 class WebhookReceiver:
@@ -63,7 +64,11 @@ class WebhookReceiver:
     @property
     def payloads(self):
         """Of every accepted request, repeats included. A wrong signature raises."""
-        return [Webhook(self.secret).verify(r.body, r.headers) for r in self.requests if r.status == 200]
+        accepted = [request for request in self.requests if request.status == 200]
+        for request in accepted:
+            # Once only, since a signature is good for five minutes.
+            request.payload = request.payload or Webhook(self.secret).verify(request.body, request.headers)
+        return [request.payload for request in accepted]
 
     @property
     def digests(self):
