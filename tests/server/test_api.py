@@ -54,22 +54,16 @@ def test_disagreeing_attempts_are_flaky_with_their_rate(api, service):
     assert (item["verdict"], item["failure_rate"], item["attempts"]) == ("flaky", 0.25, 4)
 
 
-@pytest.mark.parametrize(
-    ("torch", "verdict", "basis"),
-    [
-        ("v2.5.0+cu121", "fail", "measured"),
-        ("2.9", "pass", "measured"),
-        ("2.5.1", "fail", "inferred"),
-        ("2.6.0", None, "unknown"),
-        ("2.5.3", None, "unknown"),
-        ("2.8.1", None, "unknown"),
-        ("2.99.0", None, "unknown"),
-    ],
-)
-def test_status_of_one_version(api, torch, verdict, basis):
-    answer = api("/bugs/bug/status", torch=torch)
-    assert (answer["verdict"], answer["basis"]) == (verdict, basis)
-    assert api("/bugs/bug/status", torch=torch, device="cuda")["basis"] == "unknown"
+def test_status_of_one_version(api):
+    expected = {
+        "v2.5.0+cu121": ("fail", "measured"),
+        "2.9": ("pass", "measured"),
+        "2.5.1": ("fail", "inferred"),
+        **dict.fromkeys(("2.6.0", "2.5.3", "2.8.1", "2.99.0"), (None, "unknown")),
+    }
+    answers = {torch: api("/bugs/bug/status", torch=torch) for torch in expected}
+    assert {torch: (each["verdict"], each["basis"]) for torch, each in answers.items()} == expected
+    assert {api("/bugs/bug/status", torch=torch, device="cuda")["basis"] for torch in expected} == {"unknown"}
 
 
 def test_paging_neither_skips_nor_repeats_while_builds_arrive(api, service):
@@ -80,23 +74,21 @@ def test_paging_neither_skips_nor_repeats_while_builds_arrive(api, service):
     assert second["next"] is None
 
 
-@pytest.mark.parametrize(
-    ("path", "status"),
-    [
-        ("/bugs/absent", 404),
-        ("/bugs/bug/history?channel=absent", 404),
-        ("/runs/absent", 404),
-        ("/absent", 404),
-        ("/bugs/bug/status?torch=latest", 422),
-        ("/bugs?status=done", 422),
-        ("/builds?cursor=WyJ4IiwgInkiXQ==", 422),
-        ("/bugs?cursor=é", 422),
-    ],
-)
-def test_errors_are_problem_documents(api, client, path, status):
-    response = client.get(f"/api/v1{path}")
-    assert (response.status_code, response.json()["status"]) == (status, status)
-    assert response.headers["content-type"] == "application/problem+json"
+def test_errors_are_problem_documents(api, client):
+    expected = {
+        "/bugs/absent": 404,
+        "/bugs/bug/history?channel=absent": 404,
+        "/runs/absent": 404,
+        "/absent": 404,
+        "/bugs/bug/status?torch=latest": 422,
+        "/bugs?status=done": 422,
+        "/builds?cursor=WyJ4IiwgInkiXQ==": 422,
+        "/bugs?cursor=é": 422,
+    }
+    for path, status in expected.items():
+        response = client.get(f"/api/v1{path}")
+        assert (path, response.status_code, response.json()["status"]) == (path, status, status)
+        assert response.headers["content-type"] == "application/problem+json"
 
 
 def test_an_edited_script_starts_a_history_beside_the_old_one(api, service):
@@ -133,11 +125,8 @@ def test_a_report_is_previewed_added_once_and_removed(client, service, bearer):
     assert len(client.get(f"{address}/history").json()["items"]) == 1
 
 
-@pytest.mark.parametrize(
-    ("report", "status"),
-    [("It is slow.", 422), ("x" * 600_000, 422), ("x" * 10**7, 413)],
-    ids=["no code", "long", "huge"],
-)
-def test_an_unusable_report_adds_nothing(client, service, bearer, report, status):
-    assert client.post("/api/v1/bugs", json={"report": report}, headers=bearer).status_code == status
+def test_an_unusable_report_adds_nothing(client, service, bearer):
+    reports = ("It is slow.", "x" * 600_000, "x" * 10**7)
+    answers = [client.post("/api/v1/bugs", json={"report": each}, headers=bearer) for each in reports]
+    assert [answer.status_code for answer in answers] == [422, 422, 413]
     assert list(service.settings.own_catalog.iterdir()) == []
