@@ -1,6 +1,6 @@
 """How the dashboard's and the API's times grow with the catalog, and what they are while results arrive.
 
-    python -m benchmarks.dashboard FOLDER [--postgresql URL] [--bugs 2000] [--nights 730] [--rounds 100]
+    python benchmarks/dashboard.py FOLDER [--postgresql URL] [--bugs 2000] [--nights 730] [--rounds 100]
 
 It generates two installations, one with a tenth of the bugs, and keeps them in FOLDER for the next run.
 The URL is a superuser's, on a server where it may make and drop the databases `dashboard_*`.
@@ -24,10 +24,10 @@ from pathlib import Path
 import httpx
 import psutil
 import psycopg
+from dashboard_data import ORIGINALS, bug_id, generate
 from pydantic import SecretStr
 from sqlalchemy import make_url
 
-from benchmarks.dashboard_data import ORIGINALS, bug_id, generate
 from compilewatch_common.settings import Settings, load_settings
 
 REQUESTS = {
@@ -37,7 +37,7 @@ REQUESTS = {
     "status": "/api/v1/bugs/{bug}/status?torch={torch}",
     "changes": "/api/v1/changes",
 }
-_LOAD = "benchmarks.dashboard_load"
+_LOAD = str(Path(__file__).with_name("dashboard_load.py"))
 
 
 @dataclass
@@ -177,9 +177,9 @@ def main() -> None:
         rows["ratio"] = [slow / fast for fast, slow in zip(low, high, strict=True)]
         rows["server's CPU, ms"] = [1000 * server.cpu[name] / rounds for name in REQUESTS]
         report("Nothing is being stored", rows, server)
-        with running(large, "-m", _LOAD, options.rate):
+        with running(large, _LOAD, options.rate):
             under_load("Another process", server, large, rounds)
-    with serving(large, many, "-m", _LOAD, options.rate) as server:
+    with serving(large, many, _LOAD, options.rate) as server:
         under_load("The server itself", server, large, rounds)
 
 

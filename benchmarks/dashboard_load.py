@@ -1,6 +1,6 @@
 """Stores and assesses a new night's results at a steady rate, for the dashboard's benchmark.
 
-    python -m benchmarks.dashboard_load RATE [COMMAND...]
+    python benchmarks/dashboard_load.py RATE [COMMAND...]
 
 With a compilewatch command, it does so in that command's process. It prints a line for each result.
 """
@@ -11,9 +11,9 @@ import threading
 import time
 from datetime import timedelta
 
+from dashboard_data import CHANNELS, ENVIRONMENT, timings
 from sqlalchemy import select
 
-from benchmarks.dashboard_data import CHANNELS, ENVIRONMENT, timings
 from compilewatch.main import app
 from compilewatch_common.jobs import Result
 from compilewatch_common.settings import load_settings
