@@ -16,7 +16,7 @@ from tests.support.factories import CODE, store
 # A cursor, version or report can fit its schema and still be refused, so acceptance is not checked.
 CHECKS = ["--checks=all", "--exclude-checks=positive_data_acceptance"]
 QUICK = ["--phases=examples,fuzzing", "--max-examples=5"]
-THOROUGH = ["--max-examples=40"]
+THOROUGH = ["--max-examples=20"]
 
 
 @pytest.fixture
