@@ -48,7 +48,7 @@ class Submission(BaseModel):
 
     report: str = Field(description="A report's text, a script, or a GitHub issue's URL.")
     upstream: str | None = None
-    preview: bool = Field(False, description="Say what would be added, and add nothing.")
+    preview: bool = Field(False, strict=True, description="Say what would be added, and add nothing.")
 
 
 class Submitted(Schema):
