@@ -36,6 +36,17 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "database(name): runs on this database alone: sqlite or postgresql")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Side by side, a file stays in one process, as do the tests that share a warm torch. Those go first."""
+    for item in items:
+        group = (
+            "harness" if item.path.parent.name == "harness" else f"{item.path.parent.name}.{item.path.stem}"
+        )
+        item.add_marker(pytest.mark.xdist_group(group))
+    items.sort(key=lambda item: (item.path.parent.name != "harness", item.path.parent.name != "system"))
+
+
 def pytest_generate_tests(metafunc):
     """A test that uses a database runs on both, unless it is marked or drives a browser."""
     if "dialect" in metafunc.fixturenames:
