@@ -88,10 +88,9 @@ class Upstream:
         if count > spans.MAX_COMMITS:
             return spans.too_long(old, new, count)
         commits = [Logged(commit.sha, spans.title_of(commit.message)) for commit in found]
-        since = min((commit.date for commit in found), default=None)
-        return Span(
-            old, new, count, commits, since=since and f"{since - timedelta(days=1):%Y-%m-%dT%H:%M:%SZ}"
-        )
+        first = min((commit.date for commit in found), default=None)
+        since = f"{first - timedelta(days=1):%Y-%m-%dT%H:%M:%SZ}" if first else None
+        return Span(old, new, count, commits, since=since)
 
     def _ask_touching(self, head: str, since: str, path: str) -> set[str]:
         found = self._ask(lambda api: api.commits_touching(REPOSITORY, head, path, since, spans.MAX_COMMITS))
