@@ -3,23 +3,16 @@
 That takes about half as long as converting them cell by cell, and most of it needs no GIL.
 """
 
-from typing import Any, TypeVar
+from typing import Any
 
-from pydantic import TypeAdapter
 from sqlalchemy import JSON, ColumnElement, Select, Text, cast, func
 from sqlalchemy.orm import Session
 
 from compilewatch_server.models.base import UtcDateTime
 
-T = TypeVar("T")
-
-
-def read_rows(session: Session, query: Select[*tuple[Any, ...]], shape: TypeAdapter[list[T]]) -> list[T]:
-    """In no order. `shape` makes each row from the list of its columns."""
-    return shape.validate_json(read_json(session, query))
-
 
 def read_json(session: Session, query: Select[*tuple[Any, ...]]) -> str:
+    """A list of rows in no order, each a list of its columns."""
     connection = session.connection()
     is_sqlite = connection.dialect.name == "sqlite"
     cells = [_cell(column, is_sqlite) for column in query.selected_columns]

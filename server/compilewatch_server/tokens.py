@@ -56,10 +56,6 @@ def grant(session: Session, token: str) -> Grant | None:
     return Grant(row.name, scopes.union(USUAL_SCOPES) if "operator" in scopes else scopes)
 
 
-def is_valid(session: Session, token: str) -> bool:
-    return grant(session, token) is not None
-
-
 def _row(session: Session, name: str) -> TokenRow | None:
     if not (name.strip() and name.isprintable() and len(name) <= _MAX_NAME):
         raise CompilewatchError(f"a token's name is 1 to {_MAX_NAME} printable characters")

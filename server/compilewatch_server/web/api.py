@@ -17,7 +17,6 @@ from compilewatch_server.web.schemas import Page
 
 router = APIRouter(prefix="/api/v1")
 
-CandidateId = RowId
 _VERSION = Query(max_length=100, description="As people type it: `2.5`, `v2.5.1`, `2.5.1+cu121`.")
 _BUGS, _BISECTIONS = [Depends(require("bugs"))], [Depends(require("bisections"))]
 

@@ -83,6 +83,3 @@ def require(scope: Scope) -> Callable[[Service, str], str]:
         return check_token(service, token, scope)
 
     return token_name
-
-
-require_token = require("bugs")
