@@ -66,3 +66,10 @@ def test_a_bad_variable_is_named(monkeypatch):
     monkeypatch.setenv("COMPILEWATCH_PORT", "eighty")
     with pytest.raises(CompilewatchError, match="COMPILEWATCH_PORT"):
         load_settings()
+
+
+@pytest.mark.parametrize("size", ["1,5 GB", "20 000 MB", "2 GB each"])
+def test_a_size_is_read_whole_or_refused(size):
+    assert load_settings(disk_budget=" 1.5GB ").disk_budget == 1_500_000_000
+    with pytest.raises(CompilewatchError, match="write a size like"):
+        load_settings(bisection={"archive_budget": size})

@@ -27,6 +27,7 @@ from compilewatch_common.settings.api import ApiSettings
 from compilewatch_common.settings.bisection import BisectionSettings
 from compilewatch_common.settings.fleet import FleetSettings
 from compilewatch_common.settings.operations import OperationsSettings
+from compilewatch_common.settings.sizes import Size
 from compilewatch_common.vocabulary import Device
 
 CHANNEL_PATTERN = r"^[A-Za-z0-9][\w.-]{0,63}$"
@@ -92,10 +93,10 @@ class Settings(BaseSettings):
     poll_interval: float = Field(default=300, gt=0)
     default_index: str | None = None
     pythons: list[AbsolutePath] = []
-    disk_budget: ByteSize = ByteSize(20 * 10**9)
+    disk_budget: Size = ByteSize(20 * 10**9)
     jobs: int = Field(default_factory=lambda: len(os.sched_getaffinity(0)), ge=1)
     timeout: float = Field(default=180, gt=0)
-    memory_limit: ByteSize = ByteSize(8 * 10**9)
+    memory_limit: Size = ByteSize(8 * 10**9)
     sandbox: Literal["preferred", "required"] = "preferred"
     github: GitHubSettings = GitHubSettings()
     bisection: BisectionSettings = BisectionSettings()
