@@ -45,7 +45,7 @@ def test_paths_are_relative_to_the_file(config, tmp_path):
     [
         ("port = 1\nprot = 2\n", "c.toml:2: prot: unknown key"),
         ("\nport = \n", "c.toml:2: invalid TOML"),
-        ('\n\ndisk_budget = "plenty"\n', "c.toml:3: disk_budget: could not parse"),
+        ('\n\ndisk_budget = "plenty"\n', "c.toml:3: disk_budget: write a size like"),
         ('catalog = ["absent"]\n', "absent is not a folder"),
         ('[[channel]]\nname = "mine"\n', "c.toml:1: channel.0: index is required"),
         (
