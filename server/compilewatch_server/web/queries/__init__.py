@@ -30,7 +30,6 @@ from compilewatch_server.web.queries.differences import (
     select_changes,
 )
 from compilewatch_server.web.queries.verdicts import (
-    history,
     history_items,
     history_page,
     load_histories,
@@ -63,7 +62,6 @@ __all__ = [
     "channel_rows",
     "check_channel",
     "feed",
-    "history",
     "history_items",
     "history_page",
     "load_histories",

@@ -38,13 +38,6 @@ def history_items(found: Mapping[str, History], channel: str | None = None) -> l
     return [_history_item(*place) for place in _places(found, channel)]
 
 
-def history(
-    session: Session, bug_id: str, channel: str | None = None, revision: str | None = None
-) -> list[schemas.HistoryItem]:
-    check_channel(session, channel)
-    return history_items(load_histories(session, bug_id, revision), channel)
-
-
 def history_page(
     session: Session, bug_id: str, paging: Paging, channel: str | None = None, revision: str | None = None
 ) -> schemas.Page[schemas.HistoryItem]:
