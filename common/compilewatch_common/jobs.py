@@ -123,6 +123,11 @@ class Outcome(Message):
     environment: Environment = Environment()
     log: str = ""
 
+    @property
+    def brief(self) -> str:
+        """For a line of the program's log."""
+        return self.verdict if self.verdict == "pass" else f"{self.verdict}: {self.reason[:120]}"
+
     def shows(self, bug: Bug) -> bool:
         """Whether this is the bug's reported failure. With none reported, any failure is."""
         if self.kind is None:
@@ -153,6 +158,11 @@ class Reporter(Protocol):
     def result(self, result: Result) -> None: ...
 
     def progress(self, text: str) -> None: ...
+
+
+def storable(text: str) -> str:
+    """Without what a database or JSON cannot hold."""
+    return text.replace("\0", "\ufffd").encode(errors="replace").decode()
 
 
 def _digest(*facts: str | None) -> str:

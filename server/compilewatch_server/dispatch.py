@@ -66,8 +66,7 @@ class Dispatcher(Loop):
         self._service.assess()
         place = f"{result.channel} {result.build}" + (f" at {result.overlay:.12}" if result.overlay else "")
         if result.verdict != "infra":
-            detail = "" if result.verdict == "pass" else f": {result.reason[:120]}"
-            log.info("%s  %s  %s%s", place, result.bug, result.verdict, detail)
+            log.info("%s  %s  %s", place, result.bug, result.brief)
         elif result.reason != self._doing:
             log.warning("%s  %s  infra: %s", place, result.bug, result.reason)
 

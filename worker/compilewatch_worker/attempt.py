@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from compilewatch_common.jobs import Outcome, Task, Timings
+from compilewatch_common.jobs import Outcome, Task, Timings, storable
 from compilewatch_common.signatures import Failure, same_failure
 from compilewatch_common.vocabulary import Layer
 from compilewatch_worker.oracle.verdict import Judgement, judge
@@ -81,4 +81,4 @@ def _storable(text: str, passes: Passes) -> str:
     folders = {str(path) for path in (*warm.facts.paths, *passes.packages, warm.cache) if len(path.parts) > 2}
     for folder in sorted(folders, key=len, reverse=True):
         text = text.replace(folder, f".../{Path(folder).name}")
-    return text.replace("\0", "\ufffd").encode(errors="replace").decode()
+    return storable(text)

@@ -8,13 +8,13 @@ from math import prod
 from compilewatch_server.history.points import Point
 from compilewatch_server.history.steps import Step
 
-_CHANCE_OF_LUCK = 0.002
+CHANCE_OF_LUCK = 0.002
 _SIGHTINGS = 5
 """Attempts at builds with the bug, before its rate is believed."""
 _NEAR = 8
 """A bug's rate is taken from so many builds next to the change, since it can differ further off."""
-_MOST_PASSES = 100
-_ATTEMPTS_AT_ONCE = 6
+MOST_PASSES = 100
+ATTEMPTS_AT_ONCE = 6
 """One failure ends the need for further passes, so they are asked for a few at a time."""
 _UNTESTABLE_TO_GIVE_UP = 6
 
@@ -65,7 +65,7 @@ def narrow(
         point = points[build]
         is_short = len(point.counted) < total or not step.is_confirmed
         if is_short and build in runnable and not point.is_broken:  # noqa: SIM102
-            if missing := point.missing_attempts(platform, total)[:_ATTEMPTS_AT_ONCE]:
+            if missing := point.missing_attempts(platform, total)[:ATTEMPTS_AT_ONCE]:
                 search.repeats[build] = missing
     return search
 
@@ -79,8 +79,8 @@ def luck(failures: int, passes: int, streak: int) -> float:
 
 
 def _passes_needed(failures: int, passes: int) -> int:
-    enough = (n for n in range(1, _MOST_PASSES) if luck(failures, passes, n) <= _CHANCE_OF_LUCK)
-    return next(enough, _MOST_PASSES)
+    enough = (n for n in range(1, MOST_PASSES) if luck(failures, passes, n) <= CHANCE_OF_LUCK)
+    return next(enough, MOST_PASSES)
 
 
 def _sightings(outwards: Sequence[str], points: Mapping[str, Point]) -> tuple[int, int]:

@@ -7,15 +7,12 @@ from typing import Literal
 
 from compilewatch_common.signatures import Failure, same_failure
 from compilewatch_common.vocabulary import ChangeType
-from compilewatch_server.bisection.search import luck, narrow
+from compilewatch_server.bisection.search import ATTEMPTS_AT_ONCE, CHANCE_OF_LUCK, MOST_PASSES, luck, narrow
 from compilewatch_server.history.points import Attempt, Point
 from compilewatch_server.history.steps import Step
 
-_CHANCE_OF_FALSE_NATIVE = 0.002
 _CHANCE_OF_A_WRONG_TURN = 0.1
 """A wrong turn costs time and no more: the repeats at the end undo it."""
-_ATTEMPTS_AT_ONCE = 6
-_MOST_PASSES = 100
 _ATTEMPTS_AT_AN_END = 2
 _MOST_TRIALS = 2000
 """Far more than any search needs, unless unlike workers keep repeating each other's attempts."""
@@ -52,7 +49,7 @@ class Sides:
     def first_attempts(self) -> list[bool]:
         miss = self.passes / (self.failures + self.passes) if self.failures else 0
         count = math.ceil(math.log(_CHANCE_OF_A_WRONG_TURN) / math.log(miss)) if miss else 1
-        return [False] * min(count, 4 * _ATTEMPTS_AT_ONCE)
+        return [False] * min(count, 4 * ATTEMPTS_AT_ONCE)
 
 
 @dataclass
@@ -101,13 +98,13 @@ def _prove(
         elif side != expected:
             passes = 0 if point.failures else len(point.counted)
             doubt = luck(sides.failures, sides.passes, passes) if passes else 0
-            more = [] if point.is_broken else point.missing_attempts(platform, passes + _ATTEMPTS_AT_ONCE)
+            more = [] if point.is_broken else point.missing_attempts(platform, passes + ATTEMPTS_AT_ONCE)
             if point.platform != sides.platform:
                 is_untestable = True  # The machine, and not native code, may be what differs.
-            elif doubt <= _CHANCE_OF_FALSE_NATIVE or passes >= _MOST_PASSES:
+            elif doubt <= CHANCE_OF_LUCK or passes >= MOST_PASSES:
                 return Progress("native", confidence=round(1 - doubt, 4) if passes else None)
             elif more:
-                wanted[commit] = more[:_ATTEMPTS_AT_ONCE]
+                wanted[commit] = more[:ATTEMPTS_AT_ONCE]
             else:
                 is_untestable = True
     return Progress("untestable") if is_untestable else Progress("proving", wanted) if wanted else None

@@ -56,8 +56,7 @@ class Runner:
         if is_spoilt or self._stopping.is_set():
             raise _HandBack  # Another worker can do it now, where `infra` would be retried slowly.
         self._spool.put(result)
-        detail = "" if result.verdict == "pass" else f": {result.reason[:120]}"
-        log.info("%s %s  %s  %s%s", result.channel, result.build, result.bug, result.verdict, detail)
+        log.info("%s %s  %s  %s", result.channel, result.build, result.bug, result.brief)
         self._go_on()
 
     def progress(self, text: str) -> None:

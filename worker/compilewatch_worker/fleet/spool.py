@@ -16,7 +16,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from compilewatch_common.fleet import MAX_CHARACTERS, MAX_RESULTS
-from compilewatch_common.jobs import Result
+from compilewatch_common.jobs import Result, storable
 
 log = logging.getLogger(__name__)
 
@@ -138,4 +138,4 @@ def _clipped(text: str | None, limit: int) -> str | None:
     if len(text) > limit:
         gap = "\n[...]\n"
         text = text[: limit // 2] + gap + text[len(gap) - limit // 2 :]
-    return text.replace("\0", "\ufffd").encode(errors="replace").decode()
+    return storable(text)
