@@ -17,11 +17,20 @@ from compilewatch_common.bugs import Metadata, render_bug
 from compilewatch_common.jobs import Environment, Timings
 from compilewatch_common.settings import Settings
 from compilewatch_common.vocabulary import HARNESS_VERSION
-from compilewatch_server import changes, ingest, logs
-from compilewatch_server.bisection.findings import Commit, Finding
-from compilewatch_server.history.loading import pack_runs, store_pack
-from compilewatch_server.models import Base, BisectionRow, BugRow, BuildRow, ChannelRow, EnvironmentRow, now
-from compilewatch_server.service import Service
+from compilewatch_server.analysis.findings import Commit, Finding
+from compilewatch_server.app.service import Service
+from compilewatch_server.db.models import (
+    Base,
+    BisectionRow,
+    BugRow,
+    BuildRow,
+    ChannelRow,
+    EnvironmentRow,
+    now,
+)
+from compilewatch_server.results import changes
+from compilewatch_server.store import ingest, logs
+from compilewatch_server.store.run_cache import cache_runs, store_cache
 
 ORIGINALS = 50
 CHANNELS = {"nightly-cpu": "cpu", "nightly-cuda": "cuda"}
@@ -66,7 +75,7 @@ def generate(settings: Settings, bugs: int, nights: int) -> None:
     with service.database.write() as session:
         _copy_small_tables(session.connection(), copies)
         _copy_large_tables(session.connection(), copies)
-        session.execute(update(BugRow).values(assessed=BugRow.news))
+        session.execute(update(BugRow).values(assessed_version=BugRow.input_version))
         pack_all(session)
     if not service.database.is_sqlite:
         # What autovacuum would have done over the two years.
@@ -80,7 +89,7 @@ def generate(settings: Settings, bugs: int, nights: int) -> None:
 def pack_all(session: Session) -> None:
     """Copies of one bug are neighbours on disk, and so are read together."""
     for bug in sorted(session.scalars(select(BugRow)), key=lambda bug: bug.id[-3:]):
-        store_pack(session, pack_runs(session, bug))
+        store_cache(session, cache_runs(session, bug)[0])
 
 
 def _failure(original: int) -> dict[str, Any]:
@@ -159,7 +168,7 @@ def _store_originals(session: Session, nights: int) -> None:
             for number, (night, found) in enumerate(_attempts(original, nights, chance))
         ]
         session.connection().execute(insert(_TABLES["runs"]), rows)
-        ingest.mark_news(session, [bug.id])
+        ingest.mark_for_assessment(session, [bug.id])
 
 
 def _finish_bisections(session: Session) -> None:

@@ -17,10 +17,10 @@ from sqlalchemy import select
 from compilewatch.main import app
 from compilewatch_common.jobs import Result
 from compilewatch_common.settings import load_settings
-from compilewatch_server import ingest
-from compilewatch_server.database import Database
-from compilewatch_server.derivation import assess_news
-from compilewatch_server.models import BugRow, BuildRow, RunRow
+from compilewatch_server.db.engine import Database
+from compilewatch_server.db.models import BugRow, BuildRow, RunRow
+from compilewatch_server.results.derivation import assess_pending
+from compilewatch_server.store import ingest
 
 
 def store_forever(rate: float) -> None:
@@ -50,7 +50,7 @@ def store_forever(rate: float) -> None:
             )
             with database.write() as session:
                 ingest.store_results(session, [result])
-            assess_news(database, settings)
+            assess_pending(database, settings)
             print("stored", flush=True)
             due = max(due + 1 / rate, time.monotonic())
             time.sleep(max(0, due - time.monotonic()))

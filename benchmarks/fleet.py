@@ -17,9 +17,9 @@ from sqlalchemy import func, select
 
 from compilewatch.main import app
 from compilewatch_common.jobs import Job, Outcome, Reporter
-from compilewatch_server.models import RunRow
-from compilewatch_server.models.fleet import JobRow, MemberRow
-from compilewatch_worker.worker import Worker
+from compilewatch_server.db.models import RunRow
+from compilewatch_server.db.models.fleet import JobRow, MemberRow
+from compilewatch_worker.running.worker import Worker
 
 
 def sweep_seconds(rig: Rig, workers: int, bugs: int, wait: float) -> tuple[float, float]:

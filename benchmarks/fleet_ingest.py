@@ -15,9 +15,9 @@ from compilewatch_common.fleet import RESULTS_PATH, Receipt
 from compilewatch_common.jobs import Job, Outcome, Task
 from compilewatch_common.resources import BUNDLED_HISTORY
 from compilewatch_common.settings import ChannelSettings
-from compilewatch_server.fleet.tickets import open_job
-from compilewatch_server.models import BugRow, BuildRow, PointRow, RunRow
-from compilewatch_server.planner import build_spec
+from compilewatch_server.db.models import BugRow, BuildRow, PointRow, RunRow
+from compilewatch_server.fleet.pending_results import open_job
+from compilewatch_server.scheduling.planner import build_spec
 
 BUGS, BUILDS, SENDERS = 2000, 10, 16
 
@@ -58,7 +58,7 @@ def _results(rig: Rig, originals: dict[str, str]) -> list[str]:
     with rig.database.read() as session:
         bugs, builds = session.scalars(select(BugRow)).all(), session.scalars(select(BuildRow)).all()
     everywhere = max(recorded.values(), key=len)
-    tasks, news = [Task(bug=row.bug) for row in bugs], {row.id: row.news for row in bugs}
+    tasks, news = [Task(bug=row.bug) for row in bugs], {row.id: row.input_version for row in bugs}
     for number, build in enumerate(builds):
         job = Job(build=build_spec(build, ChannelSettings(name=build.channel)), tasks=tasks)
         with rig.database.write() as session:

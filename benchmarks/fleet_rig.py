@@ -20,8 +20,8 @@ from sqlalchemy import Select, func, make_url, select
 
 from compilewatch_common.catalog import bug_files
 from compilewatch_common.resources import BUNDLED_CATALOG
-from compilewatch_server.database import Database
-from compilewatch_server.models import Base, BugRow
+from compilewatch_server.db.engine import Database
+from compilewatch_server.db.models import Base, BugRow
 
 
 class Rig(contextlib.ExitStack):
@@ -79,7 +79,7 @@ class Rig(contextlib.ExitStack):
         return int(self.read(select(func.count()).select_from(table)))
 
     def is_assessed(self) -> bool:
-        return not self.read(select(func.count()).where(BugRow.news != BugRow.assessed))
+        return not self.read(select(func.count()).where(BugRow.input_version != BugRow.assessed_version))
 
 
 @contextlib.contextmanager

@@ -24,8 +24,8 @@ from compilewatch_common.catalog import bug_files
 from compilewatch_common.jobs import Task
 from compilewatch_common.resources import BUNDLED_CATALOG
 from compilewatch_common.settings import load_settings
-from compilewatch_worker.confinement import base_variables, folder_variables
-from compilewatch_worker.worker import Worker
+from compilewatch_worker.running.worker import Worker
+from compilewatch_worker.system.confinement import base_variables, folder_variables
 
 
 def seconds(work: Callable[[], object]) -> float:

@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.files import decode
-from compilewatch_server.reports import MAX_REPORT_BYTES, draft_from_text
+from compilewatch_server.catalog.importer import MAX_REPORT_BYTES, draft_from_text
 
 REPRO = "A title\n\n```python\nimport torch\ntorch.compile(torch.sin)(torch.ones(3))\n"
 SHAPES = {

@@ -18,14 +18,14 @@ from sqlalchemy import func, insert, select, text
 
 from compilewatch_common.resources import BUNDLED_HISTORY
 from compilewatch_common.settings import load_settings
-from compilewatch_server import logs
-from compilewatch_server.database import Database
-from compilewatch_server.models import BuildRow, LogRow, PointRow, RunRow
+from compilewatch_server.app.service import Service
+from compilewatch_server.db.engine import Database
+from compilewatch_server.db.models import BuildRow, LogRow, PointRow, RunRow
 from compilewatch_server.operations.backups import restore_backup, write_backup
 from compilewatch_server.operations.copying import copy_database
 from compilewatch_server.operations.metrics import StateCollector
-from compilewatch_server.service import Service
-from compilewatch_server.transfer import import_lines
+from compilewatch_server.operations.transfer import import_lines
+from compilewatch_server.store import logs
 
 _SQLITE_SIZES = """
     SELECT tbl_name, sum(pgsize) FROM dbstat JOIN sqlite_schema USING (name) GROUP BY tbl_name"""

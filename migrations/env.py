@@ -1,8 +1,8 @@
-"""Alembic's entry point. `compilewatch_server.database` supplies the connection."""
+"""Alembic's entry point. `compilewatch_server.db.engine` supplies the connection."""
 
 from alembic import context
 
-from compilewatch_server.models import Base
+from compilewatch_server.db.models import Base
 
 context.configure(
     connection=context.config.attributes["connection"],

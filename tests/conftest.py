@@ -8,9 +8,9 @@ from playwright.sync_api import expect, sync_playwright
 from pydantic import SecretStr
 
 from compilewatch_common.settings import load_settings
-from compilewatch_server import tokens
-from compilewatch_server.database import Database
-from compilewatch_server.service import Service
+from compilewatch_server.app.service import Service
+from compilewatch_server.db.engine import Database
+from compilewatch_server.store import tokens
 from compilewatch_server.web.app import create_app
 from tests.support import wheels
 from tests.support.services import Postgres
@@ -18,6 +18,7 @@ from tests.support.services import Postgres
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
 expect.set_options(timeout=60_000)  # It only stops a hang.
+_SLOW_FIXTURES = {"postgres", "redis", "browser", "torch_wheel"}
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -36,8 +37,14 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "database(name): runs on this database alone: sqlite or postgresql")
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--fast", action="store_true", help="Leave out what needs PostgreSQL, Redis, Chromium or torch."
+    )
+
+
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     """Side by side, a file stays in one process, as do the tests that share a warm torch. Those go first."""
     for item in items:
         group = (
@@ -45,6 +52,16 @@ def pytest_collection_modifyitems(items):
         )
         item.add_marker(pytest.mark.xdist_group(group))
     items.sort(key=lambda item: (item.path.parent.name != "harness", item.path.parent.name != "system"))
+    if config.getoption("--fast"):
+        config.hook.pytest_deselected(items=list(filter(_needs_more, items)))
+        items[:] = [item for item in items if not _needs_more(item)]
+
+
+def _needs_more(item):
+    """Whether the test needs more than Python, SQLite and git."""
+    dialect = item.callspec.params.get("dialect") if hasattr(item, "callspec") else None
+    is_marked = any(item.get_closest_marker(name) for name in ("torch", "services"))
+    return dialect == "postgresql" or is_marked or bool(_SLOW_FIXTURES.intersection(item.fixturenames))
 
 
 def pytest_generate_tests(metafunc):
@@ -111,7 +128,7 @@ def service(settings):
 
 @pytest.fixture
 def client(service):
-    return TestClient(create_app(service))
+    return TestClient(create_app(service.web))
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ from compilewatch_common.errors import BadFile, CompilewatchError
 
 if TYPE_CHECKING:
     from compilewatch_common.bugs import Bug
-    from compilewatch_server.reports import Draft, Saved
+    from compilewatch_server.catalog.importer import Draft, Saved
 
 app = typer.Typer(add_completion=False)
 
@@ -78,7 +78,7 @@ def _verify(bug: "Bug", config: Path | None, data: Path | None) -> list[dict[str
 
 def _read(source: str) -> "Draft":
     from compilewatch_common.files import decode, read_text
-    from compilewatch_server.reports import MAX_REPORT_BYTES, draft_from_text
+    from compilewatch_server.catalog.importer import MAX_REPORT_BYTES, draft_from_text
 
     if source != "-":
         return draft_from_text(read_text(Path(source), MAX_REPORT_BYTES), source=source)
@@ -90,8 +90,8 @@ def _read(source: str) -> "Draft":
 
 def _fetch(source: str, config: Path | None, data: Path | None) -> "Draft":
     from compilewatch_common.settings import load_settings
-    from compilewatch_server.github import GitHub
-    from compilewatch_server.reports import draft_from_issue
+    from compilewatch_server.catalog.importer import draft_from_issue
+    from compilewatch_server.github.client import GitHub
 
     with GitHub.configured(load_settings(config, data).github) as client:
         return draft_from_issue(client.issue(source))
@@ -102,7 +102,7 @@ def _store(
 ) -> tuple["Saved", list[str]]:
     from compilewatch_common.catalog import load_catalog
     from compilewatch_common.settings import load_settings
-    from compilewatch_server.reports import Saved, find_duplicate, save
+    from compilewatch_server.catalog.importer import Saved, find_duplicate, save
 
     settings = load_settings(config, data)
     known = load_catalog([catalog] if catalog else settings.catalog_folders)

@@ -13,8 +13,8 @@ from compilewatch_common.bugs import Bug, load_bug
 from compilewatch_common.catalog import bug_files
 from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.settings import Settings, load_settings
-from compilewatch_server.bisection.standalone import Answer, bisect_alone
-from compilewatch_worker.worker import Worker
+from compilewatch_server.app.standalone_bisection import BisectionOutcome, bisect_alone
+from compilewatch_worker.running.worker import Worker
 
 app = typer.Typer(add_completion=False)
 
@@ -53,14 +53,14 @@ def _find(settings: Settings, name: str) -> Bug:
     return load_bug(Path(name) if Path(name).is_file() else paths[name])
 
 
-def _as_json(bug: Bug, answer: Answer) -> str:
+def _as_json(bug: Bug, answer: BisectionOutcome) -> str:
     finding = answer.finding
     commit = finding.commits[0].sha if finding.conclusion == "commit" else None
     fields = {"bug": bug.id, "type": answer.type, "signature": answer.signature, "commit": commit}
     return json.dumps(fields | finding.model_dump(mode="json") | {"summary": finding.sentence})
 
 
-def _as_text(answer: Answer) -> str:
+def _as_text(answer: BisectionOutcome) -> str:
     finding = answer.finding
     lines = [f"{answer.type} between {finding.before} and {finding.after}"] if answer.type else []
     lines.append(finding.sentence)

@@ -13,10 +13,10 @@ import typer
 from compilewatch.options import ConfigOption, DataOption, JsonOption, inert, say
 from compilewatch_common.bugs import Bug, load_bug
 from compilewatch_common.errors import BadFile, CompilewatchError
-from compilewatch_common.jobs import BuildSpec, Outcome, Task
+from compilewatch_common.jobs import BuildSpec, Outcome, Task, combined_verdict, is_fallback
 from compilewatch_common.settings import ChannelSettings, Settings, load_settings
 from compilewatch_common.vocabulary import Device
-from compilewatch_worker.worker import Target, Worker
+from compilewatch_worker.running.worker import Target, Worker
 
 app = typer.Typer(add_completion=False)
 
@@ -88,7 +88,7 @@ def in_order(
 def available_builds(settings: Settings, device: Device) -> Iterator[list[BuildSpec]]:
     """Each reachable channel's builds for `device`, oldest first; releases before nightlies."""
     # Imported here: judging with --python should not wait for an HTTP stack to load.
-    from compilewatch_server.discovery import Unreachable, discover
+    from compilewatch_server.scheduling.discovery import Unreachable, discover
 
     channels: list[ChannelSettings] = [c for c in settings.channels(has_gpu=True) if c.device == device]
     for channel in sorted(channels, key=lambda channel: "nightly" in channel.name):
@@ -105,7 +105,7 @@ def _target(settings: Settings, device: Device, torch: str | None, python: str |
         raise CompilewatchError(f"--python: {python} is not a program that can be run")
     if python or not torch:
         raise CompilewatchError("give either --torch VERSION or --python EXECUTABLE")
-    from compilewatch_server.versions import parse_version, pick_version
+    from compilewatch_server.analysis.versions import parse_version, pick_version
 
     parse_version(torch)
     for builds in available_builds(settings, device):
@@ -126,23 +126,25 @@ def _load(path: Path) -> Bug | Outcome:
 def _combined(attempts: list[Outcome]) -> Outcome:
     failures = [outcome for outcome in attempts if outcome.verdict == "fail"]
     passes = [outcome for outcome in attempts if outcome.verdict == "pass"]
-    if failures and passes:
+    if combined_verdict(outcome.verdict for outcome in attempts) == "flaky":
         reason = f"{len(failures)} of {len(failures + passes)} attempts failed: {failures[0].reason}"
         return failures[0].model_copy(update={"verdict": "flaky", "reason": reason})
     return (failures or passes or attempts)[0]
 
 
-def _fell_back(outcome: Outcome) -> bool:
-    return outcome.verdict == "pass" and not outcome.graphs
-
-
 def _as_json(name: str, outcome: Outcome, is_other: bool, with_log: bool) -> str:
     fields = outcome.model_dump(mode="json", exclude={"environment"} if with_log else {"environment", "log"})
-    marks = {"is_reference": outcome.kind is not None and not is_other, "fallback": _fell_back(outcome)}
+    marks = {
+        "is_reference": outcome.kind is not None and not is_other,
+        "fallback": is_fallback(outcome.verdict, outcome.graphs),
+    }
     return json.dumps({"bug": name, **fields, **marks, "sandbox_gaps": outcome.environment.sandbox_gaps})
 
 
 def _as_text(name: str, outcome: Outcome, is_other: bool, with_log: bool) -> str:
-    marks = (is_other and "not the reported failure", _fell_back(outcome) and "no graph was compiled")
+    marks = (
+        is_other and "not the reported failure",
+        is_fallback(outcome.verdict, outcome.graphs) and "no graph was compiled",
+    )
     label = ", ".join(note for note in (outcome.verdict, outcome.kind, outcome.layer, *marks) if note)
     return inert(f"{name}: {label}: {outcome.reason}" + (f"\n\n{outcome.log}" if with_log else ""))

@@ -15,7 +15,7 @@ from compilewatch import logs
 from compilewatch.options import ConfigOption, DataOption, say
 from compilewatch_common.errors import CompilewatchError, Conflict
 from compilewatch_common.settings import Settings, load_settings
-from compilewatch_server.database import Database
+from compilewatch_server.db.engine import Database
 from compilewatch_server.operations.backups import require_sqlite, restore_backup, write_backup
 from compilewatch_server.operations.copying import copy_database
 

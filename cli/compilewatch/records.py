@@ -15,9 +15,10 @@ from compilewatch.options import ConfigOption, DataOption, inert, say
 from compilewatch_common.errors import BadFile, CompilewatchError
 from compilewatch_common.resources import BUNDLED_HISTORY
 from compilewatch_common.settings import load_settings
-from compilewatch_server import tokens, transfer
-from compilewatch_server.database import Database
-from compilewatch_server.service import Service
+from compilewatch_server.app.service import Service
+from compilewatch_server.db.engine import Database
+from compilewatch_server.operations import transfer
+from compilewatch_server.store import tokens
 
 app = typer.Typer(add_completion=False)
 token_app = typer.Typer(no_args_is_help=True, help="Manage the tokens that the API's writes need.")

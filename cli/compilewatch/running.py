@@ -85,11 +85,11 @@ def retry(
     data: DataOption = None,
 ) -> None:
     """Hand out again what was set aside for killing workers."""
-    from compilewatch_server.database import Database
-    from compilewatch_server.fleet import status
+    from compilewatch_server.db.engine import Database
+    from compilewatch_server.store import fleet_status
 
     with Database.configured(load_settings(config, data)).write() as session:
-        released = status.retry(session, bugs or ())
+        released = fleet_status.retry(session, bugs or ())
         for bug in sorted(set(bugs or ()) - {each.bug for each in released}):
             raise CompilewatchError(f"{bug} is not set aside")
     for each in released:

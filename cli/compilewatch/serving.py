@@ -19,20 +19,19 @@ from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.fleet import HEARTBEAT_PATH, RESULTS_PATH
 from compilewatch_common.settings import ChannelSettings, Settings
 from compilewatch_common.vocabulary import Device
-from compilewatch_server.alerts import delivery
-from compilewatch_server.database import Database
-from compilewatch_server.dispatch import Dispatcher
-from compilewatch_server.fleet.dispatch import FleetDispatcher
+from compilewatch_server.alerts import sender
+from compilewatch_server.app import upkeep
+from compilewatch_server.app.fleet_loop import FleetLoop
+from compilewatch_server.app.local_loop import LocalLoop
+from compilewatch_server.app.loop import Loop
+from compilewatch_server.app.service import Service
+from compilewatch_server.db.engine import Database
+from compilewatch_server.fleet.job_publisher import JobPublisher
 from compilewatch_server.fleet.leadership import Leadership
-from compilewatch_server.fleet.outlet import Outlet
-from compilewatch_server.fleet.snapshot import read_crew
-from compilewatch_server.github_sync import GitHubSync
-from compilewatch_server.loop import Loop
-from compilewatch_server.operations import retention
-from compilewatch_server.service import Service
+from compilewatch_server.fleet.state import read_fleet_state
 from compilewatch_server.web.app import create_app
-from compilewatch_worker.machine import gpu_problem, has_gpu, inspect_machine
-from compilewatch_worker.worker import Worker
+from compilewatch_worker.running.worker import Worker
+from compilewatch_worker.system.machine import gpu_problem, has_gpu, inspect_machine
 
 log = logging.getLogger(__name__)
 
@@ -53,9 +52,8 @@ def serve(settings: Settings) -> None:
     with _listening(settings) as listener, _running(settings) as service:
         leadership = None
         if broker := settings.fleet.broker:
-            leadership = Leadership(settings, service.database, "planner")
-            leadership.start(service)
-            FleetDispatcher(service, Outlet(broker), leadership, settings.channels(has_gpu=False)).start()
+            leadership = service.hold(Leadership(settings, service.database, "planner"))
+            FleetLoop(service, JobPublisher(broker), leadership, settings.channels(has_gpu=False)).start()
         _serve(service, listener, leadership)
 
 
@@ -64,7 +62,7 @@ def work_locally(settings: Settings, device: Device | None) -> None:
         raise CompilewatchError(f"this machine has no working GPU: {problem}")
     with _one_machine(settings, device=device) as (service, dispatcher):
         dispatcher.start()
-        _start_upkeep(service)
+        upkeep.start(service)
         service.stopping.wait()
 
 
@@ -75,7 +73,7 @@ def sweep(settings: Settings, names: Sequence[str], versions: Sequence[str]) -> 
         planning = _one_machine(settings, names, versions)
     with planning as (service, dispatcher):
         is_complete = dispatcher.sweep()
-        delivery.drain(service)
+        sender.drain(service.database, settings, service.stopping)
     return is_complete
 
 
@@ -88,7 +86,7 @@ def _one_machine(
         contextlib.closing(Worker(settings)) as worker,
         _planning_alone(settings) as (service, _),
     ):
-        yield service, Dispatcher(service, worker.run, channels, versions)
+        yield service, LocalLoop(service, worker.run, channels, versions)
 
 
 @contextlib.contextmanager
@@ -101,7 +99,7 @@ def _through_fleet(
         _planning_alone(settings) as (service, leadership),
         _listening(settings) as listener,
     ):
-        app = create_app(service)
+        app = create_app(service.web)
         server = _server(Router([Route(path, app) for path in (HEARTBEAT_PATH, RESULTS_PATH)]))
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         thread.start()
@@ -109,8 +107,10 @@ def _through_fleet(
             if settings.channel is None and not names:
                 time.sleep(_ROLL_CALL_SECONDS)
                 with service.database.read() as session:
-                    channels = settings.channels("cuda" in read_crew(session, settings.fleet.lease).hands)
-            yield service, FleetDispatcher(service, Outlet(broker), leadership, channels, versions)
+                    channels = settings.channels(
+                        "cuda" in read_fleet_state(session, settings.fleet.lease).workers
+                    )
+            yield service, FleetLoop(service, JobPublisher(broker), leadership, channels, versions)
         finally:
             server.should_exit = True
             thread.join()
@@ -154,7 +154,7 @@ def _planning_alone(settings: Settings) -> Iterator[tuple[Service, Leadership]]:
 
     try:
         with _running(settings) as service:
-            leadership.start(service)
+            service.hold(leadership)
             service.repeat("planner watch", watch)
             yield service, leadership
     finally:
@@ -175,24 +175,12 @@ def _listening(settings: Settings) -> socket.socket:
     return listener
 
 
-def _start_upkeep(service: Service) -> None:
-    service.watch_catalog()
-    delivery.start(service)
-    retention.start(service)
-
-
 def _serve(service: Service, listener: socket.socket, leadership: Leadership | None = None) -> None:
-    """GitHub is followed by the planner, or else by one of the processes that serve."""
     settings = service.settings
-    _start_upkeep(service)
-    if search := settings.github.search:
-        sync = GitHubSync(service, search)
-        follower = leadership or Leadership(settings, service.database, "github-follower")
-        if follower is not leadership:
-            follower.start(service)
-        service.repeat("github", lambda: sync.step() if follower.is_held else 1)
+    upkeep.start(service)
+    upkeep.follow_github(service, leadership)
     log.info("Serving http://%s:%d (data in %s)", settings.host, settings.port, settings.data)
-    server = _server(create_app(service))
+    server = _server(create_app(service.web))
     # A page makes tens of thousands of short-lived objects. By default, every few pages would have the
     # collector walk all that was imported.
     gc.freeze()

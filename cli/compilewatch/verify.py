@@ -12,9 +12,9 @@ from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.jobs import BuildSpec, Task
 from compilewatch_common.settings import Settings
 from compilewatch_common.vocabulary import Device, Verdict
-from compilewatch_server.versions import parse_version
-from compilewatch_worker.machine import has_gpu
-from compilewatch_worker.worker import Worker
+from compilewatch_server.analysis.versions import parse_version
+from compilewatch_worker.running.worker import Worker
+from compilewatch_worker.system.machine import has_gpu
 
 
 @dataclass(frozen=True)

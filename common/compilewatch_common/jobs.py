@@ -2,6 +2,7 @@
 
 import hashlib
 import uuid
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Protocol
 
@@ -12,18 +13,18 @@ from compilewatch_common.signatures import Failure, is_reported
 from compilewatch_common.vocabulary import HARNESS_VERSION, Device, Kind, Layer, Verdict
 
 
-class Message(BaseModel):
+class FrozenModel(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
 
-class Wheel(Message):
+class Wheel(FrozenModel):
     filename: str
     url: str
     sha256: str | None = None
     size: int | None = None
 
 
-class BuildSpec(Message):
+class BuildSpec(FrozenModel):
     channel: str
     device: Device
     version: str
@@ -33,7 +34,7 @@ class BuildSpec(Message):
     """One per Python and platform. The worker picks one that it can compile with."""
 
 
-class Task(Message):
+class Task(FrozenModel):
     bug: Bug
     fresh: bool = False
     """Compile in a new interpreter, not in a fork of the warm one."""
@@ -45,7 +46,7 @@ class Task(Message):
     """Only a bisection wants this build. A failure met here is never taken for the bug's own."""
 
 
-class Overlay(Message):
+class Overlay(FrozenModel):
     """A commit's versions of some files, to lay over an installed build."""
 
     commit: str
@@ -53,7 +54,7 @@ class Overlay(Message):
     """By path from site-packages: the content, zlib-compressed and in base64, or None to remove the file."""
 
 
-class Job(Message):
+class Job(FrozenModel):
     build: BuildSpec
     tasks: list[Task]
     overlay: Overlay | None = None
@@ -72,7 +73,7 @@ class Job(Message):
         )
 
 
-class Timings(Message):
+class Timings(FrozenModel):
     """Seconds and bytes. A spread is the interquartile range of the samples."""
 
     compile: float | None = None
@@ -83,7 +84,7 @@ class Timings(Message):
     peak_memory: int | None = None
 
 
-class Environment(Message):
+class Environment(FrozenModel):
     torch: str | None = None
     commit: str | None = None
     python: str | None = None
@@ -107,7 +108,7 @@ class Environment(Message):
         return _digest(self.compiler, self.cpu, self.vector_isa, self.gpu)
 
 
-class Outcome(Message):
+class Outcome(FrozenModel):
     """What one attempt at one script showed."""
 
     verdict: Verdict
@@ -158,6 +159,17 @@ class Reporter(Protocol):
     def result(self, result: Result) -> None: ...
 
     def progress(self, text: str) -> None: ...
+
+
+def combined_verdict(verdicts: Iterable[Verdict]) -> Verdict | None:
+    """Say what several attempts add up to: `flaky` if they disagree, and None if none passed or failed."""
+    evidence = {verdict for verdict in verdicts if verdict in ("pass", "fail")}
+    return "flaky" if len(evidence) > 1 else next(iter(evidence), None)
+
+
+def is_fallback(verdict: Verdict, graphs: int | None) -> bool:
+    """Say whether an attempt passed without compiling anything."""
+    return verdict == "pass" and not graphs
 
 
 def storable(text: str) -> str:

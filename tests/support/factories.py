@@ -6,10 +6,11 @@ from datetime import timedelta
 from compilewatch_common.bugs import Metadata, render_bug
 from compilewatch_common.jobs import BuildSpec, Environment, Result, Wheel
 from compilewatch_common.settings import ChannelSettings
-from compilewatch_server import ingest
-from compilewatch_server.discovery import Listed
-from compilewatch_server.history.points import Attempt
-from compilewatch_server.models import BugRow, now
+from compilewatch_server.analysis.points import Attempt
+from compilewatch_server.db.models import BugRow, now
+from compilewatch_server.scheduling import polling
+from compilewatch_server.scheduling.discovery import Listed
+from compilewatch_server.store import ingest
 
 BUG = "ValueError at _inductor/ir.py:lower: cannot lower this operator"
 OTHER = "CppCompileError: use of an undeclared name"
@@ -45,7 +46,7 @@ def attempt(letter, **fields):
 def write_bug(service, name="bug", code=CODE, **meta):
     path = service.settings.own_catalog / f"{name}.py"
     path.write_text(render_bug(Metadata(**{"reported_error": BUG} | meta), code))
-    service.refresh_catalog()
+    service.catalog.refresh()
     return path
 
 
@@ -58,7 +59,7 @@ def build_spec(version, channel="release", device="cpu", **fields):
 def list_builds(service, versions, name="release", **options):
     channel = ChannelSettings(name=name, index="https://index.invalid", **options)
     with service.database.write() as session:
-        ingest.store_listing(
+        polling.store_listing(
             session, channel, [Listed(build_spec(v, name, channel.device), None) for v in versions]
         )
     service.assess()

@@ -7,8 +7,8 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from compilewatch_common.errors import CompilewatchError
-from compilewatch_server.models import now
-from compilewatch_server.models.alerts import AllowanceRow
+from compilewatch_server.db.models import now
+from compilewatch_server.db.models.alerts import AllowanceRow
 
 
 class TooMany(CompilewatchError):

@@ -8,9 +8,9 @@ from sqlalchemy.orm import Session
 from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.settings import Settings
 from compilewatch_server.alerts import content, outbox
-from compilewatch_server.database import Database
-from compilewatch_server.models import ChangeRow, SummaryRow, now
-from compilewatch_server.models.alerts import (
+from compilewatch_server.db.engine import Database
+from compilewatch_server.db.models import ChangeRow, SummaryRow, now
+from compilewatch_server.db.models.alerts import (
     CommentRow,
     DeliveryRow,
     NoticeRow,

@@ -16,9 +16,9 @@ from sqlalchemy.orm import Session
 from compilewatch_common.resources import WEB
 from compilewatch_common.vocabulary import ChangeState, ChangeType, Device, Kind, Layer
 from compilewatch_server.alerts.outbox import enqueue
-from compilewatch_server.bisection.findings import Finding
-from compilewatch_server.models import BisectionRow, BugRow, ChangeRow, ChannelRow, now
-from compilewatch_server.models.alerts import DeliveryRow, DeliveryType, SubscriptionRow
+from compilewatch_server.analysis.findings import Finding
+from compilewatch_server.db.models import BisectionRow, BugRow, ChangeRow, ChannelRow, now
+from compilewatch_server.db.models.alerts import DeliveryRow, DeliveryType, SubscriptionRow
 
 _COMMITS = 5
 _LINE = 500

@@ -10,11 +10,20 @@ from sqlalchemy.orm import Session
 from compilewatch_common.settings import Settings
 from compilewatch_common.settings.alerts import AlertSettings
 from compilewatch_server.alerts import comments, content
-from compilewatch_server.database import Database
-from compilewatch_server.history.reading import Urgency
-from compilewatch_server.models import BugRow, BuildRow, ChangeRow, NeedRow, PointRow, QueueRow, RunRow, now
-from compilewatch_server.models.alerts import DeliveryRow, NoticeRow, SubscriptionRow
-from compilewatch_server.versions import version_key
+from compilewatch_server.analysis.bug_analysis import Urgency
+from compilewatch_server.analysis.versions import version_key
+from compilewatch_server.db.engine import Database
+from compilewatch_server.db.models import (
+    BugRow,
+    BuildRow,
+    ChangeRow,
+    NeedRow,
+    PointRow,
+    QueueRow,
+    RunRow,
+    now,
+)
+from compilewatch_server.db.models.alerts import DeliveryRow, NoticeRow, SubscriptionRow
 
 _BUILD = func.coalesce(NoticeRow.told_build, ChangeRow.after)
 """A change moves while it narrows. Once told, it stays with the digest that told it."""
@@ -88,7 +97,7 @@ def _is_running(session: Session, channel: str, version: str) -> bool:
         .join_from(RunRow, BuildRow)
         .join(BugRow, and_(BugRow.id == RunRow.bug_id, BugRow.revision == RunRow.revision))
         .where(BuildRow.channel == channel, BuildRow.version == version)
-        .where(BugRow.news != BugRow.assessed, ~assessed)
+        .where(BugRow.input_version != BugRow.assessed_version, ~assessed)
     )
     confirming = (
         select(NeedRow.low, NeedRow.high)

@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field
 from sqlalchemy import Select, func, or_, select
 from sqlalchemy.orm import Session, defer
 
-from compilewatch_server.models.alerts import (
+from compilewatch_server.db.models.alerts import (
     CauseRow,
     DeliveryRow,
     DeliveryState,

@@ -7,9 +7,15 @@ from datetime import datetime, time, timedelta
 from sqlalchemy import or_, select
 from sqlalchemy.orm import Session
 
-from compilewatch_server.models import BugRow, BuildRow, ChangeRow, EventRow, RevisionRow, now
-from compilewatch_server.models.alerts import CauseRow, DeliveryRow, DeliveryType, NoticeRow, SubscriptionRow
-from compilewatch_server.versions import version_key
+from compilewatch_server.analysis.versions import version_key
+from compilewatch_server.db.models import BugRow, BuildRow, ChangeRow, EventRow, RevisionRow, now
+from compilewatch_server.db.models.alerts import (
+    CauseRow,
+    DeliveryRow,
+    DeliveryType,
+    NoticeRow,
+    SubscriptionRow,
+)
 
 
 def record(session: Session, event: EventRow) -> None:

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from compilewatch_server import freshness
 from compilewatch_server.alerts import content
-from compilewatch_server.database import Database
-from compilewatch_server.models.alerts import SilenceRow, SubscriptionRow
+from compilewatch_server.db.engine import Database
+from compilewatch_server.db.models.alerts import SilenceRow, SubscriptionRow
+from compilewatch_server.store import freshness
 
 _TOLD = {"quiet", "warning", "newest", "newest_at", "measured", "reached_at", "problem"}
 

@@ -16,8 +16,9 @@ from compilewatch_common.vocabulary import ChangeType
 from compilewatch_server.alerts import allowances, content
 from compilewatch_server.alerts.transports import TRANSPORTS
 from compilewatch_server.alerts.transports.webhook import new_secret
-from compilewatch_server.models import BugRow, ChannelRow, SummaryRow, now
-from compilewatch_server.models.alerts import (
+from compilewatch_server.db.engine import Database
+from compilewatch_server.db.models import BugRow, ChannelRow, SummaryRow, now
+from compilewatch_server.db.models.alerts import (
     AllowanceRow,
     CauseRow,
     DeliveryRow,
@@ -25,7 +26,6 @@ from compilewatch_server.models.alerts import (
     SubscriptionRow,
     Topic,
 )
-from compilewatch_server.service import Service
 
 _HOUR, _DAY = timedelta(hours=1), timedelta(days=1)
 _CONFIRMATION_LIFE = timedelta(days=3)
@@ -62,17 +62,19 @@ class Wanted(BaseModel):
     types: list[ChangeType] = Field(default=[], max_length=20, description="For `changes`. Empty means all.")
 
 
-def subscribe(service: Service, wanted: Wanted, owner: str) -> tuple[SubscriptionRow, bool]:
+def subscribe(
+    database: Database, settings: Settings, wanted: Wanted, owner: str
+) -> tuple[SubscriptionRow, bool]:
     """For a token. Also returns whether it is new: asking twice makes one subscription."""
-    target = _checked(service, wanted)
-    with service.database.write() as session:
-        return _store(session, service.settings, wanted, target, owner)
+    target = _checked(database, settings, wanted)
+    with database.write() as session:
+        return _store(session, settings, wanted, target, owner)
 
 
-def sign_up(service: Service, wanted: Wanted, client: str) -> None:
+def sign_up(database: Database, settings: Settings, wanted: Wanted, client: str) -> None:
     """For a visitor, who learns nothing about the address from how this ends."""
-    target, settings = _checked(service, wanted), service.settings
-    with service.database.write() as session:
+    target = _checked(database, settings, wanted)
+    with database.write() as session:
         allowances.take(session, "sign-ups", client, settings.alerts.signups_per_client, _HOUR)
         with contextlib.suppress(allowances.TooMany):
             _store(session, settings, wanted, target, None)
@@ -122,7 +124,7 @@ def expire(session: Session) -> None:
     session.execute(delete(AllowanceRow).where(AllowanceRow.expires_at < now()))
 
 
-def _checked(service: Service, wanted: Wanted) -> str:
+def _checked(database: Database, settings: Settings, wanted: Wanted) -> str:
     """Returns the target as it is stored."""
     if wanted.bug and wanted.label:
         raise CompilewatchError("give a bug or a label, not both")
@@ -130,11 +132,11 @@ def _checked(service: Service, wanted: Wanted) -> str:
         raise CompilewatchError("a quiet channel concerns no bug or label")
     if wanted.topic != "changes" and wanted.types:
         raise CompilewatchError("types of change can be chosen only for the topic `changes`")
-    target = TRANSPORTS[wanted.transport](service).parse(wanted.target)
+    target = TRANSPORTS[wanted.transport](database, settings).parse(wanted.target)
     if len(target.encode()) > _MAX_TARGET:
         raise CompilewatchError(f"a target may be up to {_MAX_TARGET:,} bytes, once encoded")
-    configured = [channel.name for channel in service.settings.channels(has_gpu=True)]
-    with service.database.read() as session:
+    configured = [channel.name for channel in settings.channels(has_gpu=True)]
+    with database.read() as session:
         if wanted.bug and session.get(BugRow, wanted.bug) is None:
             raise NotFound(f"there is no bug {wanted.bug}")
         if wanted.label and wanted.label not in labels(session):

@@ -9,13 +9,13 @@ from sqlalchemy.orm import Session
 
 from compilewatch_common.signatures import Failure, same_failure
 from compilewatch_common.vocabulary import HARNESS_VERSION
-from compilewatch_server import logs
+from compilewatch_server.analysis.findings import Finding, PackageChange
+from compilewatch_server.analysis.points import Attempt, Point
 from compilewatch_server.bisection import paths
-from compilewatch_server.bisection.findings import Finding, PackageChange
-from compilewatch_server.bisection.trials import Sides
-from compilewatch_server.history.loading import histories
-from compilewatch_server.history.points import Attempt, Point
-from compilewatch_server.models import BisectionRow, BugRow, BuildRow, ChangeRow, RunRow, TrialRow
+from compilewatch_server.bisection.commit_runs import Sides
+from compilewatch_server.db.models import BisectionRow, BugRow, BuildRow, ChangeRow, CommitRunRow, RunRow
+from compilewatch_server.store import logs
+from compilewatch_server.store.run_cache import histories
 
 _MAX_PACKAGES = 100
 
@@ -27,7 +27,7 @@ class End(NamedTuple):
     """As a worker reported it, so it may be any text."""
     main_commit: str | None
     is_runnable: bool
-    trials: dict[str, list[Attempt]]
+    commit_runs: dict[str, list[Attempt]]
     """On this build, by commit."""
 
 
@@ -62,13 +62,13 @@ def read_case(session: Session, bisection_id: int) -> Case:
 
 def _end(session: Session, change: ChangeRow, version: str) -> End:
     build = session.scalars(select(BuildRow).filter_by(channel=change.channel, version=version)).one()
-    query = select(TrialRow.commit, *(getattr(TrialRow, name) for name in Attempt._fields)).filter_by(
+    query = select(CommitRunRow.commit, *(getattr(CommitRunRow, name) for name in Attempt._fields)).filter_by(
         bug_id=change.bug_id, revision=change.revision, build_id=build.id, harness_version=HARNESS_VERSION
     )
-    trials = defaultdict(list)
-    for trial in session.execute(query.order_by(TrialRow.finished_at, TrialRow.id)):
-        trials[trial[0]].append(Attempt._make(trial[1:]))
-    return End(build.id, version, build.commit, build.main_commit, bool(build.index), trials)
+    commit_runs = defaultdict(list)
+    for run in session.execute(query.order_by(CommitRunRow.finished_at, CommitRunRow.id)):
+        commit_runs[run[0]].append(Attempt._make(run[1:]))
+    return End(build.id, version, build.commit, build.main_commit, bool(build.index), commit_runs)
 
 
 def _sides(change: ChangeRow, points: dict[str, Point]) -> Sides | None:

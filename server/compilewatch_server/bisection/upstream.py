@@ -18,8 +18,8 @@ from compilewatch_server.bisection import spans
 from compilewatch_server.bisection.clone import Clone
 from compilewatch_server.bisection.paths import Leads, touches
 from compilewatch_server.bisection.spans import REPOSITORY, Logged, Span, Unavailable
-from compilewatch_server.github import GitHub, GitHubError, RateLimited, Unanswered
-from compilewatch_server.models import now
+from compilewatch_server.db.models import now
+from compilewatch_server.github.client import GitHub, GitHubError, RateLimited, Unanswered
 
 log = logging.getLogger(__name__)
 

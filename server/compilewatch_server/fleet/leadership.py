@@ -10,8 +10,7 @@ from filelock import FileLock, Timeout
 from sqlalchemy import URL
 
 from compilewatch_common.settings import Settings
-from compilewatch_server.database import Database
-from compilewatch_server.service import Service
+from compilewatch_server.db.engine import Database
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +28,7 @@ class Leadership:
         """Whether the latest attempt found another process in the role."""
         self._url = None if database.is_sqlite else database.engine.url.set(drivername="postgresql")
         self._has_resigned = False
-        self._role = role
+        self.role = role
         self._term = max(settings.fleet.lease, _SHORTEST_TERM_SECONDS)
         self._held_until = 0.0
         self._file = FileLock(settings.data / f"{role}.lock", thread_local=False)
@@ -40,17 +39,13 @@ class Leadership:
     def is_held(self) -> bool:
         return time.monotonic() < self._held_until
 
-    def start(self, service: Service) -> None:
-        """Keeps the role, or keeps asking for it, until the service stops."""
-
-        def step() -> float:
-            was_held = self.is_held
-            if self.renew() != was_held and not self._has_resigned:
-                log.info("This process is %s the %s", "no longer" if was_held else "now", self._role)
-                service.news.set()
-            return _RENEW_SECONDS
-
-        service.repeat(f"{self._role} lock", step)
+    def step(self, wake: threading.Event) -> float:
+        """Keep the role, or ask for it again, and return the seconds until the next try."""
+        was_held = self.is_held
+        if self.renew() != was_held and not self._has_resigned:
+            log.info("This process is %s the %s", "no longer" if was_held else "now", self.role)
+            wake.set()
+        return _RENEW_SECONDS
 
     def renew(self) -> bool:
         with self._changing:
@@ -91,7 +86,7 @@ class Leadership:
         if self._held_until:
             self._connection.execute("SELECT 1")
             return True
-        keys = [_KEYS, zlib.crc32(self._role.encode()) >> 1]
+        keys = [_KEYS, zlib.crc32(self.role.encode()) >> 1]
         return self._connection.execute("SELECT pg_try_advisory_lock(%s, %s)", keys).fetchone() == (True,)
 
     def _disconnect(self) -> None:

@@ -5,19 +5,19 @@ from datetime import datetime, timedelta
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
-from compilewatch_common.fleet import Answer, Heartbeat
+from compilewatch_common.fleet import Heartbeat, HeartbeatReply
 from compilewatch_common.vocabulary import HARNESS_VERSION
-from compilewatch_server import activity
-from compilewatch_server.fleet.tickets import close_job
-from compilewatch_server.models import WorkerRow, now
-from compilewatch_server.models.fleet import JobRow, MemberRow, StrikeRow, TicketRow
+from compilewatch_server.db.models import WorkerRow, now
+from compilewatch_server.db.models.fleet import JobRow, MemberRow, PendingResultRow, StrikeRow
+from compilewatch_server.fleet.pending_results import close_job
+from compilewatch_server.store import activity
 
 _BEATS_PER_LEASE = 4
 _WORKERS_KEPT = timedelta(days=7)
 _LOSSES_KEPT = timedelta(days=30)
 
 
-def hear(session: Session, beat: Heartbeat, lease: float) -> Answer:
+def hear(session: Session, beat: Heartbeat, lease: float) -> HeartbeatReply:
     """The first heartbeat to name a job claims it. A message that arrives twice is therefore run once."""
     refusal = None
     if beat.harness_version != HARNESS_VERSION:
@@ -47,7 +47,7 @@ def hear(session: Session, beat: Heartbeat, lease: float) -> Answer:
             member.warm_build_id = job.build_id
         activity.report(session, beat.worker, [beat.device], beat.activity, problem)
     interval = min(lease / _BEATS_PER_LEASE, activity.HEARTBEAT_SECONDS)
-    return Answer(may_run=job is not None, refusal=refusal, interval=interval)
+    return HeartbeatReply(may_run=job is not None, refusal=refusal, interval=interval)
 
 
 def expire(session: Session, before: datetime) -> list[str]:
@@ -62,6 +62,8 @@ def forget_the_past(session: Session) -> None:
     for table in (MemberRow, WorkerRow):
         session.execute(delete(table).where(table.seen_at < now() - _WORKERS_KEPT))
     session.execute(
-        delete(TicketRow).filter_by(job_id=None).where(TicketRow.issued_at < now() - _LOSSES_KEPT)
+        delete(PendingResultRow)
+        .filter_by(job_id=None)
+        .where(PendingResultRow.issued_at < now() - _LOSSES_KEPT)
     )
     session.execute(delete(StrikeRow).where(StrikeRow.lost_at < now() - _LOSSES_KEPT))

@@ -4,11 +4,12 @@ from datetime import timedelta
 
 from sqlalchemy.exc import OperationalError
 
+from compilewatch_common.settings import Settings
+from compilewatch_server.db.engine import Database
+from compilewatch_server.db.models import now
 from compilewatch_server.fleet import leases
+from compilewatch_server.fleet.job_publisher import JobPublisher
 from compilewatch_server.fleet.leadership import Leadership
-from compilewatch_server.fleet.outlet import Outlet
-from compilewatch_server.models import now
-from compilewatch_server.service import Service
 
 _LOOKS_PER_LEASE = 10
 _TIDYING = timedelta(hours=1)
@@ -17,11 +18,13 @@ _TIDYING = timedelta(hours=1)
 class Reaper:
     """Silence counts only while we could have heard. An outage on our side therefore costs no job."""
 
-    def __init__(self, service: Service, leadership: Leadership, outlet: Outlet) -> None:
-        self._service = service
+    def __init__(
+        self, database: Database, settings: Settings, leadership: Leadership, publisher: JobPublisher
+    ) -> None:
+        self._database = database
         self._leadership = leadership
-        self._outlet = outlet
-        self._lease = timedelta(seconds=service.settings.fleet.lease)
+        self._publisher = publisher
+        self._lease = timedelta(seconds=settings.fleet.lease)
         self._listening_since = self._looked_at = now()
         self._tidied_at = now() - _TIDYING
 
@@ -40,7 +43,7 @@ class Reaper:
 
     def _look(self) -> bool:
         """False if this process, or the database, has been held up."""
-        with self._service.database.write() as session:
+        with self._database.write() as session:
             moment = now()
             if moment - self._looked_at > self._lease / 2:
                 return False
@@ -51,5 +54,5 @@ class Reaper:
                 return True
             abandoned = leases.expire(session, moment - self._lease)
         for worker in abandoned:
-            self._outlet.clear(worker)
+            self._publisher.clear(worker)
         return True

@@ -19,8 +19,8 @@ from typing import BinaryIO
 from compilewatch_common.catalog import bug_files
 from compilewatch_common.errors import BadFile, CompilewatchError, Conflict
 from compilewatch_common.settings import Settings
-from compilewatch_server.database import Database
-from compilewatch_server.models import now
+from compilewatch_server.db.engine import Database
+from compilewatch_server.db.models import now
 from compilewatch_server.operations.copying import copy_database
 
 VERSION = 1

@@ -23,8 +23,8 @@ from sqlalchemy.dialects.postgresql import REGCLASS
 from sqlalchemy.exc import DBAPIError
 
 from compilewatch_common.errors import CompilewatchError, Conflict
-from compilewatch_server.database import Database
-from compilewatch_server.models import Base
+from compilewatch_server.db.engine import Database
+from compilewatch_server.db.models import Base
 
 _ROWS_AT_ONCE = 2000
 _COUNTERS = table("sqlite_sequence", column("name"), column("seq"))

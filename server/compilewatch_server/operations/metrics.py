@@ -12,11 +12,10 @@ from prometheus_client.registry import Collector
 from sqlalchemy import func, select, text
 from sqlalchemy.orm import Session
 
-from compilewatch_server import activity
 from compilewatch_server.alerts.log import count_undelivered
-from compilewatch_server.database import Database
-from compilewatch_server.fleet.status import job_counts, set_aside
-from compilewatch_server.models import (
+from compilewatch_server.analysis.versions import version_key
+from compilewatch_server.db.engine import Database
+from compilewatch_server.db.models import (
     BisectionRow,
     BugRow,
     BuildRow,
@@ -27,7 +26,8 @@ from compilewatch_server.models import (
     QueueRow,
     StandingRow,
 )
-from compilewatch_server.versions import version_key
+from compilewatch_server.store import activity
+from compilewatch_server.store.fleet_status import job_counts, set_aside
 
 _SQLITE_BYTES = text("SELECT page_count * page_size FROM pragma_page_count(), pragma_page_size()")
 _POSTGRESQL_BYTES = text("SELECT pg_database_size(current_database())")
@@ -78,7 +78,7 @@ def _work(session: Session) -> Iterator[Metric]:
     keys = (QueueRow.channel, QueueRow.urgency)
     planned = session.execute(select(*keys, func.sum(QueueRow.runs)).group_by(*keys))
     yield _gauge("planned_runs", "Runs that are due.", planned, "channel", "urgency")
-    waiting = select(func.count()).select_from(BugRow).where(BugRow.news != BugRow.assessed)
+    waiting = select(func.count()).select_from(BugRow).where(BugRow.input_version != BugRow.assessed_version)
     yield _gauge("unassessed_bugs", "Bugs with runs that their status lacks.", session.execute(waiting))
     latest = session.execute(select(func.max(LogRow.used_at)))
     yield _gauge("last_result_timestamp_seconds", "When a result was last stored.", latest)

@@ -1,12 +1,23 @@
 """Deletes runs' logs once they are old. The runs themselves stay."""
 
 import logging
+import threading
 from datetime import timedelta
 
 from sqlalchemy import CompoundSelect, delete, except_, select, union
 
-from compilewatch_server.models import BugRow, BuildRow, ChangeRow, LogRow, PointRow, RunRow, StandingRow, now
-from compilewatch_server.service import Service
+from compilewatch_common.settings import Settings
+from compilewatch_server.db.engine import Database
+from compilewatch_server.db.models import (
+    BugRow,
+    BuildRow,
+    ChangeRow,
+    LogRow,
+    PointRow,
+    RunRow,
+    StandingRow,
+    now,
+)
 
 log = logging.getLogger(__name__)
 
@@ -17,26 +28,25 @@ _YIELD_SECONDS = 0.1
 """Between transactions, so that other processes' writers get their turn."""
 
 
-def start(service: Service) -> None:
-    """Safe in any number of processes."""
-    if service.settings.operations.keep_logs_days:
-        service.repeat("retention", lambda: 0 if expire_logs(service) == _PER_PASS else _INTERVAL_SECONDS)
+def step(database: Database, settings: Settings, stopping: threading.Event) -> float:
+    """Expire logs once, and return the seconds until the next pass. Safe in any number of processes."""
+    return 0 if expire_logs(database, settings, stopping) == _PER_PASS else _INTERVAL_SECONDS
 
 
-def expire_logs(service: Service) -> int:
+def expire_logs(database: Database, settings: Settings, stopping: threading.Event) -> int:
     """Returns how many were deleted."""
-    days = service.settings.operations.keep_logs_days
+    days = settings.operations.keep_logs_days
     is_old = LogRow.used_at < now() - timedelta(days=days)
     shown = select(RunRow.log_id).where(RunRow.id.in_(_shown_runs()))
-    with service.database.read() as session:
+    with database.read() as session:
         expired = session.scalars(except_(select(LogRow.id).where(is_old), shown).limit(_PER_PASS)).all()
     deleted = 0
     for first in range(0, len(expired), _PER_TRANSACTION):
-        if first and service.stopping.wait(_YIELD_SECONDS):
+        if first and stopping.wait(_YIELD_SECONDS):
             break
         # A run stored since the reading may have taken one up again.
         doomed = delete(LogRow).where(LogRow.id.in_(expired[first : first + _PER_TRANSACTION]), is_old)
-        with service.database.write() as session:
+        with database.write() as session:
             deleted += session.connection().execute(doomed).rowcount
     if deleted:
         log.info("Deleted %d logs older than %d days", deleted, days)

@@ -17,8 +17,8 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from compilewatch_common.errors import CompilewatchError
-from compilewatch_server.service import Service
 from compilewatch_server.web import problems
+from compilewatch_server.web.context import WebContext
 from compilewatch_server.web.dependencies import check_worker
 
 WORKERS_PREFIX = "/api/v1/fleet/"
@@ -33,9 +33,9 @@ _FORMS = ("application/x-www-form-urlencoded", "multipart/form-data")
 class Admission:
     """Limits the rate and the body's size, and refuses forms that another site posts."""
 
-    def __init__(self, app: ASGIApp, service: Service) -> None:
-        self._app, self._service = app, service
-        self._rate = RateLimitItemPerMinute(service.settings.api.requests_per_minute)
+    def __init__(self, app: ASGIApp, context: WebContext) -> None:
+        self._app, self._context = app, context
+        self._rate = RateLimitItemPerMinute(context.settings.api.requests_per_minute)
         self._limiter = FixedWindowRateLimiter(MemoryStorage())
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -50,7 +50,7 @@ class Admission:
 
     async def _admit(self, request: Request) -> int:
         """Returns how large its body may be."""
-        path, most = request.scope["path"], int(self._service.settings.api.max_body)
+        path, most = request.scope["path"], int(self._context.settings.api.max_body)
         if path.startswith(WORKERS_PREFIX) and await run_in_threadpool(self._is_worker, request):
             most = max(most, MAX_WORKER_BODY)
         elif self._rate.amount and not path.startswith(_UNCOUNTED):
@@ -68,7 +68,7 @@ class Admission:
     def _is_worker(self, request: Request) -> bool:
         _, token = get_authorization_scheme_param(request.headers.get("authorization"))
         try:
-            check_worker(self._service, token)
+            check_worker(self._context, token)
         except HTTPException:
             return False
         return True
@@ -85,7 +85,7 @@ class Admission:
         if site := request.headers.get("sec-fetch-site"):
             return site not in ("same-origin", "none")
         origin = request.headers.get("origin")
-        ours = (request.headers.get("host"), urlsplit(self._service.settings.site).netloc)
+        ours = (request.headers.get("host"), urlsplit(self._context.settings.site).netloc)
         return origin is not None and origin.partition("://")[2] not in ours
 
 

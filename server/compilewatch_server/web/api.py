@@ -6,12 +6,12 @@ from fastapi import APIRouter, Depends, Query, Response
 
 from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.vocabulary import Device
-from compilewatch_server import submissions
-from compilewatch_server.bisection import requested
-from compilewatch_server.models import now
-from compilewatch_server.service import Service
+from compilewatch_server.catalog import submissions
+from compilewatch_server.db.models import now
+from compilewatch_server.results import requested
 from compilewatch_server.web import badges, queries, schemas
-from compilewatch_server.web.dependencies import Reader, RowId, TheService, require
+from compilewatch_server.web.context import WebContext
+from compilewatch_server.web.dependencies import Context, Reader, RowId, require
 from compilewatch_server.web.paging import Limit, Paged, ShortPaged, ShortPaging
 from compilewatch_server.web.schemas import Page
 
@@ -88,9 +88,9 @@ def get_badge(
     status_code=201,
     responses={200: {"model": schemas.Submitted, "description": "A preview, or a duplicate."}, 502: {}},
 )
-def add_bug(service: TheService, submission: schemas.Submission, response: Response) -> schemas.Submitted:
+def add_bug(context: Context, submission: schemas.Submission, response: Response) -> schemas.Submitted:
     """Turns a report into a bug. Needs the scope `bugs`."""
-    result = submit(service, submission)
+    result = submit(context, submission)
     if result.created:
         response.headers["Location"] = f"{router.prefix}/bugs/{result.id}"
     else:
@@ -99,9 +99,9 @@ def add_bug(service: TheService, submission: schemas.Submission, response: Respo
 
 
 @router.delete("/bugs/{bug_id}", tags=["Bugs"], dependencies=_BUGS, status_code=204, responses={409: {}})
-def remove_bug(service: TheService, bug_id: str) -> None:
+def remove_bug(context: Context, bug_id: str) -> None:
     """Stops running the bug. Its history stays. Needs the scope `bugs`."""
-    submissions.remove(service, bug_id)
+    submissions.remove(context.catalog, bug_id)
 
 
 @router.get("/changes", tags=["Changes"])
@@ -154,14 +154,14 @@ def get_bisection(session: Reader, bisection_id: RowId) -> schemas.Bisection:
     responses={200: {"model": schemas.Bisection, "description": "It is under way already."}, 409: {}},
 )
 def request_bisection(
-    service: TheService, wish: schemas.BisectionRequest, response: Response
+    context: Context, wish: schemas.BisectionRequest, response: Response
 ) -> schemas.Bisection:
     """Asks the workers to narrow what changed between two versions. Needs the scope `bisections`."""
-    with service.database.write() as session:
+    with context.database.write() as session:
         asked_at = now()
         row = requested.request(session, wish.bug, wish.good, wish.bad, wish.channel or None)
         bisection = queries.bisection(session, row.id)
-    service.news.set()
+    context.wake.set()
     response.headers["Location"] = f"{router.prefix}/bisections/{bisection.id}"
     response.status_code = 200 if bisection.started_at < asked_at else 201
     return bisection
@@ -174,11 +174,11 @@ def request_bisection(
     status_code=204,
     responses={409: {}},
 )
-def cancel_bisection(service: TheService, bisection_id: RowId) -> None:
+def cancel_bisection(context: Context, bisection_id: RowId) -> None:
     """Cancels one that was asked for and has not ended. Needs the scope `bisections`."""
-    with service.database.write() as session:
+    with context.database.write() as session:
         requested.cancel(session, bisection_id)
-    service.news.set()
+    context.wake.set()
 
 
 @router.get("/builds", tags=["Builds"])
@@ -196,9 +196,9 @@ def get_run(session: Reader, run_id: str) -> schemas.Run:
 
 
 @router.get("/overview", tags=["Builds"])
-def get_overview(session: Reader, service: TheService) -> schemas.Overview:
+def get_overview(session: Reader, context: Context) -> schemas.Overview:
     """What the workers are doing, the state of each channel, and catalog files that were left out."""
-    return queries.overview(session, service)
+    return queries.overview(session, context)
 
 
 @router.get("/candidates", tags=["Candidates"])
@@ -213,15 +213,17 @@ def list_candidates(
     "/candidates/{candidate_id}/{decision}", tags=["Candidates"], dependencies=_BUGS, responses={409: {}}
 )
 def decide_candidate(
-    service: TheService, candidate_id: RowId, decision: Literal["approve", "reject"]
+    context: Context, candidate_id: RowId, decision: Literal["approve", "reject"]
 ) -> schemas.Candidate:
     """Approving adds it to the catalog. Needs the scope `bugs`."""
-    return schemas.Candidate.model_validate(submissions.decide(service, candidate_id, decision == "approve"))
+    return schemas.Candidate.model_validate(
+        submissions.decide(context.catalog, candidate_id, decision == "approve")
+    )
 
 
-def submit(service: Service, submission: schemas.Submission) -> schemas.Submitted:
-    draft = submissions.draft(service, submission.report, submission.upstream)
-    saved, duplicate = submissions.submit(service, draft, submission.preview)
+def submit(context: WebContext, submission: schemas.Submission) -> schemas.Submitted:
+    draft = submissions.draft(context.settings, submission.report, submission.upstream)
+    saved, duplicate = submissions.submit(context.catalog, draft, submission.preview)
     return schemas.Submitted(
         id=saved.bug.id,
         title=saved.bug.title,

@@ -14,15 +14,15 @@ from starlette.middleware import Middleware
 from starlette.middleware.gzip import GZipMiddleware
 
 from compilewatch_common.resources import WEB
-from compilewatch_server.service import Service
 from compilewatch_server.web import api, feeds, fleet, metrics, openapi, pages, problems, subscriptions, views
 from compilewatch_server.web.admission import Admission, check_body
+from compilewatch_server.web.context import WebContext
 from compilewatch_server.web.dependencies import MAX_READERS, Reader
 from compilewatch_server.web.headers import Conditional, Policies
 from compilewatch_server.web.tables import Tables
 
 
-def create_app(service: Service) -> FastAPI:
+def create_app(context: WebContext) -> FastAPI:
     app = FastAPI(
         title="compilewatch",
         version=version("compilewatch"),
@@ -35,13 +35,13 @@ def create_app(service: Service) -> FastAPI:
         middleware=[  # Outermost first.
             Middleware(metrics.RequestMetrics),
             Middleware(Policies),
-            Middleware(Admission, service),
+            Middleware(Admission, context),
             Middleware(GZipMiddleware, compresslevel=3),
             Middleware(Conditional),
-            Middleware(Tables, service),
+            Middleware(Tables, context),
         ],
     )
-    app.state.service, app.state.readers = service, Semaphore(MAX_READERS)
+    app.state.context, app.state.readers = context, Semaphore(MAX_READERS)
     for module in (api, views, subscriptions, feeds, fleet, metrics, pages):
         app.include_router(module.router)
     problems.install(app)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from markupsafe import Markup
 
 from compilewatch_common.vocabulary import Device
-from compilewatch_server.versions import version_key
+from compilewatch_server.analysis.versions import version_key
 from compilewatch_server.web.schemas import Standing, VersionStatus
 
 # Each keeps white text at a contrast of 4.5 or more.
@@ -24,23 +24,23 @@ _SVG = Markup(
 )
 
 
-class Message(NamedTuple):
+class BadgeText(NamedTuple):
     text: str
     colour: str
 
 
-def of_standings(by_device: Mapping[Device, list[Standing]]) -> Message:
+def of_standings(by_device: Mapping[Device, list[Standing]]) -> BadgeText:
     """It says `fixed` only where no channel says otherwise, and names the devices if that is not all."""
     standings = [each for found in by_device.values() for each in found]
     failing = {device for device, found in by_device.items() if any(s.status == "failing" for s in found)}
     if failing:
         is_due = all(_is_fixed_in_nightly(by_device[device]) for device in failing)
-        return Message("failing; fixed in nightly" if is_due else "failing", _RED)
+        return BadgeText("failing; fixed in nightly" if is_due else "failing", _RED)
     if any(each.status == "flaky" for each in standings):
-        return Message("flaky", _AMBER)
+        return BadgeText("flaky", _AMBER)
     # An unknown status that rests on a build is a doubt, such as a failure that awaits its repeats.
     if any(each.status == "unknown" and each.as_of for each in standings):
-        return Message("unknown", _GREY)
+        return BadgeText("unknown", _GREY)
     fixes = {
         device: versions
         for device, found in by_device.items()
@@ -48,15 +48,15 @@ def of_standings(by_device: Mapping[Device, list[Standing]]) -> Message:
     }
     if not fixes:
         was_run = any(each.status == "never_reproduced" for each in standings)
-        return Message("not reproduced" if was_run else "unknown", _GREY)
+        return BadgeText("not reproduced" if was_run else "unknown", _GREY)
     if any(each.fallback for each in standings):
-        return Message("passes by eager fallback", _AMBER)
+        return BadgeText("passes by eager fallback", _AMBER)
     since = max(max(found, key=lambda v: (not v.is_devrelease, v)) for found in fixes.values())
     where = "" if fixes.keys() == by_device.keys() else f" on {', '.join(fixes)}"
-    return Message(f"fixed in {since}{where}", _GREEN)
+    return BadgeText(f"fixed in {since}{where}", _GREEN)
 
 
-def of_version(status: VersionStatus) -> Message:
+def of_version(status: VersionStatus) -> BadgeText:
     if status.verdict == "pass":
         text, colour = ("passes by eager fallback", _AMBER) if status.fallback else ("passes", _GREEN)
     elif status.verdict == "fail":
@@ -64,13 +64,13 @@ def of_version(status: VersionStatus) -> Message:
     elif status.verdict == "flaky":
         text, colour = "flaky", _AMBER
     else:
-        return Message("unknown", _GREY)
+        return BadgeText("unknown", _GREY)
     if not status.confirmed:
-        return Message(f"{text} (unconfirmed)", _GREY)
-    return Message(f"{text} (inferred)" if status.basis == "inferred" else text, colour)
+        return BadgeText(f"{text} (unconfirmed)", _GREY)
+    return BadgeText(f"{text} (inferred)" if status.basis == "inferred" else text, colour)
 
 
-def svg(label: str, message: Message) -> str:
+def svg(label: str, message: BadgeText) -> str:
     label_width, text_width = _width(label), _width(message.text)
     split = label_width + 12
     sizes = {"split": split, "start": split + 6, "width": split + text_width + 12}

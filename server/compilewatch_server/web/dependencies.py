@@ -10,9 +10,9 @@ from fastapi import Depends, HTTPException, Path, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from sqlalchemy.orm import Session
 
-from compilewatch_server import tokens
-from compilewatch_server.service import Service
-from compilewatch_server.tokens import Scope
+from compilewatch_server.store import tokens
+from compilewatch_server.store.tokens import Scope
+from compilewatch_server.web.context import WebContext
 
 MAX_ID = 2**31 - 1
 MAX_READERS = 12
@@ -22,17 +22,17 @@ RowId = Annotated[int, Path(ge=1, le=MAX_ID)]
 """A number in a path, no larger than a column can hold."""
 
 
-async def _service(request: Request) -> Service:
-    service: Service = request.app.state.service
-    return service
+async def _context(request: Request) -> WebContext:
+    context: WebContext = request.app.state.context
+    return context
 
 
-TheService = Annotated[Service, Depends(_service)]
+Context = Annotated[WebContext, Depends(_context)]
 
 
-async def _session(request: Request, service: TheService) -> AsyncIterator[Session]:
+async def _session(request: Request, context: Context) -> AsyncIterator[Session]:
     async with request.app.state.readers:
-        session = service.database.read()
+        session = context.database.read()
         try:
             yield session
         finally:
@@ -54,9 +54,9 @@ BearerToken = Annotated[str, Depends(_token)]
 """Unchecked, and empty if none was sent."""
 
 
-def check_token(service: Service, token: str, scope: Scope = "bugs") -> str:
+def check_token(context: WebContext, token: str, scope: Scope = "bugs") -> str:
     """Returns the token's name."""
-    with service.database.read() as session:
+    with context.database.read() as session:
         grant = tokens.grant(session, token)
     if grant is None:
         detail = "this needs a valid token; make one with `compilewatch token create NAME`"
@@ -68,18 +68,18 @@ def check_token(service: Service, token: str, scope: Scope = "bugs") -> str:
     return grant.name
 
 
-def check_worker(service: TheService, token: BearerToken) -> None:
+def check_worker(context: Context, token: BearerToken) -> None:
     """The fleet's shared secret does as well as a token with the scope."""
-    shared = service.settings.fleet.token
+    shared = context.settings.fleet.token
     if not (shared and hmac.compare_digest(token.encode(), shared.get_secret_value().encode())):
-        check_token(service, token, "worker")
+        check_token(context, token, "worker")
 
 
 @cache
-def require(scope: Scope) -> Callable[[Service, str], str]:
+def require(scope: Scope) -> Callable[[WebContext, str], str]:
     """For `Depends`. It gives the name of the request's token."""
 
-    def token_name(service: TheService, token: BearerToken) -> str:
-        return check_token(service, token, scope)
+    def token_name(context: Context, token: BearerToken) -> str:
+        return check_token(context, token, scope)
 
     return token_name

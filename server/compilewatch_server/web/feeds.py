@@ -13,9 +13,9 @@ from sqlalchemy import select
 from compilewatch_common.errors import NotFound
 from compilewatch_common.vocabulary import ChangeType
 from compilewatch_server.alerts import content
-from compilewatch_server.models import BugRow, ChangeRow, RevisionRow
+from compilewatch_server.db.models import BugRow, ChangeRow, RevisionRow
 from compilewatch_server.web import queries
-from compilewatch_server.web.dependencies import Reader, TheService
+from compilewatch_server.web.dependencies import Context, Reader
 
 router = APIRouter(include_in_schema=False)
 
@@ -26,7 +26,7 @@ _NEVER = datetime.fromtimestamp(0, UTC)
 @router.get("/feed.atom")
 def feed(
     session: Reader,
-    service: TheService,
+    context: Context,
     bug: str = "",
     label: str = "",
     channel: str = "",
@@ -35,7 +35,7 @@ def feed(
     """One entry per change, which is revised as the change narrows or is withdrawn."""
     if bug and session.get(BugRow, bug) is None:
         raise NotFound(f"there is no bug {bug}")
-    site = service.settings.site
+    site = context.settings.site
     equal = {"bug_id": bug, "channel": channel, "type": kind}
     query = select(ChangeRow).filter_by(imported=False, **{k: v for k, v in equal.items() if v})
     if label:

@@ -2,24 +2,31 @@
 
 from fastapi import APIRouter, Depends
 
-from compilewatch_common.fleet import HEARTBEAT_PATH, RESULTS_PATH, Answer, Delivery, Heartbeat, Receipt
-from compilewatch_server import activity
+from compilewatch_common.fleet import (
+    HEARTBEAT_PATH,
+    RESULTS_PATH,
+    Delivery,
+    Heartbeat,
+    HeartbeatReply,
+    Receipt,
+)
 from compilewatch_server.fleet import intake, leases
-from compilewatch_server.web.dependencies import TheService, check_worker
+from compilewatch_server.store import queue
+from compilewatch_server.web.dependencies import Context, check_worker
 
 router = APIRouter(include_in_schema=False, dependencies=[Depends(check_worker)])
 
 
 @router.post(HEARTBEAT_PATH)
-def heartbeat(beat: Heartbeat, service: TheService) -> Answer:
-    with service.database.write() as session:
-        answer = leases.hear(session, beat, service.settings.fleet.lease)
-        is_wanted = not answer.may_run and activity.remaining(session)
+def heartbeat(beat: Heartbeat, context: Context) -> HeartbeatReply:
+    with context.database.write() as session:
+        answer = leases.hear(session, beat, context.settings.fleet.lease)
+        is_wanted = not answer.may_run and queue.remaining(session)
     if is_wanted:
-        service.news.set()
+        context.wake.set()
     return answer
 
 
 @router.post(RESULTS_PATH)
-def results(delivery: Delivery, service: TheService) -> Receipt:
-    return intake.accept(service.database, delivery.results)
+def results(delivery: Delivery, context: Context) -> Receipt:
+    return intake.accept(context.database, delivery.results)

@@ -7,11 +7,11 @@ from fastapi.responses import RedirectResponse
 from sqlalchemy.orm import Session
 
 from compilewatch_common.errors import CompilewatchError
-from compilewatch_server import submissions
-from compilewatch_server.bisection import requested
-from compilewatch_server.service import Service
+from compilewatch_server.catalog import submissions
+from compilewatch_server.results import requested
 from compilewatch_server.web import api, queries, schemas
-from compilewatch_server.web.dependencies import Reader, RowId, TheService, check_token
+from compilewatch_server.web.context import WebContext
+from compilewatch_server.web.dependencies import Context, Reader, RowId, check_token
 from compilewatch_server.web.rendering import render
 from compilewatch_server.web.views.bisection import probes
 from compilewatch_server.web.views.bug import get_bug_overview
@@ -40,7 +40,7 @@ def bug_page(
 @router.post("/bugs/{bug_id}")
 def bisect_from_form(
     request: Request,
-    service: TheService,
+    context: Context,
     site: Site,
     bug_id: str,
     good: Short = "",
@@ -49,16 +49,16 @@ def bisect_from_form(
     token: Field = "",
 ) -> Response:
     try:
-        check_token(service, token, "bisections")
-        with service.database.write() as session:
+        check_token(context, token, "bisections")
+        with context.database.write() as session:
             bisection_id = requested.request(session, bug_id, good, bad, channel or None).id
     except (HTTPException, CompilewatchError) as error:
         status, problem = _refusal(error)
-        with service.database.read() as session:
+        with context.database.read() as session:
             view = get_bug_overview(session, site, bug_id)
         typed = {"good": good, "bad": bad, "channel": channel, "token": token}
         return render(request, "bug", status, view=view, typed=typed, problem=problem)
-    service.news.set()
+    context.wake.set()
     return RedirectResponse(f"/bisections/{bisection_id}", 303)
 
 
@@ -68,17 +68,15 @@ def bisection_page(request: Request, session: Reader, bisection_id: RowId) -> Re
 
 
 @router.post("/bisections/{bisection_id}")
-def cancel_from_form(
-    request: Request, service: TheService, bisection_id: RowId, token: Field = ""
-) -> Response:
+def cancel_from_form(request: Request, context: Context, bisection_id: RowId, token: Field = "") -> Response:
     try:
-        check_token(service, token, "bisections")
-        with service.database.write() as session:
+        check_token(context, token, "bisections")
+        with context.database.write() as session:
             requested.cancel(session, bisection_id)
     except (HTTPException, CompilewatchError) as error:
-        with service.database.read() as session:
+        with context.database.read() as session:
             return _bisection(request, session, bisection_id, *_refusal(error))
-    service.news.set()
+    context.wake.set()
     return RedirectResponse(f"/bisections/{bisection_id}", 303)
 
 
@@ -99,7 +97,7 @@ def add_page(request: Request) -> Response:
 @router.post("/add")
 def add_from_form(
     request: Request,
-    service: TheService,
+    context: Context,
     report: Field = "",
     upstream: Field = "",
     token: Field = "",
@@ -107,9 +105,9 @@ def add_from_form(
 ) -> Response:
     typed: dict[str, Any] = {"report": report, "upstream": upstream, "token": token}
     try:
-        check_token(service, token)
+        check_token(context, token)
         submission = schemas.Submission(report=report, upstream=upstream.strip(), preview=action != "add")
-        result = api.submit(service, submission)
+        result = api.submit(context, submission)
     except (HTTPException, CompilewatchError) as error:
         status, problem = _refusal(error)
         return render(request, "add", status, **typed, result=None, problem=problem)
@@ -119,28 +117,28 @@ def add_from_form(
 
 
 @router.get("/candidates")
-def candidates_page(request: Request, service: TheService, page: PageNumber = 1) -> Response:
-    return _candidates(request, service, "", page)
+def candidates_page(request: Request, context: Context, page: PageNumber = 1) -> Response:
+    return _candidates(request, context, "", page)
 
 
 @router.post("/candidates/{candidate_id}/{decision}")
 def decide_from_form(
     request: Request,
-    service: TheService,
+    context: Context,
     candidate_id: RowId,
     decision: Literal["approve", "reject"],
     token: Field = "",
     page: PageNumber = 1,
 ) -> Response:
-    check_token(service, token)
-    submissions.decide(service, candidate_id, decision == "approve")
-    return _candidates(request, service, token, page)
+    check_token(context, token)
+    submissions.decide(context.catalog, candidate_id, decision == "approve")
+    return _candidates(request, context, token, page)
 
 
-def _candidates(request: Request, service: Service, token: str, page: int) -> Response:
-    with service.database.read() as session:
+def _candidates(request: Request, context: WebContext, token: str, page: int) -> Response:
+    with context.database.read() as session:
         pending = queries.candidates(session, "pending")
-    paging, search = pager(page, len(pending), _CANDIDATES_A_PAGE), service.settings.github.search
+    paging, search = pager(page, len(pending), _CANDIDATES_A_PAGE), context.settings.github.search
     return render(
         request, "candidates", candidates=paging.of(pending), pager=paging, search=search, token=token
     )

@@ -22,7 +22,7 @@ _SECONDS = Histogram(
 
 @router.get("/metrics", include_in_schema=False)
 def metrics(request: Request) -> Response:
-    state = generate_latest(StateCollector(request.app.state.service.database))
+    state = generate_latest(StateCollector(request.app.state.context.database))
     return Response(state + generate_latest(REGISTRY), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 

@@ -12,10 +12,10 @@ from sqlalchemy.orm import Session
 from compilewatch_common.errors import CompilewatchError, NotFound
 from compilewatch_common.vocabulary import Mark
 from compilewatch_server.alerts.content import reproduce
-from compilewatch_server.freshness import load_series
-from compilewatch_server.models import ChannelRow, PointRow, RunRow
+from compilewatch_server.db.models import ChannelRow, PointRow, RunRow
+from compilewatch_server.store.freshness import load_series
 from compilewatch_server.web import forms, queries
-from compilewatch_server.web.dependencies import Reader, TheService
+from compilewatch_server.web.dependencies import Context, Reader
 from compilewatch_server.web.rendering import render
 from compilewatch_server.web.views import build, compare, front, grid, known, news, operations, triage
 from compilewatch_server.web.views.common import PageNumber, Site, by_interest
@@ -47,11 +47,11 @@ def _filled(shape: type[T], **defaults: str) -> Callable[[Request], T]:
 def front_page(
     request: Request,
     session: Reader,
-    service: TheService,
+    context: Context,
     wanted: Annotated[grid.GridQuery, Depends(_filled(grid.GridQuery))],
 ) -> Response:
     everything = load_series(session)
-    overview = front.front(session, service, everything, wanted.channel)
+    overview = front.front(session, context, everything, wanted.channel)
     return render(
         request, "front", front=overview, grid=grid.grid(session, wanted, everything), wanted=wanted
     )
@@ -141,5 +141,5 @@ def _known(request: Request, session: Session, text: str) -> Response:
 
 
 @router.get("/operations")
-def operations_page(request: Request, session: Reader, service: TheService) -> Response:
-    return render(request, "operations", view=operations.get_operations(session, service))
+def operations_page(request: Request, session: Reader, context: Context) -> Response:
+    return render(request, "operations", view=operations.get_operations(session, context))

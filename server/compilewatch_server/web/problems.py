@@ -12,7 +12,7 @@ from sqlalchemy import exc
 from starlette.exceptions import HTTPException
 
 from compilewatch_common.errors import CompilewatchError, Conflict, NotFound
-from compilewatch_server.github import GitHubError
+from compilewatch_server.github.client import GitHubError
 from compilewatch_server.web import schemas
 from compilewatch_server.web.rendering import render
 

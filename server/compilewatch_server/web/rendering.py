@@ -17,7 +17,7 @@ from pygments.lexers import PythonLexer
 
 from compilewatch_common.resources import WEB
 from compilewatch_common.vocabulary import Mark
-from compilewatch_server.models import now
+from compilewatch_server.db.models import now
 from compilewatch_server.web import charts
 from compilewatch_server.web.schemas import HistoryItem
 from compilewatch_server.web.views.grid import Cell

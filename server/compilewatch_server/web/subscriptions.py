@@ -10,18 +10,18 @@ from sqlalchemy.orm import Session
 
 from compilewatch_common.errors import NotFound
 from compilewatch_common.vocabulary import ChangeType
-from compilewatch_server import tokens
 from compilewatch_server.alerts import log, subscriptions
 from compilewatch_server.alerts.subscriptions import Wanted
-from compilewatch_server.models.alerts import (
+from compilewatch_server.db.models.alerts import (
     DeliveryRow,
     SubscriptionRow,
     SubscriptionState,
     Topic,
     TransportName,
 )
+from compilewatch_server.store import tokens
 from compilewatch_server.web import subscriptions_pages
-from compilewatch_server.web.dependencies import BearerToken, Reader, RowId, TheService, require
+from compilewatch_server.web.dependencies import BearerToken, Context, Reader, RowId, require
 from compilewatch_server.web.paging import Key, Paged
 from compilewatch_server.web.schemas import Page
 from compilewatch_server.web.schemas.base import Schema
@@ -89,20 +89,20 @@ Visible = Annotated[Select[SubscriptionRow], Depends(_visible)]
     openapi_extra={"security": [{}]},
 )
 def subscribe(
-    request: Request, response: Response, service: TheService, token: BearerToken, wanted: Wanted
+    request: Request, response: Response, context: Context, token: BearerToken, wanted: Wanted
 ) -> Subscribed | Accepted:
     """Answers 200 if the token has this subscription already, and 409 for email on a server that sends none.
 
     Without a token, only email is accepted, and the answer is 202 whoever the address belongs to.
     """
-    admitted = admit(request, service, token, wanted)
+    admitted = admit(request, context, token, wanted)
     if admitted is None:
         response.status_code = 202
         return Accepted()
     row, is_new = admitted
     response.status_code = 201 if is_new else 200
     response.headers["Location"] = f"{api.prefix}/{row.id}"
-    link = None if wanted.transport == "email" else f"{service.settings.site}/subscriptions/{row.key}"
+    link = None if wanted.transport == "email" else f"{context.settings.site}/subscriptions/{row.key}"
     return Subscribed.of(row, secret=row.secret, manage_url=link)
 
 
@@ -120,9 +120,9 @@ def get_subscription(session: Reader, visible: Visible, subscription_id: RowId) 
 
 
 @api.delete("/{subscription_id}", status_code=204)
-def unsubscribe(service: TheService, visible: Visible, subscription_id: RowId) -> None:
+def unsubscribe(context: Context, visible: Visible, subscription_id: RowId) -> None:
     """Ends it. What was queued for it alone is not sent."""
-    with service.database.write() as session:
+    with context.database.write() as session:
         subscriptions.remove(session, [_one(session, visible, subscription_id).id])
 
 
@@ -137,11 +137,11 @@ def list_deliveries(
 
 
 @api.post("/{subscription_id}/test", status_code=202, responses={409: {}})
-def send_test(service: TheService, visible: Visible, subscription_id: RowId) -> log.Delivery:
+def send_test(context: Context, visible: Visible, subscription_id: RowId) -> log.Delivery:
     """Queues a test message, which is tried once. The delivery log shows how it went."""
-    with limited(), service.database.write() as session:
+    with limited(), context.database.write() as session:
         row = _one(session, visible, subscription_id)
-        return log.shown(subscriptions.send_test(session, service.settings.site, row))
+        return log.shown(subscriptions.send_test(session, context.settings.site, row))
 
 
 def _one(session: Session, visible: Select[SubscriptionRow], key: int) -> SubscriptionRow:

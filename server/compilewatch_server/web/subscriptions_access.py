@@ -7,9 +7,9 @@ from fastapi import HTTPException, Request
 
 from compilewatch_server.alerts import subscriptions
 from compilewatch_server.alerts.allowances import TooMany
-from compilewatch_server.models.alerts import SubscriptionRow
-from compilewatch_server.service import Service
+from compilewatch_server.db.models.alerts import SubscriptionRow
 from compilewatch_server.web.admission import client_of
+from compilewatch_server.web.context import WebContext
 from compilewatch_server.web.dependencies import check_token
 
 CHECK_YOUR_MAIL = (
@@ -19,15 +19,15 @@ CHECK_YOUR_MAIL = (
 
 
 def admit(
-    request: Request, service: Service, token: str, wanted: subscriptions.Wanted
+    request: Request, context: WebContext, token: str, wanted: subscriptions.Wanted
 ) -> tuple[SubscriptionRow, bool] | None:
     """The subscription and whether it is new, or None for a visitor."""
     with limited():
         if not token and wanted.transport == "email" and wanted.topic != "quiet":
-            subscriptions.sign_up(service, wanted, client_of(request))
+            subscriptions.sign_up(context.database, context.settings, wanted, client_of(request))
             return None
-        owner = check_token(service, token, "operator" if wanted.topic == "quiet" else "subscriptions")
-        return subscriptions.subscribe(service, wanted, owner)
+        owner = check_token(context, token, "operator" if wanted.topic == "quiet" else "subscriptions")
+        return subscriptions.subscribe(context.database, context.settings, wanted, owner)
 
 
 @contextlib.contextmanager

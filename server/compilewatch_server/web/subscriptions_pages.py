@@ -12,10 +12,10 @@ from sqlalchemy import select
 
 from compilewatch_common.errors import CompilewatchError, Conflict, NotFound
 from compilewatch_server.alerts import content, log, subscriptions
-from compilewatch_server.models import ChannelRow
-from compilewatch_server.models.alerts import SubscriptionRow
-from compilewatch_server.service import Service
-from compilewatch_server.web.dependencies import Reader, TheService
+from compilewatch_server.db.models import ChannelRow
+from compilewatch_server.db.models.alerts import SubscriptionRow
+from compilewatch_server.web.context import WebContext
+from compilewatch_server.web.dependencies import Context, Reader
 from compilewatch_server.web.rendering import render
 from compilewatch_server.web.subscriptions_access import CHECK_YOUR_MAIL, admit, limited
 
@@ -40,27 +40,27 @@ class Typed(BaseModel):
 @router.get("/subscribe")
 def subscribe_page(
     request: Request,
-    service: TheService,
+    context: Context,
     bug: str = "",
     label: str = "",
     channel: str = "",
     topic: str = "changes",
 ) -> Response:
-    return _form(request, service, Typed(bug=bug, label=label, channel=channel, topic=topic))
+    return _form(request, context, Typed(bug=bug, label=label, channel=channel, topic=topic))
 
 
 @router.post("/subscribe")
-def subscribe_from_form(request: Request, service: TheService, typed: Annotated[Typed, Form()]) -> Response:
+def subscribe_from_form(request: Request, context: Context, typed: Annotated[Typed, Form()]) -> Response:
     given = {name: value for name, value in typed.model_dump(exclude={"token"}).items() if value}
     try:
-        admitted = admit(request, service, typed.token.strip(), subscriptions.Wanted.model_validate(given))
+        admitted = admit(request, context, typed.token.strip(), subscriptions.Wanted.model_validate(given))
     except ValidationError as error:
         first = error.errors()[0]
-        return _form(request, service, typed, 422, f"{first['loc'][0]}: {first['msg']}")
+        return _form(request, context, typed, 422, f"{first['loc'][0]}: {first['msg']}")
     except HTTPException as error:
-        return _form(request, service, typed, error.status_code, error.detail)
+        return _form(request, context, typed, error.status_code, error.detail)
     except CompilewatchError as error:
-        return _form(request, service, typed, 409 if isinstance(error, Conflict) else 422, str(error))
+        return _form(request, context, typed, 409 if isinstance(error, Conflict) else 422, str(error))
     if admitted is None or admitted[0].state == "unconfirmed":
         return _say(request, "Check your mail", CHECK_YOUR_MAIL, status=202)
     if typed.transport == "email":
@@ -78,8 +78,8 @@ def confirm_page(request: Request, session: Reader, key: str) -> Response:
 
 
 @router.post("/confirm/{key}")
-def confirm(service: TheService, key: str) -> Response:
-    with service.database.write() as session:
+def confirm(context: Context, key: str) -> Response:
+    with context.database.write() as session:
         row = subscriptions.awaiting(session, key)
         row.state = "active"
     return RedirectResponse(f"/subscriptions/{row.subscriber.key}?done=subscribed", 303)
@@ -98,14 +98,14 @@ def manage_page(request: Request, session: Reader, key: str, done: str = "") -> 
 
 @router.post("/subscriptions/{key}/{number}/{action}")
 def manage(
-    request: Request, service: TheService, key: str, number: int, action: Literal["test", "remove"]
+    request: Request, context: Context, key: str, number: int, action: Literal["test", "remove"]
 ) -> Response:
-    with limited(), service.database.write() as session:
+    with limited(), context.database.write() as session:
         rows = {row.id: row for row in subscriptions.managed(session, key)}
         if number not in rows:
             raise NotFound(_GONE)
         if action == "test":
-            subscriptions.send_test(session, service.settings.site, rows[number])
+            subscriptions.send_test(session, context.settings.site, rows[number])
         else:
             subscriptions.remove(session, [rows.pop(number).id])
     return RedirectResponse(f"/subscriptions/{key}?done={action}", 303) if rows else _unsubscribed(request)
@@ -122,15 +122,17 @@ def unsubscribe_page(request: Request, session: Reader, key: str) -> Response:
 
 
 @router.post("/unsubscribe/{key}")
-def unsubscribe(request: Request, service: TheService, key: str) -> Response:
+def unsubscribe(request: Request, context: Context, key: str) -> Response:
     """RFC 8058: a mail provider posts here with no cookie, and must not be redirected."""
-    with service.database.write() as session:
+    with context.database.write() as session:
         subscriptions.remove(session, [row.id for row in subscriptions.managed(session, key)])
     return _unsubscribed(request)
 
 
-def _form(request: Request, service: Service, typed: Typed, status: int = 200, problem: str = "") -> Response:
-    with service.database.read() as session:
+def _form(
+    request: Request, context: WebContext, typed: Typed, status: int = 200, problem: str = ""
+) -> Response:
+    with context.database.read() as session:
         channels = session.scalars(select(ChannelRow.name).order_by(ChannelRow.name)).all()
         choices = {"labels": subscriptions.labels(session), "channels": channels}
     return render(request, "alerts/new", status, typed=typed, problem=problem, **choices)

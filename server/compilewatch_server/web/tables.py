@@ -12,8 +12,8 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from compilewatch_server.service import Service
 from compilewatch_server.web import problems, queries
+from compilewatch_server.web.context import WebContext
 from compilewatch_server.web.headers import whole_response
 from compilewatch_server.web.schemas.base import ChannelName
 
@@ -24,8 +24,8 @@ Column = tuple[str, ...]
 
 
 class Tables:
-    def __init__(self, app: ASGIApp, service: Service) -> None:
-        self._app, self._service = app, service
+    def __init__(self, app: ASGIApp, context: WebContext) -> None:
+        self._app, self._context = app, context
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         is_read = scope.get("method") == "GET" and scope["path"].startswith("/api/")
@@ -45,7 +45,7 @@ class Tables:
 
     def _table(self, request: Request, item: type[BaseModel], body: bytes) -> Response:
         try:
-            with self._service.database.read() as session:
+            with self._context.database.read() as session:
                 channels = [row.name for row in queries.channel_rows(session)]
         except problems.UNAVAILABLE as error:
             return problems.explain(request, error)

@@ -12,9 +12,9 @@ import shutil
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
+from http import HTTPStatus
 from pathlib import Path
 
-import httpx
 import requests
 from packaging.metadata import parse_email
 from packaging.requirements import Requirement
@@ -52,7 +52,7 @@ class Archive:
         try:
             if not _is_intact(entry, choice.wheel):
                 self._fill(entry, build, choice)
-        except (_NotKept, OSError, ValueError, httpx.HTTPError, zipfile.BadZipFile) as error:
+        except (_NotKept, OSError, ValueError, zipfile.BadZipFile) as error:
             cause = error if isinstance(error, _NotKept) else type(error).__name__
             say(f"torch {build.version} is not archived: {cause}")
         finally:
@@ -88,11 +88,11 @@ class Archive:
 
     def _download(self, wheel: Wheel) -> Path:
         path = self._partial / Path(wheel.filename).name
-        with httpx.stream("GET", wheel.url, follow_redirects=True, timeout=_TIMEOUT) as response:
-            if not response.is_success:
+        with requests.get(wheel.url, stream=True, timeout=_TIMEOUT) as response:
+            if not response.ok:
                 raise _NotKept(f"the index answered {response.status_code} for {path.name}")
             with path.open("wb") as file:
-                for chunk in response.iter_bytes():
+                for chunk in response.iter_content(1 << 16):
                     if max(file.tell(), int(response.headers.get("content-length", 0))) > self._budget:
                         raise _NotKept(f"{path.name} is larger than `archive_budget`")
                     file.write(chunk)
@@ -169,7 +169,7 @@ def _offered(index: str, project: str) -> list[Wheel]:
         return []
     except requests.HTTPError as error:
         # PyTorch's index answers 403 for what it lacks.
-        if getattr(error.response, "status_code", None) == httpx.codes.FORBIDDEN:
+        if getattr(error.response, "status_code", None) == HTTPStatus.FORBIDDEN:
             return []
         raise
     return [

@@ -10,8 +10,8 @@ from uv import find_uv_bin
 
 from compilewatch_common.jobs import BuildSpec
 from compilewatch_worker.builds.interpreters import Choice, companions
-from compilewatch_worker.machine import InfraError
-from compilewatch_worker.processes import tethered
+from compilewatch_worker.system.machine import InfraError
+from compilewatch_worker.system.processes import tethered
 
 _TIME_LIMIT = 2 * 3600
 

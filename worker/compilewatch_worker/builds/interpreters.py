@@ -14,7 +14,7 @@ from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
 from compilewatch_common.jobs import BuildSpec, Wheel
-from compilewatch_worker.machine import InfraError
+from compilewatch_worker.system.machine import InfraError
 
 # Wheels often exist for Pythons that torch.compile rejects. From each torch version on: the newest
 # Python 3 minor that it accepts. The oldest is whatever has a wheel.

@@ -21,7 +21,8 @@ from compilewatch_common.wheels import download_size, installed_size, shown_size
 from compilewatch_worker.builds.archive import Archive
 from compilewatch_worker.builds.installer import Installer
 from compilewatch_worker.builds.interpreters import choose
-from compilewatch_worker.machine import InfraError
+from compilewatch_worker.system.locks import locked
+from compilewatch_worker.system.machine import InfraError
 
 _READY = "ready"
 
@@ -48,7 +49,7 @@ class Store:
         choice = choose(build, self._settings.pythons)
         identity = f"{choice.wheel.sha256 or choice.wheel.url} {choice.python}"
         folder = self._root / f"{build.version}-{hashlib.sha256(identity.encode()).hexdigest()[:8]}"
-        with _locked(folder, fcntl.LOCK_SH):
+        with locked(Path(f"{folder}.lock"), fcntl.LOCK_SH):
             if not (folder / _READY).exists():
                 size = f"about {shown_size(download_size(choice.wheel))} to download"
                 source = "from the archive" if self._archive.holds(build, choice) else size
@@ -116,7 +117,10 @@ class Store:
         for folder in sorted(folders, key=_last_used):
             if _last_used(folder) and fits():
                 return True
-            with contextlib.suppress(BlockingIOError), _locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB):
+            with (
+                contextlib.suppress(BlockingIOError),
+                locked(Path(f"{folder}.lock"), fcntl.LOCK_EX | fcntl.LOCK_NB),
+            ):
                 self._evict(folder, [other for other in folders if other != folder])
         if not fits():
             self._installer.forget([])
@@ -139,10 +143,3 @@ def _packages(folder: Path) -> set[str]:
 def _last_used(folder: Path) -> float:
     """Zero for a half-finished install."""
     return (folder / _READY).stat().st_mtime if (folder / _READY).exists() else 0
-
-
-@contextlib.contextmanager
-def _locked(folder: Path, mode: int) -> Iterator[None]:
-    with Path(f"{folder}.lock").open("a") as file:
-        fcntl.flock(file, mode)
-        yield

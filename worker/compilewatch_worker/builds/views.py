@@ -19,7 +19,7 @@ from filelock import FileLock
 from compilewatch_common.jobs import Overlay
 from compilewatch_common.overlays import unpack
 from compilewatch_worker.builds.store import Installed
-from compilewatch_worker.machine import InfraError
+from compilewatch_worker.system.machine import InfraError
 
 _KEPT_CACHES = 3
 # A warm cache holds only the precompiled header and the ISA probes' answers. These files decide both.

@@ -10,8 +10,8 @@ from redis import RedisError
 
 from compilewatch_common.settings import Settings
 from compilewatch_common.vocabulary import Device
-from compilewatch_worker.disk import require_room
-from compilewatch_worker.machine import InfraError, gpu_problem
+from compilewatch_worker.system.disk import require_room
+from compilewatch_worker.system.machine import InfraError, gpu_problem
 
 log = logging.getLogger(__name__)
 

@@ -16,11 +16,11 @@ from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.fleet import Heartbeat
 from compilewatch_common.settings import Settings
 from compilewatch_common.vocabulary import Device
-from compilewatch_worker.fleet.courier import Courier
 from compilewatch_worker.fleet.fitness import Fitness
 from compilewatch_worker.fleet.runner import Runner
+from compilewatch_worker.fleet.server_client import ServerClient
 from compilewatch_worker.fleet.spool import Spool
-from compilewatch_worker.worker import Worker
+from compilewatch_worker.running.worker import Worker
 
 log = logging.getLogger(__name__)
 
@@ -49,29 +49,31 @@ def join_fleet(settings: Settings, broker: SecretStr, device: Device) -> None:
         log.info("Worker %s takes %s jobs and reports to %s", name, device, server)
         fitness = Fitness(settings, device, app)
         beat = Heartbeat(worker=name, device=device, slots=slots, problem=fitness.problem())
-        courier = Courier(client, spool, beat, stopping)
-        runner = Runner(worker, spool, courier, fitness, stopping)
+        server_client = ServerClient(client, spool, beat, stopping)
+        runner = Runner(worker, spool, server_client, fitness, stopping)
         queues = [own_queue(name), device_queue(device)]
         threads = [
-            threading.Thread(target=courier.run, name="courier", daemon=True),
+            threading.Thread(target=server_client.run, name="server_client", daemon=True),
             threading.Thread(target=_consume, args=(app, queues, runner), name="jobs", daemon=True),
         ]
         try:
             for thread in threads:
                 thread.start()
-            _watch(threads, fitness, courier, spool)
+            _watch(threads, fitness, server_client, spool)
         finally:
             stopping.set()
             fitness.show(is_healthy=False)
-            courier.leave(_FAREWELL_SECONDS)
+            server_client.leave(_FAREWELL_SECONDS)
 
 
-def _watch(threads: list[threading.Thread], fitness: Fitness, courier: Courier, spool: Spool) -> None:
+def _watch(
+    threads: list[threading.Thread], fitness: Fitness, server_client: ServerClient, spool: Spool
+) -> None:
     said = None
     while all(thread.is_alive() for thread in threads):
         problem = fitness.problem()
-        courier.say(problem=problem)
-        problem = problem or courier.refusal
+        server_client.say(problem=problem)
+        problem = problem or server_client.refusal
         if problem != said:
             log.warning("This worker takes %s", f"no jobs: {problem}" if problem else "jobs again")
             said = problem

@@ -8,10 +8,10 @@ from pydantic import ValidationError
 
 from compilewatch_common.fleet import Assignment
 from compilewatch_common.jobs import Result
-from compilewatch_worker.fleet.courier import Courier
 from compilewatch_worker.fleet.fitness import Fitness
+from compilewatch_worker.fleet.server_client import ServerClient
 from compilewatch_worker.fleet.spool import Spool
-from compilewatch_worker.worker import Worker
+from compilewatch_worker.running.worker import Worker
 
 log = logging.getLogger(__name__)
 
@@ -24,11 +24,16 @@ class _HandBack(Exception):
 
 class Runner:
     def __init__(
-        self, worker: Worker, spool: Spool, courier: Courier, fitness: Fitness, stopping: threading.Event
+        self,
+        worker: Worker,
+        spool: Spool,
+        server_client: ServerClient,
+        fitness: Fitness,
+        stopping: threading.Event,
     ) -> None:
         self._worker = worker
         self._spool = spool
-        self._courier = courier
+        self._server = server_client
         self._fitness = fitness
         self._stopping = stopping
         self._job_id = ""
@@ -43,12 +48,12 @@ class Runner:
         self._fitness.check_gpu()
         if self._fitness.own_problem():
             self._end(declined=job.id)
-        elif self._courier.claim(job.id):
+        elif self._server.claim(job.id):
             self._run(job)
         self.wait_until_ready()
 
     def wait_until_ready(self) -> None:
-        while self._stopping.is_set() or not self._courier.is_welcome or self._fitness.own_problem():
+        while self._stopping.is_set() or not self._server.is_welcome or self._fitness.own_problem():
             time.sleep(_WAIT_SECONDS)
 
     def result(self, result: Result) -> None:
@@ -61,11 +66,11 @@ class Runner:
 
     def progress(self, text: str) -> None:
         self._go_on()
-        self._courier.say(activity=text)
+        self._server.say(activity=text)
         log.info("%s", text)
 
     def _go_on(self) -> None:
-        if self._stopping.is_set() or self._courier.revoked == self._job_id:
+        if self._stopping.is_set() or self._server.revoked == self._job_id:
             raise _HandBack
 
     def _run(self, job: Assignment) -> None:
@@ -81,5 +86,5 @@ class Runner:
         self._end(declined)
 
     def _end(self, declined: str | None) -> None:
-        self._courier.say(problem=self._fitness.own_problem())
-        self._courier.end(declined)
+        self._server.say(problem=self._fitness.own_problem())
+        self._server.end(declined)

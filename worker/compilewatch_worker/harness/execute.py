@@ -59,13 +59,14 @@ def main(run: dict[str, Any]) -> NoReturn:
     observers: list[Any] = []
 
     def prepare_torch(torch: Any) -> None:
+        from . import interception
         from .observer import Observer
 
         torch.manual_seed(SEED)
         if run["default_device"]:
             torch.set_default_device(run["default_device"])
         observers.append(Observer(run, recorder))
-        hooks.on("torch._dynamo", observers[0].install)
+        hooks.on("torch._dynamo", lambda dynamo: interception.install(dynamo, observers[0]))
         hooks.on("torch._inductor.config", prepare_inductor)
         for name in probes.MODULES:
             hooks.on(name, lambda module: probes.remember(module, Path(run["warm_cache"])))

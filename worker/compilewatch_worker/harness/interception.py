@@ -11,12 +11,11 @@ import functools
 import sys
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
-if TYPE_CHECKING:
-    from .observer import Observer
+from .observer import Observer
 
 _TORCH = str(Path(torch.__file__).parent) + "/"
 _HARNESS = str(Path(__file__).parent) + "/"
@@ -86,6 +85,7 @@ def install(dynamo: Any, observer: Observer) -> None:
     sample = _observed(observer, len, len)
     for function in (wrap, optimize_with_backend, Engine.run_backward, sample):
         dynamo.eval_frame.skip_code(function.__code__)
+    observer.start(dynamo)
 
 
 def _observed(observer: Observer, original: Any, compiled: Any) -> Any:

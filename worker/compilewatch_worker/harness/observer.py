@@ -12,7 +12,7 @@ from typing import Any, Callable
 
 import torch
 
-from . import interception, randomness, snapshot
+from . import randomness, snapshot
 from .recording import Recorder, Recording, describe_exception
 from .shadow import Reference
 
@@ -44,9 +44,8 @@ class Observer:
         self._leaves: dict[str, weakref.ref[Any]] = {}
         self._last_call: tuple[Callable[[], Any], bool] | None = None
 
-    def install(self, dynamo: Any) -> None:
+    def start(self, dynamo: Any) -> None:
         self._counters = dynamo.utils.counters
-        interception.install(dynamo, self)
         if self._reference:
             self._reference.__enter__()
 

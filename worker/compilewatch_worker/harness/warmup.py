@@ -21,7 +21,7 @@ _PRELOADED = (
     "torch.testing._comparison torch.func torch.distributions torch._dynamo.backends.debugging "
     "torch._dynamo.repro.after_dynamo torch._dynamo.repro.after_aot torch._inductor.compile_fx "
     "torch._inductor.compiler_bisector torch._inductor.select_algorithm torch._dynamo.graph_break_hints "
-    "torch._inductor.choices torch._inductor.kernel_template_choice compilewatch_harness.observer"
+    "torch._inductor.choices torch._inductor.kernel_template_choice compilewatch_harness.interception"
 )
 
 

@@ -5,7 +5,7 @@ from compilewatch_server.alerts.transports.chat import ChatTransport
 from compilewatch_server.alerts.transports.github import CommentTransport
 from compilewatch_server.alerts.transports.mail import MailTransport
 from compilewatch_server.alerts.transports.webhook import WebhookTransport
-from compilewatch_server.models.alerts import TransportName
+from compilewatch_server.db.models.alerts import TransportName
 
 TRANSPORTS: dict[TransportName, type[Transport]] = {
     "webhook": WebhookTransport,

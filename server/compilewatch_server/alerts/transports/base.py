@@ -11,15 +11,16 @@ from typing import ClassVar, NamedTuple
 import requests
 
 from compilewatch_common.errors import CompilewatchError
+from compilewatch_common.settings import Settings
 from compilewatch_server.alerts.guard import Guard, Network, guarded, is_allowed
-from compilewatch_server.models import now
-from compilewatch_server.service import Service
+from compilewatch_server.db.engine import Database
+from compilewatch_server.db.models import now
 
 _NOT_PUBLIC = "the address is not public, and alerts.allow_networks does not allow it"
 _LONGEST_PAUSE = 24 * 3600
 
 
-class Message(NamedTuple):
+class OutgoingMessage(NamedTuple):
     id: str
     type: str
     subject: str
@@ -31,7 +32,7 @@ class Message(NamedTuple):
     secrets: list[str]
 
 
-class Failure(Exception):
+class DeliveryError(Exception):
     """Anyone may read its text, so it names no address and quotes no receiver."""
 
     def __init__(self, reason: str, until: datetime | None = None) -> None:
@@ -40,11 +41,11 @@ class Failure(Exception):
         """The receiver wants nothing more before this."""
 
 
-class PermanentFailure(Failure):
+class PermanentDeliveryError(DeliveryError):
     """Trying this message again would not help."""
 
 
-class Gone(PermanentFailure):
+class ReceiverGone(PermanentDeliveryError):
     """The receiver wants no more messages."""
 
 
@@ -52,9 +53,9 @@ class Transport(ABC):
     at_once: ClassVar[int] = 100
     """How many of its deliveries one process may have under way."""
 
-    def __init__(self, service: Service) -> None:
-        self._service = service
-        self._settings = service.settings.alerts
+    def __init__(self, database: Database, settings: Settings) -> None:
+        self._database, self._all_settings = database, settings
+        self._settings = settings.alerts
 
     @property
     def is_configured(self) -> bool:
@@ -69,22 +70,22 @@ class Transport(ABC):
         """The one spelling of a target that someone typed. It touches no network."""
         raise CompilewatchError("this cannot be subscribed to")
 
-    def deliver(self, message: Message, seconds: float) -> None:
-        """Raises `Failure`. After `seconds` it is cut off."""
+    def deliver(self, message: OutgoingMessage, seconds: float) -> None:
+        """Raises `DeliveryError`. After `seconds` it is cut off."""
         with guarded(self._networks, seconds) as guard:
             try:
                 self._send(message, guard)
-            except (Failure, OSError) as error:
+            except (DeliveryError, OSError) as error:
                 if guard.has_refused and not guard.sockets:
-                    raise PermanentFailure(_NOT_PUBLIC) from error
+                    raise PermanentDeliveryError(_NOT_PUBLIC) from error
                 if guard.is_expired:
-                    raise Failure(f"no answer within {self._settings.timeout:g} seconds") from error
-                if isinstance(error, Failure):
+                    raise DeliveryError(f"no answer within {self._settings.timeout:g} seconds") from error
+                if isinstance(error, DeliveryError):
                     raise
-                raise Failure(f"the connection failed ({type(error).__name__})") from error
+                raise DeliveryError(f"the connection failed ({type(error).__name__})") from error
 
     @abstractmethod
-    def _send(self, message: Message, guard: Guard) -> None: ...
+    def _send(self, message: OutgoingMessage, guard: Guard) -> None: ...
 
     def _refuse_private(self, host: str) -> None:
         """Only to say so early. The guard decides, at each connection."""
@@ -96,8 +97,8 @@ class Transport(ABC):
 def check_status(response: requests.Response) -> None:
     status, pause = response.status_code, response.headers.get("retry-after", "")
     if status == HTTPStatus.GONE:
-        raise Gone("the receiver answered 410, so its subscriptions are stopped")
+        raise ReceiverGone("the receiver answered 410, so its subscriptions are stopped")
     if not HTTPStatus.OK <= status < HTTPStatus.MULTIPLE_CHOICES:
         until = now() + timedelta(seconds=min(float(pause), _LONGEST_PAUSE)) if pause.isdecimal() else None
         remark = "; redirects are not followed" if response.is_redirect else ""
-        raise Failure(f"the receiver answered {status}{remark}", until)
+        raise DeliveryError(f"the receiver answered {status}{remark}", until)

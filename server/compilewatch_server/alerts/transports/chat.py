@@ -7,7 +7,7 @@ from apprise import Apprise, AppriseAsset, NotifyBase, NotifyFormat, OverflowMod
 
 from compilewatch_common.errors import CompilewatchError
 from compilewatch_server.alerts.guard import Guard
-from compilewatch_server.alerts.transports.base import Failure, Message, Transport, check_status
+from compilewatch_server.alerts.transports.base import DeliveryError, OutgoingMessage, Transport, check_status
 
 # These speak only HTTP, through requests and in the calling thread, so the guard sees all that they do.
 SCHEMES = (
@@ -29,7 +29,7 @@ class ChatTransport(Transport):
         self._refuse_private(_plugin(target).host or "")
         return target
 
-    def _send(self, message: Message, guard: Guard) -> None:
+    def _send(self, message: OutgoingMessage, guard: Guard) -> None:
         plugin = _plugin(message.target)
         plugin.overflow_mode = OverflowMode.TRUNCATE
         # With no time limit of its own, Apprise stays in this thread.
@@ -37,7 +37,7 @@ class ChatTransport(Transport):
         if not sender.notify(inert(message.body), inert(message.subject), body_format=NotifyFormat.TEXT):
             if guard.response is not None:
                 check_status(guard.response)
-            raise Failure("the chat service did not take the message")
+            raise DeliveryError("the chat service did not take the message")
 
 
 def inert(text: str) -> str:

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 from compilewatch_server.alerts import comments
 from compilewatch_server.alerts.guard import ANYWHERE, Guard, Network
-from compilewatch_server.alerts.transports.base import Failure, Message, PermanentFailure, Transport
-from compilewatch_server.github import (
-    GitHub,
-    GitHubError,
-    IssueUnavailable,
-    RateLimited,
+from compilewatch_server.alerts.transports.base import (
+    DeliveryError,
+    OutgoingMessage,
+    PermanentDeliveryError,
+    Transport,
 )
-from compilewatch_server.models.alerts import CommentRow
+from compilewatch_server.db.models.alerts import CommentRow
+from compilewatch_server.github.client import GitHub, GitHubError, IssueUnavailable, RateLimited
 
 PAUSE_SECONDS = 1.0
 """What GitHub asks for between writes."""
@@ -29,28 +29,28 @@ class CommentTransport(Transport):
     def _networks(self) -> Sequence[Network]:
         return ANYWHERE
 
-    def _send(self, message: Message, guard: Guard) -> None:
+    def _send(self, message: OutgoingMessage, guard: Guard) -> None:
         try:
-            with GitHub.configured(self._service.settings.github) as github:
+            with GitHub.configured(self._all_settings.github) as github:
                 comment_id = self._publish(github, message)
         except RateLimited as error:
-            raise Failure(str(error), error.until) from error
+            raise DeliveryError(str(error), error.until) from error
         except IssueUnavailable as error:
-            raise PermanentFailure(str(error)) from error
+            raise PermanentDeliveryError(str(error)) from error
         except GitHubError as error:
-            raise Failure(str(error)) from error
-        with self._service.database.write() as session:
+            raise DeliveryError(str(error)) from error
+        with self._database.write() as session:
             session.get_one(CommentRow, message.subject).comment_id = comment_id
         time.sleep(PAUSE_SECONDS)
 
-    def _publish(self, github: GitHub, message: Message) -> str:
-        with self._service.database.read() as session:
+    def _publish(self, github: GitHub, message: OutgoingMessage) -> str:
+        with self._database.read() as session:
             ours = session.get_one(CommentRow, message.subject)
         state = github.issue_state(ours.issue)
         assert state
         issue = state.ref
-        if not comments.is_allowed(self._service.settings, str(issue)):
-            raise PermanentFailure(f"{issue.repository} is not in alerts.github_comments")
+        if not comments.is_allowed(self._all_settings, str(issue)):
+            raise PermanentDeliveryError(f"{issue.repository} is not in alerts.github_comments")
         # A transfer gives every comment a new id.
         known = ours.comment_id if str(issue).lower() == ours.issue else None
         if comment_id := known or github.find_comment(issue, ours.marker) or ours.comment_id:

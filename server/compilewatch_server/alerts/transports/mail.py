@@ -12,7 +12,12 @@ from email_validator import EmailNotValidError, validate_email
 
 from compilewatch_common.errors import CompilewatchError, Conflict
 from compilewatch_server.alerts.guard import ANYWHERE, Guard, Network
-from compilewatch_server.alerts.transports.base import Failure, Message, PermanentFailure, Transport
+from compilewatch_server.alerts.transports.base import (
+    DeliveryError,
+    OutgoingMessage,
+    PermanentDeliveryError,
+    Transport,
+)
 
 # At the usual 78 columns, a long unsubscribe link is folded into encoded words, which no client follows.
 _WIRE = policy.SMTP.clone(max_line_length=998)
@@ -44,7 +49,7 @@ class MailTransport(Transport):
             raise CompilewatchError("that is not an email address")
         return address.lower()
 
-    def _send(self, message: Message, guard: Guard) -> None:
+    def _send(self, message: OutgoingMessage, guard: Guard) -> None:
         smtp = self._settings.smtp
         try:
             with contextlib.closing(self._connect()) as client:
@@ -61,7 +66,9 @@ class MailTransport(Transport):
             raise _refusal(error.smtp_code, "the message") from error
         except smtplib.SMTPResponseException as error:
             # Our login or sender was refused, which the operator can mend in time for a later attempt.
-            raise Failure(f"the mail server answered {error.smtp_code} ({type(error).__name__})") from error
+            raise DeliveryError(
+                f"the mail server answered {error.smtp_code} ({type(error).__name__})"
+            ) from error
 
     def _connect(self) -> smtplib.SMTP:
         smtp, timeout = self._settings.smtp, self._settings.timeout
@@ -72,18 +79,18 @@ class MailTransport(Transport):
             )
         return smtplib.SMTP(smtp.host, smtp.port, name, timeout=timeout)
 
-    def _mail(self, message: Message) -> EmailMessage:
+    def _mail(self, message: OutgoingMessage) -> EmailMessage:
         sender = Address("compilewatch", addr_spec=self._settings.smtp.sender)
         mail = EmailMessage()
         mail["From"], mail["To"], mail["Subject"] = sender, message.target, message.subject
-        mail["Date"], mail["Message-ID"] = message.created_at, f"<{message.id}@{sender.domain}>"
+        mail["Date"], mail["OutgoingMessage-ID"] = message.created_at, f"<{message.id}@{sender.domain}>"
         mail["Auto-Submitted"], mail["X-Compilewatch-Type"] = "auto-generated", message.type
-        mail["List-Unsubscribe"] = f"<{self._service.settings.site}/unsubscribe/{message.key}>"
+        mail["List-Unsubscribe"] = f"<{self._all_settings.site}/unsubscribe/{message.key}>"
         mail["List-Unsubscribe-Post"] = "List-Unsubscribe=One-Click"
         mail.set_content(message.body, cte="quoted-printable")
         return mail
 
 
-def _refusal(code: int, what: str) -> Failure:
-    kind = PermanentFailure if code >= 500 and code != _LOGIN_REQUIRED else Failure
+def _refusal(code: int, what: str) -> DeliveryError:
+    kind = PermanentDeliveryError if code >= 500 and code != _LOGIN_REQUIRED else DeliveryError
     return kind(f"the mail server refused {what} with {code}")

@@ -9,8 +9,8 @@ from standardwebhooks import Webhook
 
 from compilewatch_common.errors import CompilewatchError
 from compilewatch_server.alerts.guard import Guard
-from compilewatch_server.alerts.transports.base import Message, Transport, check_status
-from compilewatch_server.models import now
+from compilewatch_server.alerts.transports.base import OutgoingMessage, Transport, check_status
+from compilewatch_server.db.models import now
 
 
 def new_secret() -> str:
@@ -26,7 +26,7 @@ class WebhookTransport(Transport):
         self._refuse_private(url.host or "")
         return str(url)
 
-    def _send(self, message: Message, guard: Guard) -> None:
+    def _send(self, message: OutgoingMessage, guard: Guard) -> None:
         moment = now()
         signatures = (Webhook(secret).sign(message.id, moment, message.body) for secret in message.secrets)
         headers = {

@@ -13,7 +13,7 @@ from sqlalchemy.orm import Session
 from compilewatch_common.bugs import Metadata, parse_bug
 from compilewatch_common.errors import NotFound
 from compilewatch_common.vocabulary import STATUS_ORDER, Device, Kind, Layer, Status
-from compilewatch_server.models import (
+from compilewatch_server.db.models import (
     BugRow,
     BuildRow,
     CandidateRow,

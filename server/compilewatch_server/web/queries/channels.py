@@ -7,11 +7,11 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from compilewatch_common.errors import NotFound
-from compilewatch_server import activity
-from compilewatch_server.models import BuildRow, ChannelRow
-from compilewatch_server.service import Service
-from compilewatch_server.versions import pick_version, version_key
+from compilewatch_server.analysis.versions import pick_version, version_key
+from compilewatch_server.db.models import BuildRow, ChannelRow
+from compilewatch_server.store import activity, queue
 from compilewatch_server.web import schemas
+from compilewatch_server.web.context import WebContext
 from compilewatch_server.web.paging import Paging
 
 
@@ -44,13 +44,13 @@ def build_page(
     return schemas.Page(items=[_build(rows[key]) for key in ids], next=chosen.next)
 
 
-def overview(session: Session, service: Service) -> schemas.Overview:
+def overview(session: Session, context: WebContext) -> schemas.Overview:
     versions: dict[str, list[str]] = defaultdict(list)
     for name, version in session.connection().execute(select(BuildRow.channel, BuildRow.version)).all():
         versions[name].append(version)
     return schemas.Overview(
         activity="; ".join(row.activity for row in activity.live_workers(session) if row.activity),
-        remaining=activity.remaining(session),
+        remaining=queue.remaining(session),
         channels=[
             schemas.Channel(
                 **{n: getattr(row, n) for n in ("name", "device", "polled_at", "reached_at", "problem")},
@@ -59,7 +59,7 @@ def overview(session: Session, service: Service) -> schemas.Overview:
             )
             for row in channel_rows(session)
         ],
-        catalog_problems=[problem.brief for problem in service.catalog.problems],
+        catalog_problems=[problem.brief for problem in context.catalog.problems],
     )
 
 

@@ -9,9 +9,9 @@ from sqlalchemy.orm import Session
 
 from compilewatch_common.errors import CompilewatchError, NotFound
 from compilewatch_common.vocabulary import BisectionStage, ChangeState, ChangeType
-from compilewatch_server.bisection.findings import Finding
-from compilewatch_server.models import BisectionRow, BugRow, BuildRow, ChangeRow, EventRow
-from compilewatch_server.versions import pick_version
+from compilewatch_server.analysis.findings import Finding
+from compilewatch_server.analysis.versions import pick_version
+from compilewatch_server.db.models import BisectionRow, BugRow, BuildRow, ChangeRow, EventRow
 from compilewatch_server.web import schemas
 from compilewatch_server.web.paging import Key, Paging, ordered
 

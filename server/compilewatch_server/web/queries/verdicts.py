@@ -8,13 +8,13 @@ from sqlalchemy.orm import Session
 
 from compilewatch_common.errors import NotFound
 from compilewatch_common.vocabulary import Device
-from compilewatch_server import logs
-from compilewatch_server.history.assessment import History
-from compilewatch_server.history.inference import point_for
-from compilewatch_server.history.loading import histories
-from compilewatch_server.history.points import Point
-from compilewatch_server.models import BuildRow, ChannelRow, RunRow
-from compilewatch_server.versions import parse_version, pick_version, version_key
+from compilewatch_server.analysis.assessment import History
+from compilewatch_server.analysis.inference import point_for
+from compilewatch_server.analysis.points import Point
+from compilewatch_server.analysis.versions import parse_version, pick_version, version_key
+from compilewatch_server.db.models import BuildRow, ChannelRow, RunRow
+from compilewatch_server.store import logs
+from compilewatch_server.store.run_cache import histories
 from compilewatch_server.web import schemas
 from compilewatch_server.web.paging import Paging
 from compilewatch_server.web.queries.catalog import at_revision, bug_row

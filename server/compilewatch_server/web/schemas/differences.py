@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from compilewatch_common.vocabulary import BisectionStage, ChangeState, ChangeType, EventType, Kind, Layer
-from compilewatch_server.bisection.findings import Commit, Conclusion, Finding
+from compilewatch_server.analysis.findings import Commit, Conclusion, Finding
 from compilewatch_server.web.schemas.base import Page, Schema
 
 

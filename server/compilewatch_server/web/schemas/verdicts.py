@@ -7,7 +7,7 @@ from pydantic import Field
 
 from compilewatch_common.jobs import Environment, Timings
 from compilewatch_common.vocabulary import Device, Kind, Layer, Verdict
-from compilewatch_server.history.inference import Basis
+from compilewatch_server.analysis.inference import Basis
 from compilewatch_server.web.schemas.base import Schema
 
 

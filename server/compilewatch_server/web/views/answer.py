@@ -8,9 +8,9 @@ from pydantic import BaseModel, Field
 
 from compilewatch_common.bugs import Metadata
 from compilewatch_common.vocabulary import Device, Layer, Status
-from compilewatch_server.freshness import Series, load_series
-from compilewatch_server.history.assessment import History
-from compilewatch_server.history.loading import histories
+from compilewatch_server.analysis.assessment import History
+from compilewatch_server.store.freshness import Series, load_series
+from compilewatch_server.store.run_cache import histories
 from compilewatch_server.web.dependencies import Reader
 from compilewatch_server.web.queries import bug_row
 from compilewatch_server.web.views.sentence import tell

@@ -6,8 +6,8 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from compilewatch_common.vocabulary import Mark
-from compilewatch_server.models import BugRow, BuildRow, PointRow
-from compilewatch_server.versions import version_key
+from compilewatch_server.analysis.versions import version_key
+from compilewatch_server.db.models import BugRow, BuildRow, PointRow
 from compilewatch_server.web import queries, schemas
 from compilewatch_server.web.dependencies import Reader, RowId
 

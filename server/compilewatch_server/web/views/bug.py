@@ -7,10 +7,10 @@ from pydantic import BaseModel, Field
 from sqlalchemy.orm import Session
 
 from compilewatch_server.alerts.content import reproduce
-from compilewatch_server.freshness import Series, load_series
-from compilewatch_server.history.assessment import History
-from compilewatch_server.history.loading import histories
-from compilewatch_server.versions import version_key
+from compilewatch_server.analysis.assessment import History
+from compilewatch_server.analysis.versions import version_key
+from compilewatch_server.store.freshness import Series, load_series
+from compilewatch_server.store.run_cache import histories
 from compilewatch_server.web import queries, schemas
 from compilewatch_server.web.dependencies import Reader
 from compilewatch_server.web.queries.catalog import at_revision

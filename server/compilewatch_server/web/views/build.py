@@ -12,9 +12,9 @@ from sqlalchemy.orm import Session
 from compilewatch_common.errors import NotFound
 from compilewatch_common.jobs import Environment
 from compilewatch_common.vocabulary import Device, Kind, Mark
-from compilewatch_server.freshness import load_series
-from compilewatch_server.models import BugRow, BuildRow, EnvironmentRow, PointRow, RunRow
-from compilewatch_server.versions import pick_version
+from compilewatch_server.analysis.versions import pick_version
+from compilewatch_server.db.models import BugRow, BuildRow, EnvironmentRow, PointRow, RunRow
+from compilewatch_server.store.freshness import load_series
 from compilewatch_server.web.dependencies import Reader
 from compilewatch_server.web.views.common import PageNumber, Pager, channel_named, pager
 from compilewatch_server.web.views.news import News, news

@@ -8,9 +8,9 @@ from sqlalchemy import Select, func
 from sqlalchemy.orm import Session
 
 from compilewatch_common.errors import NotFound
-from compilewatch_server.freshness import Series
-from compilewatch_server.models import SummaryRow, UpstreamRow
-from compilewatch_server.web.dependencies import TheService
+from compilewatch_server.db.models import SummaryRow, UpstreamRow
+from compilewatch_server.store.freshness import Series
+from compilewatch_server.web.dependencies import Context
 
 PAGE_SIZE = 50
 
@@ -67,8 +67,8 @@ def by_interest(everything: dict[str, Series]) -> list[Series]:
     )
 
 
-def _site(request: Request, service: TheService) -> str:
-    return (service.settings.public_url or str(request.base_url)).rstrip("/")
+def _site(request: Request, context: Context) -> str:
+    return (context.settings.public_url or str(request.base_url)).rstrip("/")
 
 
 Site = Annotated[str, Depends(_site)]

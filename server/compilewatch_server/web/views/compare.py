@@ -12,10 +12,10 @@ from sqlalchemy.orm import Session
 from compilewatch_common.errors import NotFound
 from compilewatch_common.jobs import Environment
 from compilewatch_common.vocabulary import Device, Mark
-from compilewatch_server.bisection.findings import PackageChange
-from compilewatch_server.freshness import Listed, Series, load_series
-from compilewatch_server.models import PointRow
-from compilewatch_server.versions import pick_version
+from compilewatch_server.analysis.findings import PackageChange
+from compilewatch_server.analysis.versions import pick_version
+from compilewatch_server.db.models import PointRow
+from compilewatch_server.store.freshness import ChannelBuild, Series, load_series
 from compilewatch_server.web.dependencies import Reader
 from compilewatch_server.web.views.build import Showing, environment, showings, titles
 from compilewatch_server.web.views.common import Name, PageNumber, Pager, channel_named, pager
@@ -112,7 +112,9 @@ def difference(base: Mark | None, head: Mark | None) -> Difference:
     return "same" if base == head else "different"
 
 
-def _find(everything: dict[str, Series], typed: str, channel: str, device: Device) -> tuple[Side, Listed]:
+def _find(
+    everything: dict[str, Series], typed: str, channel: str, device: Device
+) -> tuple[Side, ChannelBuild]:
     places = [channel_named(everything, channel)] if channel else everything.values()
     builds = [(s, build) for s in places if channel or s.row.device == device for build in s.builds]
     # An unescaped `+`, as in 2.5.1+cu121, arrives as a space.
@@ -125,7 +127,7 @@ def _find(everything: dict[str, Series], typed: str, channel: str, device: Devic
     return Side(channel=series.row.name, device=series.row.device, version=version, tally=build.tally), build
 
 
-def _marks(session: Session, build: Listed) -> dict[str, Mark]:
+def _marks(session: Session, build: ChannelBuild) -> dict[str, Mark]:
     return dict(session.execute(select(PointRow.bug_id, PointRow.mark).filter_by(build_id=build.id)).all())
 
 

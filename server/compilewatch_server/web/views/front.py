@@ -6,12 +6,12 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field
 from sqlalchemy.orm import Session
 
-from compilewatch_server import activity
-from compilewatch_server.freshness import Freshness, Listed, Series, freshness, load_series
-from compilewatch_server.models import ChangeRow
-from compilewatch_server.service import Service
+from compilewatch_server.db.models import ChangeRow
+from compilewatch_server.store import activity, queue
+from compilewatch_server.store.freshness import ChannelBuild, Freshness, Series, freshness, load_series
 from compilewatch_server.web import queries
-from compilewatch_server.web.dependencies import Reader, TheService
+from compilewatch_server.web.context import WebContext
+from compilewatch_server.web.dependencies import Context, Reader
 from compilewatch_server.web.views.common import Name, by_interest, channel_named
 from compilewatch_server.web.views.news import News, news
 
@@ -55,17 +55,17 @@ class Front(BaseModel):
 
 
 @router.get("/front", responses={404: {}})
-def get_front(session: Reader, service: TheService, channel: Name = "") -> Front:
+def get_front(session: Reader, context: Context, channel: Name = "") -> Front:
     """What each channel's newest build fixed and broke, and the trend of `channel` or of the main one."""
-    return front(session, service, load_series(session), channel)
+    return front(session, context, load_series(session), channel)
 
 
 def work(session: Session) -> Activity:
     doing = "; ".join(row.activity for row in activity.live_workers(session) if row.activity)
-    return Activity(activity=doing, remaining=activity.remaining(session))
+    return Activity(activity=doing, remaining=queue.remaining(session))
 
 
-def front(session: Session, service: Service, everything: dict[str, Series], channel: str | None) -> Front:
+def front(session: Session, context: WebContext, everything: dict[str, Series], channel: str | None) -> Front:
     charted = channel_named(everything, channel) if channel else next(iter(by_interest(everything)), None)
     ordered = sorted(by_interest(everything), key=lambda series: series is not charted)
     recent = {each.row.name: each.measured[-_BUILDS_LOOKED_BACK:] for each in ordered if each.measured}
@@ -74,7 +74,7 @@ def front(session: Session, service: Service, everything: dict[str, Series], cha
     found = news(session, {*newest.items(), *eventful.items()}, _CHANGES_OF_A_TYPE)
     return Front(
         work=work(session),
-        catalog_problems=[problem.brief for problem in service.catalog.problems],
+        catalog_problems=[problem.brief for problem in context.catalog.problems],
         channels=[
             ChannelNews(
                 channel=freshness(series),
@@ -91,7 +91,7 @@ def front(session: Session, service: Service, everything: dict[str, Series], cha
     )
 
 
-def _last_eventful(session: Session, recent: dict[str, list[Listed]]) -> dict[str, str]:
+def _last_eventful(session: Session, recent: dict[str, list[ChannelBuild]]) -> dict[str, str]:
     query = queries.select_changes(queries.ChangeFilter()).with_only_columns(
         ChangeRow.channel, ChangeRow.after
     )
@@ -119,7 +119,7 @@ def _trend(series: Series) -> Trend:
     return Trend(channel=series.row.name, points=list(map(_trend_point, chosen)))
 
 
-def _trend_point(build: Listed) -> TrendPoint:
+def _trend_point(build: ChannelBuild) -> TrendPoint:
     def total(*marks: str) -> int:
         return sum(build.tally.get(mark, 0) for mark in marks)
 

@@ -9,9 +9,9 @@ from sqlalchemy import ColumnElement, Select, and_, case, func, or_, select
 from sqlalchemy.orm import Session
 
 from compilewatch_common.vocabulary import STATUS_ORDER, Device, Mark
-from compilewatch_server.freshness import Listed, Series, load_series
-from compilewatch_server.models import BugRow, PointRow, StandingRow, SummaryRow
-from compilewatch_server.versions import parse_version, version_key
+from compilewatch_server.analysis.versions import parse_version, version_key
+from compilewatch_server.db.models import BugRow, PointRow, StandingRow, SummaryRow
+from compilewatch_server.store.freshness import ChannelBuild, Series, load_series
 from compilewatch_server.web import queries, schemas
 from compilewatch_server.web.dependencies import Reader
 from compilewatch_server.web.paging import Key, ordered
@@ -115,7 +115,7 @@ def _ordered(wanted: GridQuery) -> Select[*tuple[Any, ...]]:
     return ordered(query, keys)
 
 
-def _window(series: Series, width: int, until: str) -> tuple[GridChannel, list[Listed]]:
+def _window(series: Series, width: int, until: str) -> tuple[GridChannel, list[ChannelBuild]]:
     measured = [build for build in series.builds if build.tally]
     end = len(measured)
     if until:

@@ -13,11 +13,11 @@ from sqlalchemy.orm import Session
 
 from compilewatch_common.signatures import Failure, same_failure, words
 from compilewatch_common.vocabulary import HARNESS_VERSION, Kind
-from compilewatch_server.freshness import load_series
-from compilewatch_server.history.assessment import History, assess
-from compilewatch_server.history.points import Attempt
-from compilewatch_server.models import BugRow, BuildRow, RunRow, SummaryRow
-from compilewatch_server.versions import version_key
+from compilewatch_server.analysis.assessment import History, assess
+from compilewatch_server.analysis.points import Attempt
+from compilewatch_server.analysis.versions import version_key
+from compilewatch_server.db.models import BugRow, BuildRow, RunRow, SummaryRow
+from compilewatch_server.store.freshness import load_series
 from compilewatch_server.web.dependencies import Reader
 from compilewatch_server.web.views.answer import Answer, answer
 from compilewatch_server.web.views.pasted import pasted_failures

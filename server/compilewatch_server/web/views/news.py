@@ -9,8 +9,8 @@ from pydantic import BaseModel, Field
 from sqlalchemy import case, false, func, or_, select
 from sqlalchemy.orm import Session
 
-from compilewatch_server.models import BuildRow, ChangeRow
-from compilewatch_server.versions import pick_version
+from compilewatch_server.analysis.versions import pick_version
+from compilewatch_server.db.models import BuildRow, ChangeRow
 from compilewatch_server.web import queries, schemas
 from compilewatch_server.web.queries.differences import Order
 from compilewatch_server.web.views.common import PageNumber, Pager, count, pager

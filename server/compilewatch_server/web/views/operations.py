@@ -7,12 +7,12 @@ from pydantic import BaseModel, Field
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from compilewatch_server import activity
 from compilewatch_server.alerts import log
-from compilewatch_server.fleet.status import SetAside, set_aside
-from compilewatch_server.freshness import Freshness, Series, freshness, load_series
-from compilewatch_server.models import PointRow, QueueRow, RunRow
-from compilewatch_server.web.dependencies import Reader, TheService
+from compilewatch_server.db.models import PointRow, QueueRow, RunRow
+from compilewatch_server.store import activity, queue
+from compilewatch_server.store.fleet_status import SetAside, set_aside
+from compilewatch_server.store.freshness import Freshness, Series, freshness, load_series
+from compilewatch_server.web.dependencies import Context, Reader
 from compilewatch_server.web.schemas import Schema
 from compilewatch_server.web.views.common import PAGE_SIZE, count
 
@@ -67,10 +67,10 @@ class Operations(BaseModel):
 
 
 @router.get("/operations")
-def get_operations(session: Reader, service: TheService) -> Operations:
+def get_operations(session: Reader, context: Context) -> Operations:
     """Workers, the queue, installs that failed, work set aside and alerts not delivered."""
     everything, workers, aside = load_series(session), activity.live_workers(session), set_aside(session)
-    queue = session.scalars(select(QueueRow).order_by(QueueRow.position).limit(_QUEUE_SHOWN))
+    queued = session.scalars(select(QueueRow).order_by(QueueRow.position).limit(_QUEUE_SHOWN))
     return Operations(
         workers=[
             Worker(
@@ -83,9 +83,9 @@ def get_operations(session: Reader, service: TheService) -> Operations:
             for w in sorted(workers, key=lambda worker: not worker.problem)[:PAGE_SIZE]
         ],
         worker_count=len(workers),
-        queue=list(map(QueuedJob.model_validate, queue)),
+        queue=list(map(QueuedJob.model_validate, queued)),
         queued_jobs=count(session, select(QueueRow.position)),
-        queued_runs=activity.remaining(session),
+        queued_runs=queue.remaining(session),
         broken=_broken(session, everything),
         broken_count=sum("infra" in build.tally for series in everything.values() for build in series.builds),
         set_aside=aside[:PAGE_SIZE],
@@ -93,7 +93,7 @@ def get_operations(session: Reader, service: TheService) -> Operations:
         undelivered=log.undelivered(session)[:PAGE_SIZE],
         undelivered_count=log.count_undelivered(session),
         channels=list(map(freshness, everything.values())),
-        catalog_problems=[problem.brief for problem in service.catalog.problems],
+        catalog_problems=[problem.brief for problem in context.catalog.problems],
     )
 
 

@@ -3,8 +3,8 @@
 import re
 
 from compilewatch_common.signatures import Failure, clean_message, exception_signature
-from compilewatch_server.reports.exceptions import quoted_exceptions
-from compilewatch_server.reports.failure import reported_failure
+from compilewatch_server.catalog.importer.exceptions import quoted_exceptions
+from compilewatch_server.catalog.importer.failure import reported_failure
 
 _MOST_FAILURES = 5
 _LONGEST_LINE = 2000

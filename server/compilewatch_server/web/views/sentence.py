@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from itertools import groupby
 
-from compilewatch_server.history.assessment import History
-from compilewatch_server.history.points import Point
-from compilewatch_server.versions import version_key
+from compilewatch_server.analysis.assessment import History
+from compilewatch_server.analysis.points import Point
+from compilewatch_server.analysis.versions import version_key
 
 _SPANS_SPELLED_OUT = 3
 

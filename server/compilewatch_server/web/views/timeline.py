@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pydantic import BaseModel, Field
 
 from compilewatch_common.vocabulary import Mark
-from compilewatch_server.history.assessment import History
+from compilewatch_server.analysis.assessment import History
 
 TIMINGS = ("compile", "eager", "eager_spread", "compiled", "compiled_spread")
 

@@ -9,8 +9,8 @@ from sqlalchemy import select, tuple_
 from sqlalchemy.orm import Session
 
 from compilewatch_common.vocabulary import HARNESS_VERSION, Mark, Status
-from compilewatch_server.freshness import Series, load_series
-from compilewatch_server.models import BugRow, PointRow, RunRow, StandingRow, SummaryRow, UpstreamRow
+from compilewatch_server.db.models import BugRow, PointRow, RunRow, StandingRow, SummaryRow, UpstreamRow
+from compilewatch_server.store.freshness import Series, load_series
 from compilewatch_server.web.dependencies import Reader
 from compilewatch_server.web.views.common import (
     PAGE_SIZE,
@@ -129,7 +129,12 @@ def _cases(session: Session, everything: dict[str, Series]) -> dict[_Named, Case
     places: dict[str, dict[str, Place]] = defaultdict(unrun.copy)
     for bug, name, *standing in session.execute(standings.filter_by(harness_version=HARNESS_VERSION)):
         places[bug][name] = Place._make((*unrun[name][:4], *standing))
-    facts = SummaryRow.upstream, SummaryRow.devices, UPSTREAM_STATE, BugRow.news == BugRow.assessed
+    facts = (
+        SummaryRow.upstream,
+        SummaryRow.devices,
+        UPSTREAM_STATE,
+        BugRow.input_version == BugRow.assessed_version,
+    )
     query = select(BugRow.id, BugRow.title, *facts).join_from(BugRow, SummaryRow).where(BugRow.in_catalog)
     query = query.outerjoin(UpstreamRow, SAME_ISSUE)
     rows = session.execute(query.order_by(SummaryRow.changed_at.desc().nulls_last(), BugRow.id))

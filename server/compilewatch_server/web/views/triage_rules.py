@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from compilewatch_common.vocabulary import Mark, Status
-from compilewatch_server.versions import version_key
+from compilewatch_server.analysis.versions import version_key
 
 ListName = Literal["blockers", "closable", "closed_failing", "unreleased", "stale", "never_reproduced"]
 _BROKEN = ("failing", "flaky")

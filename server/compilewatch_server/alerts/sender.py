@@ -1,0 +1,185 @@
+"""Sends what the outbox holds. Any number of processes may run this at once.
+
+A delivery is claimed under a lease that outlasts its attempt, so no two processes send it together. If
+its sender dies, the lease runs out and the same message goes again.
+"""
+
+import logging
+import threading
+from collections import Counter
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from sqlalchemy import delete, select, update
+from sqlalchemy.exc import DBAPIError
+from sqlalchemy.orm import Session
+from tenacity import Retrying, retry_if_exception_type, stop_after_delay, stop_when_event_set, wait_fixed
+
+from compilewatch_common.settings import Settings
+from compilewatch_server.alerts import comments, digests, quiet, subscriptions
+from compilewatch_server.alerts.transports import TRANSPORTS
+from compilewatch_server.alerts.transports.base import (
+    DeliveryError,
+    OutgoingMessage,
+    PermanentDeliveryError,
+    ReceiverGone,
+)
+from compilewatch_server.db.engine import Database
+from compilewatch_server.db.models import now
+from compilewatch_server.db.models.alerts import (
+    DeliveryRow,
+    NoticeRow,
+    SubscriberRow,
+    SubscriptionRow,
+    TransportName,
+)
+
+log = logging.getLogger(__name__)
+
+_LEASE_TIMEOUTS = 3
+BUSY_SECONDS = 0.1
+_RECORDING_SECONDS = 600
+_LOG_LIFE = timedelta(days=90)
+
+
+def drain(database: Database, settings: Settings, stopping: threading.Event) -> None:
+    """Sends all that is due, and what a killed process had claimed. Retries are left for later."""
+    comments.enlist(database, settings)
+    tidy(database, settings)
+    sender = Sender(database, settings, stopping)
+    while True:
+        is_busy = sender.step()
+        with database.read() as session:
+            is_leased = session.scalar(select(DeliveryRow.number).where(DeliveryRow.leased_until > now()))
+        if is_busy or (is_leased and not stopping.is_set()):
+            sender.finished.wait(BUSY_SECONDS)
+            sender.finished.clear()
+        elif not (digests.gather(database, settings) or sender.step()):
+            return
+
+
+class Claim(NamedTuple):
+    number: int
+    attempt: int
+    subscriber: int
+    transport: TransportName
+    deadline: datetime
+    message: OutgoingMessage
+
+
+class Sender:
+    """Each receiver has a thread of its own while it is being sent to, and gets one message at a time."""
+
+    def __init__(self, database: Database, settings: Settings, stopping: threading.Event) -> None:
+        self.finished = threading.Event()
+        """Set whenever an attempt ends."""
+        self._database, self._stopping = database, stopping
+        self._settings = settings.alerts
+        self._transports = {name: kind(database, settings) for name, kind in TRANSPORTS.items()}
+        self._sending: dict[threading.Thread, Claim] = {}
+
+    def step(self) -> bool:
+        """Starts whatever is due, and returns whether anything is under way."""
+        self._sending = {thread: claim for thread, claim in self._sending.items() if thread.is_alive()}
+        for claim in self.claim():
+            # Not a daemon: a clean stop waits, or the message would go again after the restart.
+            thread = threading.Thread(target=self._attempt, args=(claim,), name="delivery", daemon=False)
+            thread.start()
+            self._sending[thread] = claim
+        return bool(self._sending)
+
+    def claim(self) -> list[Claim]:
+        with self._database.read() as session:
+            if not self._due(session):
+                return []
+        with self._database.write() as session:
+            return [self._lease(session, session.get_one(DeliveryRow, key)) for key in self._due(session)]
+
+    def send(self, claim: Claim) -> DeliveryError | None:
+        try:
+            self._transports[claim.transport].deliver(claim.message, (claim.deadline - now()).total_seconds())
+        except DeliveryError as failure:
+            log.warning("%s by %s failed: %s", claim.message.id, claim.transport, failure)
+            return failure
+        except Exception as error:
+            log.exception("%s by %s failed", claim.message.id, claim.transport)
+            return DeliveryError(f"sending failed ({type(error).__name__})")
+        return None
+
+    def record(self, claim: Claim, failure: DeliveryError | None) -> None:
+        with self._database.write() as session:
+            row = session.get(DeliveryRow, claim.number)
+            if row is None or row.attempts != claim.attempt:
+                return  # Its subscriber has left, or another process has taken it over.
+            row.leased_until, row.error = None, str(failure) if failure else None
+            if failure is None:
+                row.state, row.ended_at = "delivered", now()
+            elif row.state == "pending":
+                self._reschedule(session, row, failure)
+
+    def _attempt(self, claim: Claim) -> None:
+        failure = self.send(claim)
+        # Were the database away for a moment, a delivered message would otherwise go twice.
+        stop = stop_after_delay(_RECORDING_SECONDS) | stop_when_event_set(self._stopping)
+        retrying = Retrying(
+            retry=retry_if_exception_type(DBAPIError), wait=wait_fixed(1), stop=stop, reraise=True
+        )
+        retrying(self.record, claim, failure)
+        self.finished.set()
+
+    def _due(self, session: Session) -> list[int]:
+        """First attempts go first, so that dead receivers' retries cannot take every thread."""
+        room = Counter({name: each.at_once for name, each in self._transports.items() if each.is_configured})
+        room.subtract(claim.transport for claim in self._sending.values())
+        busy = {claim.subscriber for claim in self._sending.values()}
+        busy.update(
+            session.scalars(select(DeliveryRow.subscriber_id).where(DeliveryRow.leased_until > now()))
+        )
+        query = (
+            select(DeliveryRow.number, DeliveryRow.subscriber_id, SubscriberRow.transport)
+            .join(SubscriberRow)
+            .where(DeliveryRow.state == "pending", DeliveryRow.due_at <= now())
+            .order_by(DeliveryRow.attempts, DeliveryRow.number)
+        )
+        due = []
+        for number, subscriber, transport in session.execute(query):
+            if subscriber not in busy and room[transport] > 0:
+                busy.add(subscriber)
+                room[transport] -= 1
+                due.append(number)
+        return due
+
+    def _lease(self, session: Session, row: DeliveryRow) -> Claim:
+        to, timeout, moment = row.subscriber, timedelta(seconds=self._settings.timeout), now()
+        row.attempts, row.leased_until = row.attempts + 1, moment + _LEASE_TIMEOUTS * timeout
+        signing = select(SubscriptionRow.secret).filter_by(subscriber_id=to.id, state="active").distinct()
+        secrets = [secret for secret in session.scalars(signing) if secret]
+        message = OutgoingMessage(
+            row.id, row.type, row.subject, row.body, row.created_at, to.target, to.key, secrets
+        )
+        return Claim(row.number, row.attempts, to.id, to.transport, moment + timeout, message)
+
+    def _reschedule(self, session: Session, row: DeliveryRow, failure: DeliveryError) -> None:
+        delays = [] if row.type == "test" else self._settings.retry_delays
+        if isinstance(failure, PermanentDeliveryError) or row.attempts > len(delays):
+            row.state, row.ended_at = "failed", now()
+            untold = update(NoticeRow).filter_by(told_in=row.number)
+            session.execute(untold.values(told=None, told_build=None, told_in=None))
+        else:
+            row.due_at = now() + timedelta(seconds=delays[row.attempts - 1])
+        rest = update(DeliveryRow).filter_by(subscriber_id=row.subscriber_id, state="pending")
+        if isinstance(failure, ReceiverGone):
+            session.execute(rest.values(state="cancelled", ended_at=now()))
+            session.execute(delete(NoticeRow).filter_by(subscriber_id=row.subscriber_id))
+            stopped = update(SubscriptionRow).filter_by(subscriber_id=row.subscriber_id)
+            session.execute(stopped.values(state="stopped"))
+        elif failure.until:
+            session.execute(rest.where(DeliveryRow.due_at < failure.until).values(due_at=failure.until))
+
+
+def tidy(database: Database, settings: Settings) -> None:
+    """Warn of quiet channels, and delete expired subscriptions and old deliveries."""
+    quiet.watch(database, settings.site)
+    with database.write() as session:
+        subscriptions.expire(session)
+        session.execute(delete(DeliveryRow).where(DeliveryRow.ended_at < now() - _LOG_LIFE))

@@ -1,0 +1,195 @@
+"""Everything that follows from one bug's runs: its histories, its differences, and what to run next."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import IntEnum
+from functools import cached_property
+from typing import NamedTuple
+
+from compilewatch_common.bugs import Bug
+from compilewatch_common.vocabulary import Device
+from compilewatch_server.analysis.assessment import History
+from compilewatch_server.analysis.findings import Conclusion, Finding
+from compilewatch_server.analysis.search import Search, narrow
+from compilewatch_server.analysis.steps import Step
+from compilewatch_server.analysis.timings import timing_steps
+from compilewatch_server.analysis.versions import version_key
+
+_ATTEMPTS_FOR_NO_CHANGE = 10
+
+
+class Urgency(IntEnum):
+    CONFIRMATION = 0
+    NEWEST = 1
+    BISECTION = 2
+    BACKFILL = 3
+
+
+class Build(NamedTuple):
+    id: int
+    is_runnable: bool
+    is_listed: bool
+    commit: str | None
+    date: datetime
+
+
+@dataclass
+class Channel:
+    device: Device
+    builds: dict[str, Build]
+    """By version, oldest first."""
+
+    @cached_property
+    def order(self) -> list[str]:
+        return list(self.builds)
+
+    @cached_property
+    def runnable(self) -> set[str]:
+        return {version for version, build in self.builds.items() if build.is_runnable}
+
+
+class Need(NamedTuple):
+    urgency: Urgency
+    channel: str
+    build: str
+    fresh: list[bool]
+    low: str
+    high: str
+
+
+@dataclass
+class ChangeSearch:
+    """A difference, and how far its narrowing has come."""
+
+    step: Step
+    search: Search
+    channel: Channel
+    releases: tuple[str, str] | None = None
+    bisection_id: int | None = None
+    """Set once it is stored as a change."""
+
+    @property
+    def has_commits(self) -> bool:
+        return all(self.channel.builds[end.build].commit for end in (self.step.before, self.step.after))
+
+    def finding(self, before: str, after: str) -> Finding:
+        """The stored change's ends differ from the step's while the step is unconfirmed."""
+        order = self.channel.order
+        untested = order[order.index(before) + 1 : order.index(after)]
+        finding = Finding(
+            before=before,
+            after=after,
+            untested=untested,
+            confidence=self.search.confidence if self.step.is_confirmed else None,
+            releases=self.releases,
+        )
+        return finding if self.search.is_open else finding.ended_at_builds()
+
+
+@dataclass
+class Asked:
+    """A bisection that someone requested. It is answered by a difference or by a conclusion."""
+
+    id: int
+    channel: str
+    low: str
+    high: str
+    answer: ChangeSearch | Conclusion | None = None
+
+    def overlaps(self, channel: str, step: Step) -> bool:
+        low, high = version_key(step.before.build), version_key(step.after.build)
+        return channel == self.channel and low < version_key(self.high) and version_key(self.low) < high
+
+
+@dataclass
+class BugAnalysis:
+    bug: Bug
+    in_catalog: bool
+    histories: dict[str, History]
+    asked: Sequence[Asked] = ()
+    searches: dict[str, list[ChangeSearch]] = field(default_factory=dict)
+    needs: list[Need] = field(default_factory=list)
+
+
+def interpret(analysis: BugAnalysis, channels: Mapping[str, Channel], automatic: bool) -> BugAnalysis:
+    """Fills in the rest of `reading`. Without `automatic`, only what was asked for is bisected."""
+    for name, history in analysis.histories.items():
+        channel = channels[name]
+        points = {point.build: point for point in history.points}
+        runnable = channel.runnable if analysis.in_catalog else set()
+        analysis.searches[name] = []
+        for step in history.steps + timing_steps(history.points):
+            may_probe = automatic or any(asked.overlaps(name, step) for asked in analysis.asked)
+            search = narrow(step, channel.order, points, runnable, history.platform, may_probe)
+            analysis.searches[name].append(ChangeSearch(step, search, channel))
+        analysis.needs += _needs(name, channel, history, analysis.searches[name])
+    everywhere = [each for sought in analysis.searches.values() for each in sought]
+    for each in everywhere:
+        each.releases = _among_releases(each, everywhere)
+    for asked in analysis.asked:
+        _answer(asked, analysis)
+    return analysis
+
+
+def _needs(name: str, channel: Channel, history: History, sought: list[ChangeSearch]) -> Iterator[Need]:
+    broken = {
+        point.build for point in history.points if point.attempts[-1].verdict == "infra" and point.is_broken
+    }
+    # A build that is broken and has left the index is not going to come back.
+    gone = {build for build in broken if not channel.builds[build].is_listed}
+    for request in history.requests:
+        if request.build not in gone:
+            yield Need(Urgency.CONFIRMATION, name, request.build, request.fresh, request.low, request.high)
+    for each in sought:
+        ends = each.step.before.build, each.step.after.build
+        for build, fresh in each.search.repeats.items():
+            yield Need(Urgency.CONFIRMATION, name, build, fresh, *ends)
+        if each.search.probe:
+            yield Need(Urgency.BISECTION, name, each.search.probe, [False], *ends)
+        for build in (broken - gone).intersection(each.search.untested):
+            yield Need(Urgency.BACKFILL, name, build, [False], *ends)
+
+
+def _among_releases(nightly: ChangeSearch, everywhere: list[ChangeSearch]) -> tuple[str, str] | None:
+    """Where the nightlies inside a change are gone, releases can still say something about it."""
+    low, high = version_key(nightly.step.before.build), version_key(nightly.step.after.build)
+    if not (nightly.search.untested and low.is_devrelease):
+        return None
+    for other in everywhere:
+        before, after = version_key(other.step.before.build), version_key(other.step.after.build)
+        is_same = (other.step.type, other.channel.device) == (nightly.step.type, nightly.channel.device)
+        if is_same and other.step.is_confirmed and not before.is_devrelease and before < high and low < after:
+            return other.step.before.build, other.step.after.build
+    return None
+
+
+def _answer(asked: Asked, analysis: BugAnalysis) -> None:
+    history = analysis.histories.get(asked.channel, History([]))
+    points = {point.build: point for point in history.points}
+    ends = [points.get(asked.low), points.get(asked.high)]
+
+    def need(build: str, fresh: list[bool]) -> None:
+        analysis.needs.append(Need(Urgency.BISECTION, asked.channel, build, fresh, asked.low, asked.high))
+
+    waiting = len(analysis.needs)
+    for build, point in zip((asked.low, asked.high), ends, strict=True):
+        if point is None or (point.verdict == "infra" and not point.is_broken):
+            need(build, [False])
+    if len(analysis.needs) > waiting:
+        return
+    inside = [each for each in analysis.searches[asked.channel] if asked.overlaps(asked.channel, each.step)]
+    inside = [each for each in inside if each.step.is_confirmed or each.search.is_open]
+    # The bug coming or going outranks another failure, and that outranks a change of speed.
+    inside.sort(key=lambda each: (each.step.metric is not None, each.step.type == "changed"))
+    if inside:
+        asked.answer = inside[0]
+    elif not all(point and point.has_evidence for point in ends):
+        asked.answer = "untestable"
+    else:
+        # The bug may show only now and then.
+        for point in filter(None, ends):
+            missing = point.missing_attempts(history.platform, _ATTEMPTS_FOR_NO_CHANGE)
+            if missing and not point.is_broken:
+                need(point.build, missing)
+        asked.answer = None if len(analysis.needs) > waiting else "no_change"

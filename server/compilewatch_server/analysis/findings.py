@@ -1,0 +1,70 @@
+"""What a bisection has found so far. Pages, alerts and the command all show this."""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+Conclusion = Literal["commit", "commit_range", "native", "adjacent", "range", "no_change", "untestable"]
+_INCONCLUSIVE: set[Conclusion | None] = {"commit_range", "range", "no_change", "untestable"}
+
+
+class Commit(BaseModel):
+    sha: str
+    title: str
+    url: str
+    suspect: bool = Field(False, description="It touches the failing layer or a file in the traceback.")
+
+
+class PackageChange(BaseModel):
+    name: str
+    before: str | None
+    after: str | None
+
+
+class Finding(BaseModel):
+    conclusion: Conclusion | None = Field(None, description="Null until the bisection has ended.")
+    before: str
+    after: str
+    confidence: float | None = Field(None, description="That the passing side did not pass by luck.")
+    untested: list[str] = Field([], description="Builds between the two that gave no answer.")
+    releases: tuple[str, str] | None = Field(
+        None, description="The same change among releases, where the nightlies leave a range."
+    )
+    compare_url: str | None = None
+    commits: list[Commit] = Field([], description="Those that may be the cause, likeliest first.")
+    commit_count: int | None = Field(None, description="How many there are; the list may be cut short.")
+    packages: list[PackageChange] = []
+    note: str = Field("", description="Why it went no further.")
+
+    def ended_at_builds(self, **changes: object) -> "Finding":
+        """Conclude with the two builds alone: a range if any between them gave no answer."""
+        return self.model_copy(update={"conclusion": "range" if self.untested else "adjacent", **changes})
+
+    @property
+    def is_inconclusive(self) -> bool:
+        return self.conclusion in _INCONCLUSIVE
+
+    @property
+    def sentence(self) -> str:
+        between = f"between {self.before} and {self.after}"
+        count = self.commit_count or len(self.commits)
+        match self.conclusion:
+            case None:
+                text = f"Narrowing: it lies {between}."
+            case "commit":
+                text = f"The cause is commit {self.commits[0].sha[:12]}: {self.commits[0].title}"
+            case "commit_range":
+                text = f"Inconclusive: the cause is one of {count} commits that could not be told apart."
+            case "native":
+                text = f"The cause is in native code or a dependency that changed {between}."
+            case "adjacent":
+                text = f"Narrowed to the adjacent builds {self.before} and {self.after}."
+            case "range":
+                text = f"Inconclusive: it lies {between}, with {len(self.untested)} untested in between."
+            case "no_change":
+                text = f"Inconclusive: nothing changed {between}."
+            case "untestable":
+                text = f"Inconclusive: {self.before} and {self.after} could not both be tested."
+        if self.releases:
+            text += " Among releases it lies between {} and {}.".format(*self.releases)
+        return f"{text} {self.note}".strip()

@@ -1,0 +1,76 @@
+"""Where a history's verdicts differ, and which known change each difference is."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple, Protocol, TypeVar
+
+from compilewatch_common.vocabulary import ChangeType
+from compilewatch_server.analysis.points import Point
+from compilewatch_server.analysis.versions import version_key
+
+
+class Step(NamedTuple):
+    """Two builds that differ, with none between them that could say on which side it lies."""
+
+    type: ChangeType
+    before: Point
+    after: Point
+    metric: str | None = None
+    ratio: float | None = None
+    reach: tuple[str, str] | None = None
+    """The builds within which more timings may yet move it."""
+
+    @property
+    def is_confirmed(self) -> bool:
+        repeated = self.before.is_confirmed and self.after.is_confirmed
+        return self.metric is not None or (repeated and self.before.platform == self.after.platform)
+
+    @property
+    def telling(self) -> Point:
+        """The end that shows the failure."""
+        return self.before if self.metric is None and not self.after.failures else self.after
+
+
+def verdict_steps(evidence: Sequence[Point]) -> list[Step]:
+    """Another failure hides the bug, so `fixed` and `regressed` reach across builds that show one."""
+    speaking = [point for point in evidence if not point.is_other]
+    steps = {
+        after.build: Step("fixed" if before.is_reference else "regressed", before, after)
+        for before, after in pairwise(speaking)
+        if before.is_reference != after.is_reference
+    }
+    for before, after in pairwise(evidence):
+        if not before.fails_like(after):
+            steps.setdefault(after.build, Step("changed", before, after))
+    return [steps[point.build] for point in evidence if point.build in steps]
+
+
+class Known(Protocol):
+    """A change as it was stored."""
+
+    type: ChangeType
+    metric: str | None
+    before: str
+    after: str
+    first_before: str
+    first_after: str
+
+
+K = TypeVar("K", bound=Known)
+
+
+def identify(steps: Sequence[Step], known: Sequence[K]) -> list[K | None]:
+    """For each step, the change that it still is. Where a change is now outranks where it was found."""
+    found: list[K | None] = [None] * len(steps)
+    for is_first_range in (False, True):
+        for change in known:
+            low, high = (
+                (change.first_before, change.first_after) if is_first_range else (change.before, change.after)
+            )
+            for index, step in enumerate(steps):
+                is_free = found[index] is None and change not in found
+                if is_free and (step.type, step.metric) == (change.type, change.metric):
+                    start, end = step.reach or (step.before.build, step.after.build)
+                    if version_key(start) < version_key(high) and version_key(low) < version_key(end):
+                        found[index] = change
+    return found

@@ -1,0 +1,1 @@
+"""Start-up and the long-running loops. Nothing else in the server imports this."""

@@ -1,0 +1,83 @@
+"""One machine's loop: plans, and hands each job to the worker in this process."""
+
+import logging
+from collections.abc import Callable, Sequence
+
+from compilewatch_common.jobs import BuildSpec, Job, Reporter, Result
+from compilewatch_common.settings import ChannelSettings
+from compilewatch_server.app.loop import Loop
+from compilewatch_server.app.service import Service
+from compilewatch_server.db.models import now
+from compilewatch_server.scheduling.jobs import MAX_TASKS, make_job
+from compilewatch_server.scheduling.planner import Plan, plan, queue_rows
+from compilewatch_server.store import activity, ingest, queue
+
+log = logging.getLogger(__name__)
+
+WORKER_NAME = "local"
+
+RunJob = Callable[[Job, Reporter], None]
+
+
+class LocalLoop(Loop):
+    def __init__(
+        self,
+        service: Service,
+        run_job: RunJob,
+        channels: Sequence[ChannelSettings],
+        versions: Sequence[str] = (),
+        backfills: bool = True,
+    ) -> None:
+        super().__init__(service, channels, versions, backfills)
+        self._run_job = run_job
+        self._warm: BuildSpec | None = None
+        self._doing = ""
+
+    def work(self) -> Plan:
+        service = self._service
+        while True:
+            service.wake.clear()
+            service.assess()
+            if not self._scope.versions and service.coordinator.advance():
+                continue
+            with service.database.read() as session:
+                outstanding = plan(session, self._scope, now(), self._warm)
+            with service.database.write() as session:
+                queue.publish(session, queue_rows(outstanding.batches))
+            if not outstanding.batches or service.stopping.is_set():
+                is_looking = self._scope.backfills and len(self._poller.polled) < len(self._scope.channels)
+                self._doing = "Looking for builds" if is_looking else ""
+                self._heartbeat()
+                return outstanding
+            batch = outstanding.batches[0]
+            self._announce([each.build for each in outstanding.batches])
+            self._warm = batch.build
+            self._run_job(
+                make_job(service.database, service.coordinator, batch, batch.runs[:MAX_TASKS]), self
+            )
+
+    def result(self, result: Result) -> None:
+        if self._service.stopping.is_set():
+            return  # It was cut short, and is planned again at the next start.
+        with self._service.database.write() as session:
+            if ingest.store_results(session, [result]).added:
+                queue.count_down(session)
+        self._service.assess()
+        place = f"{result.channel} {result.build}" + (f" at {result.overlay:.12}" if result.overlay else "")
+        if result.verdict != "infra":
+            log.info("%s  %s  %s", place, result.bug, result.brief)
+        elif result.reason != self._doing:
+            log.warning("%s  %s  infra: %s", place, result.bug, result.reason)
+
+    def progress(self, text: str) -> None:
+        self._doing = text
+        self._heartbeat()
+        log.info("%s", text)
+
+    def _start_helpers(self) -> None:
+        self._service.repeat("heartbeat", self._heartbeat)
+
+    def _heartbeat(self) -> float:
+        with self._service.database.write() as session:
+            activity.report(session, WORKER_NAME, (c.device for c in self._scope.channels), self._doing)
+        return activity.HEARTBEAT_SECONDS

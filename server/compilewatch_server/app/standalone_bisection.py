@@ -1,0 +1,137 @@
+"""One bisection with no server: the same planner and loop, on a small database of its own.
+
+That database stays until the bisection has ended, so an interrupted one resumes.
+"""
+
+import contextlib
+import hashlib
+import logging
+import re
+import shutil
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from filelock import FileLock, Timeout
+from sqlalchemy import select
+
+from compilewatch_common.bugs import ID_PATTERN, Bug
+from compilewatch_common.errors import CompilewatchError
+from compilewatch_common.settings import ChannelSettings, Settings
+from compilewatch_common.vocabulary import ChangeType
+from compilewatch_server.analysis.findings import Finding
+from compilewatch_server.analysis.versions import parse_version, pick_version, version_key
+from compilewatch_server.app.local_loop import LocalLoop, RunJob
+from compilewatch_server.app.service import Service
+from compilewatch_server.db.engine import Database
+from compilewatch_server.db.models import BisectionRow, BuildRow
+from compilewatch_server.results import requested
+from compilewatch_server.scheduling.discovery import Listed, Unreachable, discover
+from compilewatch_server.scheduling.planner import build_spec
+from compilewatch_server.scheduling.polling import store_listing
+from compilewatch_server.store.run_cache import histories
+
+log = logging.getLogger(__name__)
+
+
+class BisectionOutcome(NamedTuple):
+    type: ChangeType | None
+    signature: str | None
+    finding: Finding
+
+
+def bisect_alone(
+    settings: Settings, run_job: RunJob, bug: Bug, good: str, bad: str, name: str | None
+) -> BisectionOutcome:
+    channel, listing, ends = _builds(settings, bug, good, bad, name)
+    if not re.fullmatch(ID_PATTERN, bug.id):
+        bug = bug.model_copy(update={"id": "script"})
+    identity = (bug.script, channel.name, ends, settings.bisection.clone)
+    with _own_service(settings, bug, identity) as service:
+        with service.database.write() as session:
+            store_listing(session, channel, listing)
+            asked = requested.request(session, bug.id, ends[0], ends[1], channel.name).id
+        log.info("Bisecting %d builds, from %s to %s", len(listing), *sorted(ends, key=version_key))
+        LocalLoop(service, run_job, [channel], backfills=False).finish()
+        with service.database.read() as session:
+            row = session.get_one(BisectionRow, asked)
+            finding, change = Finding.model_validate(row.finding), row.change
+            points = histories(session, bug.id, bug.revision, bug.meta)[channel.name].points
+    seen = {point.build: point for point in points}
+    if change is None:
+        finding.conclusion = finding.conclusion or "untestable"
+        finding.note = " ".join(
+            f"{v} is {seen[v].verdict}: {seen[v].shown.reason}." for v in ends if v in seen
+        )
+        return BisectionOutcome(None, None, finding)
+    if seen[ends[0]].failures and seen[ends[1]].verdict == "pass":
+        finding.note += " The version given as good is the one that fails."
+    return BisectionOutcome(change.type, change.signature, finding)
+
+
+@contextlib.contextmanager
+def _own_service(settings: Settings, bug: Bug, identity: object) -> Iterator[Service]:
+    folder = settings.data / "bisections" / hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
+    (folder / "catalog").mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / "planner.lock", timeout=0).acquire()
+    except Timeout as error:
+        raise CompilewatchError("this same bisection is running already") from error
+    with lock:
+        (folder / "catalog" / f"{bug.id}.py").write_text(bug.script, encoding="utf-8")
+        only_asked = settings.bisection.model_copy(update={"automatic": False})
+        own = {"data": folder, "database": None, "catalog": [folder / "catalog"], "bisection": only_asked}
+        service = Service(settings.model_copy(update=own))
+        try:
+            yield service
+        finally:
+            service.stop()
+            service.database.engine.dispose()
+        shutil.rmtree(folder)
+
+
+def _builds(
+    settings: Settings, bug: Bug, good: str, bad: str, name: str | None
+) -> tuple[ChannelSettings, list[Listed], list[str]]:
+    """One channel's builds if it has both ends. Otherwise releases stand in for nightlies that are gone."""
+    parse_version(good), parse_version(bad)
+    configured = settings.channels(has_gpu=True)
+    device = min(bug.meta.devices)
+    channels = [c for c in configured if c.name == name or (not name and c.device == device)]
+    if not channels:
+        known = ", ".join(channel.name for channel in configured)
+        raise CompilewatchError(f"there is no channel {name or f'for {device}'}; there are: {known}")
+    merged: dict[str, Listed] = {}
+    # Releases first: a bisection between two of them should not wait for the nightly index.
+    for channel in sorted(channels, key=lambda channel: "nightly" in channel.name):
+        own = _known_builds(settings, channel)
+        has_both = pick_version(good, own) and pick_version(bad, own)
+        merged = own if has_both else own | merged
+        if has_both:
+            break
+    ends = []
+    for text in (good, bad):
+        if (version := pick_version(text, merged)) is None:
+            raise CompilewatchError(f"no channel that answered offers torch {text}")
+        ends.append(version)
+    low, high = sorted(map(version_key, ends))
+    if low == high:
+        raise CompilewatchError(f"good and bad are both {low}")
+    return (
+        channel,
+        [listed for version, listed in merged.items() if low <= version_key(version) <= high],
+        ends,
+    )
+
+
+def _known_builds(settings: Settings, channel: ChannelSettings) -> dict[str, Listed]:
+    """What the index lists, and what a server with this data folder saw there before."""
+    builds = {}
+    if (settings.data / "compilewatch.db").exists():
+        with Database(settings.data).read() as session:
+            rows = session.scalars(select(BuildRow).filter_by(channel=channel.name))
+            builds = {r.version: Listed(build_spec(r, channel), r.published_at) for r in rows if r.wheels}
+    try:
+        builds |= {listed.spec.version: listed for listed in discover(channel, settings.default_index)}
+    except Unreachable as error:
+        log.warning("%s is unreachable: %s", channel.name, error)
+    return builds

@@ -1,0 +1,57 @@
+"""Starts the background work that is not planning: the catalog, alerts, retention and GitHub sync."""
+
+import time
+
+from compilewatch_server.alerts import comments, digests, sender
+from compilewatch_server.app.service import Service
+from compilewatch_server.catalog.github_sync import GitHubSync
+from compilewatch_server.fleet.leadership import Leadership
+from compilewatch_server.operations import retention
+
+_CATALOG_SECONDS, _LONGEST_CATALOG_SECONDS = 2, 15
+_IDLE_SECONDS, _DIGEST_SECONDS, _TIDY_SECONDS = 1, 2, 60
+
+
+def start(service: Service) -> None:
+    """Start what every long-running process does beside its main work."""
+    watch_catalog(service)
+    send_alerts(service)
+    expire_logs(service)
+
+
+def watch_catalog(service: Service) -> None:
+    """Load bug files as they change."""
+
+    def step() -> float:
+        began = time.thread_time()
+        service.catalog.refresh()
+        # Looking over a large catalog may take a hundredth of the process's time.
+        return min(max(_CATALOG_SECONDS, 100 * (time.thread_time() - began)), _LONGEST_CATALOG_SECONDS)
+
+    service.repeat("catalog", step)
+
+
+def send_alerts(service: Service) -> None:
+    """Write digests and deliver them."""
+    database, settings = service.database, service.settings
+    comments.enlist(database, settings)
+    sending = sender.Sender(database, settings, service.stopping)
+    service.every("digests", _DIGEST_SECONDS, lambda: digests.gather(database, settings))
+    service.every("alert tidying", _TIDY_SECONDS, lambda: sender.tidy(database, settings))
+    service.repeat("deliveries", lambda: sender.BUSY_SECONDS if sending.step() else _IDLE_SECONDS)
+
+
+def expire_logs(service: Service) -> None:
+    """Delete old logs, unless they are to be kept for ever."""
+    if service.settings.operations.keep_logs_days:
+        service.repeat(
+            "retention", lambda: retention.step(service.database, service.settings, service.stopping)
+        )
+
+
+def follow_github(service: Service, planner: Leadership | None) -> None:
+    """Follow the configured GitHub search, in the planner or else in one of the processes that serve."""
+    if search := service.settings.github.search:
+        sync = GitHubSync(service.database, service.settings, search)
+        follower = planner or service.hold(Leadership(service.settings, service.database, "github-follower"))
+        service.repeat("github", lambda: sync.step() if follower.is_held else 1)

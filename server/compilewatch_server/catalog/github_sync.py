@@ -1,0 +1,97 @@
+"""Follows a GitHub search for candidates, and refreshes the state of the catalog's upstream issues."""
+
+import logging
+from datetime import timedelta
+
+from sqlalchemy import select
+
+from compilewatch_common.bugs import Bug
+from compilewatch_common.errors import BadFile
+from compilewatch_common.settings import Settings
+from compilewatch_server.catalog import importer
+from compilewatch_server.catalog.sync import catalog_bugs
+from compilewatch_server.db.engine import Database
+from compilewatch_server.db.models import CandidateRow, UpstreamRow, now
+from compilewatch_server.github.client import GitHub, GitHubError, Issue, IssueUnavailable, RateLimited
+
+log = logging.getLogger(__name__)
+
+
+class GitHubSync:
+    def __init__(self, database: Database, settings: Settings, search: str) -> None:
+        self._database = database
+        self._settings = settings.github
+        self._search = search
+        self._page = 1
+
+    def step(self) -> float:
+        """One round. Returns the seconds until the next, which resumes where a rate limit stopped it."""
+        with self._database.read() as session:
+            bugs = catalog_bugs(session)
+        try:
+            with GitHub.configured(self._settings) as github:
+                self._follow_search(github, bugs)
+                self._refresh_states(github, bugs)
+        except RateLimited as limit:
+            log.warning("%s", limit)
+            return max(1.0, (limit.until - now()).total_seconds() + 1)
+        except GitHubError as error:
+            log.warning("GitHub sync: %s", error)
+        return self._settings.interval
+
+    def _follow_search(self, github: GitHub, bugs: list[Bug]) -> None:
+        tracked = {bug.meta.upstream.lower() for bug in bugs if bug.meta.upstream}
+        for page in github.search(self._search, self._page):
+            for issue in page.issues:
+                if str(issue.ref).lower() not in tracked:
+                    self._consider(github, issue)
+            self._page = page.next_page or 1
+            if page.incomplete or (page.capped and not page.next_page):
+                log.warning("GitHub listed only a part of the %d matches; narrow the search", page.total)
+
+    def _consider(self, github: GitHub, issue: Issue) -> None:
+        with self._database.read() as session:
+            row = session.scalar(select(CandidateRow).filter_by(upstream=str(issue.ref)))
+        # A pending script stays as it is, so that what is approved is what was read.
+        if row and (row.state != "unusable" or row.issue_updated_at == issue.updated_at):
+            return
+        row = row or CandidateRow(upstream=str(issue.ref))
+        row.title, row.issue_updated_at = issue.title, issue.updated_at
+        try:
+            draft = _draft(github, issue)
+            row.state, row.bug_id, row.script, row.notes = (
+                "pending",
+                draft.bug.id,
+                draft.bug.script,
+                draft.notes,
+            )
+        except (BadFile, IssueUnavailable) as error:
+            row.state, row.notes = "unusable", [str(error)]
+        with self._database.write() as session:
+            session.merge(row)
+
+    def _refresh_states(self, github: GitHub, bugs: list[Bug]) -> None:
+        with self._database.read() as session:
+            rows = {row.reference: row for row in session.scalars(select(UpstreamRow))}
+        references = {bug.meta.upstream for bug in bugs if bug.meta.upstream}
+        stale = now() - timedelta(seconds=self._settings.interval / 2)
+        # Longest unchecked first, so that a small quota still reaches every bug in turn.
+        due = sorted((rows[r] for r in references & rows.keys()), key=lambda row: row.checked_at)
+        unseen = [UpstreamRow(reference=reference) for reference in sorted(references - rows.keys())]
+        for row in unseen + [row for row in due if row.checked_at < stale]:
+            try:
+                if changed := github.issue_state(row.reference, row.etag):
+                    row.state, row.etag = changed.state, changed.etag
+            except IssueUnavailable as error:
+                log.warning("%s", error)
+            row.checked_at = now()
+            with self._database.write() as session:
+                session.merge(row)
+
+
+def _draft(github: GitHub, issue: Issue) -> importer.Draft:
+    """The search gives the description. Comments cost requests, so they are read only if it is no use."""
+    try:
+        return importer.draft_from_issue(issue)
+    except BadFile:
+        return importer.draft_from_issue(github.issue(issue.ref))

@@ -1,0 +1,21 @@
+"""Turning a bug report into a catalog file. The report's code is parsed, never run."""
+
+from compilewatch_server.catalog.importer.drafting import (
+    MAX_REPORT_BYTES,
+    Draft,
+    draft_from_issue,
+    draft_from_text,
+)
+from compilewatch_server.catalog.importer.saving import Saved, find_duplicate, save
+from compilewatch_server.catalog.importer.selection import NoRepro
+
+__all__ = [
+    "MAX_REPORT_BYTES",
+    "Draft",
+    "NoRepro",
+    "Saved",
+    "draft_from_issue",
+    "draft_from_text",
+    "find_duplicate",
+    "save",
+]

@@ -1,0 +1,91 @@
+"""Giving an entry point to a repro that stops short of running: a function, a test, a commented-out call."""
+
+import ast
+import contextlib
+import re
+
+from compilewatch_server.catalog.importer.compiling import calls_compiled, idle_definitions
+from compilewatch_server.catalog.importer.program import Function, Program, dotted
+
+_RUNNERS = {"unittest.main", "run_tests", "pytest.main", "common_utils.run_tests"}
+_TEST_SUITE = re.compile(r"torch\.(testing\._internal\.common_utils|_dynamo\.test_case|_inductor\.test_case)")
+_TEST_MARK = re.compile(
+    r"(unittest\.|pytest\.mark\.)?(skip|xfail|expectedFailure|only|requires)", re.IGNORECASE
+)
+_COMMENTED_ASSIGNMENT = re.compile(r"^# ?((\w++) = .+)", re.MULTILINE)
+_ARGUMENTS = {"self": "unittest.TestCase()", "device": '"cpu"', "dtype": "torch.float32"}
+
+
+def with_entry_point(program: Program, notes: list[str]) -> Program:
+    if calls_compiled(program):
+        return program
+    calls = [line for definition in idle_definitions(program) for line in _invocations(definition)]
+    if not calls:
+        return program
+    completed = _without_test_framework(program).followed_by(calls)
+    if not calls_compiled(completed):
+        return program
+    notes.append(f"The report never runs its code, so the script ends with `{calls[-1]}`.")
+    return completed
+
+
+def with_trigger_restored(program: Program, notes: list[str]) -> Program:
+    """Uncomments the assignments whose result the script goes on to use."""
+
+    def restored(comment: re.Match[str]) -> str:
+        return comment[1] if comment[2] in program.undefined else comment[0]
+
+    code = _COMMENTED_ASSIGNMENT.sub(restored, program.code)
+    if code != program.code:
+        with contextlib.suppress(SyntaxError):
+            program = Program(code)
+            notes.append("Uncommented a line whose result the script uses.")
+    return program
+
+
+def _invocations(definition: Function | ast.ClassDef) -> list[str]:
+    if isinstance(definition, ast.FunctionDef):
+        arguments = _arguments(definition, 0)
+        return [] if arguments is None else [f"{definition.name}({arguments})"]
+    methods = {node.name: node for node in definition.body if isinstance(node, ast.FunctionDef)}
+    lines = []
+    for name, method in methods.items():
+        if name.startswith("test") and (arguments := _arguments(method, 1)) is not None:
+            lines += [f"case = {definition.name}()", *["case.setUp()"] * ("setUp" in methods)]
+            lines.append(f"case.{name}({arguments})")
+    return lines
+
+
+def _arguments(function: ast.FunctionDef, given: int) -> str | None:
+    """What to call it with, or None if it needs inputs that the report does not give."""
+    parameters = function.args.posonlyargs + function.args.args
+    required = [
+        parameter.arg for parameter in parameters[given : len(parameters) - len(function.args.defaults)]
+    ]
+    if required and not (function.name.startswith("test") and set(required) <= _ARGUMENTS.keys()):
+        return None
+    return ", ".join(_ARGUMENTS[name] for name in required)
+
+
+def _without_test_framework(program: Program) -> Program:
+    """PyTorch's test classes need packages that a build lacks, and a runner would swallow the failure."""
+    edits: list[tuple[ast.stmt | ast.expr, str]] = []
+    marks: set[int] = set()
+    for node in program.nodes:
+        match node:
+            case ast.Expr(ast.Call(func=function)) if dotted(function) in _RUNNERS:
+                edits.append((node, ""))
+            case ast.ImportFrom(module=str(module)) if _TEST_SUITE.fullmatch(module):
+                edits.append((node, ""))
+            case ast.ClassDef(bases=[base]) if dotted(base).endswith("TestCase"):
+                edits.append((base, "unittest.TestCase"))
+            case ast.Call(func=function) if dotted(function) == "self.assertEqual":
+                edits.append((function, "torch.testing.assert_close"))
+            case ast.FunctionDef(decorator_list=decorators):
+                for decorator in decorators:
+                    if _TEST_MARK.match(dotted(getattr(decorator, "func", decorator))):
+                        marks.update(range(decorator.lineno, (decorator.end_lineno or 0) + 1))
+    if marks:
+        lines = enumerate(program.code.split("\n"), 1)
+        return _without_test_framework(Program("\n".join(line for at, line in lines if at not in marks)))
+    return program.edited(edits)

@@ -1,0 +1,120 @@
+"""Reading the exceptions that a report quotes, with torch's wrappers taken off."""
+
+import re
+from dataclasses import dataclass, replace
+
+from compilewatch_server.catalog.importer.privacy import scrub
+
+_NAME = (
+    r"(?:_?[A-Z]\w*(?:Error|Exception)|BackendCompilerFailed|Unsupported|StopIteration|Exception"
+    r"|GuardOnDataDependentSymNode|PendingUnbackedSymbolNotFound|RecompileLimitExceeded|TritonMissing)"
+)
+_EXCEPTION = re.compile(rf"(?<![\w.])(?P<module>(?:[a-z_]\w*+\.)*+)(?P<type>{_NAME})(?::(?!:) ?|$)")
+_WRAPPERS = {
+    *("BackendCompilerFailed", "InductorError", "LoweringException", "InternalTorchDynamoError"),
+    *("SubprocException", "SubgraphLoweringException", "TorchRuntimeError"),
+}
+_FAKE_RUN = re.compile(r"Failed running call_|Dynamo failed to run FX node")
+_GOT = re.compile(r": got (\w+)\([\"']?(.*?)[\"']?\)?$")
+_LOG_PREFIX = re.compile(r"[\s#>*`-]*+(?:\[rank\d+\]:|E  )?\s*+")
+_SOURCE_LINE = re.compile(r"\b(?:except|raise|class)\b[\w\s,.(]*$")
+_FRAME = re.compile(r'File "?([^",]+)')
+_LONGEST_LINE = 2000
+_LONGEST_DETAIL = 30
+_LONGEST_MESSAGE = 300
+
+
+@dataclass(frozen=True)
+class Quoted:
+    type: str
+    message: str
+    from_compiler: bool
+    """It came in one of torch's wrappers, or from a frame of the compiler."""
+    in_log: bool
+    """It starts its line, where one in a sentence does not."""
+    context: str
+    """The text that leads up to it."""
+
+    def __str__(self) -> str:
+        return f"{self.type}: {self.message}" if self.message else self.type
+
+    @property
+    def hides_cause(self) -> bool:
+        return self.type in _WRAPPERS or self.message == "C++ compile error"
+
+
+def quoted_exceptions(text: str) -> list[Quoted]:
+    """In order, less those that were being handled when another was raised."""
+    lines = [line[:_LONGEST_LINE].rstrip() for line in text.split("\n") if line.strip()]
+    found: list[Quoted] = []
+    causes: list[int] = []
+    frame = ""
+    for index, line in enumerate(lines):
+        if path := _FRAME.search(line):
+            frame = path[1]
+        elif "During handling of the above exception" in line:
+            del found[-1:]
+        elif (match := _EXCEPTION.search(line)) and not _SOURCE_LINE.search(line[: match.start()]):
+            before = line[: match.start()]
+            in_log = bool(_LOG_PREFIX.fullmatch(before))
+            is_only_named = not (in_log or line[match.end() :] or ":" in before)
+            if is_only_named and match["type"] not in _WRAPPERS:
+                continue
+            kind, message = _innermost(match, lines[index + 1 : index + 3])
+            message = _telling_line(message, lines[index + 1 : index + _LONGEST_DETAIL])
+            found.append(
+                Quoted(
+                    kind,
+                    _tidy(message, before),
+                    from_compiler=match["type"] in _WRAPPERS
+                    or bool(
+                        re.search(r"torch[./\\]_?(dynamo|inductor|functorch|subclasses)", match[0] + frame)
+                    ),
+                    in_log=in_log,
+                    context=before if not in_log else lines[index - 1] if index else "",
+                )
+            )
+            frame = ""
+        elif "was the direct cause of" in line and found:
+            causes.append(len(found) - 1)
+    for index in reversed(causes):
+        if any(effect.from_compiler for effect in found[index + 1 : index + 2]):
+            found[index] = replace(found[index], from_compiler=True)
+    return found
+
+
+def _innermost(match: re.Match[str], following: list[str]) -> tuple[str, str]:
+    kind, message = match["type"], match.string[match.end() :]
+    while kind in _WRAPPERS or _FAKE_RUN.match(message):
+        if _FAKE_RUN.match(message):
+            got = _GOT.search(message)
+            return (got[1], got[2].split("\\n")[0]) if got else ("TorchRuntimeError", message)
+        if following and (not message or message.endswith("raised:")):
+            message, following = following[0], following[1:]
+        inner = _EXCEPTION.search(message)
+        if inner is None:
+            break
+        kind, message = inner["type"], message[inner.end() :]
+    return kind, message
+
+
+def _telling_line(message: str, following: list[str]) -> str:
+    """Two headlines cover many failures each. As in a run's signature, the lines below say which."""
+    if message.startswith("C++ compile error"):
+        errors = (line.partition(" error: ")[2] for line in following)
+        return next(filter(None, errors), message)
+    explanations = (line.partition("Explanation: ")[2] for line in following[:2])
+    explanation = next(filter(None, explanations), None)
+    return f"{message} ({explanation})" if explanation else message
+
+
+def _tidy(message: str, before: str) -> str:
+    """Ends the message where the code span, sentence or table cell that holds it ends."""
+    if before.count("`") % 2:
+        message = message.partition("`")[0]
+    elif before.endswith(" ") and before[-2:-1].isalpha():
+        message = re.split(r"\. [A-Z]", message)[0]
+    if before.lstrip().startswith("|"):
+        message = message.partition("|")[0]
+    message = re.split(r"Set TORCH(?:_LOGS|DYNAMO_VERBOSE)|```", message)[0]
+    return " ".join(scrub(message).split())[:_LONGEST_MESSAGE]

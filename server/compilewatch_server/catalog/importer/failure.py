@@ -1,0 +1,139 @@
+"""How a report says that its repro fails. Where that is not clear, nothing is claimed."""
+
+import ast
+import re
+from dataclasses import dataclass
+
+from compilewatch_common.vocabulary import Kind
+from compilewatch_server.catalog.importer.exceptions import Quoted, quoted_exceptions
+from compilewatch_server.catalog.importer.program import Program
+
+
+def _words(pattern: str) -> re.Pattern[str]:
+    return re.compile(pattern, re.IGNORECASE)
+
+
+_SIGNALS = {
+    "SIGSEGV": _words(r"SIGSEGV|segmentation fault|\bseg ?fault"),
+    "SIGFPE": _words(r"SIGFPE|floating.point exception"),
+    "SIGILL": _words(r"SIGILL|illegal (hardware )?instruction"),
+    "SIGBUS": _words(r"SIGBUS|\bbus error"),
+    "SIGABRT": _words(
+        r"SIGABRT|\baborted \(core|^aborted$|\baborts\b|IOT instruction|terminate called|double free"
+        r"|free\(\): invalid|malloc\(\): |corrupted (size|double-linked)"
+    ),
+}
+_HANGS = _words(r"\b(hangs?|hanging|deadlocks?|infinite loop|never (finishes|returns|terminates)|forever)\b")
+_ACCEPTS = _words(
+    r"silently (accept|succeed|pass|run|allow)|"
+    r"(n't|not|fails? to|never) (raise|throw|reject|validate|error out)"
+    r"|\b(skips?|miss(es|ing)|bypass(es)?|lacks?|drops?|ignores?|omits?|loses) [^.\n]{0,50}"
+    r"\b(check|validation|error)|instead of (raising|throwing|an? (\w+ )?error)|should (raise|throw)"
+)
+_EAGER_RAISES = _words(
+    r"\beager\b(?:(?!compil|inductor|\bbut\b|\bwhile\b|\bno\b|\bnot\b|without)[^.\n]){0,40}"
+    r"\b(raises?|rejects?|throws?|errors|fails)\b|\b(raises?|rejected|throws?) [^.\n]{0,40}\b(in|by) eager"
+)
+_COMPILED_RUNS = _words(
+    r"(compil|inductor)[^\n]{0,80}\b(silently|accepts?|succeeds?|successfully|passes|returns?|runs|works)\b"
+    r"|\b(runs?|succeeds?|works?|passes|accepted) (\w+ ){0,2}(under|with|in|by) `?(torch\.)?compil"
+)
+_DIFFERS = _words(
+    r"\b(wrong|incorrect|mismatch|inconsisten|differ|diverge|discrepan|miscompil|accuracy|correctness|garbage"
+    r"|silently|(not|n't|fails to) (match|preserve)|(while|but|where|whereas) eager (returns|gives))"
+)
+_DIFFERENT_RESULTS = _words(
+    r"\b(wrong|incorrect|different|inconsistent|mismatch(ed|ing)?) (\w+ )?"
+    r"(result|output|value|gradient|dtype|stride)"
+    r"|\b(results?|outputs?|values|gradients?) (\w+ )?"
+    r"(differs?|mismatch|diverges?|(is|are) (wrong|different|incorrect))"
+)
+_COMPARISON = _words(
+    r"-likes are not|scalars are not|values for attribute|not equal to tolerance|mismatched elements"
+    r"|accuracy ?(error|failed)|arrays are not"
+)
+_STRIDES = _words(r"\bstrides?\b(?! ?=)|memory.format|\bcontiguity|output layout")
+_SILENT_LABEL = "module: correctness (silent)"
+
+
+@dataclass(frozen=True)
+class ReportedFailure:
+    kind: Kind | None = None
+    error: str | None = None
+
+
+def reported_failure(title: str, text: str, labels: list[str]) -> ReportedFailure:
+    """The title and the compiler's own exceptions are trusted over the rest of the prose."""
+    exceptions = quoted_exceptions(text) + quoted_exceptions(title)
+    raised = [item for item in exceptions if not _COMPARISON.search(str(item))]
+    from_compiler = [item for item in raised if item.from_compiler]
+    if signal := _signal(title):
+        return ReportedFailure("crash", _signal(_logged_lines(text)) or signal)
+    if _HANGS.search(title):
+        return ReportedFailure("timeout")
+    if from_compiler and not _EAGER_RAISES.search(title) and not _DIFFERENT_RESULTS.search(title):
+        return ReportedFailure("error", _most_exact(from_compiler))
+    if signal := _signal(_logged_lines(text)):
+        return ReportedFailure("crash", signal)
+    eager_raises = _EAGER_RAISES.search(f"{title}\n{text}")
+    of_eager = [item for item in raised if "eager" in item.context.lower() and "compil" not in item.context]
+    if (_ACCEPTS.search(title) and (eager_raises or of_eager)) or (
+        eager_raises and _COMPILED_RUNS.search(text)
+    ):
+        spelled_out = [item for item in of_eager or raised if item.message and not item.from_compiler]
+        return ReportedFailure("missing_error", _most_exact(spelled_out))
+    # A bare assertion outside the compiler is the script's own comparison.
+    thrown = [item for item in raised if item.type != "AssertionError"]
+    differs = _SILENT_LABEL in labels or _DIFFERS.search(title) or _DIFFERENT_RESULTS.search(text)
+    if _COMPARISON.search(text) or _DIFFERENT_RESULTS.search(title) or (differs and not thrown):
+        return ReportedFailure("wrong")
+    if _DIFFERS.search(title) and not any(item.in_log for item in raised):
+        return ReportedFailure()  # Nothing says on which side the exception was raised.
+    if thrown or any(item.message for item in raised):
+        return ReportedFailure("error", _most_exact(thrown or raised))
+    return ReportedFailure("crash", signal) if (signal := _signal(text)) else ReportedFailure()
+
+
+def evidence(post: str, program: Program) -> str:
+    """The post less its script, whose messages say what might happen. Comments and pasted logs stay."""
+    pasted = [
+        node.value.value
+        for node in program.tree.body
+        if isinstance(node, ast.Expr | ast.Assign) and isinstance(node.value, ast.Constant)
+    ]
+    script = {line.strip() for line in program.code.split("\n")}
+    kept = (_comment(line) if line.strip() in script else line for line in post.split("\n"))
+    return "\n".join([*kept, *(text for text in pasted if isinstance(text, str))])
+
+
+def is_about_strides(title: str, code: str, failure: ReportedFailure) -> bool:
+    if failure.kind not in ("wrong", None):
+        return False
+    return bool(_STRIDES.search(title)) or len(re.findall(r"\.(?:stride|is_contiguous)\(\)", code)) > 1
+
+
+def _comment(line: str) -> str:
+    code, mark, remark = line.partition("# ")
+    return f"beside a line: {remark}" if code.strip() else mark + remark
+
+
+def _signal(text: str) -> str | None:
+    return next((name for name, pattern in _SIGNALS.items() if pattern.search(text)), None)
+
+
+def _logged_lines(text: str) -> str:
+    """The lines in which a shell or the C library announces a death."""
+    lines = (line.strip("#>*` ") for line in text.split("\n"))
+    return "\n".join(
+        line
+        for line in lines
+        if "core dumped" in line
+        or "Fatal Python error" in line
+        or any(p.match(line) for p in _SIGNALS.values())
+    )
+
+
+def _most_exact(exceptions: list[Quoted]) -> str | None:
+    """The first that a log gives in full. A wrapper that hides its cause would match no run's signature."""
+    known = [item for item in exceptions if not item.hides_cause]
+    return str(min(known, key=lambda item: not item.in_log)) if known else None

@@ -1,0 +1,158 @@
+"""Adding the imports that a repro forgot, and naming the packages that it needs."""
+
+import ast
+import re
+import sys
+from collections.abc import Mapping
+
+from compilewatch_server.catalog.importer.program import Program, bound_name
+
+_MEMBERS = {
+    "collections": "Counter OrderedDict defaultdict deque namedtuple",
+    "contextlib": "contextmanager nullcontext",
+    "copy": "deepcopy",
+    "dataclasses": "dataclass field",
+    "enum": "Enum IntEnum",
+    "functools": "lru_cache partial reduce wraps",
+    "math": "inf nan",
+    "typing": "Any Callable Dict Iterable List NamedTuple Optional Sequence Set Tuple Union",
+    "unittest": "mock",
+    "torch": "Tensor _dynamo nn optim",
+    "torch.compiler": "nested_compile_region",
+    "torch._dynamo.debug_utils": "InputReader",
+    "torch._dynamo.testing": "CompileCounter rand_strided",
+    "torch._dynamo.utils": "same",
+    "torch.func": "functional_call jacfwd jacrev jvp vjp vmap",
+    "torch.fx.experimental.proxy_tensor": "make_fx",
+    "torch.nn": "Module Parameter",
+    "torch.nn.attention.flex_attention": "create_block_mask flex_attention",
+    "torch.testing": "assert_close make_tensor",
+    "torch.utils.checkpoint": "checkpoint",
+}
+_MODULES = (
+    "abc collections contextlib copy dataclasses enum functools gc inspect io itertools json logging math "
+    "numpy operator os pickle random re sys tempfile time torch torchvision traceback triton types typing "
+    "unittest warnings weakref"
+)
+STANDARD_IMPORTS = {
+    **{name: f"import {name}" for name in _MODULES.split()},
+    **{name: f"from {module} import {name}" for module, names in _MEMBERS.items() for name in names.split()},
+    "F": "import torch.nn.functional as F",
+    "dist": "import torch.distributed as dist",
+    "dynamo": "import torch._dynamo as dynamo",
+    "dynamo_config": "import torch._dynamo.config as dynamo_config",
+    "inductor_config": "import torch._inductor.config as inductor_config",
+    "pytree": "import torch.utils._pytree as pytree",
+    "fwAD": "import torch.autograd.forward_ad as fwAD",
+    "np": "import numpy as np",
+    "tl": "import triton.language as tl",
+}
+
+# Import name to package. A name is never guessed: a stranger could have registered it.
+_PACKAGES = {
+    "PIL": "pillow",
+    "attr": "attrs",
+    "cv2": "opencv-python-headless",
+    "sklearn": "scikit-learn",
+    "yaml": "pyyaml",
+    **{
+        name: name.replace("_", "-")
+        for name in (
+            *(
+                "accelerate",
+                "attrs",
+                "diffusers",
+                "einops",
+                "expecttest",
+                "hypothesis",
+                "jaxtyping",
+                "kornia",
+            ),
+            *("lightning", "matplotlib", "opt_einsum", "optree", "packaging", "pandas", "peft", "psutil"),
+            *("pydantic", "pytest", "pytorch_lightning", "safetensors", "scipy", "tabulate", "tensordict"),
+            *("timm", "torch_geometric", "torchao", "torchaudio", "torchmetrics", "torchvision", "tqdm"),
+            "transformers",
+        )
+    },
+}
+_IN_EVERY_BUILD = sys.stdlib_module_names | {
+    *(
+        "torch",
+        "functorch",
+        "torchgen",
+        "triton",
+        "numpy",
+        "sympy",
+        "networkx",
+        "jinja2",
+        "typing_extensions",
+    ),
+}
+
+
+def import_table(programs: list[Program]) -> dict[str, str]:
+    """The line that imports each name: as the report does elsewhere, or else as everyone does."""
+    table = dict(STANDARD_IMPORTS)
+    for program in programs:
+        for node in program.imports:
+            for alias in node.names:
+                if isinstance(node, ast.ImportFrom) or alias.asname or "." not in alias.name:
+                    table[bound_name(alias)] = _import_of(node, [alias])
+    return table
+
+
+def with_missing_imports(program: Program, table: Mapping[str, str], notes: list[str]) -> Program:
+    missing = [table[name] for name in program.unbound if name in table]
+    if not missing:
+        return program
+    missing.sort(key=lambda line: (line.startswith("from"), line))
+    notes.append(f"Added {', '.join(f'`{line}`' for line in missing)}.")
+    preamble = 0
+    for node in program.tree.body:
+        is_docstring = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant) and not preamble
+        if not is_docstring and getattr(node, "module", None) != "__future__":
+            break
+        preamble = node.end_lineno or 0
+    lines = program.code.split("\n")
+    gap = [] if lines[preamble].startswith(("import ", "from ")) or not lines[preamble] else [""]
+    return Program("\n".join(lines[:preamble] + missing + gap + lines[preamble:]))
+
+
+def without_needless_imports(program: Program, notes: list[str]) -> Program:
+    """Drops unused imports of what a build lacks. torch's own stay: importing them can have effects."""
+    edits = []
+    operator_libraries = set(re.findall(r"torch\.ops\.(\w+)", program.code))
+    for node in program.imports:
+        needless = [
+            alias
+            for alias in node.names
+            if _root(node, alias) not in _IN_EVERY_BUILD
+            and alias.name != "*"
+            and bound_name(alias) not in program.read
+            and _root(node, alias) not in operator_libraries
+        ]
+        if needless:
+            kept = [alias for alias in node.names if alias not in needless]
+            edits.append((node, _import_of(node, kept) if kept else ""))
+            notes.append(f"Dropped the unused `{_import_of(node, needless)}`.")
+    return program.edited(edits)
+
+
+def third_party(program: Program) -> tuple[list[str], list[str]]:
+    """The packages to install, and the imported modules that belong to no known package."""
+    optional = {child for node in program.nodes if isinstance(node, ast.Try) for child in node.body}
+    roots = {_root(node, alias) for node in program.imports if node not in optional for alias in node.names}
+    roots -= _IN_EVERY_BUILD
+    return sorted({_PACKAGES[root] for root in roots if root in _PACKAGES}), sorted(roots - _PACKAGES.keys())
+
+
+def _root(node: ast.Import | ast.ImportFrom, alias: ast.alias) -> str:
+    if isinstance(node, ast.Import):
+        return alias.name.partition(".")[0]
+    return "." * node.level + (node.module or "").partition(".")[0]
+
+
+def _import_of(node: ast.Import | ast.ImportFrom, aliases: list[ast.alias]) -> str:
+    if isinstance(node, ast.Import):
+        return ast.unparse(ast.Import(aliases))
+    return ast.unparse(ast.ImportFrom(node.module, aliases, node.level))

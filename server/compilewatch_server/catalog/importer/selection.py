@@ -1,0 +1,121 @@
+"""Choosing the repro among a report's snippets, and making it runnable."""
+
+import ast
+import re
+from dataclasses import dataclass, field
+
+from compilewatch_common.errors import BadFile
+from compilewatch_server.catalog.importer import compiling, imports, minifier
+from compilewatch_server.catalog.importer.devices import without_other_accelerators
+from compilewatch_server.catalog.importer.entry import with_entry_point, with_trigger_restored
+from compilewatch_server.catalog.importer.joining import Script
+from compilewatch_server.catalog.importer.program import Program, dotted
+from compilewatch_server.catalog.importer.snippets import Snippet
+from compilewatch_server.catalog.importer.wording import says_it_fails, says_it_works
+
+# The bound keeps the work linear in a report's size.
+_MOST_CANDIDATES = 12
+
+_READERS = {"open", "torch.load", "torch.export.load", "torch.jit.load", "np.load", "Image.open"}
+_WRITES = re.compile(r"""save\w*\(|\.dump\(|\.write\w*\(|["'][wa]b?["']""")
+_DOWNLOADS = re.compile(r"from_pretrained\(|torch\.hub\.|pretrained=True|load_dataset\(|download=True")
+
+
+class NoRepro(BadFile):
+    """The report holds nothing that could run as a bug."""
+
+    def __init__(self, source: object, why: str) -> None:
+        super().__init__(source, None, f"no usable repro: {why}")
+
+
+@dataclass
+class Repro:
+    program: Program
+    post: int = 0
+    notes: list[str] = field(default_factory=list)
+    obstacle: str | None = None
+    """Why it cannot run."""
+
+
+def repair(program: Program, table: dict[str, str], *, trust_imports: bool = False) -> Repro:
+    notes: list[str] = []
+    program = minifier.without_minifier(program, notes)
+    program = with_trigger_restored(program, notes)
+    program = with_entry_point(program, notes)
+    program = without_other_accelerators(program, notes)
+    program = imports.with_missing_imports(program, table, notes)
+    program = imports.without_needless_imports(program, notes)
+    if _DOWNLOADS.search(program.code):
+        notes.append("The code downloads something, and runs have no network.")
+    if not compiling.calls_compiled(program):
+        notes.append("The code never calls what it compiles.")
+    return Repro(program, notes=notes, obstacle=_obstacle(program, trust_imports))
+
+
+def choose(snippets: list[Snippet]) -> Repro | None:
+    """The best repro, with an obstacle if none can run; None if no snippet mentions compiling."""
+    places = [place for place, snippet in enumerate(snippets) if compiling.MENTION.search(snippet.code)]
+    scripts = [Script(snippets, place) for place in places[:_MOST_CANDIDATES]]
+    candidates = [(script, _repro_from(script)) for script in scripts]
+    if not candidates:
+        return None
+    chosen, best = min(candidates, key=lambda candidate: _drawbacks(*candidate))
+    if best.post:
+        best.notes.insert(0, f"Took the repro from comment {best.post}.")
+    if others := sum(
+        not repro.obstacle and script.anchor not in chosen.parts for script, repro in candidates
+    ):
+        best.notes.append(f"Passed over {others} other runnable {'script' if others == 1 else 'scripts'}.")
+    return best
+
+
+def _repro_from(script: Script) -> Repro:
+    repro = repair(script.program(), script.imports)
+    repro.post = script.anchor.post
+    broken = [complaint for part in script.parts for complaint in part.broken]
+    if repro.obstacle and (causes := broken or script.broken_definitions(repro.program.undefined)):
+        repro.obstacle = causes[0]
+    repro.notes += [f"Left out a statement: {complaint}." for complaint in broken[:3]]
+    if script.variant:
+        repro.notes.insert(0, "Put the failing variant into the script that the report says works.")
+    if len(script.parts) > 1:
+        repro.notes.insert(0, f"Joined {len(script.parts)} pieces of code.")
+    return repro
+
+
+def _drawbacks(script: Script, repro: Repro) -> tuple[bool, ...]:
+    """Most serious first. A comment's variant may hide the bug, so it wins only by being easier to run."""
+    program, anchor = repro.program, script.anchor
+    opening_comment = anchor.code.partition("\n")[0] if anchor.code.startswith("#") else ""
+    return (
+        bool(repro.obstacle),
+        not compiling.compiles(program, program.nodes),
+        not compiling.calls_compiled(program),
+        not script.variant and (says_it_works(anchor.lead) or says_it_works(opening_comment)),
+        bool(_DOWNLOADS.search(program.code)),
+        bool(imports.third_party(program)[0]),
+        minifier.is_minified(anchor.program),
+        anchor.post > 0,
+        bool(anchor.broken),
+        not any("torch" in part.program.imported for part in script.parts),
+        not says_it_fails(anchor.lead),
+    )
+
+
+def _obstacle(program: Program, trust_imports: bool) -> str | None:
+    if not compiling.compiles(program, program.nodes):
+        return "the code never uses torch.compile"
+    if not compiling.compiles(program, program.live_nodes):
+        return "the code defines what to compile, but never calls it and gives no inputs"
+    if program.undefined:
+        return f"the code uses {', '.join(sorted(program.undefined)[:5])} without defining it"
+    if not trust_imports and (unknown := imports.third_party(program)[1]):
+        return (
+            f"the code imports {', '.join(unknown[:5])}, which is not a known package; "
+            "save it as a script and list the package under `dependencies`"
+        )
+    if not _WRITES.search(program.code):
+        for call in program.calls:
+            if dotted(call.func) in _READERS and call.args and isinstance(call.args[0], ast.Constant):
+                return f"the code reads the file {call.args[0].value!r}, which the report does not include"
+    return None

@@ -1,0 +1,48 @@
+"""The tables. Change them together with a migration; a test holds the two equal."""
+
+from compilewatch_server.db.models import alerts, fleet
+from compilewatch_server.db.models.access import TokenRow
+from compilewatch_server.db.models.activity import QueueRow, WorkerRow
+from compilewatch_server.db.models.base import Base, now
+from compilewatch_server.db.models.changes import BisectionRow, ChangeRow, EventRow
+from compilewatch_server.db.models.derived import NeedRow, PointRow, StandingRow, SummaryRow
+from compilewatch_server.db.models.records import (
+    BugRow,
+    BuildRow,
+    ChannelRow,
+    CommitRunRow,
+    EnvironmentRow,
+    LogRow,
+    RevisionRow,
+    RunRow,
+)
+from compilewatch_server.db.models.run_cache import RunCacheRow
+from compilewatch_server.db.models.upstream import CandidateRow, UpstreamRow
+
+__all__ = [
+    "Base",
+    "BisectionRow",
+    "BugRow",
+    "BuildRow",
+    "CandidateRow",
+    "ChangeRow",
+    "ChannelRow",
+    "CommitRunRow",
+    "EnvironmentRow",
+    "EventRow",
+    "LogRow",
+    "NeedRow",
+    "PointRow",
+    "QueueRow",
+    "RevisionRow",
+    "RunCacheRow",
+    "RunRow",
+    "StandingRow",
+    "SummaryRow",
+    "TokenRow",
+    "UpstreamRow",
+    "WorkerRow",
+    "alerts",
+    "fleet",
+    "now",
+]

@@ -1,0 +1,33 @@
+"""What the workers are doing and what awaits them, for the pages of any server process."""
+
+from datetime import datetime
+
+from sqlalchemy.orm import Mapped, mapped_column
+
+from compilewatch_server.db.models.base import Base
+
+
+class WorkerRow(Base):
+    __tablename__ = "workers"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    devices: Mapped[str]
+    """Separated by spaces."""
+    activity: Mapped[str]
+    """Empty while it is idle."""
+    problem: Mapped[str | None]
+    """Why it refuses work."""
+    seen_at: Mapped[datetime]
+
+
+class QueueRow(Base):
+    """The latest plan, most urgent first. Nothing is planned from it."""
+
+    __tablename__ = "queue"
+
+    position: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    channel: Mapped[str]
+    version: Mapped[str]
+    commit: Mapped[str]
+    urgency: Mapped[str]
+    runs: Mapped[int]

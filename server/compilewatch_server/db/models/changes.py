@@ -1,0 +1,92 @@
+"""Changes, their bisections, and the feed of what happened to them."""
+
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import ForeignKey, Index
+from sqlalchemy.orm import Mapped, mapped_column, relationship
+
+from compilewatch_common.vocabulary import (
+    BisectionStage,
+    ChangeState,
+    ChangeType,
+    EventType,
+    Kind,
+    Layer,
+)
+from compilewatch_server.db.models.base import Base, now
+
+
+class ChangeRow(Base):
+    __tablename__ = "changes"
+    __table_args__ = (Index(None, "bug_id"), Index(None, "channel", "after"), Index(None, "type", "id"))
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    bug_id: Mapped[str] = mapped_column(ForeignKey("bugs.id"))
+    revision: Mapped[str]
+    """A change of an earlier revision stays as it was, and lists leave it out."""
+    channel: Mapped[str] = mapped_column(ForeignKey("channels.name"))
+    type: Mapped[ChangeType]
+    state: Mapped[ChangeState]
+    before: Mapped[str]
+    after: Mapped[str]
+    first_before: Mapped[str]
+    first_after: Mapped[str]
+    """The builds between which it was found, before any narrowing."""
+    kind: Mapped[Kind | None]
+    signature: Mapped[str | None]
+    """The failure that came or went."""
+    layer: Mapped[Layer | None]
+    run_id: Mapped[str]
+    """The run that shows that failure; for `slower` and `faster`, the run on `after`."""
+    fallback: Mapped[bool]
+    """`after` passes only by falling back to eager."""
+    metric: Mapped[str | None]
+    """For `slower` and `faster`: `compile` or `compiled`, as in a run's timings."""
+    ratio: Mapped[float | None]
+    """The time after, over the time before."""
+    imported: Mapped[bool]
+    """It was found in imported history."""
+    found_at: Mapped[datetime] = mapped_column(default=now)
+    updated_at: Mapped[datetime] = mapped_column(default=now)
+
+
+class BisectionRow(Base):
+    """Every change has one that nobody asked for. One that was asked for follows the change in its range."""
+
+    __tablename__ = "bisections"
+    __table_args__ = (Index(None, "bug_id"), Index(None, "change_id"), Index(None, "stage"))
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    bug_id: Mapped[str] = mapped_column(ForeignKey("bugs.id"))
+    revision: Mapped[str]
+    channel: Mapped[str] = mapped_column(ForeignKey("channels.name"))
+    change_id: Mapped[int | None] = mapped_column(ForeignKey("changes.id"))
+    requested: Mapped[bool]
+    low: Mapped[str]
+    high: Mapped[str]
+    """The builds that it started from."""
+    stage: Mapped[BisectionStage]
+    finding: Mapped[dict[str, Any]]
+    """A `bisection.findings.Finding`."""
+    started_at: Mapped[datetime] = mapped_column(default=now)
+    ended_at: Mapped[datetime | None]
+
+    change: Mapped[ChangeRow | None] = relationship()
+
+
+class EventRow(Base):
+    """Only ever appended. Writers take turns, so ids become visible in order."""
+
+    __tablename__ = "events"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    change_id: Mapped[int] = mapped_column(ForeignKey("changes.id"), index=True)
+    type: Mapped[EventType]
+    state: Mapped[ChangeState]
+    before: Mapped[str]
+    after: Mapped[str]
+    """The change's state and builds at that moment."""
+    created_at: Mapped[datetime] = mapped_column(default=now)
+
+    change: Mapped[ChangeRow] = relationship()

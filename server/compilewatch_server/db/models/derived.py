@@ -1,0 +1,91 @@
+"""What the runs add up to, kept so that lists and the planner need not read them."""
+
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import ForeignKey, Index
+from sqlalchemy.orm import Mapped, mapped_column
+
+from compilewatch_common.vocabulary import (
+    Kind,
+    Layer,
+    Mark,
+    Status,
+)
+from compilewatch_server.db.models.base import Base
+
+
+class SummaryRow(Base):
+    """One bug in the columns that lists filter and sort by."""
+
+    __tablename__ = "summaries"
+
+    bug_id: Mapped[str] = mapped_column(ForeignKey("bugs.id"), primary_key=True)
+    text: Mapped[str]
+    """Its id, title, upstream issue and signature, case-folded for searching."""
+    labels: Mapped[str]
+    """Each between two newlines."""
+    devices: Mapped[str]
+    """Separated by spaces."""
+    upstream: Mapped[str | None]
+    upstream_state: Mapped[str | None]
+    """As the bug's file has it. `UpstreamRow.state` outranks it."""
+    kind: Mapped[Kind | None]
+    """Of the reference failure, or else of the report."""
+    signature: Mapped[str | None]
+    """The reference failure as the newest build that shows it words it."""
+    rank: Mapped[int]
+    """Its worst status, as an index into `STATUS_ORDER`."""
+    changed_at: Mapped[datetime | None]
+    """The date of the build that last changed its verdict."""
+    failures: Mapped[list[Any]]
+    """`[kind, signature, is_reference]` for every distinct failure that it has shown."""
+
+
+class StandingRow(Base):
+    """A bug's status in a channel. There is no row before its first run there."""
+
+    __tablename__ = "standings"
+
+    bug_id: Mapped[str] = mapped_column(ForeignKey("bugs.id"), primary_key=True)
+    channel: Mapped[str] = mapped_column(ForeignKey("channels.name"), primary_key=True)
+    harness_version: Mapped[int]
+    status: Mapped[Status]
+    since: Mapped[str | None]
+    as_of: Mapped[str | None]
+    fallback: Mapped[bool]
+    layer: Mapped[Layer | None]
+    latest: Mapped[str | None]
+    """The newest build that ran it, evidence or not, `infra` aside."""
+    latest_mark: Mapped[Mark | None]
+
+
+class PointRow(Base):
+    """What one build says about one bug's present revision."""
+
+    __tablename__ = "points"
+    __table_args__ = (Index(None, "build_id", "bug_id", "mark"), {"sqlite_with_rowid": False})
+
+    bug_id: Mapped[str] = mapped_column(ForeignKey("bugs.id"), primary_key=True)
+    build_id: Mapped[int] = mapped_column(ForeignKey("builds.id"), primary_key=True)
+    mark: Mapped[Mark]
+    confirmed: Mapped[bool]
+    run_id: Mapped[str]
+    """The run that stands for it."""
+
+
+class NeedRow(Base):
+    """Attempts that a confirmation or a bisection is waiting for."""
+
+    __tablename__ = "needs"
+
+    bug_id: Mapped[str] = mapped_column(ForeignKey("bugs.id"), primary_key=True)
+    build_id: Mapped[int] = mapped_column(ForeignKey("builds.id"), primary_key=True)
+    commit: Mapped[str] = mapped_column(primary_key=True, default="")
+    """The commit to lay over the build, or empty for the build as it is."""
+    urgency: Mapped[int]
+    fresh: Mapped[list[Any]]
+    """One flag per attempt: whether it must be fresh."""
+    low: Mapped[str]
+    high: Mapped[str]
+    """The two builds whose difference is being examined."""

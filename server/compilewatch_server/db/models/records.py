@@ -1,0 +1,146 @@
+"""What was observed: bugs, builds and runs."""
+
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+from sqlalchemy import ForeignKey, Index, LargeBinary, UniqueConstraint, false
+from sqlalchemy.orm import Mapped, mapped_column, relationship
+
+from compilewatch_common.bugs import Bug, Metadata
+from compilewatch_common.vocabulary import (
+    Device,
+    Kind,
+    Layer,
+    Verdict,
+)
+from compilewatch_server.db.models.base import Base, now
+
+
+class BugRow(Base):
+    __tablename__ = "bugs"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    title: Mapped[str]
+    revision: Mapped[str]
+    script: Mapped[str]
+    meta: Mapped[dict[str, Any]]
+    in_catalog: Mapped[bool]
+    """False once its file is gone. Its history stays, and nothing more is planned."""
+    input_version: Mapped[int] = mapped_column("news", server_default="1")
+    """Raised by whatever may alter the bug's assessment."""
+    assessed_version: Mapped[int] = mapped_column("assessed", server_default="0")
+    """The `input_version` that its derived rows reflect."""
+
+    @cached_property
+    def bug(self) -> Bug:
+        return Bug(id=self.id, script=self.script, meta=Metadata.model_validate(self.meta))
+
+
+class RevisionRow(Base):
+    __tablename__ = "revisions"
+
+    bug_id: Mapped[str] = mapped_column(ForeignKey("bugs.id"), primary_key=True)
+    revision: Mapped[str] = mapped_column(primary_key=True)
+    script: Mapped[str]
+    created_at: Mapped[datetime] = mapped_column(default=now)
+
+
+class ChannelRow(Base):
+    __tablename__ = "channels"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    device: Mapped[Device]
+    polled_at: Mapped[datetime | None]
+    reached_at: Mapped[datetime | None]
+    problem: Mapped[str | None]
+    """Why the last poll failed."""
+
+
+class BuildRow(Base):
+    __tablename__ = "builds"
+    __table_args__ = (UniqueConstraint("channel", "version"),)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    channel: Mapped[str] = mapped_column(ForeignKey("channels.name"))
+    version: Mapped[str]
+    index: Mapped[str] = mapped_column(default="")
+    wheels: Mapped[list[Any]] = mapped_column(default=list)
+    """Empty for a build known only from imported history."""
+    listed: Mapped[bool] = mapped_column(default=False)
+    commit: Mapped[str | None]
+    """`torch.version.git_version`. For a nightly this is a commit on the nightly branch."""
+    main_commit: Mapped[str | None]
+    """The commit on main that it was built from, once a bisection has looked that up."""
+    tally: Mapped[dict[str, Any]] = mapped_column(default=dict, server_default="{}")
+    """How many bugs have each mark here. Derived, like the points that it counts."""
+    published_at: Mapped[datetime | None]
+    absent_at: Mapped[datetime | None]
+    """The last poll that did not list it. None for a channel's first listing and for imported builds."""
+    first_seen_at: Mapped[datetime] = mapped_column(default=now)
+
+
+class EnvironmentRow(Base):
+    """Stored once, however many runs share it."""
+
+    __tablename__ = "environments"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    facts: Mapped[dict[str, Any]]
+
+
+class LogRow(Base):
+    """Compressed, and stored once however many runs share it."""
+
+    __tablename__ = "logs"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    content: Mapped[bytes] = mapped_column(LargeBinary)
+    used_at: Mapped[datetime] = mapped_column(index=True)
+    """When the latest run with this log was stored."""
+
+
+class Attempted(Base):
+    """The columns of one attempt. It is never changed once stored."""
+
+    __abstract__ = True
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    bug_id: Mapped[str] = mapped_column(ForeignKey("bugs.id"))
+    revision: Mapped[str]
+    build_id: Mapped[int] = mapped_column(ForeignKey("builds.id"))
+    harness_version: Mapped[int]
+    verdict: Mapped[Verdict]
+    kind: Mapped[Kind | None]
+    signature: Mapped[str | None]
+    reason: Mapped[str]
+    layer: Mapped[Layer | None]
+    graphs: Mapped[int | None]
+    graph_breaks: Mapped[int | None]
+    fresh: Mapped[bool]
+    probe: Mapped[bool] = mapped_column(server_default=false())
+    imported: Mapped[bool]
+    platform: Mapped[str]
+    hardware: Mapped[str]
+    environment_id: Mapped[str] = mapped_column(ForeignKey("environments.id"))
+    timings: Mapped[dict[str, Any]]
+    finished_at: Mapped[datetime]
+    log_id: Mapped[str]
+    """The log itself may have expired."""
+
+
+class RunRow(Attempted):
+    __tablename__ = "runs"
+    __table_args__ = (Index(None, "bug_id", "revision", "build_id"), Index(None, "build_id"))
+
+    build: Mapped[BuildRow] = relationship()
+    environment: Mapped[EnvironmentRow] = relationship()
+
+
+class CommitRunRow(Attempted):
+    """An attempt with a commit's files laid over the build. It is no evidence about the build itself."""
+
+    __tablename__ = "trials"
+    __table_args__ = (Index(None, "bug_id", "revision", "build_id"),)
+
+    commit: Mapped[str]

@@ -1,0 +1,35 @@
+"""What GitHub sync keeps."""
+
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy.orm import Mapped, mapped_column
+
+from compilewatch_server.db.models.base import Base
+
+
+class UpstreamRow(Base):
+    """What GitHub last said of a bug's issue. It outranks the state in the bug's file."""
+
+    __tablename__ = "upstream_issues"
+
+    reference: Mapped[str] = mapped_column(primary_key=True)
+    state: Mapped[str | None]
+    etag: Mapped[str | None]
+    checked_at: Mapped[datetime]
+
+
+class CandidateRow(Base):
+    """An issue that the followed search found. Nothing of it runs until someone approves it."""
+
+    __tablename__ = "candidates"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    upstream: Mapped[str] = mapped_column(unique=True)
+    title: Mapped[str]
+    state: Mapped[str]
+    """`pending`, `approved`, `rejected`, or `unusable` while it has no repro."""
+    bug_id: Mapped[str | None]
+    script: Mapped[str | None]
+    notes: Mapped[list[Any]]
+    issue_updated_at: Mapped[datetime | None]

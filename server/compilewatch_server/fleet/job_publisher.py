@@ -1,0 +1,56 @@
+"""The server's side of the broker."""
+
+import contextlib
+import logging
+
+from kombu import Queue
+from kombu.exceptions import OperationalError
+from pydantic import SecretStr
+from redis import RedisError
+
+from compilewatch_common.broker import TASK, celery_app, device_queue, own_queue
+from compilewatch_common.fleet import Assignment
+from compilewatch_server.analysis.bug_analysis import Urgency
+
+log = logging.getLogger(__name__)
+
+_PRIORITY_STEP = 3
+"""On Redis, Celery's priorities are 0, 3, 6 and 9, and 0 goes first."""
+
+
+class JobPublisher:
+    def __init__(self, broker: SecretStr) -> None:
+        self._app = celery_app(broker)
+        self._app.conf.broker_transport_options |= {"max_retries": 0}
+        self._problem: str | None = None
+
+    def send(self, job: Assignment, urgency: Urgency, worker: str | None) -> bool:
+        """False if the broker did not take it."""
+        try:
+            with self._app.connection_for_write() as connection:
+                self._app.send_task(
+                    TASK,
+                    [
+                        job.model_dump_json()
+                    ],  # As text: Celery would revive a table that has a key `__type__`.
+                    task_id=job.id,
+                    argsrepr=job.id,
+                    queue=own_queue(worker) if worker else device_queue(job.build.device),
+                    priority=_PRIORITY_STEP * urgency,
+                    connection=connection,
+                )
+        except (OperationalError, RedisError) as error:
+            if self._problem != str(error):
+                log.warning("The broker takes no jobs: %s", error)
+            self._problem = str(error)
+            return False
+        self._problem = None
+        return True
+
+    def clear(self, worker: str) -> None:
+        """Empties the queue of a worker that may never come back."""
+        with (
+            contextlib.suppress(OperationalError, RedisError),
+            self._app.connection_for_write() as connection,
+        ):
+            Queue(own_queue(worker), channel=connection.default_channel).purge()

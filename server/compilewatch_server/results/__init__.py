@@ -1,0 +1,1 @@
+"""Turns stored runs into statuses, changes and events."""

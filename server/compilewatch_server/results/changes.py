@@ -1,0 +1,136 @@
+"""Keeps the stored changes, their bisections and the event feed in step with what the runs show."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from compilewatch_common.vocabulary import BisectionStage, EventType
+from compilewatch_server.alerts import outbox
+from compilewatch_server.analysis.bug_analysis import BugAnalysis, ChangeSearch
+from compilewatch_server.analysis.findings import Finding
+from compilewatch_server.analysis.steps import Step, identify
+from compilewatch_server.db.models import BisectionRow, ChangeRow, EventRow, now
+
+OPEN: tuple[BisectionStage, ...] = ("builds", "commits")
+
+
+def store_changes(session: Session, analysis: BugAnalysis) -> None:
+    query = select(BisectionRow, ChangeRow).join(ChangeRow).where(~BisectionRow.requested)
+    rows = session.execute(query.where(ChangeRow.bug_id == analysis.bug.id, ChangeRow.state != "withdrawn"))
+    bisections = {change: bisection for bisection, change in rows}
+    for change, bisection in bisections.items():
+        if bisection.stage in OPEN and (change.revision != analysis.bug.revision or not analysis.in_catalog):
+            _stop(session, bisection, "The bug's script was changed or removed.")
+    for channel, history in analysis.histories.items():
+        known = [c for c in bisections if (c.channel, c.revision) == (channel, analysis.bug.revision)]
+        known.sort(key=lambda change: change.id)
+        sought = analysis.searches[channel]
+        matches = identify([each.step for each in sought], known)
+        measured = {point.build for point in history.points if point.verdict != "infra"}
+        # A new harness version hides old runs, but only runs can contradict a change.
+        remeasured = {change for change in known if {change.before, change.after} <= measured}
+        for change in known:
+            if change in remeasured and change not in matches:
+                _withdraw(session, bisections[change])
+        for each, match in zip(sought, matches, strict=True):
+            if match is None and each.step.is_confirmed:
+                _follow(session, _found(session, analysis, channel, each.step), each)
+            elif match and (match in remeasured or not each.search.is_open):
+                _follow(session, bisections[match], each)
+
+
+def record_finding(
+    session: Session, bisection: BisectionRow, finding: Finding, stage: BisectionStage
+) -> None:
+    """Updates a change's own bisection and those that follow it. When it is done, the change is final."""
+    change = bisection.change
+    assert change
+    for row in (bisection, *_followers(session, change)):
+        row.finding, row.stage = finding.model_dump(mode="json"), stage
+        row.ended_at = None if stage in OPEN else row.ended_at or now()
+    if stage not in OPEN and change.state == "narrowing":
+        change.state = "final"
+        _announce(session, change, "final")
+
+
+def _found(session: Session, analysis: BugAnalysis, channel: str, step: Step) -> BisectionRow:
+    place = {"bug_id": analysis.bug.id, "revision": analysis.bug.revision, "channel": channel}
+    low, high = step.before.build, step.after.build
+    change = ChangeRow(**place, type=step.type, state="narrowing", metric=step.metric)
+    change.first_before, change.first_after, change.imported = low, high, step.after.attempts[0].imported
+    _describe(change, step)
+    finding = Finding(before=low, after=high).model_dump(mode="json")
+    bisection = BisectionRow(
+        **place, change=change, requested=False, low=low, high=high, stage="builds", finding=finding
+    )
+    session.add(bisection)
+    _announce(session, change, "found")
+    return bisection
+
+
+def _follow(session: Session, bisection: BisectionRow, sought: ChangeSearch) -> None:
+    change, step, search = bisection.change, sought.step, sought.search
+    assert change
+    sought.bisection_id = bisection.id
+    has_moved = step.is_confirmed and (change.before, change.after) != (step.before.build, step.after.build)
+    if step.is_confirmed:
+        _describe(change, step)
+    if has_moved or (search.is_open and change.state == "final"):
+        change.state = "narrowing"
+        _announce(session, change, "narrowed")
+    stored = Finding.model_validate(bisection.finding)
+    finding = sought.finding(change.before, change.after)
+    if not (
+        has_moved or search.is_open or bisection.stage == "builds" or stored.untested != finding.untested
+    ):
+        if stored.releases != sought.releases:
+            bisection.finding = bisection.finding | {"releases": sought.releases}
+        return
+    # Imported history can be served with no worker at hand, so nothing of it waits for one.
+    has_commits = sought.has_commits and not step.after.shown.imported
+    stage: BisectionStage = "builds" if search.is_open else "commits" if has_commits else "done"
+    record_finding(session, bisection, finding, stage)
+
+
+def _describe(change: ChangeRow, step: Step) -> None:
+    shown = step.after.timed if step.metric else step.telling.shown
+    change.before, change.after, change.run_id = step.before.build, step.after.build, shown.id
+    change.kind, change.signature = (None, None) if step.metric else (shown.kind, shown.signature)
+    change.layer, change.fallback = step.telling.layer, step.after.fallback
+    change.ratio = step.ratio and round(step.ratio, 2)
+
+
+def _withdraw(session: Session, bisection: BisectionRow) -> None:
+    change = bisection.change
+    assert change
+    for follower in _followers(session, change):
+        follower.change, follower.stage = None, "builds"
+    change.state = "withdrawn"
+    finding = Finding(
+        conclusion="no_change",
+        before=change.before,
+        after=change.after,
+        note="Later runs withdrew the change.",
+    )
+    record_finding(session, bisection, finding, "done")
+    _announce(session, change, "withdrawn")
+
+
+def _stop(session: Session, bisection: BisectionRow, note: str) -> None:
+    record_finding(
+        session, bisection, Finding.model_validate(bisection.finding).ended_at_builds(note=note), "done"
+    )
+
+
+def _followers(session: Session, change: ChangeRow) -> Sequence[BisectionRow]:
+    query = select(BisectionRow).filter_by(change_id=change.id, requested=True)
+    return session.scalars(query.where(BisectionRow.stage.in_(OPEN))).all()
+
+
+def _announce(session: Session, change: ChangeRow, what: EventType) -> None:
+    change.updated_at = now()
+    event = EventRow(change=change, type=what, state=change.state, before=change.before, after=change.after)
+    session.add(event)
+    session.flush()
+    outbox.record(session, event)

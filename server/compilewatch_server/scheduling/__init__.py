@@ -1,0 +1,1 @@
+"""Finds builds, decides what to run next, and cuts that into jobs."""

@@ -1,0 +1,210 @@
+"""Compares what should be known with what is stored, and asks for the difference.
+
+It keeps no queue, so a lost job, a restart and a new bug need no handling of their own.
+"""
+
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from sqlalchemy import and_, select
+from sqlalchemy.orm import Session
+
+from compilewatch_common.jobs import BuildSpec
+from compilewatch_common.settings import ChannelSettings
+from compilewatch_common.vocabulary import HARNESS_VERSION
+from compilewatch_server.analysis.bug_analysis import Urgency
+from compilewatch_server.analysis.versions import pick_version, version_key
+from compilewatch_server.db.models import (
+    BugRow,
+    BuildRow,
+    CommitRunRow,
+    NeedRow,
+    PointRow,
+    QueueRow,
+    RunRow,
+    SummaryRow,
+)
+
+DEFAULT_NIGHTLIES = 14
+QUICK_RETRIES = [timedelta(seconds=seconds) for seconds in (2, 10, 30)]
+SLOW_RETRY = timedelta(days=1)
+
+# A bug with news is left for the next plan: its points and needs do not yet count its latest runs.
+_PLANNABLE = and_(BugRow.in_catalog, BugRow.input_version == BugRow.assessed_version)
+
+
+@dataclass(frozen=True)
+class Scope:
+    channels: Sequence[ChannelSettings]
+    started_at: datetime
+    """`infra` from before this is tried once more at once: whoever restarted us may have mended it."""
+    versions: Sequence[str] = ()
+    """If any, these are run in place of each channel's own selection, and nothing is bisected."""
+    backfills: bool = True
+    """Without it, only what confirmations and bisections need is run."""
+
+
+class PlannedRun(NamedTuple):
+    """One attempt at one bug."""
+
+    bug_id: str
+    fresh: bool = False
+    is_first: bool = False
+    """The first attempt on a build also takes timings and finds the layer."""
+    probe: bool = False
+
+
+@dataclass
+class Batch:
+    build: BuildSpec
+    commit: str
+    """To lay over the build, or empty."""
+    priority: tuple[Urgency, int]
+    runs: list[PlannedRun]
+    """Most urgent first."""
+
+
+@dataclass
+class Plan:
+    batches: list[Batch] = field(default_factory=list)
+    """Most urgent first."""
+    retries: list[datetime] = field(default_factory=list)
+    """When each task that is waiting out an `infra` falls due."""
+
+
+_Work = dict[tuple[str, str], dict[str, tuple[Urgency, list[PlannedRun]]]]
+"""By version and commit, then by bug."""
+
+
+def plan(session: Session, scope: Scope, moment: datetime, warm: BuildSpec | None = None) -> Plan:
+    """`warm` is the build that the worker has ready; it goes first among those as urgent."""
+    result = Plan()
+    for channel in scope.channels:
+        known = select(BuildRow.version, BuildRow.id, BuildRow.listed).filter_by(channel=channel.name)
+        rows = session.execute(known.where(BuildRow.index != "")).all()
+        ids = {version: key for version, key, _ in rows}
+        listed = [version for version, _, is_listed in rows if is_listed]
+        wanted = wanted_builds(channel, listed, scope.versions) if scope.backfills else []
+        ranks = {version: rank for rank, version in enumerate(ends_then_middles(wanted))}
+        work = _first_runs(session, channel, {version: ids[version] for version in wanted})
+        _add_needs(session, work, channel, wanted, bisects=not scope.versions)
+        for (version, commit), by_bug in work.items():
+            if not by_bug:
+                continue
+            waits = _waits(session, ids[version], commit, scope.started_at)
+            waiting = {bug for bug in by_bug if waits.get(bug, moment) > moment}
+            result.retries += [waits[bug] for bug in waiting]
+            if due := sorted(each for bug, each in by_bug.items() if bug not in waiting):
+                build = build_spec(session.get_one(BuildRow, ids[version]), channel)
+                runs = [run for _, group in due for run in group]
+                result.batches.append(Batch(build, commit, (due[0][0], ranks.get(version, 0)), runs))
+    result.batches.sort(key=lambda b: (b.priority[0], b.build != warm, b.priority[1], -len(b.runs)))
+    return result
+
+
+def queue_rows(batches: Sequence[Batch]) -> Iterator[QueueRow]:
+    """Describe a plan's batches as rows of the stored queue."""
+    for position, batch in enumerate(batches):
+        place = {"channel": batch.build.channel, "version": batch.build.version, "commit": batch.commit}
+        yield QueueRow(
+            **place, position=position, urgency=batch.priority[0].name.lower(), runs=len(batch.runs)
+        )
+
+
+def build_spec(row: BuildRow, channel: ChannelSettings) -> BuildSpec:
+    return BuildSpec(
+        channel=channel.name, device=channel.device, version=row.version, index=row.index, wheels=row.wheels
+    )
+
+
+def wanted_builds(channel: ChannelSettings, listed: list[str], named: Sequence[str] = ()) -> list[str]:
+    """Oldest first. Without a `backfill`: the newest nightlies, and the newest patch of each minor."""
+    if named:
+        return sorted(filter(None, {pick_version(text, listed) for text in named}), key=version_key)
+    ordered = sorted(listed, key=version_key)
+    if channel.backfill:
+        return ordered[-channel.backfill :]
+    minors = {
+        version_key(version).release[:2]: version
+        for version in ordered
+        if not version_key(version).is_prerelease
+    }
+    nightlies = [version for version in ordered if version_key(version).is_prerelease][-DEFAULT_NIGHTLIES:]
+    return sorted([*minors.values(), *nightlies], key=version_key)
+
+
+def ends_then_middles(ordered: list[str]) -> Iterator[str]:
+    """The newest, the oldest, then the middle of each gap, the newer gap first."""
+    yield from ordered[-1:] + ordered[:-1][:1]
+    gaps = deque([(0, len(ordered) - 1)])
+    while gaps:
+        low, high = gaps.popleft()
+        if high - low > 1:
+            middle = (low + high) // 2
+            yield ordered[middle]
+            gaps += [(middle, high), (low, middle)]
+
+
+def _first_runs(session: Session, channel: ChannelSettings, wanted: dict[str, int]) -> _Work:
+    work: _Work = defaultdict(dict)
+    bugs = select(BugRow.id).join(SummaryRow).where(_PLANNABLE, SummaryRow.devices.contains(channel.device))
+    newest = next(reversed(wanted), None)
+    for version, build_id in wanted.items():
+        done = select(PointRow.bug_id).where(PointRow.build_id == build_id, PointRow.mark != "infra")
+        urgency = Urgency.NEWEST if version == newest else Urgency.BACKFILL
+        for bug_id in session.scalars(bugs.where(BugRow.id.not_in(done))):
+            work[version, ""][bug_id] = urgency, [PlannedRun(bug_id, is_first=True)]
+    return work
+
+
+def _add_needs(
+    session: Session, work: _Work, channel: ChannelSettings, wanted: list[str], bisects: bool
+) -> None:
+    untried = defaultdict(list)
+    for (version, _), by_bug in work.items():
+        for bug_id in by_bug:
+            untried[bug_id].append(version_key(version))
+    query = (
+        select(NeedRow, BuildRow.version, PointRow.mark)
+        .join_from(NeedRow, BuildRow)
+        .join_from(NeedRow, BugRow)
+        .outerjoin(PointRow, and_(PointRow.bug_id == NeedRow.bug_id, PointRow.build_id == NeedRow.build_id))
+        .where(_PLANNABLE, BuildRow.channel == channel.name, BuildRow.index != "")
+    )
+    for need, version, mark in session.execute(query):
+        urgency, by_bug = Urgency(need.urgency), work[version, need.commit]
+        if urgency != Urgency.CONFIRMATION and not bisects:
+            continue
+        if need.bug_id in by_bug:
+            by_bug[need.bug_id] = min(urgency, by_bug[need.bug_id][0]), by_bug[need.bug_id][1]
+        elif mark in (None, "infra") and not need.commit:
+            is_probe = version not in (need.low, need.high)
+            by_bug[need.bug_id] = urgency, [PlannedRun(need.bug_id, is_first=True, probe=is_probe)]
+        else:
+            # Across builds that are about to be run, the difference will move; only the status cannot wait.
+            low, high = version_key(need.low), version_key(need.high)
+            will_move = mark and any(low < each < high for each in untried[need.bug_id])
+            if urgency != Urgency.CONFIRMATION or version in wanted[-1:] or not will_move:
+                by_bug[need.bug_id] = urgency, [PlannedRun(need.bug_id, fresh) for fresh in need.fresh]
+
+
+def _waits(session: Session, build_id: int, commit: str, started_at: datetime) -> dict[str, datetime]:
+    """For each bug whose latest attempts here were `infra`, when the next falls due."""
+    table = CommitRunRow if commit else RunRow
+    here = [table.build_id == build_id, table.harness_version == HARNESS_VERSION]
+    here += [CommitRunRow.commit == commit] if commit else []
+    troubled = select(table.bug_id).where(*here, table.verdict == "infra")
+    query = select(table.bug_id, table.verdict, table.finished_at).join(BugRow)
+    query = query.where(*here, table.revision == BugRow.revision, table.bug_id.in_(troubled.correlate(None)))
+    streaks: dict[str, list[datetime]] = defaultdict(list)
+    for bug_id, verdict, finished_at in session.execute(query.order_by(table.finished_at)):
+        streaks[bug_id] = [*streaks[bug_id], finished_at] if verdict == "infra" else []
+    return {
+        bug_id: times[-1]
+        + (QUICK_RETRIES[len(times) - 1] if len(times) <= len(QUICK_RETRIES) else SLOW_RETRY)
+        for bug_id, times in streaks.items()
+        if times and times[-1] >= started_at
+    }

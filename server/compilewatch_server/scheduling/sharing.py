@@ -1,0 +1,94 @@
+"""Decides which part of the plan goes to each idle worker. It is pure."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+from math import ceil
+from typing import NamedTuple
+
+from compilewatch_server.analysis.bug_analysis import Urgency
+from compilewatch_server.scheduling.jobs import MAX_TASKS
+from compilewatch_server.scheduling.planner import Batch, PlannedRun
+
+
+class WorkerInfo(NamedTuple):
+    """A worker that is alive and fit."""
+
+    name: str
+    warm: tuple[str, str] | None
+    """The channel and version of the build that it has ready."""
+    slots: int
+    is_idle: bool
+
+
+@dataclass(frozen=True)
+class Share:
+    """One job."""
+
+    batch: Batch
+    runs: list[PlannedRun]
+    urgency: Urgency
+    worker: str | None = None
+    """Who has the build warm. Otherwise any worker will do."""
+
+    @property
+    def build(self) -> tuple[str, str]:
+        return self.batch.build.channel, self.batch.build.version
+
+
+def share_out(
+    batches: Sequence[Batch], workers: Sequence[WorkerInfo], room: int, least: int, suspects: Collection[str]
+) -> list[Share]:
+    """At most `room` jobs for one device, so that nothing waits in the broker while the plan moves on.
+
+    `least` bugs are worth an install. A suspect was running when a worker was lost, and runs alone.
+    """
+    pieces = [piece for batch in batches for piece in _pieces(batch, workers, least, suspects)]
+    idle = [worker for worker in workers if worker.is_idle]
+    warm_and_busy = {worker.warm for worker in workers if not worker.is_idle}
+    shares: list[Share] = []
+
+    def order(piece: Share) -> tuple[object, ...]:
+        is_cold = all(worker.warm != piece.build for worker in idle)
+        # A few runs are not worth an install while a busy worker has the build, and there is other work.
+        can_wait = is_cold and len(piece.runs) < least and piece.build in warm_and_busy
+        return can_wait and piece.urgency != Urgency.NEWEST, piece.urgency, is_cold, piece.batch.priority[1]
+
+    while pieces and len(shares) < room:
+        piece = pieces.pop(min(range(len(pieces)), key=lambda n: order(pieces[n])))
+        worker = next((worker for worker in idle if worker.warm == piece.build), None)
+        if worker:
+            idle.remove(worker)
+            warm_and_busy.add(worker.warm)
+        shares.append(replace(piece, worker=worker.name if worker else None))
+    # Or a worker would take a job meant for anyone before its own arrived.
+    return sorted(shares, key=lambda share: share.worker is None)
+
+
+def _pieces(
+    batch: Batch, workers: Sequence[WorkerInfo], least: int, suspects: Collection[str]
+) -> Iterator[Share]:
+    """A bug's attempts stay together. Urgent runs carry no backfill with them."""
+    by_urgency: dict[Urgency, list[list[PlannedRun]]] = {}
+    for _, group in groupby(batch.runs, key=lambda run: run.bug_id):
+        runs = list(group)
+        by_urgency.setdefault(_urgency(batch, runs[0]), []).append(runs)
+    warm = [worker for worker in workers if worker.warm == (batch.build.channel, batch.build.version)]
+    for urgency, groups in by_urgency.items():
+        bugs = [runs for runs in groups if runs[0].bug_id not in suspects]
+        # Those that have paid for the install can share smaller pieces.
+        among_warm = min(len(warm), ceil(len(bugs) / max((worker.slots for worker in warm), default=1)))
+        count = max(min(len(workers), len(bugs) // least), among_warm, ceil(sum(map(len, bugs)) / MAX_TASKS))
+        count = min(count, len(bugs))
+        for n in range(count):
+            part = bugs[ceil(n * len(bugs) / count) : ceil((n + 1) * len(bugs) / count)]
+            yield Share(batch, [run for runs in part for run in runs], urgency)
+        yield from (Share(batch, runs, urgency) for runs in groups if runs[0].bug_id in suspects)
+
+
+def _urgency(batch: Batch, run: PlannedRun) -> Urgency:
+    """A batch is as urgent as its most urgent run. Its first runs need not be."""
+    urgency, rank = batch.priority
+    if not run.is_first:
+        return urgency
+    return max(urgency, Urgency.BISECTION if run.probe else Urgency.BACKFILL if rank else Urgency.NEWEST)

@@ -1,0 +1,1 @@
+"""Reads and writes what several packages share: runs, logs, the queue, workers and tokens."""

@@ -1,0 +1,83 @@
+"""Stores what workers and indexes report. Storing anything twice changes nothing."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import insert, select, tuple_, update
+from sqlalchemy.orm import Session, load_only
+
+from compilewatch_common.jobs import Environment, Result
+from compilewatch_server.db.models import (
+    BugRow,
+    BuildRow,
+    CommitRunRow,
+    EnvironmentRow,
+    RunRow,
+)
+from compilewatch_server.store import logs
+
+_NOT_COLUMNS = {"bug", "channel", "build", "overlay", "is_echo", "environment", "log"}
+
+
+class Stored(NamedTuple):
+    added: int
+    known: int
+    refused: int
+    """They name a bug or a build that this database has never had."""
+
+
+def store_results(session: Session, results: Sequence[Result], imported: bool = False) -> Stored:
+    """Their bugs are marked to be assessed again, which takes far longer and so is done apart."""
+    new = {result.id: result for result in results if not result.is_echo}
+    for table in (RunRow, CommitRunRow):
+        for known in session.scalars(select(table.id).where(table.id.in_(new))).all():
+            del new[known]
+    bugs = set(session.scalars(select(BugRow.id).where(BugRow.id.in_({r.bug for r in new.values()}))))
+    builds = _builds(session, {(r.channel, r.build) for r in new.values()})
+    usable = [r for r in new.values() if r.bug in bugs and (r.channel, r.build) in builds]
+    rows: dict[type[RunRow | CommitRunRow], list[dict[str, Any]]] = {}
+    environments = _store_environments(session, [result.environment for result in usable])
+    log_ids = logs.store(session, [result.log for result in usable])
+    for result, environment_id, log_id in zip(usable, environments, log_ids, strict=True):
+        build = builds[result.channel, result.build]
+        row = result.model_dump(exclude=_NOT_COLUMNS) | {
+            "bug_id": result.bug,
+            "build_id": build.id,
+            "environment_id": environment_id,
+            "log_id": log_id,
+            "platform": result.environment.platform,
+            "hardware": result.environment.hardware,
+            "imported": imported,
+        }
+        if result.overlay:
+            rows.setdefault(CommitRunRow, []).append(row | {"commit": result.overlay})
+        else:
+            rows.setdefault(RunRow, []).append(row)
+            build.commit = build.commit or result.environment.commit
+    for table, values in rows.items():
+        session.execute(insert(table).execution_options(render_nulls=True), values)
+    mark_for_assessment(session, {result.bug for result in usable})
+    return Stored(len(usable), len(results) - len(new), len(new) - len(usable))
+
+
+def mark_for_assessment(session: Session, bug_ids: Iterable[str]) -> None:
+    """Asks for the bugs to be assessed again."""
+    raised = update(BugRow).where(BugRow.id.in_(bug_ids)).values(news=BugRow.input_version + 1)
+    session.execute(raised.execution_options(synchronize_session=False))
+
+
+def _builds(session: Session, places: set[tuple[str, str]]) -> dict[tuple[str, str], BuildRow]:
+    query = select(BuildRow).options(load_only(BuildRow.channel, BuildRow.version, BuildRow.commit))
+    rows = session.scalars(query.where(tuple_(BuildRow.channel, BuildRow.version).in_(places)))
+    return {(row.channel, row.version): row for row in rows}
+
+
+def _store_environments(session: Session, environments: list[Environment]) -> list[str]:
+    facts = [environment.model_dump() for environment in environments]
+    keys = [hashlib.sha256(json.dumps(each, sort_keys=True).encode()).hexdigest()[:32] for each in facts]
+    for key, each in dict(zip(keys, facts, strict=True)).items():
+        session.merge(EnvironmentRow(id=key, facts=each))
+    session.flush()
+    return keys

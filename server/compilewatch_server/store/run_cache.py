@@ -1,0 +1,64 @@
+"""Reads the runs that count."""
+
+import zlib
+from collections import defaultdict
+from operator import itemgetter
+from types import GenericAlias
+from typing import Any
+
+from pydantic import TypeAdapter
+from sqlalchemy import delete, select
+from sqlalchemy.orm import Session
+
+from compilewatch_common.bugs import Metadata
+from compilewatch_common.vocabulary import HARNESS_VERSION
+from compilewatch_server.analysis.assessment import History, assess
+from compilewatch_server.analysis.points import Attempt
+from compilewatch_server.db.bulk import read_json
+from compilewatch_server.db.models import BugRow, BuildRow, RunRow
+from compilewatch_server.db.models.run_cache import RunCacheRow
+
+_ATTEMPTS = select(
+    BuildRow.channel, BuildRow.version, *(getattr(RunRow, name) for name in Attempt._fields)
+).join_from(RunRow, BuildRow)
+_ROW: Any = GenericAlias(tuple, (str, str, *Attempt.__annotations__.values()))
+_ROWS = TypeAdapter(list[_ROW])
+_BY_TIME = itemgetter(2 + Attempt._fields.index("finished_at"), 2 + Attempt._fields.index("id"))
+
+
+def histories(session: Session, bug_id: str, revision: str, meta: Metadata) -> dict[str, History]:
+    """By channel. They come from the bug's cache, unless something has been stored since it was made."""
+    current = select(RunCacheRow.content).filter_by(bug_id=bug_id, key=_key(revision))
+    content = session.scalar(current.join(BugRow).where(RunCacheRow.input_version == BugRow.input_version))
+    return _assessed(zlib.decompress(content) if content else _runs(session, bug_id, revision), meta)
+
+
+def cache_runs(session: Session, bug: BugRow) -> tuple[RunCacheRow, dict[str, History]]:
+    """Read a bug's runs, and return a new cache row for them with their histories."""
+    runs = _runs(session, bug.id, bug.revision)
+    content = zlib.compress(runs, level=1)
+    row = RunCacheRow(bug_id=bug.id, input_version=bug.input_version, key=_key(bug.revision), content=content)
+    return row, _assessed(runs, bug.bug.meta)
+
+
+def store_cache(session: Session, cache: RunCacheRow) -> None:
+    session.execute(delete(RunCacheRow).filter_by(bug_id=cache.bug_id))
+    session.add(cache)
+
+
+def _key(revision: str) -> str:
+    return " ".join((revision, str(HARNESS_VERSION), *Attempt._fields))
+
+
+def _runs(session: Session, bug_id: str, revision: str) -> bytes:
+    query = _ATTEMPTS.where(
+        RunRow.bug_id == bug_id, RunRow.revision == revision, RunRow.harness_version == HARNESS_VERSION
+    )
+    return read_json(session, query).encode()
+
+
+def _assessed(rows: bytes, meta: Metadata) -> dict[str, History]:
+    runs: dict[str, dict[str, list[Attempt]]] = defaultdict(lambda: defaultdict(list))
+    for row in sorted(_ROWS.validate_json(rows), key=_BY_TIME):
+        runs[row[0]][row[1]].append(Attempt._make(row[2:]))
+    return assess(runs, meta)

@@ -1,0 +1,66 @@
+"""API tokens. Only a hash is stored; being random, a token needs no slow one."""
+
+import hashlib
+import secrets
+from collections.abc import Iterable
+from typing import Literal, NamedTuple, get_args
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from compilewatch_common.errors import CompilewatchError
+from compilewatch_server.db.models import TokenRow
+
+Scope = Literal["bugs", "bisections", "subscriptions", "worker", "operator"]
+SCOPES: tuple[Scope, ...] = get_args(Scope)
+USUAL_SCOPES: tuple[Scope, ...] = ("bugs", "bisections", "subscriptions")
+"""What a token has unless told otherwise, and what `operator` implies."""
+
+_MAX_NAME = 100
+
+
+class Grant(NamedTuple):
+    name: str
+    scopes: frozenset[str]
+    """With those that `operator` implies."""
+
+
+def create(session: Session, name: str, scopes: Iterable[str] = USUAL_SCOPES) -> str:
+    wanted = set(scopes)
+    if not wanted or wanted.difference(SCOPES):
+        raise CompilewatchError(f"a token's scopes are one or more of {', '.join(SCOPES)}")
+    if _row(session, name):
+        raise CompilewatchError(f"a token named {name} exists already")
+    token = f"cw_{secrets.token_urlsafe(32)}"
+    session.add(TokenRow(name=name, digest=_digest(token), scopes=" ".join(s for s in SCOPES if s in wanted)))
+    return token
+
+
+def revoke(session: Session, name: str) -> None:
+    row = _row(session, name)
+    if row is None:
+        raise CompilewatchError(f"there is no token named {name}")
+    session.delete(row)
+
+
+def every(session: Session) -> list[TokenRow]:
+    return list(session.scalars(select(TokenRow).order_by(TokenRow.name)))
+
+
+def grant(session: Session, token: str) -> Grant | None:
+    """None for a token that was never made, or was revoked."""
+    row = session.scalar(select(TokenRow).filter_by(digest=_digest(token)))
+    if row is None:
+        return None
+    scopes = frozenset(row.scopes.split())
+    return Grant(row.name, scopes.union(USUAL_SCOPES) if "operator" in scopes else scopes)
+
+
+def _row(session: Session, name: str) -> TokenRow | None:
+    if not (name.strip() and name.isprintable() and len(name) <= _MAX_NAME):
+        raise CompilewatchError(f"a token's name is 1 to {_MAX_NAME} printable characters")
+    return session.get(TokenRow, name)
+
+
+def _digest(token: str) -> str:
+    return hashlib.sha256(token.strip().encode(errors="replace")).hexdigest()

@@ -1,0 +1,17 @@
+"""What the routes are given to work with."""
+
+import threading
+from dataclasses import dataclass
+
+from compilewatch_common.settings import Settings
+from compilewatch_server.catalog.sync import CatalogSync
+from compilewatch_server.db.engine import Database
+
+
+@dataclass(frozen=True)
+class WebContext:
+    database: Database
+    settings: Settings
+    catalog: CatalogSync
+    wake: threading.Event
+    """Set it when a request has stored something new to plan."""

@@ -1,0 +1,232 @@
+import re
+
+import pytest
+
+from compilewatch_common.bugs import ID_PATTERN, Metadata, render_bug
+from compilewatch_common.errors import BadFile
+from compilewatch_server.catalog.importer import draft_from_issue, draft_from_text
+from compilewatch_server.github.client import Issue, IssueRef
+from tests.server.catalog.importer.samples import SCRIPT, TRACEBACK, WHOLE, draft, fenced
+
+PLAIN = "Flipping trips the compiler"
+
+
+def test_a_whole_report():
+    result = draft_from_text(WHOLE, source="report.md")
+    assert result.bug.meta == Metadata(
+        title=PLAIN,
+        reported_version="2.5.1+cu124",
+        reported_kind="error",
+        reported_error="IndexError: no axis 1",
+    )
+    assert re.fullmatch(r"flipping-trips-the-compiler-[0-9a-f]{8}", result.bug.id)
+    assert result.notes == []
+
+
+@pytest.mark.parametrize(
+    "text", [WHOLE.replace("\n", "\r\n"), "\ufeff" + WHOLE, re.sub(r"```\w*\n|#+ (?!Odd)", "", WHOLE)]
+)
+def test_every_saved_form_gives_the_same_file(text):
+    assert draft_from_text(text, source="a").bug == draft_from_text(WHOLE, source="b").bug
+
+
+@pytest.mark.parametrize(
+    ("log", "error"),
+    [
+        ("torch._inductor.exc.InductorError: AssertionError: \n\nSet TORCH_LOGS=+dynamo", "AssertionError"),
+        ("raised: InductorError: LoweringException: KeyError: 'a'", "KeyError: 'a'"),
+        ("torch._dynamo.exc.BackendCompilerFailed: wrapper raised TypeError: no", "TypeError: no"),
+        ("InternalTorchDynamoError: AttributeError: no flip", "AttributeError: no flip"),
+        (
+            "KeyError: 3\n\nThe above exception was the direct cause of\nInternalTorchDynamoError: 3",
+            "KeyError: 3",
+        ),
+        ("torch._dynamo.exc.InternalTorchDynamoError: 'int' has no flip", None),
+        ("KeyError: 1\nDuring handling of the above exception, another\nValueError: 2", "ValueError: 2"),
+        ("[rank0]: torch._dynamo.exc.Unsupported: call_method flip", "Unsupported: call_method flip"),
+        (
+            "TorchRuntimeError: Dynamo failed to run FX node flip(): got KeyError('no axis')",
+            "KeyError: no axis",
+        ),
+        ("Unsupported: Bad call\n  Explanation: no flip", "Unsupported: Bad call (no flip)"),
+        (
+            "CppCompileError: C++ compile error\n\nOutput:\nk.cpp:3:1: error: no tmp",
+            "CppCompileError: no tmp",
+        ),
+        ("I get ValueError: bad axis. Any idea?", "ValueError: bad axis"),
+        ("E   NotImplementedError", "NotImplementedError"),
+        ("I get `ValueError: bad axis` every time.", "ValueError: bad axis"),
+        ("It says `ValueError: bad...`\n\nValueError: bad axis 7", "ValueError: bad axis 7"),
+        ('File "torch/_inductor/ir.py", line 1\n  assert ok\nAssertionError', "AssertionError"),
+        ("Eager works, and raises nothing.\n" + TRACEBACK, "IndexError: no axis 1"),
+    ],
+)
+def test_the_innermost_exception_is_reported(log, error):
+    meta = draft(fenced(SCRIPT) + log).bug.meta
+    assert (meta.reported_kind, meta.reported_error) == ("error", error)
+
+
+@pytest.mark.parametrize(
+    ("title", "text", "kind", "error"),
+    [
+        (PLAIN, "Segmentation fault (core dumped)", "crash", "SIGSEGV"),
+        (PLAIN, "[1] 77 floating point exception (core dumped) python a.py", "crash", "SIGFPE"),
+        (PLAIN, "terminate called after throwing an instance of 'c10::Error'", "crash", "SIGABRT"),
+        ("flip segfaults", "", "crash", "SIGSEGV"),
+        ("Compiling flip hangs", "", "timeout", None),
+        ("flip gives wrong results", "", "wrong", None),
+        ("flip differs from eager", 'File "a.py", line 2\n  assert same\nAssertionError', "wrong", None),
+        (PLAIN, "AssertionError: Tensor-likes are not close!", "wrong", None),
+        ("Inconsistent flip", TRACEBACK, "error", "IndexError: no axis 1"),
+        ("flip silently accepts a bad axis", "eager: IndexError: bad", "missing_error", "IndexError: bad"),
+        (
+            PLAIN,
+            "Eager raises `KeyError: 1`, but the compiled function succeeds.",
+            "missing_error",
+            "KeyError: 1",
+        ),
+        (
+            "No check of the axis",
+            "Eager rejects this, while torch.compile returns zeros.",
+            "missing_error",
+            None,
+        ),
+        (PLAIN, "Eager runs without errors. Compiled returns wrong values.", "wrong", None),
+        ("flip behaves differently", "One of them gives `KeyError: 1`.", None, None),
+        (
+            PLAIN,
+            "In eager it throws `KeyError: 1`. It runs well under torch.compile.",
+            "missing_error",
+            "KeyError: 1",
+        ),
+        ("flip returns 1 while eager returns 2", "", "wrong", None),
+        (PLAIN, "InductorError: CppCompileError: C++ compile error", "error", None),
+        (PLAIN, "Please have a look.", None, None),
+    ],
+)
+def test_the_kind_of_failure(title, text, kind, error):
+    meta = draft(fenced(SCRIPT) + text, title=title).bug.meta
+    assert (meta.reported_kind, meta.reported_error) == (kind, error)
+
+
+def test_the_scripts_own_messages_are_not_evidence():
+    script = f"{SCRIPT}print('wrong results')\nprint('ValueError: maybe')\n"
+    assert draft(fenced(script)).bug.meta.reported_kind is None
+
+
+@pytest.mark.parametrize("tail", ["# ValueError: bad axis\n", '"""\nValueError: bad axis\n"""\n'])
+def test_a_failure_pasted_into_the_script_is_evidence(tail):
+    assert draft(fenced(SCRIPT + tail)).bug.meta.reported_error == "ValueError: bad axis"
+
+
+@pytest.mark.parametrize(
+    ("title", "text", "compared"),
+    [
+        ("flip returns other strides", "", True),
+        ("flip asserts on strides", TRACEBACK, False),
+        (PLAIN, "", False),
+    ],
+)
+def test_strides_are_compared_when_they_are_the_complaint(title, text, compared):
+    assert draft(fenced(SCRIPT) + text, title=title).bug.meta.compare_strides is compared
+
+
+@pytest.mark.parametrize(
+    ("text", "version"),
+    [
+        (
+            "Fine on torch 2.3.\nPyTorch version: 2.4.0a0+git1234567 Is debug build: False",
+            "2.4.0a0+git1234567",
+        ),
+        ("[pip3] pytorch-triton==2.1.0\n[pip3] onnx2torch==1.5.1\n[pip3] torch==2.2.0", "2.2.0"),
+        ("### Versions\n\n2.6.0, 2.7.0", "2.6.0"),
+        ("Seen on PyTorch 2.10.", "2.10"),
+        ("Seen on 2.9.0.dev20250801+cpu.", "2.9.0.dev20250801+cpu"),
+        ("### Versions\n\nmain\n\n[user]\n\nI tried torch 2.8", None),
+    ],
+)
+def test_the_reported_version(text, version):
+    assert draft(fenced(SCRIPT) + text).bug.meta.reported_version == version
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "https://github.com/pytorch/pytorch/issues/12345\nOpen\nLabels: a: b, c\n# Flip",
+        "Flip #12345\nOpen\nlabels: a: b, c\nada opened this issue on Mar 3, 2025",
+        "Flip · Issue #12345 · pytorch/pytorch\nOpen\nlabels: a: b, c",
+        "title:\tFlip\nstate:\tOPEN\nauthor:\tada\nlabels:\ta: b, c\nassignees:\t\nnumber:\t12345\n--",
+    ],
+)
+def test_a_header_names_the_issue(header):
+    bug = draft_from_text(f"{header}\n{fenced(SCRIPT)}", source="-").bug
+    assert bug.id == "pt12345"
+    assert bug.meta == Metadata(
+        title="Flip", upstream="pytorch/pytorch#12345", upstream_state="open", labels=["a: b", "c"]
+    )
+
+
+def test_another_issue_is_not_taken_for_this_one():
+    body = f"https://github.com/pytorch/pytorch/issues/12345\n{fenced(SCRIPT)}"
+    assert draft(body, title="Flip regressed in #12345").bug.meta.upstream is None
+
+
+@pytest.mark.parametrize(
+    ("opening", "title"),
+    [
+        ("Flipping an odd vector trips the compiler. Sorry.\n", "Flipping an odd vector trips the compiler"),
+        ("", "flip fails with IndexError under torch.compile"),
+    ],
+)
+def test_a_missing_title_is_made_up(opening, title):
+    result = draft_from_text(f"Describe the bug\n\n{opening}{SCRIPT}\n{TRACEBACK}", source="-")
+    assert result.bug.title == title
+    assert "Made up the title, as the report has none." in result.notes
+
+
+@pytest.mark.parametrize("title", ["编译失败", "../../x", 'a "b" \\ \x1b ///', "w" * 300])
+def test_any_title_gives_a_valid_id(title):
+    assert re.fullmatch(ID_PATTERN, draft(fenced(SCRIPT), title=title).bug.id)
+
+
+@pytest.mark.parametrize(
+    ("repository", "name"), [("pytorch/pytorch", "pt7"), ("Some/lib.py", "some-lib-py-7")]
+)
+def test_an_issue(repository, name):
+    comments = ["Same here.", fenced(SCRIPT).replace("\n", "\r\n")]
+    bug = draft_from_issue(
+        Issue(IssueRef(repository, 7), "`flip` fails", TRACEBACK, "closed", ["x"], comments)
+    ).bug
+    assert (bug.id, bug.code) == (name, SCRIPT)
+    assert bug.meta == Metadata(
+        title="flip fails",
+        upstream=f"{repository}#7",
+        upstream_state="closed",
+        labels=["x"],
+        reported_kind="error",
+        reported_error="IndexError: no axis 1",
+    )
+
+
+def test_a_script_is_titled_by_its_docstring_and_linked_by_its_comment():
+    script = f'"""Odd flips."""\n# https://github.com/pytorch/pytorch/issues/7\n{SCRIPT}x.cuda()\n'
+    bug = draft_from_text(script, source="mine.py").bug
+    assert (bug.id, bug.title, bug.code, bug.meta.devices) == ("pt7", "Odd flips.", script, ["cuda"])
+
+
+def test_a_script_may_declare_its_own_packages():
+    script = (
+        f'# /// script\n# dependencies = ["torch==2.5", "rare>1"]\n# ///\nimport rare\nrare.go()\n{SCRIPT}'
+    )
+    assert draft_from_text(script, source="mine.py").bug.meta.dependencies == ["rare>1"]
+
+
+def test_a_catalog_file_is_taken_as_it_is():
+    script = render_bug(Metadata(title="Mine", timeout=9), f"import pytest\n{SCRIPT}")
+    bug = draft_from_text(script, source="bugs/mine.py").bug
+    assert (bug.id, bug.script) == ("mine", script)
+
+
+def test_a_broken_script_is_refused_at_its_line():
+    with pytest.raises(BadFile, match=r"^mine\.py:2: invalid Python"):
+        draft_from_text(f"import os\nos.getcwd(]\n{SCRIPT}", source="mine.py")

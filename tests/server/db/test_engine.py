@@ -1,0 +1,106 @@
+from datetime import UTC, datetime
+
+import pytest
+from alembic import command
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import MetaData, create_engine, func, select, text
+
+from compilewatch_common.bugs import Metadata
+from compilewatch_common.errors import CompilewatchError
+from compilewatch_server.db.engine import Database, alembic_config
+from compilewatch_server.db.models import Base, BugRow, LogRow, RunRow, StandingRow, TokenRow
+from compilewatch_server.results.derivation import assess_pending
+from compilewatch_server.store import logs
+from tests.support.factories import BUG, CODE
+
+MOMENT = datetime(2025, 3, 4, 5, 6, 7, tzinfo=UTC)
+OLD_LOGS = ["Traceback: \u00e9 \U0001f525 100%\n", "", "Traceback: \u00e9 \U0001f525 100%\n"]
+
+
+def test_the_migrations_build_exactly_the_models(service):
+    with service.database.engine.connect() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), Base.metadata) == []
+
+
+@pytest.mark.database("sqlite")
+def test_readers_of_sqlite_do_not_block_its_writer(service):
+    with service.database.read() as session:
+        assert session.scalar(text("PRAGMA journal_mode")) == "wal"
+
+
+def test_a_reader_keeps_its_snapshot(service):
+    count = select(func.count()).select_from(LogRow)
+    with service.database.read() as reader:
+        assert reader.scalar(count) == 0
+        with service.database.write() as writer:
+            logs.store(writer, ["new"])
+        assert reader.scalar(count) == 0
+
+
+def test_a_database_from_a_later_release_is_refused(service):
+    with service.database.write() as session:
+        session.execute(text("UPDATE alembic_version SET version_num = '9999'"))
+    with pytest.raises(CompilewatchError, match="newer compilewatch"):
+        Database.configured(service.settings)
+
+
+def test_a_file_that_is_no_database_is_left_alone(tmp_path):
+    (tmp_path / "compilewatch.db").write_text("precious notes " * 100)
+    with pytest.raises(CompilewatchError, match="cannot be opened"):
+        Database(tmp_path)
+    assert (tmp_path / "compilewatch.db").read_text().startswith("precious")
+
+
+def test_a_refused_password_is_not_repeated(tmp_path, postgres):
+    with pytest.raises(CompilewatchError, match="cannot be opened") as refusal:
+        Database(tmp_path, postgres.url.replace(postgres.password, "mistyped"))
+    assert "mistyped" not in str(refusal.value)
+
+
+def old_rows():
+    meta = Metadata(reported_error=BUG).model_dump(mode="json")
+    place = {"bug_id": "bug", "revision": "r1"}
+    failure = {"verdict": "fail", "kind": "error", "signature": BUG, "reason": "", "timings": {}}
+    machine = {"platform": "here", "hardware": "here", "environment_id": "e", "harness_version": 1}
+    run = place | failure | machine | {"build_id": 1, "imported": False, "finished_at": MOMENT}
+    build = {"channel": "release", "version": "2.5.0", "index": "", "wheels": [], "listed": True}
+    return {
+        "bugs": [
+            {"id": "bug", "title": "Old", "revision": "r1", "script": CODE, "meta": meta, "in_catalog": True}
+        ],
+        "revisions": [place | {"script": CODE, "created_at": MOMENT}],
+        "channels": [{"name": "release", "device": "cpu"}],
+        "builds": [build | {"first_seen_at": MOMENT}],
+        "environments": [{"id": "e", "facts": {}}],
+        "runs": [run | {"id": str(n), "fresh": n == 1, "log": log} for n, log in enumerate(OLD_LOGS)],
+        "tokens": [{"name": "old", "digest": "d", "created_at": MOMENT}],
+    }
+
+
+def test_a_database_of_an_earlier_release_upgrades_whole(plain_settings, dialect, tmp_path, request):
+    url = request.getfixturevalue("postgres").new_database() if dialect == "postgresql" else None
+    engine = create_engine(url or f"sqlite:///{tmp_path}/compilewatch.db")
+    with engine.begin() as connection:
+        command.upgrade(alembic_config(connection), "0002")
+        old = MetaData()
+        old.reflect(connection)
+        for name, rows in old_rows().items():
+            connection.execute(old.tables[name].insert(), rows)
+    engine.dispose()
+
+    database = Database(tmp_path, url)
+    assess_pending(database, plain_settings)
+
+    with database.read() as session:
+        runs = session.scalars(select(RunRow).order_by(RunRow.id)).all()
+        assert [logs.read(session, run.log_id) for run in runs] == OLD_LOGS
+        assert {(run.signature, run.finished_at, run.build.version) for run in runs} == {
+            (BUG, MOMENT, "2.5.0")
+        }
+        assert session.scalars(select(LogRow.used_at)).all() == [MOMENT, MOMENT]
+        assert session.get_one(BugRow, "bug").script == CODE
+        assert session.get_one(TokenRow, "old").scopes == "bugs"
+        assert session.get_one(StandingRow, ("bug", "release")).latest == "2.5.0"
+        assert compare_metadata(MigrationContext.configure(session.connection()), Base.metadata) == []
+    database.engine.dispose()

@@ -1,0 +1,81 @@
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx
+import pytest
+from playwright.sync_api import expect
+from pydantic import TypeAdapter
+
+from compilewatch_server.db.models import CandidateRow
+from compilewatch_server.store import tokens
+from compilewatch_server.web import schemas
+from tests.support.factories import CODE, store
+
+# A cursor, version or report can fit its schema and still be refused, so acceptance is not checked.
+CHECKS = ["--checks=all", "--exclude-checks=positive_data_acceptance"]
+QUICK = ["--phases=examples,fuzzing", "--max-examples=5"]
+THOROUGH = ["--max-examples=20"]
+
+
+@pytest.fixture
+def settings(settings):
+    settings.api.requests_per_minute = 0
+    return settings
+
+
+@pytest.mark.parametrize(
+    "depth", [QUICK, pytest.param(THOROUGH, marks=pytest.mark.scenario)], ids=["quick", "thorough"]
+)
+def test_schemathesis_finds_nothing(service, site, fixed_bug, tmp_path, monkeypatch, depth):
+    # In a folder that the server does not write to, the bug outlasts the requests to delete it.
+    (kept := tmp_path / "kept").mkdir()
+    fixed_bug.rename(kept / fixed_bug.name)
+    service.settings.catalog.insert(0, kept)
+    with service.database.write() as session:
+        token = tokens.create(session, "fuzz", ["operator"])
+        session.add(
+            CandidateRow(upstream="o/r#1", title="t", state="pending", bug_id="c", script=CODE, notes=[])
+        )
+    example = httpx.get(f"{site}/api/v1/openapi.json").json()["components"]["schemas"]["Change"]["examples"][
+        0
+    ]
+    store(service, "2.11.0", "F", bug="pt183370", channel="release-cpu", id=example["run"])
+    resolve, strangers = socket.getaddrinfo, []
+
+    def only_loopback(host, *more, **options):
+        if host != "127.0.0.1":
+            strangers.append(host)
+            raise socket.gaierror
+        return resolve(host, *more, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", only_loopback)
+    command = [Path(sys.executable).with_name("schemathesis"), "run", f"{site}/api/v1/openapi.json"]
+    options = ["--seed=1", "--generation-database=none", "--suppress-health-check=all", "--max-redirects=0"]
+    options += [f"--header=Authorization: Bearer {token}", "--request-timeout=300", *CHECKS, *depth]
+    fuzzed = subprocess.run([*command, *options], cwd=tmp_path, capture_output=True, text=True, check=False)
+    print(fuzzed.stdout, fuzzed.stderr)
+    assert (fuzzed.returncode, strangers) == (0, [])
+
+
+@pytest.mark.database("sqlite")
+def test_examples_have_the_fields_of_real_answers(client):
+    shapes = client.get("/api/v1/openapi.json").json()["components"]["schemas"]
+    examples = {
+        name: shapes[name]["examples"][0] for name in schemas.__all__ if "examples" in shapes.get(name, {})
+    }
+    assert examples.keys() >= {"BugSummary", "HistoryItem", "VersionStatus", "Change", "Bisection", "Problem"}
+    for name, example in examples.items():
+        adapter = TypeAdapter(getattr(schemas, name))
+        assert adapter.dump_python(adapter.validate_python(example), mode="json") == example
+
+
+def test_the_docs_page_tries_a_route_with_nothing_from_other_hosts(site, page, fixed_bug):
+    asked = []
+    page.on("request", lambda request: asked.append(request.url))
+    page.goto(f"{site}/docs#/Bugs/getStatus")
+    page.get_by_role("button", name="Try it out").click()
+    page.get_by_role("button", name="Execute").click()
+    expect(page.locator(".live-responses-table")).to_contain_text('"verdict": "fail"')
+    assert [url for url in asked if not url.startswith((site, "data:"))] == []

@@ -1,0 +1,39 @@
+"""Histories in a line of text each, stored in one go."""
+
+from sqlalchemy import select
+
+from compilewatch_common.jobs import Environment, Result
+from compilewatch_server.db.models import BugRow
+from compilewatch_server.store import ingest
+from tests.support.factories import FINDINGS, list_builds
+
+
+def versions(channel, count):
+    """Releases are 2.1.0, 2.2.0 and so on. Nightlies are newer than all of them."""
+    if "nightly" in channel:
+        return [f"3.0.0.dev202601{day:02}" for day in range(1, count + 1)]
+    return [f"2.{minor}.0" for minor in range(1, count + 1)]
+
+
+def stage(service, channel, histories, **fields):
+    """`{"bug": "FF - PPP"}` fails twice on the first build, skips the second, and passes on the third."""
+    builds = versions(channel, max(len(text.split()) for text in histories.values()))
+    list_builds(service, builds, channel)
+    with service.database.write() as session:
+        revisions = dict(session.execute(select(BugRow.id, BugRow.revision)).all())
+        usual = {"channel": channel, "environment": Environment(compiler="g++ 12")}
+        results = [
+            Result(
+                bug=bug,
+                revision=revisions[bug],
+                build=build,
+                fresh=n == 1,
+                **usual | FINDINGS[letter] | fields,
+            )
+            for bug, text in histories.items()
+            for build, letters in zip(builds, text.split(), strict=False)
+            for n, letter in enumerate(letters.strip("-"))
+        ]
+        ingest.store_results(session, results)
+    service.assess()
+    return results

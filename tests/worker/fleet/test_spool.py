@@ -1,0 +1,103 @@
+"""Results wait on the worker's disk until the server has them."""
+
+import json
+import threading
+
+import httpx
+import pytest
+
+from compilewatch_common.fleet import HEARTBEAT_PATH, Heartbeat
+from compilewatch_common.jobs import Result
+from compilewatch_worker.fleet.server_client import ServerClient
+from compilewatch_worker.fleet.spool import Spool
+from tests.server.fleet.rig import filled, small_disk
+
+
+def result(**fields):
+    return Result(verdict="pass", bug="x", revision="r", channel="c", build="1", **fields)
+
+
+def server_client(client, spool):
+    return ServerClient(client, spool, Heartbeat(worker="a", device="cpu", slots=1), threading.Event())
+
+
+def test_workers_that_share_a_folder_keep_apart_and_inherit_from_the_dead(tmp_path):
+    first, second, kept = Spool(tmp_path), Spool(tmp_path), result()
+    first.put(kept)
+    second.tend()
+    assert (len(first), len(second)) == (1, 0)
+
+    (first.folder / "damaged.json").write_text('{"id": "cut sh')
+    first.close()
+    second.tend()
+    assert list(second.batch()) == [kept.id]
+    assert [path.name for path in (tmp_path / "refused").iterdir()] == ["damaged.json"]
+    second.close()
+    restarted = Spool(tmp_path)
+    assert restarted.folder in (first.folder, second.folder)
+    assert Result.model_validate_json(restarted.batch()[kept.id]) == kept
+
+
+def test_a_result_for_which_the_disk_has_no_room_waits_in_memory(tmp_path):
+    with small_disk(tmp_path / "disk", 1) as disk:
+        spool, kept = Spool(disk), result()
+        with filled(disk):
+            spool.put(kept)
+            assert (list(spool.batch()), list(disk.glob("*/*.json"))) == ([kept.id], [])
+        spool.tend()
+        spool.close()
+        assert list(Spool(disk).batch()) == [kept.id]
+
+
+def test_the_longest_and_oddest_honest_results_are_stored(desk, tmp_path):
+    desk.stock("xyz")
+    spool, text = Spool(tmp_path / "spool"), "first\0\ud800" + "\x01" * 500_000 + "last"
+    for each in desk.results(desk.hand_out(), "F"):
+        spool.put(each.model_copy(update={"log": text, "reason": text, "signature": text}))
+    assert len(spool.batch()) == 1
+    assert server_client(
+        httpx.Client(base_url="http://server", transport=through(desk.client)), spool
+    ).exchange()
+    assert desk.runs() == [(bug, "fail") for bug in "xyz"]
+
+
+def through(client):
+    def relay(request):
+        answer = client.post(
+            request.url.path, content=request.content, headers={"Content-Type": "application/json"}
+        )
+        return httpx.Response(answer.status_code, content=answer.content)
+
+    return httpx.MockTransport(relay)
+
+
+@pytest.mark.parametrize("status", [200, 401, 404, 429, 500, 502, 503])
+def test_nothing_is_dropped_unless_the_server_has_it(tmp_path, status):
+    spool = Spool(tmp_path)
+    spool.put(result())
+    transport = httpx.MockTransport(lambda _: httpx.Response(status, text="<p>A proxy's page</p>"))
+    carrier = server_client(httpx.Client(base_url="http://server", transport=transport), spool)
+    assert not any(carrier.exchange() for _ in range(5))
+    assert (len(spool), len(list(spool.folder.glob("*.json"))), carrier.is_welcome) == (1, 1, False)
+
+
+@pytest.mark.parametrize("status", [413, 422, 500])
+def test_a_result_that_the_server_chokes_on_holds_up_no_other(tmp_path, status):
+    spool, results, stored = Spool(tmp_path), [result(), result(log="poison"), result()], []
+    for each in results:
+        spool.put(each)
+
+    def server(request):
+        if request.url.path == HEARTBEAT_PATH:
+            return httpx.Response(200, json={"may_run": False, "refusal": None, "interval": 15})
+        if b"poison" in request.content:
+            return httpx.Response(status)
+        stored.extend(each["id"] for each in json.loads(request.content)["results"])
+        return httpx.Response(200, json={"stored": 1, "ignored": 0, "refused": {}})
+
+    assert server_client(
+        httpx.Client(base_url="http://server", transport=httpx.MockTransport(server)), spool
+    ).exchange()
+    assert stored == [results[0].id, results[2].id]
+    assert [path.stem for path in tmp_path.glob("*/*.json")] == [results[1].id]
+    assert (tmp_path / "refused" / f"{results[1].id}.json").exists()

@@ -1,0 +1,102 @@
+"""`check` and `add --verify` as processes, and builds that cannot be trusted."""
+
+import ctypes
+import errno
+import json
+import shutil
+
+import pytest
+
+from compilewatch.check import in_order
+from compilewatch_common.resources import BUNDLED_CATALOG
+from compilewatch_common.settings import load_settings
+from compilewatch_worker.running.worker import Worker
+from compilewatch_worker.system.machine import inspect_machine
+from tests.support.processes import compilewatch
+from tests.support.wheels import TORCH_VERSION
+
+pytestmark = pytest.mark.torch
+
+FIXED, FAILING = BUNDLED_CATALOG / "pt120292.py", BUNDLED_CATALOG / "pt194501.py"
+
+
+@pytest.fixture
+def python(judge, lab):
+    judge("")
+    return next((lab.parent / "data" / "builds").glob("*/venv/bin/python"))
+
+
+def without_landlock():
+    """Makes this process's kernel look like one built without Landlock."""
+    seccomp = ctypes.CDLL("libseccomp.so.2")
+    seccomp.seccomp_init.restype = ctypes.c_void_p
+    allow_the_rest = ctypes.c_void_p(seccomp.seccomp_init(0x7FFF0000))
+    seccomp.seccomp_rule_add(allow_the_rest, 0x00050000 | errno.ENOSYS, 444, 0)
+    seccomp.seccomp_load(allow_the_rest)
+
+
+def lines(process):
+    return [json.loads(line) for line in process.stdout.splitlines()]
+
+
+def test_check_prints_a_line_per_file_in_order(lab, tmp_path):
+    (tmp_path / "broken.py").write_text("def f(:\n")
+    done = compilewatch(
+        "check", FAILING, tmp_path / "broken.py", FIXED, "--torch", "2.13", "--json", "--config", lab
+    )
+    found = [(line["bug"], line["verdict"], line["kind"]) for line in lines(done)]
+    assert found == [
+        ("pt194501", "fail", "missing_error"),
+        ("broken", "skip", None),
+        ("pt120292", "pass", None),
+    ]
+    assert [line["is_reference"] for line in lines(done)] == [True, False, False]
+    assert (done.returncode, "broken.py:1: invalid Python" in done.stderr) == (1, True)
+
+
+def test_check_exits_0_when_all_pass(lab):
+    done = compilewatch("check", FIXED, "--torch", TORCH_VERSION, "--config", lab)
+    assert (done.returncode, done.stdout) == (0, "pt120292: pass: compiled behaviour matches eager\n")
+
+
+def test_a_lost_vector_isa_is_infra_and_not_a_verdict(python, tmp_path, monkeypatch):
+    if not inspect_machine().vector_bits:
+        pytest.skip("this CPU has no vector ISA to lose")
+    compiler = tmp_path / "g++"
+    compiler.write_text(f'#!/bin/sh\ncase "$*" in *-mavx*) exit 1;; esac\nexec {shutil.which("g++")} "$@"\n')
+    compiler.chmod(0o755)
+    monkeypatch.setenv("CXX", str(compiler))
+    done = compilewatch("check", FIXED, FAILING, "--python", python, "--json")
+    assert [(line["verdict"], "probe" in line["reason"]) for line in lines(done)] == [("infra", True)] * 2
+    assert done.returncode == 125
+
+
+def test_a_wheel_that_holds_another_version_is_infra(python, lab, build, task):
+    installed = python.parents[2]
+    alias = installed.with_name(installed.name.replace(TORCH_VERSION, "2.12.0"))
+    alias.symlink_to(installed)
+    worker = Worker(load_settings(lab))
+    try:
+        (outcome,) = in_order(worker, build.model_copy(update={"version": "2.12.0"}), "cpu", [task("")])
+    finally:
+        worker.close()
+        alias.unlink()
+    assert (outcome.verdict, "asked for torch 2.12.0" in outcome.reason) == ("infra", True)
+
+
+def test_where_the_sandbox_cannot_start_it_is_said_or_nothing_runs(lab, monkeypatch):
+    arguments = ["check", FAILING, "--torch", TORCH_VERSION, "--config", lab, "--json"]
+    (refused,) = lines(compilewatch(*arguments, preexec_fn=without_landlock))
+    assert (refused["verdict"], "Landlock is unavailable" in refused["reason"]) == ("infra", True)
+
+    monkeypatch.setenv("COMPILEWATCH_SANDBOX", "preferred")
+    done = compilewatch(*arguments, preexec_fn=without_landlock)
+    assert [(line["verdict"], len(line["sandbox_gaps"])) for line in lines(done)] == [("fail", 1)]
+    assert "the sandbox is incomplete here: Landlock is unavailable" in done.stderr
+
+
+def test_add_verify_says_whether_the_reported_failure_reproduced(lab, tmp_path):
+    done = compilewatch("add", FAILING, "--verify", "--json", "--catalog", tmp_path, "--config", lab)
+    (verified,) = lines(done)[0]["verified"]
+    assert (verified["build"], verified["reproduced"]) == (TORCH_VERSION, True)
+    assert f"torch {TORCH_VERSION} on cpu: reproduced" in done.stderr

@@ -1,0 +1,70 @@
+"""Every target here is a file or a loopback server that the test made."""
+
+import os
+import socket
+
+import pytest
+
+from tests.support.processes import eventually, mentioning
+from tests.worker.harness import faulty
+
+pytestmark = pytest.mark.torch
+
+CALL = "each(lambda t: t)(lambda x: x * 2)(x)\n"
+
+
+@pytest.fixture
+def attempt(judge):
+    def run(statement):
+        guarded = (
+            f"try:\n    {statement}\n    print('allowed')\nexcept PermissionError:\n    print('refused')\n"
+        )
+        outcome = judge(faulty.PREAMBLE + "import socket\n" + guarded + CALL)
+        assert (outcome.verdict, outcome.environment.sandbox_gaps) == ("pass", []), outcome.log
+        return outcome.log.split()[-1]
+
+    return run
+
+
+def test_only_the_scratch_folder_can_be_written(attempt, tmp_path):
+    assert attempt("open('notes.txt', 'w').write('x')") == "allowed"
+    assert attempt(f"open({str(tmp_path / 'out')!r}, 'w')") == "refused"
+    assert attempt("open(torch.__path__[0] + '/planted.py', 'w')") == "refused"
+    assert attempt("open(sys.prefix + '/../warm/planted', 'w')") == "refused"
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_file_outside_keeps_its_mode(attempt, tmp_path):
+    (tmp_path / "private").touch(0o600)
+    attempt(f"os.chmod({str(tmp_path / 'private')!r}, 0o777)")
+    assert (tmp_path / "private").stat().st_mode & 0o777 == 0o600
+
+
+def test_the_data_folder_and_the_workers_variables_are_out_of_sight(attempt, judge, lab):
+    secret = lab.parent / "data" / "secret"
+    secret.write_text("token")
+    assert attempt(f"open({str(secret)!r})") == "refused"
+    assert attempt(f"open('/proc/{os.getpid()}/environ').read()") == "refused"
+    assert "XDG_DATA_HOME" not in judge(faulty.PREAMBLE + "print(list(os.environ))\n" + CALL).log
+
+
+def test_there_is_no_network(attempt):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.setblocking(False)
+        assert attempt(f"socket.create_connection({server.getsockname()})") == "refused"
+        assert attempt("socket.socket(socket.AF_INET, socket.SOCK_DGRAM)") == "refused"
+        with pytest.raises(BlockingIOError):
+            server.accept()
+
+
+def test_the_worker_cannot_be_signalled(attempt):
+    assert attempt(f"os.kill({os.getpid()}, 0)") == "refused"
+
+
+def test_a_daemon_dies_with_its_run(attempt):
+    name = f"cw-daemon-{os.getpid()}"
+    start = (
+        f"__import__('subprocess').Popen([{name!r}, '999'], executable='/bin/sleep', start_new_session=True)"
+    )
+    assert attempt(start) == "allowed"
+    assert eventually(lambda: not mentioning(name), seconds=10)

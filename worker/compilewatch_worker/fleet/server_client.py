@@ -1,0 +1,153 @@
+"""Carries results and heartbeats to the server, and waits for it when it is away."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from http import HTTPStatus
+from typing import Any
+
+import httpx
+from pydantic import ValidationError
+
+from compilewatch_common.fleet import HEARTBEAT_PATH, RESULTS_PATH, Heartbeat, HeartbeatReply, Receipt
+from compilewatch_worker.fleet.spool import Spool
+
+log = logging.getLogger(__name__)
+
+_STEP_SECONDS = 1
+_GATHERING_SECONDS = 2.5
+"""Between deliveries in the middle of a job. The server pays far more for a request than for a result."""
+_ABOUT_THE_CONTENT = {400, 413, 422, 500}
+"""Any other error says nothing about the results that were sent."""
+_TRIES = 3
+
+
+class ServerClient:
+    """One request at a time, so the server hears everything in the order in which it happened."""
+
+    def __init__(
+        self, client: httpx.Client, spool: Spool, beat: Heartbeat, stopping: threading.Event
+    ) -> None:
+        self.is_welcome = False
+        """The server has taken a heartbeat, and has not turned us down since."""
+        self.refusal: str | None = None
+        self.revoked: str | None = None
+        """The latest job that the server said is not ours."""
+        self._client = client
+        self._spool = spool
+        self._stopping = stopping
+        self._beat = beat
+        self._heard: Heartbeat | None = None
+        self._next_beat = self._next_delivery = 0.0
+        self._complaint: str | None = None
+        self._speaking = threading.Lock()
+        self._changing = threading.Lock()
+
+    def say(self, **facts: Any) -> None:
+        """Changes what the heartbeats say from now on."""
+        with self._changing:
+            self._beat = self._beat.model_copy(update=facts)
+
+    def claim(self, job_id: str) -> bool:
+        self.say(job=job_id)
+        self._until_heard()
+        if self.revoked == job_id or self._stopping.is_set():
+            self.say(job=None)
+            return False
+        return True
+
+    def end(self, declined: str | None = None) -> None:
+        """The job stays ours until all its results are delivered."""
+        self._until_heard()
+        self.say(job=None, declined=declined, activity="")
+        self._until_heard()
+
+    def leave(self, seconds: float) -> None:
+        """What cannot be delivered in time stays in the spool."""
+        self.say(is_leaving=True)
+        farewell = threading.Thread(target=self.exchange, daemon=True)
+        farewell.start()
+        farewell.join(seconds)
+
+    def run(self) -> None:
+        while not self._stopping.is_set():
+            self.exchange(may_wait=True)
+            self._stopping.wait(_STEP_SECONDS)
+
+    def exchange(self, may_wait: bool = False) -> bool:
+        """Returns whether the server now has all that there was to tell."""
+        with self._speaking:
+            is_gathering = may_wait and self._beat.job and time.monotonic() < self._next_delivery
+            while self._spool and not is_gathering and self._attempt(self._deliver):
+                self._next_delivery = time.monotonic() + _GATHERING_SECONDS
+                if self._beat.job and time.monotonic() > self._next_beat:
+                    self._attempt(self._heartbeat)
+            is_due = self._beat != self._heard or time.monotonic() > self._next_beat
+            return (not is_due or self._attempt(self._heartbeat)) and not self._spool
+
+    def _until_heard(self) -> None:
+        while not (self._stopping.is_set() or self.exchange()):
+            self._stopping.wait(_STEP_SECONDS)
+
+    def _attempt(self, request: Callable[[], None]) -> bool:
+        try:
+            request()
+        except (httpx.HTTPError, ValidationError) as error:
+            status = error.response.status_code if isinstance(error, httpx.HTTPStatusError) else None
+            if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
+                complaint = "it does not take `fleet.token` for a worker's token"
+                self.is_welcome, self.refusal, self._heard = False, complaint, None
+            elif isinstance(error, ValidationError):
+                complaint = "its answer is not compilewatch's"
+            else:
+                complaint = (
+                    f"it answers with status {status}" if status else str(error) or type(error).__name__
+                )
+            if complaint != self._complaint:
+                log.warning("Waiting for the server at %s: %s", self._client.base_url, complaint)
+            self._complaint = complaint
+            return False
+        if self._complaint and not self._spool:
+            log.info("The server answers again")
+            self._complaint = None
+        return True
+
+    def _heartbeat(self) -> None:
+        beat = self._beat
+        answer = HeartbeatReply.model_validate_json(
+            self._post(HEARTBEAT_PATH, beat.model_dump_json().encode())
+        )
+        self._heard, self._next_beat = beat, time.monotonic() + answer.interval - _STEP_SECONDS
+        self.is_welcome, self.refusal = not answer.refusal, answer.refusal
+        if beat.job and not answer.may_run:
+            self.revoked = beat.job
+
+    def _deliver(self) -> None:
+        batch = self._spool.batch()
+        if self._send(batch):
+            return
+        # A server that fails whatever it is sent is away. Otherwise the fault lies with some of them.
+        self._post(RESULTS_PATH, b'{"results":[]}')
+        for key, content in batch.items():
+            if not any(self._send({key: content}) for _ in range(_TRIES)):
+                self._spool.refuse(key, "the server fails on it")
+
+    def _send(self, batch: dict[str, bytes]) -> bool:
+        """False if the server cannot take this very content."""
+        try:
+            answer = self._post(RESULTS_PATH, b'{"results":[%s]}' % b",".join(batch.values()))
+        except httpx.HTTPStatusError as error:
+            if error.response.status_code in _ABOUT_THE_CONTENT:
+                return False
+            raise
+        refused = Receipt.model_validate_json(answer).refused
+        for position, key in enumerate(batch):
+            if position in refused:
+                self._spool.refuse(key, refused[position])
+        self._spool.remove(batch)
+        return True
+
+    def _post(self, path: str, content: bytes) -> bytes:
+        headers = {"Content-Type": "application/json"}
+        return self._client.post(path, content=content, headers=headers).raise_for_status().content

@@ -1,0 +1,1 @@
+"""Runs a job: its attempts, their passes, and the warm process that forks them."""

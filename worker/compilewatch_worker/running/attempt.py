@@ -1,0 +1,84 @@
+"""One attempt at one bug: its verdict, layer, timings and log."""
+
+import re
+from pathlib import Path
+
+from compilewatch_common.jobs import Outcome, Task, Timings, storable
+from compilewatch_common.signatures import Failure, same_failure
+from compilewatch_common.vocabulary import Layer
+from compilewatch_worker.oracle.verdict import Judgement, judge
+from compilewatch_worker.running.passes import Bench, Passes
+
+_LAYER_BY_BACKEND: dict[str, Layer] = {"eager": "dynamo", "aot_eager": "aotautograd"}
+
+
+def attempt(bench: Bench, task: Task, folder: Path, packages: list[Path]) -> Outcome:
+    passes = Passes(bench, task.bug, folder, packages, task.fresh, task.timed)
+    judgement = _judge(passes)
+    failure, layer = judgement.failure, None
+    if failure and task.layered is not None and not any(same_failure(failure, old) for old in task.layered):
+        layer = _failing_layer(passes, failure)
+    compiled = passes.done.get("compiled")
+    calls = compiled.calls.values() if compiled else None
+    return Outcome(
+        verdict=judgement.verdict,
+        kind=failure.kind if failure else None,
+        signature=_storable(failure.signature, passes) if failure else None,
+        reason=_storable(judgement.reason, passes),
+        layer=layer,
+        graphs=sum(call.graphs for call in calls) if calls else None,
+        graph_breaks=sum(call.breaks for call in calls) if calls else None,
+        fresh=task.fresh or passes.needs_fresh,
+        timings=_timings(passes, judgement),
+        environment=bench.warm.environment.model_copy(update={"sandbox_gaps": passes.eager().sandbox_gaps}),
+        log=_storable(_log(passes, judgement), passes),
+    )
+
+
+def _judge(passes: Passes) -> Judgement:
+    return judge(passes.bug, passes.bench.device, passes.bench.warm.facts.vector_bits, passes)
+
+
+def _failing_layer(passes: Passes, failure: Failure) -> Layer | None:
+    """The first layer with which the failure shows. None if another failure hides the answer."""
+    for backend, layer in _LAYER_BY_BACKEND.items():
+        judgement = _judge(passes.with_backend(backend))
+        if judgement.failure and same_failure(judgement.failure, failure):
+            return layer
+    return "inductor" if judgement.verdict == "pass" or "_inductor/" in failure.signature else None
+
+
+def _timings(passes: Passes, judgement: Judgement) -> Timings:
+    eager, compiled = passes.eager(), passes.done.get("compiled")
+    if compiled is None or judgement.verdict not in ("pass", "fail"):
+        return Timings()
+    # Where a call raised, the two passes may have timed different calls.
+    comparable = not any(call.raised for call in compiled.calls.values())
+    slow, fast = (eager.steady, compiled.steady) if comparable else (None, None)
+    return Timings(
+        compile=sum(call.compile_seconds for call in compiled.calls.values()) or None,
+        eager=slow.median if slow and fast else None,
+        eager_spread=slow.spread if slow and fast else None,
+        compiled=fast.median if slow and fast else None,
+        compiled_spread=fast.spread if slow and fast else None,
+        peak_memory=compiled.ending.peak_bytes if compiled.ending else None,
+    )
+
+
+def _log(passes: Passes, judgement: Judgement) -> str:
+    parts = [f"{judgement.verdict}: {judgement.reason}"]
+    outputs = {name: passes.done[name].output for name in ("compiled", "eager") if name in passes.done}
+    if judgement.detail.strip().rpartition("\n")[2] not in "".join(outputs.values()):
+        parts.append(judgement.detail.rstrip())
+    parts += [f"--- output of the {name} pass ---\n{text.rstrip()}" for name, text in outputs.items() if text]
+    return "\n\n".join(parts) + "\n"
+
+
+def _storable(text: str, passes: Passes) -> str:
+    """Without this machine's folders, and without what a database or JSON cannot hold."""
+    text = re.sub(rf"{re.escape(str(passes.folder))}/\w+/", "", text)
+    warm = passes.bench.warm
+    folders = {str(path) for path in (*warm.facts.paths, *passes.packages, warm.cache) if len(path.parts) > 2}
+    for folder in sorted(folders, key=len, reverse=True):
+        text = text.replace(folder, f".../{Path(folder).name}")
+    return storable(text)

@@ -1,0 +1,158 @@
+"""Runs the passes over one script that the oracle asks for."""
+
+import re
+import tempfile
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from compilewatch_common.bugs import Bug
+from compilewatch_common.settings import Settings
+from compilewatch_common.vocabulary import Device
+from compilewatch_worker.harness.recording import DISK_FULL
+from compilewatch_worker.oracle import source
+from compilewatch_worker.oracle.trace import Trace
+from compilewatch_worker.running.warm import WarmProcess
+from compilewatch_worker.system import confinement, disk
+from compilewatch_worker.system.machine import InfraError, Machine
+
+_KEPT_OUTPUT_BYTES = 32_000
+_STEADY_SECONDS = 0.05
+_START_UP_SECONDS = 15
+"""Added to a fresh interpreter's time limit, for the work that a fork finds done."""
+
+
+@dataclass(frozen=True)
+class Bench:
+    """A build that is ready to run scripts on one device."""
+
+    settings: Settings
+    machine: Machine
+    device: Device
+    warm: WarmProcess
+
+
+@dataclass
+class Passes:
+    bench: Bench
+    bug: Bug
+    folder: Path
+    packages: list[Path]
+    confirming: bool = False
+    """The compiled pass gets a fresh interpreter even if the bug needs none."""
+    timed: bool = False
+    backend: str | None = None
+    done: dict[str, Trace] = field(default_factory=dict)
+
+    @property
+    def needs_fresh(self) -> bool:
+        """torch reads variables and looks for packages only as it is imported."""
+        has_own_environment = self.bug.meta.env or self.packages or source.sets_variables(self.bug.code)
+        return bool(has_own_environment) or not self.bench.warm.facts.forks
+
+    def eager(self) -> Trace:
+        return self._once("eager", "eager", timed=self.timed)
+
+    def compiled(self) -> Trace:
+        return self._once("compiled", "compiled", eager=self.eager(), timed=self.timed)
+
+    def references(self) -> list[Trace]:
+        eager, compiled = self.eager(), self.compiled()
+        return [
+            self._once(f"reference {n}", "reference", eager=eager, replay=compiled, fill=n) for n in (0, 1)
+        ]
+
+    def identity(self) -> Trace:
+        return self._once("identity", "identity")
+
+    def with_eager_random(self) -> Trace:
+        return self._once("eager random", "compiled", eager=self.eager(), fallback_random=True)
+
+    def with_backend(self, backend: str) -> "Passes":
+        """The same script, with every compilation sent to `backend`."""
+        done = {"eager": self.eager()}
+        return replace(self, confirming=False, timed=False, backend=backend, done=done)
+
+    def _once(
+        self,
+        name: str,
+        mode: str,
+        *,
+        eager: Trace | None = None,
+        replay: Trace | None = None,
+        fill: int = 0,
+        timed: bool = False,
+        fallback_random: bool = False,
+    ) -> Trace:
+        if name not in self.done:
+            options: dict[str, object] = {
+                "mode": mode,
+                "backend": self.backend,
+                "eager": eager and str(eager.folder),
+                "replay": replay and str(replay.folder),
+                "fill": fill,
+                "time_budget": _STEADY_SECONDS if timed else 0,
+                "fallback_random": fallback_random,
+            }
+            self.done[name] = self._run(options, [trace.folder for trace in (eager, replay) if trace])
+        return self.done[name]
+
+    def _run(self, options: dict[str, object], earlier: list[Path]) -> Trace:
+        bench, warm = self.bench, self.bench.warm
+        disk.require_room(self.folder)
+        trace = Trace(Path(tempfile.mkdtemp(dir=self.folder)))
+        scratch = Path(tempfile.mkdtemp(dir=self.folder))
+        records = {name: trace.folder / name for name in ("events", "blobs", "log")}
+        for path in records.values():
+            path.touch()
+        code, default_device = self.bug.code, None
+        if self.bug.on_either_device or (bench.device == "cuda" and "cuda" not in code):
+            code, default_device = source.moved_to(bench.device, code)
+        script = scratch / "repro.py"
+        script.write_text(code, encoding="utf-8")
+        readable = [*warm.facts.paths, warm.cache, *self.packages, *earlier]
+        fresh = self.needs_fresh or (self.confirming and options["mode"] == "compiled")
+        request = {
+            "fresh": fresh,
+            "records": {name: str(path) for name, path in records.items()},
+            "env": self.bug.meta.env | confinement.folder_variables(scratch),
+            "sandbox": confinement.sandbox_policy(
+                bench.settings, bench.machine, bench.device, readable, scratch
+            ),
+            "run": options
+            | {
+                "script": str(script),
+                "scratch": str(scratch),
+                "warm_cache": str(warm.cache),
+                "extra_paths": [str(path) for path in self.packages],
+                "default_device": default_device,
+            },
+        }
+        seconds = (self.bug.meta.timeout or bench.settings.timeout) + (_START_UP_SECONDS if fresh else 0)
+        memory = bench.settings.memory_limit
+        trace.exit_code, trace.exceeded = warm.fork(
+            request, lambda pid: confinement.Watch(pid, records["log"], scratch, seconds, memory)
+        )
+        trace.read_events()
+        trace.output = _ends_of(records["log"])
+        _require_unhindered(trace)
+        return trace
+
+
+def _ends_of(log: Path) -> str:
+    size = log.stat().st_size
+    with log.open("rb") as file:
+        kept = file.read(_KEPT_OUTPUT_BYTES)
+        if size > 2 * _KEPT_OUTPUT_BYTES:
+            kept += f"\n[{size - 2 * _KEPT_OUTPUT_BYTES:,} bytes left out]\n".encode()
+            file.seek(size - _KEPT_OUTPUT_BYTES)
+        return (kept + file.read(_KEPT_OUTPUT_BYTES)).decode(errors="replace")
+
+
+def _require_unhindered(trace: Trace) -> None:
+    """Room may have come back since the pass, and a quota does not show as a lack of it."""
+    raised = (trace.raised, *trace.errors, *(call.raised for call in trace.calls.values()))
+    if trace.exit_code == DISK_FULL or any(
+        each and re.search(disk.NO_SPACE, each.message) for each in raised
+    ):
+        raise InfraError("the disk is full: a write failed during the run", trace.output)
+    disk.require_room(trace.folder)

@@ -1,0 +1,134 @@
+"""What a run may see and use, and the watch that holds it to that."""
+
+import contextlib
+import os
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from compilewatch_common.settings import Settings
+from compilewatch_common.vocabulary import Device
+from compilewatch_worker.system.machine import Machine
+
+MAX_PROCESSES = 64
+MAX_OUTPUT_BYTES = 16 * 10**6
+MAX_FILE_BYTES = 10**9
+MAX_SCRATCH_BYTES = 2 * 10**9
+
+_SYSTEM = (
+    "/usr /bin /sbin /lib /lib32 /lib64 /proc /sys /dev/urandom /dev/random /etc/alternatives "
+    "/etc/ld.so.cache /etc/ld.so.conf /etc/ld.so.conf.d /etc/localtime /etc/nsswitch.conf "
+    "/etc/os-release /etc/passwd /etc/group /etc/ssl/openssl.cnf"
+)
+_INHERITED = (
+    "CXX CC LD_LIBRARY_PATH CPATH CPLUS_INCLUDE_PATH LIBRARY_PATH CUDA_HOME CUDA_VISIBLE_DEVICES "
+    "OPENBLAS_CORETYPE"
+)
+
+
+def base_variables(python: Path, device: Device) -> dict[str, str]:
+    """A run's whole environment. Nothing else of ours, tokens least of all, is passed on."""
+    variables = {name: os.environ[name] for name in _INHERITED.split() if name in os.environ}
+    return variables | {
+        # Old builds probe the CPU by running whatever `python` is on the path.
+        "PATH": f"{python.parent}{os.pathsep}{os.environ.get('PATH', os.defpath)}",
+        "USER": "compilewatch",
+        "LANG": "C.UTF-8",
+        "PYTHONHASHSEED": "0",
+        "PYTHONUNBUFFERED": "1",
+        "PYTHONNOUSERSITE": "1",
+        # Thread pools do not survive a fork, and runs side by side already fill the cores.
+        "OMP_NUM_THREADS": "1",
+        "OPENBLAS_NUM_THREADS": "1",
+        "TORCHINDUCTOR_COMPILE_THREADS": "1",
+        **({"CUDA_VISIBLE_DEVICES": ""} if device == "cpu" else {}),
+    }
+
+
+def folder_variables(folder: Path) -> dict[str, str]:
+    cache = folder / "torchinductor_compilewatch"
+    return {
+        "HOME": str(folder),
+        "TMPDIR": str(folder),
+        "TORCHINDUCTOR_CACHE_DIR": str(cache),
+        "TRITON_CACHE_DIR": str(cache / "triton"),
+    }
+
+
+def sandbox_policy(
+    settings: Settings, machine: Machine, device: Device, read: list[Path], scratch: Path
+) -> dict[str, Any]:
+    # A compiler outside /usr keeps its parts under its own prefix.
+    prefix = machine.compiler_path.resolve().parents[1]
+    toolchain = [machine.compiler_path, *(prefix / part for part in ("bin", "include", "lib", "libexec"))]
+    toolchain += prefix.glob("*-linux-gnu")
+    for name in ("LD_LIBRARY_PATH", "CPATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "CUDA_HOME"):
+        toolchain += [Path(entry) for entry in os.environ.get(name, "").split(os.pathsep) if entry]
+    write = [scratch, Path("/dev/null"), Path("/dev/zero")]
+    limits = {"RLIMIT_CORE": 0, "RLIMIT_FSIZE": MAX_FILE_BYTES}
+    if device == "cuda":
+        # The driver names its threads through /proc, and reserves address space far beyond real memory.
+        write += [Path("/proc"), *Path("/dev").glob("nvidia*")]
+    else:
+        limits["RLIMIT_DATA"] = 2 * settings.memory_limit
+    return {
+        "read": [*_SYSTEM.split(), *map(str, toolchain + read)],
+        "write": [str(path) for path in write],
+        "hidden": [str(settings.data), str(Path.home())],
+        "rlimits": limits,
+        "gpu": device == "cuda",
+        "required": settings.sandbox == "required",
+    }
+
+
+@dataclass
+class Watch:
+    """The limits that resource limits cannot set for a whole process group, or for root."""
+
+    leader: int
+    log: Path
+    scratch: Path
+    seconds: float
+    memory: int
+    started: float = field(default_factory=time.monotonic)
+
+    def exceeded(self) -> str | None:
+        if time.monotonic() - self.started > self.seconds:
+            return "time"
+        if self.log.stat().st_size > MAX_OUTPUT_BYTES:
+            return "output"
+        members = self._members()
+        if len(members) > MAX_PROCESSES:
+            return "process"
+        # Resident sizes count shared pages once per process; the exact figure is slow to get.
+        if _memory(members, exact=False) > self.memory and _memory(members, exact=True) > self.memory:
+            return "memory"
+        return "disk" if self._scratch_bytes() > MAX_SCRATCH_BYTES else None
+
+    def _members(self) -> list[int]:
+        members = []
+        for pid in psutil.pids():
+            with contextlib.suppress(OSError):
+                if os.getpgid(pid) == self.leader:
+                    members.append(pid)
+        return members
+
+    def _scratch_bytes(self) -> int:
+        total = 0
+        for folder, _, names in os.walk(self.scratch):
+            for name in names:
+                with contextlib.suppress(OSError):
+                    total += Path(folder, name).lstat().st_blocks * 512
+        return total
+
+
+def _memory(pids: list[int], exact: bool) -> int:
+    total = 0
+    for pid in pids:
+        with contextlib.suppress(psutil.Error):
+            process = psutil.Process(pid)
+            total += process.memory_full_info().pss if exact else process.memory_info().rss
+    return total
