@@ -1,5 +1,7 @@
 """Writes this folder's files. It runs on the release's code, not today's: see README.md."""
 
+# ruff: noqa: I001 (these are the release's modules, which the sorter cannot find in today's tree)
+
 import gzip
 import hashlib
 import json
@@ -10,8 +12,6 @@ import tempfile
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from compilewatch_server.dispatch import Dispatcher
-from compilewatch_server.service import Service
 from fastapi.testclient import TestClient
 from sqlalchemy import select, update
 from surfaces import describe_commands
@@ -24,8 +24,10 @@ from compilewatch_common.settings import Settings, load_settings
 from compilewatch_common.signatures import Failure
 from compilewatch_server import tokens
 from compilewatch_server.alerts import delivery, digests
+from compilewatch_server.dispatch import Dispatcher
 from compilewatch_server.models import RunRow, alerts, base, now, upstream
 from compilewatch_server.models import fleet as fleet_rows
+from compilewatch_server.service import Service
 from compilewatch_server.web.app import create_app
 from tests.support.factories import BUG, CODE, FINDINGS, build_spec, list_builds, write_bug
 from tests.support.receivers import WebhookReceiver
