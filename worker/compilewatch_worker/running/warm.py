@@ -24,7 +24,7 @@ from compilewatch_worker.system.disk import NO_SPACE
 from compilewatch_worker.system.machine import InfraError, Machine
 from compilewatch_worker.system.processes import kill_group, tethered
 
-_START = Path(__file__).parent / "harness" / "start.py"
+_START = Path(__file__).parents[1] / "harness" / "start.py"
 _WARM_UP_SECONDS = 900
 _WATCH_SECONDS = 0.2
 _CAUSES = {
@@ -53,7 +53,7 @@ class Facts(BaseModel):
 
 
 class WarmProcess:
-    """Safe to use from many threads: each `fork` waits only for its own child."""
+    """A process with torch loaded that forks a child for each pass. Threads may share it."""
 
     def __init__(
         self, process: "subprocess.Popen[bytes]", facts: Facts, cache: Path, machine: Machine
@@ -77,7 +77,7 @@ class WarmProcess:
     def fork(
         self, request: dict[str, Any], watch: Callable[[int], confinement.Watch]
     ) -> tuple[int, str | None]:
-        """Runs one pass. Returns its exit code, and the limit for which it was killed, if any."""
+        """Run one pass, and return its exit code, and the limit for which it was killed, if any."""
         replies: queue.SimpleQueue[dict[str, int]] = queue.SimpleQueue()
         with self._lock:
             if not self._alive:
@@ -106,7 +106,7 @@ class WarmProcess:
         return reply["code"], exceeded
 
     def close(self) -> None:
-        """Ends every run in progress."""
+        """End the process and every run in progress."""
         with self._lock, contextlib.suppress(BrokenPipeError):
             self._alive = False
             assert self._process.stdin
@@ -126,7 +126,7 @@ class WarmProcess:
 
 @contextlib.contextmanager
 def warmed(python: Path, device: Device, cache: Path, machine: Machine) -> Iterator[WarmProcess]:
-    """Starts the warm process, reusing what `cache` holds. Raises `InfraError` if it cannot compile."""
+    """Start the warm process, reusing what `cache` holds. Raise `InfraError` if it cannot compile."""
     cache.parent.mkdir(parents=True, exist_ok=True)
     with contextlib.ExitStack() as stack:
         log = stack.enter_context(tempfile.TemporaryFile())
@@ -163,9 +163,6 @@ def _why_cold(log: str) -> str:
     for cause, pattern in _CAUSES.items():
         if line := next(filter(pattern.match, reversed(log.splitlines())), None):
             return f"{cause}: {line.strip()[:300]}"
-    return f"this build cannot compile a trivial function: {_last_error(log)}"
-
-
-def _last_error(log: str) -> str:
     lines = [line for line in log.splitlines() if "Error" in line.partition(":")[0] or "error: " in line]
-    return lines[-1].strip()[:300] if lines else "it stopped without a message"
+    last = lines[-1].strip()[:300] if lines else "it stopped without a message"
+    return f"this build cannot compile a trivial function: {last}"
