@@ -36,7 +36,7 @@ SHAPES = {
 
 
 def seconds(work: Callable[[], object]) -> float:
-    """The least CPU time of three tries."""
+    """Measure the least CPU time of three tries."""
     times = []
     for _ in range(3):
         start = time.process_time()

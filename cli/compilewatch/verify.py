@@ -19,6 +19,8 @@ from compilewatch_worker.system.machine import has_gpu
 
 @dataclass(frozen=True)
 class Verification:
+    """What one run of a new bug showed."""
+
     device: Device
     build: str | None
     verdict: Verdict
@@ -51,7 +53,7 @@ def verify(bug: Bug, settings: Settings) -> Iterator[Verification]:
 
 
 def builds_to_try(builds: list[BuildSpec], reported_version: str | None) -> list[BuildSpec]:
-    """The release nearest the reported version, if there is one, and the newest build."""
+    """Pick the release nearest the reported version, if there is one, and the newest build."""
     ordered = sorted(builds, key=lambda build: Version(build.version))
     releases = [build for build in ordered if not Version(build.version).is_prerelease]
     try:

@@ -11,12 +11,13 @@ MENTION = re.compile(r"\bcompile\b|\.optimize\(|\bclass Repro\b")
 
 
 def compiles(program: Program, nodes: Iterable[ast.AST]) -> bool:
+    """Tell whether any of these nodes of the program compiles something."""
     spellings = _spellings(program)
     return any(_is_compile(node, spellings) for node in nodes)
 
 
 def calls_compiled(program: Program) -> bool:
-    """Whether code that can run does something with what it compiled."""
+    """Tell whether code that can run does something with what it compiled."""
     spellings = _spellings(program)
     nodes = program.live_nodes
     read = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
@@ -32,7 +33,7 @@ def calls_compiled(program: Program) -> bool:
 
 
 def idle_definitions(program: Program) -> list[Definition]:
-    """The functions and classes that no other code names."""
+    """List the functions and classes that no other code names."""
     return [definition for definition in program.definitions if definition.name not in program.read]
 
 
@@ -50,7 +51,7 @@ def _spellings(program: Program) -> set[str]:
 
 
 def _is_bare_decorator(node: ast.expr, spellings: set[str]) -> bool:
-    """`torch.compile(backend=...)`, still waiting for its function."""
+    """Tell whether this is `torch.compile(backend=...)`, still waiting for its function."""
     return isinstance(node, ast.Call) and dotted(node.func) in spellings and not node.args
 
 

@@ -15,7 +15,7 @@ _ASKS = re.compile(r"torch\.(cuda|accelerator)\.(is_available|device_count)")
 
 
 def devices_of(program: Program) -> list[Device]:
-    """CUDA if the code needs it, both if it uses CUDA only where there is one, else the CPU."""
+    """Choose CUDA if the code needs it, both devices if it uses CUDA only where it can, else the CPU."""
     optional: set[ast.AST] = set()
     harmless: set[ast.AST] = set()
     for node in program.nodes:
@@ -33,7 +33,7 @@ def devices_of(program: Program) -> list[Device]:
 
 
 def without_other_accelerators(program: Program, notes: list[str]) -> Program:
-    """Moves a repro from a device that no channel has to the CPU, where most compiler stages are the same."""
+    """Move a repro from a device that no channel has to the CPU, where most compiler stages are the same."""
     if "is_available" in program.code:
         return program
     formatted = {part for node in program.nodes if isinstance(node, ast.JoinedStr) for part in ast.walk(node)}

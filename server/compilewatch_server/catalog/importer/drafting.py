@@ -39,13 +39,15 @@ _POINTERS = {
 
 @dataclass(frozen=True)
 class Draft:
+    """A bug made from a report, and not yet saved."""
+
     bug: Bug
     notes: list[str]
     """What was repaired or guessed, for the person who adds the bug to check."""
 
 
 def draft_from_text(text: str, *, source: object, upstream: str | None = None) -> Draft:
-    """Reads a saved report or a script. `source` names it in messages.
+    """Draft a bug from a saved report or a script. `source` names it in messages.
 
     Raises `NoRepro` if it holds nothing to run, and `BadFile` if it is too large or not text.
     """
@@ -66,7 +68,7 @@ def draft_from_text(text: str, *, source: object, upstream: str | None = None) -
 
 
 def draft_from_issue(issue: "Issue") -> Draft:
-    """As `draft_from_text`, except that comments beyond the size limit are only left unread."""
+    """Draft a bug from a GitHub issue. Comments beyond the size limit are left unread."""
     posts, size = [], 0
     for post in [issue.body, *issue.comments]:
         size += len(post.encode(errors="replace"))
@@ -80,6 +82,7 @@ def draft_from_issue(issue: "Issue") -> Draft:
 
 
 def _as_script(text: str, source: object) -> Bug | None:
+    """Parse the text as a script, or return None if it is a report."""
     try:
         script = parse_bug("script", text, source)
     except BadFile:

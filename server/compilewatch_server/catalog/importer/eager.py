@@ -7,7 +7,7 @@ from compilewatch_server.catalog.importer.program import Program, dotted, names_
 
 
 def without_eager_call(program: Program, notes: list[str]) -> Program:
-    """Drops unguarded eager calls ahead of the compiled one, and what uses their results.
+    """Drop unguarded eager calls ahead of the compiled one, and what uses their results.
 
     Eager's exception would end the script there. Nothing is lost, as a run makes the eager call itself.
     """

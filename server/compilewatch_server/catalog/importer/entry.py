@@ -17,6 +17,7 @@ _ARGUMENTS = {"self": "unittest.TestCase()", "device": '"cpu"', "dtype": "torch.
 
 
 def with_entry_point(program: Program, notes: list[str]) -> Program:
+    """Append calls of the functions and tests that the report defines but never runs."""
     if calls_compiled(program):
         return program
     calls = [line for definition in idle_definitions(program) for line in _invocations(definition)]
@@ -30,7 +31,7 @@ def with_entry_point(program: Program, notes: list[str]) -> Program:
 
 
 def with_trigger_restored(program: Program, notes: list[str]) -> Program:
-    """Uncomments the assignments whose result the script goes on to use."""
+    """Uncomment the assignments whose result the script goes on to use."""
 
     def restored(comment: re.Match[str]) -> str:
         return comment[1] if comment[2] in program.undefined else comment[0]
@@ -57,7 +58,7 @@ def _invocations(definition: Function | ast.ClassDef) -> list[str]:
 
 
 def _arguments(function: ast.FunctionDef, given: int) -> str | None:
-    """What to call it with, or None if it needs inputs that the report does not give."""
+    """Write the arguments to call it with. None if it needs inputs that the report does not give."""
     parameters = function.args.posonlyargs + function.args.args
     required = [
         parameter.arg for parameter in parameters[given : len(parameters) - len(function.args.defaults)]
@@ -68,7 +69,7 @@ def _arguments(function: ast.FunctionDef, given: int) -> str | None:
 
 
 def _without_test_framework(program: Program) -> Program:
-    """PyTorch's test classes need packages that a build lacks, and a runner would swallow the failure."""
+    """Remove PyTorch's test classes, which need extra packages, and runners, which swallow failures."""
     edits: list[tuple[ast.stmt | ast.expr, str]] = []
     marks: set[int] = set()
     for node in program.nodes:

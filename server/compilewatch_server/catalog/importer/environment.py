@@ -21,7 +21,7 @@ _REQUIRED = re.compile(r"\b(with|set|setting|needs?|requires?|under|when)\b", re
 
 
 def environment_of(text: str, program: Program, notes: list[str]) -> dict[str, str]:
-    """From command lines, and from prose that asks for a variable. What the script sets, it keeps."""
+    """Collect the variables that a report's command lines set, or that its prose asks for."""
     found: dict[str, str] = {}
     assigned = sorted(name for name in program.bound - program.read if _RELEVANT.fullmatch(name))
     for line in text.split("\n"):

@@ -26,6 +26,8 @@ _LONGEST_MESSAGE = 300
 
 @dataclass(frozen=True)
 class Quoted:
+    """An exception as a report quotes it."""
+
     type: str
     message: str
     from_compiler: bool
@@ -44,7 +46,7 @@ class Quoted:
 
 
 def quoted_exceptions(text: str) -> list[Quoted]:
-    """In order, less those that were being handled when another was raised."""
+    """List the exceptions in the text, less those that were being handled when another was raised."""
     lines = [line[:_LONGEST_LINE].rstrip() for line in text.split("\n") if line.strip()]
     found: list[Quoted] = []
     causes: list[int] = []
@@ -99,7 +101,7 @@ def _innermost(match: re.Match[str], following: list[str]) -> tuple[str, str]:
 
 
 def _telling_line(message: str, following: list[str]) -> str:
-    """Two headlines cover many failures each. As in a run's signature, the lines below say which."""
+    """Complete a generic headline from the lines below it, as a run's signature does."""
     if message.startswith("C++ compile error"):
         errors = (line.partition(" error: ")[2] for line in following)
         return next(filter(None, errors), message)
@@ -109,7 +111,7 @@ def _telling_line(message: str, following: list[str]) -> str:
 
 
 def _tidy(message: str, before: str) -> str:
-    """Ends the message where the code span, sentence or table cell that holds it ends."""
+    """End the message where the code span, sentence or table cell that holds it ends."""
     if before.count("`") % 2:
         message = message.partition("`")[0]
     elif before.endswith(" ") and before[-2:-1].isalpha():

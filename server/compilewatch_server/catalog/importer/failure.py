@@ -63,7 +63,7 @@ class ReportedFailure:
 
 
 def reported_failure(title: str, text: str, labels: list[str]) -> ReportedFailure:
-    """The title and the compiler's own exceptions are trusted over the rest of the prose."""
+    """Work out how the repro fails, trusting the title and the compiler's exceptions over other prose."""
     exceptions = quoted_exceptions(text) + quoted_exceptions(title)
     raised = [item for item in exceptions if not _COMPARISON.search(str(item))]
     from_compiler = [item for item in raised if item.from_compiler]
@@ -95,7 +95,7 @@ def reported_failure(title: str, text: str, labels: list[str]) -> ReportedFailur
 
 
 def evidence(post: str, program: Program) -> str:
-    """The post less its script, whose messages say what might happen. Comments and pasted logs stay."""
+    """Return the post's prose, comments and logs, without the code, which only says what might happen."""
     pasted = [
         node.value.value
         for node in program.tree.body
@@ -122,7 +122,7 @@ def _signal(text: str) -> str | None:
 
 
 def _logged_lines(text: str) -> str:
-    """The lines in which a shell or the C library announces a death."""
+    """Keep the lines in which a shell or the C library announces a death."""
     lines = (line.strip("#>*` ") for line in text.split("\n"))
     return "\n".join(
         line
@@ -134,6 +134,6 @@ def _logged_lines(text: str) -> str:
 
 
 def _most_exact(exceptions: list[Quoted]) -> str | None:
-    """The first that a log gives in full. A wrapper that hides its cause would match no run's signature."""
+    """Pick the first that a log gives in full. A wrapper that hides its cause would match no run."""
     known = [item for item in exceptions if not item.hides_cause]
     return str(min(known, key=lambda item: not item.in_log)) if known else None

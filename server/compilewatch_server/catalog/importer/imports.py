@@ -49,49 +49,25 @@ STANDARD_IMPORTS = {
 }
 
 # Import name to package. A name is never guessed: a stranger could have registered it.
+_NAMED_AS_IMPORTED = (
+    "accelerate attrs diffusers einops expecttest hypothesis jaxtyping kornia lightning matplotlib "
+    "opt_einsum optree packaging pandas peft psutil pydantic pytest pytorch_lightning safetensors scipy "
+    "tabulate tensordict timm torch_geometric torchao torchaudio torchmetrics torchvision tqdm transformers"
+)
 _PACKAGES = {
     "PIL": "pillow",
     "attr": "attrs",
     "cv2": "opencv-python-headless",
     "sklearn": "scikit-learn",
     "yaml": "pyyaml",
-    **{
-        name: name.replace("_", "-")
-        for name in (
-            *(
-                "accelerate",
-                "attrs",
-                "diffusers",
-                "einops",
-                "expecttest",
-                "hypothesis",
-                "jaxtyping",
-                "kornia",
-            ),
-            *("lightning", "matplotlib", "opt_einsum", "optree", "packaging", "pandas", "peft", "psutil"),
-            *("pydantic", "pytest", "pytorch_lightning", "safetensors", "scipy", "tabulate", "tensordict"),
-            *("timm", "torch_geometric", "torchao", "torchaudio", "torchmetrics", "torchvision", "tqdm"),
-            "transformers",
-        )
-    },
+    **{name: name.replace("_", "-") for name in _NAMED_AS_IMPORTED.split()},
 }
-_IN_EVERY_BUILD = sys.stdlib_module_names | {
-    *(
-        "torch",
-        "functorch",
-        "torchgen",
-        "triton",
-        "numpy",
-        "sympy",
-        "networkx",
-        "jinja2",
-        "typing_extensions",
-    ),
-}
+_COMES_WITH_TORCH = "torch functorch torchgen triton numpy sympy networkx jinja2 typing_extensions"
+_IN_EVERY_BUILD = sys.stdlib_module_names | set(_COMES_WITH_TORCH.split())
 
 
 def import_table(programs: list[Program]) -> dict[str, str]:
-    """The line that imports each name: as the report does elsewhere, or else as everyone does."""
+    """Map each name to the line that imports it: as the report does elsewhere, or else as is usual."""
     table = dict(STANDARD_IMPORTS)
     for program in programs:
         for node in program.imports:
@@ -119,7 +95,7 @@ def with_missing_imports(program: Program, table: Mapping[str, str], notes: list
 
 
 def without_needless_imports(program: Program, notes: list[str]) -> Program:
-    """Drops unused imports of what a build lacks. torch's own stay: importing them can have effects."""
+    """Drop unused imports of what a build lacks. torch's own stay: importing them can have effects."""
     edits = []
     operator_libraries = set(re.findall(r"torch\.ops\.(\w+)", program.code))
     for node in program.imports:
@@ -139,7 +115,7 @@ def without_needless_imports(program: Program, notes: list[str]) -> Program:
 
 
 def third_party(program: Program) -> tuple[list[str], list[str]]:
-    """The packages to install, and the imported modules that belong to no known package."""
+    """List the packages to install, and the imported modules that belong to no known package."""
     optional = {child for node in program.nodes if isinstance(node, ast.Try) for child in node.body}
     roots = {_root(node, alias) for node in program.imports if node not in optional for alias in node.names}
     roots -= _IN_EVERY_BUILD

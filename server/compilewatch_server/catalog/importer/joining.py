@@ -37,6 +37,7 @@ class Script:
         self.parts.sort(key=order.index)
 
     def program(self) -> Program:
+        """Join the parts, with the failing variant's definitions in place of the working ones."""
         program = self.anchor.program
         if len(self.parts) > 1:
             program = Program("\n\n".join(part.code for part in self.parts))
@@ -52,12 +53,12 @@ class Script:
         return Program("\n".join(lines))
 
     def broken_definitions(self, names: set[str]) -> list[str]:
-        """The complaints about earlier statements that would have defined one of these."""
+        """List the complaints about earlier statements that would have defined one of these."""
         complaints = (complaint for snippet in self._earlier for complaint in snippet.broken)
         return [complaint for complaint in complaints if names & set(re.findall(r"\w+", complaint))]
 
     def _add_definitions(self) -> None:
-        """For each name that is lacking, the nearest snippet to set it, earlier ones first."""
+        """Add the nearest snippet that sets each lacking name, trying earlier ones first."""
         nearest = [*reversed(self._earlier), *(item for item in self._later if not MENTION.search(item.code))]
         for part in self.parts:
             for name in sorted(part.program.unbound):
@@ -71,13 +72,13 @@ class Script:
                     self.parts.append(donor)
 
     def _add_set_up(self) -> None:
-        """Snippets between the parts that define nothing, but mark an input or change a setting."""
+        """Add the snippets between the parts that define nothing, but mark an input or change a setting."""
         for snippet in dropwhile(lambda item: item not in self.parts, self._earlier):
             if not snippet.program.bound and self._is_set_up(snippet, self._defined()):
                 self.parts.append(snippet)
 
     def _add_sequels(self) -> list[Snippet]:
-        """What carries on in the same post, up to the start of another script."""
+        """Add and return what carries on in the same post, up to the start of another script."""
         sequels = []
         on_offer = {
             name for item in self._earlier if item.post == self.anchor.post for name in item.program.bound

@@ -23,7 +23,7 @@ _INVISIBLE = str.maketrans({"\xa0": " ", "\u200b": None, "\ufeff": None, "\f": N
 
 
 def normalize(text: str) -> str:
-    """Plain line ends and spaces, whatever the browser or the API gave."""
+    """Make line ends and spaces plain, whatever the browser or the API gave."""
     return re.sub(r"\r\n?", "\n", text.encode(errors="replace").decode()).translate(_INVISIBLE)
 
 
@@ -32,7 +32,7 @@ def unquote(post: str) -> str:
 
 
 def passages(post: str) -> list[list[str]]:
-    """The lines of each stretch between fences."""
+    """Split a post at its fences, and each stretch into lines."""
     parts = _BOUNDARY.split(unquote(post))
     if "<pre" in post or "<code" in post:
         parts = [html.unescape(part) for part in parts]
@@ -43,7 +43,7 @@ def passages(post: str) -> list[list[str]]:
 
 
 def _without_backticks(line: str) -> str:
-    """A line of code that opens or closes a span of single backticks, or is one."""
+    """Take single backticks off a line of code that opens or closes a span, or is one."""
     bare, count = line.strip(), line.count("`")
     if count and count == bare.startswith("`") + bare.endswith("`"):
         return line.replace("`", "")
@@ -51,14 +51,14 @@ def _without_backticks(line: str) -> str:
 
 
 def _applied(lines: list[str]) -> list[str]:
-    """The new side of a diff. Other passages are left alone."""
+    """Keep the new side of a diff. Other passages are left alone."""
     if not any(line.startswith("@@ -") for line in lines):
         return lines
     return [line[1:] for line in lines if line.startswith(("+", " ")) and not line.startswith("+++")]
 
 
 def _without_prompts(lines: list[str]) -> list[str]:
-    """What was typed, without what the interpreter answered."""
+    """Keep what was typed, without what the interpreter answered."""
     last_prompt = max((index for index, line in enumerate(lines) if _PROMPT.match(line)), default=-1)
     typed = []
     in_session = in_input = False

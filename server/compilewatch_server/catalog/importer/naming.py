@@ -20,7 +20,7 @@ def tidy_title(title: str) -> str:
 
 
 def opening_sentence(post: str) -> str | None:
-    """The description's first sentence, if it starts with prose."""
+    """Return the description's first sentence, if it starts with prose."""
     lines = (line.strip() for line in post.split("\n"))
     first = next((line for line in lines if line and not is_template_heading(line)), "")
     sentence = re.split(r"(?<=\w)[.:](?: |$)", first[:1000])[0]
@@ -40,12 +40,12 @@ def title_from_code(program: Program, error: str | None) -> str:
 
 
 def fingerprint(code: str) -> str:
-    """The same for code that differs only in layout and comments."""
+    """Hash the code, ignoring its layout and comments."""
     return hashlib.sha256(ast.unparse(parse_python(code)).encode(errors="replace")).hexdigest()[:8]
 
 
 def bug_id(upstream: str | None, title: str, code: str) -> str:
-    """With no issue to name it by, the id ends in the code's fingerprint, which outlives later edits."""
+    """Name a bug after its issue, or else after its title and the fingerprint of its first code."""
     if upstream:
         repository, _, number = upstream.partition("#")
         return f"pt{number}" if repository.lower() == PYTORCH else f"{_slug(repository)}-{number}"

@@ -11,6 +11,6 @@ _CC_LIST = re.compile(r"\bcc:?(?: @[\w/-]++,?)++", re.IGNORECASE)
 
 
 def scrub(text: str) -> str:
-    """Without cc lists, and with each path in a home folder cut down to its last part."""
+    """Remove cc lists, and cut each path in a home folder down to its last part."""
     text = _CC_LIST.sub("", _CC_COMMENT.sub("", text))
     return _HOME_PATH.sub(lambda path: re.split(r"[\\/]", path[2])[-1] or ".", text)

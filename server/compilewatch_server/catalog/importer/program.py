@@ -17,7 +17,7 @@ _REST_OF_LINE = re.compile(rb"[ \t]*(#.*)?\n")
 
 
 def dotted(node: ast.AST) -> str:
-    """`a.b.c` for a chain of attributes, with nothing before the first dot if it starts at an expression."""
+    """Spell a chain of attributes as `a.b.c`, or as `.b.c` if it starts at an expression."""
     parts = []
     while isinstance(node, ast.Attribute):
         parts.append(node.attr)
@@ -39,6 +39,8 @@ def names_read(nodes: Iterable[ast.AST]) -> set[str]:
 
 
 class Program:
+    """Parsed code, with the names that it sets and reads."""
+
     def __init__(self, code: str) -> None:
         self.code = code
         self.tree = parse_python(code)
@@ -109,7 +111,7 @@ class Program:
         return [(str(message.message_args[0]), message.lineno) for message in found]
 
     def edited(self, edits: Iterable[tuple[ast.stmt | ast.expr, str]]) -> "Program":
-        """With each node's text replaced, and all else as written. A line left with no code is removed."""
+        """Replace each node's text, keeping all else as written. A line left with no code is removed."""
         source = self.code.encode()
         starts = [0, *(match.end() for match in re.finditer(b"\n", source))]
         pieces, done = [], 0

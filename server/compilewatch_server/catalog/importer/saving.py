@@ -13,6 +13,8 @@ from compilewatch_server.catalog.importer.naming import fingerprint
 
 @dataclass(frozen=True)
 class Saved:
+    """Where a draft ended up."""
+
     path: Path | None
     """None if the bug was already known from another folder."""
     bug: Bug
@@ -21,7 +23,7 @@ class Saved:
 
 
 def find_duplicate(draft: Draft, known: Iterable[Bug]) -> Bug | None:
-    """The bug with the same id, upstream issue or code, or whose id shows that it began as this code."""
+    """Find the bug with the same id, upstream issue or code, or whose id shows that it had this code."""
     new, bugs = draft.bug, list(known)
     upstream, mark = (new.meta.upstream or "").lower(), fingerprint(new.code)
     for bug in bugs:
@@ -31,7 +33,7 @@ def find_duplicate(draft: Draft, known: Iterable[Bug]) -> Bug | None:
 
 
 def save(draft: Draft, folder: Path, known: Iterable[Bug]) -> Saved:
-    """Never replaces a file, and a reader of the folder sees the whole new file or none of it."""
+    """Write the draft into the folder atomically, unless it is a duplicate. No file is ever replaced."""
     if duplicate := find_duplicate(draft, known):
         path = folder / f"{duplicate.id}.py"
         return Saved(path if path.exists() else None, duplicate, created=False)

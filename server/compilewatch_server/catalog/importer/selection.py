@@ -30,6 +30,8 @@ class NoRepro(BadFile):
 
 @dataclass
 class Repro:
+    """A repaired script, the post that it came from, and what was done to it."""
+
     program: Program
     post: int = 0
     notes: list[str] = field(default_factory=list)
@@ -38,6 +40,7 @@ class Repro:
 
 
 def repair(program: Program, table: dict[str, str], *, trust_imports: bool = False) -> Repro:
+    """Make a program runnable, taking missing imports from `table`."""
     notes: list[str] = []
     program = minifier.without_minifier(program, notes)
     program = with_trigger_restored(program, notes)
@@ -53,7 +56,7 @@ def repair(program: Program, table: dict[str, str], *, trust_imports: bool = Fal
 
 
 def choose(snippets: list[Snippet]) -> Repro | None:
-    """The best repro, with an obstacle if none can run; None if no snippet mentions compiling."""
+    """Pick the best repro, which has an obstacle if none can run. None if no snippet compiles."""
     places = [place for place, snippet in enumerate(snippets) if compiling.MENTION.search(snippet.code)]
     scripts = [Script(snippets, place) for place in places[:_MOST_CANDIDATES]]
     candidates = [(script, _repro_from(script)) for script in scripts]
@@ -84,7 +87,7 @@ def _repro_from(script: Script) -> Repro:
 
 
 def _drawbacks(script: Script, repro: Repro) -> tuple[bool, ...]:
-    """Most serious first. A comment's variant may hide the bug, so it wins only by being easier to run."""
+    """List a repro's drawbacks, worst first. A comment's may hide the bug, so it must be easier to run."""
     program, anchor = repro.program, script.anchor
     opening_comment = anchor.code.partition("\n")[0] if anchor.code.startswith("#") else ""
     return (

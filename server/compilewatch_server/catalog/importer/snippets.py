@@ -36,6 +36,8 @@ _REREADS = 4
 
 @dataclass(eq=False)
 class Snippet:
+    """An unbroken run of Python in a post."""
+
     post: int
     lead: str
     """The prose just above it."""
@@ -74,7 +76,7 @@ def find_snippets(posts: list[str]) -> list[Snippet]:
 
 
 def _pieces(lines: list[str]) -> Iterator[tuple[str, list[str]]]:
-    """Each statement or other line, as `code`, `comment`, `broken` or `prose`."""
+    """Classify each statement or other line as `code`, `comment`, `broken` or `prose`."""
     budget = _REREADS * sum(len(line) + 1 for line in lines)
     start = 0
     while start < len(lines):
@@ -124,7 +126,7 @@ def _indent(line: str) -> int:
 
 
 def _end_of_frame(lines: list[str], start: int) -> int:
-    """Past the source that a traceback quotes, even where copying has lost its indentation."""
+    """Find the end of the source that a traceback quotes, even where copying has lost its indentation."""
     end = start + 1
     while end < len(lines) and lines[end] and _indent(lines[end]) > _indent(lines[start]):
         end += 1
@@ -159,7 +161,7 @@ def _end_of_statement(lines: list[str], start: int) -> int:
 
 
 def _end_of_logical_line(lines: list[str], start: int, margin: int) -> int:
-    """Follows brackets, triple quotes and backslashes. A new paragraph ends a bracket left open."""
+    """Follow brackets, triple quotes and backslashes. A new paragraph ends a bracket left open."""
     depth, quote = 0, ""
     for index in range(start, len(lines)):
         line, position = lines[index], 0

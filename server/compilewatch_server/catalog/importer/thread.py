@@ -52,7 +52,7 @@ def is_template_heading(line: str) -> bool:
 
 
 def read_thread(text: str) -> Thread:
-    """Reads Markdown, the output of `gh issue view`, or text copied from an issue's page."""
+    """Read Markdown, the output of `gh issue view`, or text copied from an issue's page."""
     lines = text.split("\n")
     header, body_start = _read_header(lines)
     posts: list[list[str]] = [[]]
@@ -72,7 +72,7 @@ def read_thread(text: str) -> Thread:
 
 
 def _read_header(lines: list[str]) -> tuple[dict[str, str], int]:
-    """Only the lines above the description count: a link further down is to some other issue."""
+    """Read the fields above the description, and find where it starts. Later links are to other issues."""
     header: dict[str, str] = {}
     for index, line in enumerate(lines[:_HEADER_LINES]):
         line = line.strip()

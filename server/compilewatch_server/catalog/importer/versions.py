@@ -18,7 +18,7 @@ _IN_ORDER_OF_TRUST = [
 
 
 def reported_version(text: str) -> str | None:
-    """A PEP 440 version, as written. "main", "nightly" and links name none."""
+    """Find the report's PEP 440 version, as written. "main", "nightly" and links name none."""
     for pattern in _IN_ORDER_OF_TRUST:
         for match in pattern.finditer(text):
             version = match[1].rstrip("._")
