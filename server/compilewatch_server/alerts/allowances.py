@@ -18,7 +18,7 @@ class TooMany(CompilewatchError):
 
 
 def take(session: Session, what: str, whose: str, limit: int, period: timedelta) -> None:
-    """Raises `TooMany`, having written nothing. Writers take turns, so the count is exact."""
+    """Count one use, or raise `TooMany` having written nothing. Writers take turns, so it is exact."""
     bucket = hashlib.sha256(f"{what}\n{whose}".encode()).hexdigest()
     live = (AllowanceRow.bucket == bucket, AllowanceRow.expires_at > now())
     used, first = session.execute(select(func.count(), func.min(AllowanceRow.expires_at)).where(*live)).one()

@@ -1,4 +1,4 @@
-"""Words the one comment on an upstream issue. To the outbox, GitHub is one more subscriber."""
+"""The one comment on each upstream issue. To the outbox, GitHub is one more subscriber."""
 
 from collections.abc import Sequence
 
@@ -22,7 +22,7 @@ MAX_BODY = 65_536
 
 
 def enlist(database: Database, settings: Settings) -> None:
-    """Builds that appear from now on are commented on."""
+    """Subscribe GitHub to changes, if comments are on. Only builds that appear from now on count."""
     if not settings.alerts.github_comments:
         return
     if not settings.github.token:
@@ -38,10 +38,10 @@ def is_allowed(settings: Settings, issue: str) -> bool:
 
 
 def revise(
-    session: Session, settings: Settings, cause: SubscriptionRow, news: Sequence[content.Told]
+    session: Session, settings: Settings, cause: SubscriptionRow, changed: Sequence[content.Told]
 ) -> None:
-    """Queues the whole comment anew for each issue that has news."""
-    for issue in sorted({change.upstream for change in news if change.upstream}):
+    """Queue the whole comment anew for each issue that one of these changes concerns."""
+    for issue in sorted({change.upstream for change in changed if change.upstream}):
         if not is_allowed(settings, issue):
             continue
         comment = session.get(CommentRow, issue.lower()) or CommentRow(issue=issue.lower())
@@ -59,7 +59,7 @@ def revise(
 
 
 def body(marker: str, changes: Sequence[content.Told]) -> str:
-    """Leaves out the last changes until it fits."""
+    """Word a comment, leaving out the last changes until it fits GitHub's limit."""
     shown = len(changes)
     while True:
         text = content.word("comment", marker=marker, changes=changes[:shown], omitted=len(changes) - shown)

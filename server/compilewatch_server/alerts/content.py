@@ -53,14 +53,14 @@ class Told(BaseModel):
 
     @property
     def gist(self) -> str:
-        """While this stays the same, there is nothing new to tell."""
+        """The facts that a follow-up would report. While they stay the same, none is sent."""
         finding = self.finding
         cause = finding.commits[0].sha if finding.conclusion == "commit" else None
         return json.dumps([self.state, self.before, self.after, finding.conclusion, cause])
 
 
 def told(session: Session, site: str, changes: Select[ChangeRow], limit: int | None = None) -> list[Told]:
-    """The latest first."""
+    """Load the selected changes as alerts and feeds describe them, the latest first."""
     query = (
         changes.add_columns(BugRow.title, BugRow.meta, ChannelRow.device, BisectionRow.finding)
         .join(BugRow, BugRow.id == ChangeRow.bug_id)
@@ -96,6 +96,7 @@ def _told(
 
 
 def reproduce(site: str, bug_id: str, revision: str, version: str, device: Device) -> str:
+    """Return the shell command that downloads a bug and checks it on one version."""
     file = f"{bug_id}.py"
     fetch = ["curl", "-fsSLo", file, f"{site}/bugs/{bug_id}/{revision}.py"]
     check = ["compilewatch", "check", file, "--torch", version, "--device", device]
@@ -103,7 +104,7 @@ def reproduce(site: str, bug_id: str, revision: str, version: str, device: Devic
 
 
 def line(text: object) -> str:
-    """Strangers' text as one short line, which cannot pose as ours or end a Markdown code block."""
+    """Reduce strangers' text to one short line, which cannot pose as ours or end a Markdown code block."""
     plain = " ".join(_UNPRINTABLE.sub(" ", str(text)).replace("`", "'").split())
     return plain if len(plain) <= _LINE else f"{plain[: _LINE - 1]}…"
 
@@ -124,7 +125,7 @@ def word(template: str, **context: Any) -> str:
 def compose(
     session: Session, site: str, causes: Sequence[SubscriptionRow], what: DeliveryType, **data: Any
 ) -> DeliveryRow:
-    """Words a message for the causes' subscriber, and queues it. A template's first line is the subject."""
+    """Word a message for the causes' subscriber, and queue it. A template's first line is the subject."""
     subscriber = causes[0].subscriber
     text = word(what, site=site, transport=subscriber.transport, subscription=causes[0], **data)
     subject, _, body = text.partition("\n\n")

@@ -1,4 +1,4 @@
-"""Gathers a subscriber's notices into one digest per build, once the work on that build has ended."""
+"""Digests: one message per subscriber and build, sent once the work on that build has ended."""
 
 from collections import defaultdict
 from datetime import timedelta
@@ -42,7 +42,7 @@ class Group(NamedTuple):
 
 
 def gather(database: Database, settings: Settings) -> bool:
-    """Returns whether any digest was due."""
+    """Queue every digest that is due, and return whether there was any."""
     with database.read() as session:
         subscribers = {group.subscriber for group in _due(session, settings.alerts)}
     for subscriber in sorted(subscribers):
@@ -89,7 +89,7 @@ def _may_end_at(build: str, low: str | None, high: str) -> bool:
 
 
 def _is_running(session: Session, channel: str, version: str) -> bool:
-    """Whether runs that may yet find a change at this build are planned, or stored but not assessed."""
+    """Say whether runs that may yet find a change at this build are planned, or stored but unassessed."""
     queued = exists().where(QueueRow.channel == channel, QueueRow.version == version, QueueRow.commit == "")
     assessed = exists().where(PointRow.bug_id == RunRow.bug_id, PointRow.build_id == RunRow.build_id)
     unassessed = (
@@ -127,10 +127,10 @@ def _digest(session: Session, settings: Settings, group: Group) -> None:
         notice = notices[change.id]
         notice.waiting_since = None
         if notice.told:
-            is_news = change.state != "narrowing" and change.gist != notice.told
+            is_new = change.state != "narrowing" and change.gist != notice.told
         else:
-            is_news = change.state != "withdrawn"  # The digest that told it never arrived.
-        if is_news and subscriptions.keys() & notice.subscriptions:
+            is_new = change.state != "withdrawn"  # The digest that told it never arrived.
+        if is_new and subscriptions.keys() & notice.subscriptions:
             changes.append(change)
     if not changes:
         return

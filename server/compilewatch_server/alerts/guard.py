@@ -1,4 +1,4 @@
-"""Keeps a delivery to public addresses, and to its deadline.
+"""The guard that keeps a delivery to public addresses, and to its deadline.
 
 The check is an audit hook on `socket.connect`. It sees the address that is really being connected to,
 whichever library asks, so neither a name's spelling nor a second DNS answer gets past it.
@@ -47,7 +47,7 @@ class Guard:
     has_refused: bool = False
     sockets: list[socket.socket] = field(default_factory=list)
     response: requests.Response | None = None
-    """The latest, for a library that does not hand it back."""
+    """The latest response, for a library that does not hand it back."""
 
     def admit(self, connection: socket.socket, address: Any) -> None:
         if not self._allows(address):
@@ -59,7 +59,7 @@ class Guard:
             raise TimeoutError
 
     def expire(self) -> None:
-        """A timeout on each read would never stop a receiver that sends a byte now and then."""
+        """Cut every connection. A timeout on each read would not stop a receiver that trickles bytes."""
         self.is_expired = True
         for connection in self.sockets:
             with contextlib.suppress(OSError):
@@ -77,7 +77,7 @@ _current: ContextVar[Guard | None] = ContextVar("guard", default=None)
 
 @contextlib.contextmanager
 def guarded(allowed: Sequence[Network], seconds: float) -> Iterator[Guard]:
-    """Applies to this thread alone."""
+    """Confine this thread's connections to public and `allowed` addresses, and cut them after `seconds`."""
     _install()
     guard = Guard(allowed, is_expired=seconds <= 0)
     timer = threading.Timer(seconds, guard.expire)
@@ -95,7 +95,7 @@ def guarded(allowed: Sequence[Network], seconds: float) -> Iterator[Guard]:
 
 
 class _Session(requests.Session):
-    """Under a guard it uses no proxy, which would connect for us, and no .netrc, and follows no redirect."""
+    """A session that, under a guard, follows no redirect and uses no .netrc or proxy."""
 
     def __init__(self) -> None:
         super().__init__()

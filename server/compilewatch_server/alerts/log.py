@@ -50,7 +50,7 @@ def latest(session: Session, query: Select[DeliveryRow]) -> list[Delivery]:
 
 
 def undelivered(session: Session) -> list[Delivery]:
-    """The newest alerts that are still being tried, or were given up."""
+    """List the newest alerts that are still being tried, or were given up."""
     return latest(session, select(DeliveryRow).where(*_UNDELIVERED).options(defer(DeliveryRow.body)))
 
 

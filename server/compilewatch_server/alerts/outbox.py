@@ -1,4 +1,4 @@
-"""Notes who must hear of an event, in the transaction that stores it."""
+"""The outbox: who must hear of an event, noted in the transaction that stores it."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -19,6 +19,7 @@ from compilewatch_server.db.models.alerts import (
 
 
 def record(session: Session, event: EventRow) -> None:
+    """Add, update or delete the notices of the event's change, to match who now wants it."""
     change = event.change
     if change.imported:
         return
@@ -42,7 +43,7 @@ def record(session: Session, event: EventRow) -> None:
 def enqueue(
     session: Session, causes: Iterable[SubscriptionRow], what: DeliveryType, subject: str, body: str
 ) -> DeliveryRow:
-    """`causes` are subscriptions of one subscriber."""
+    """Queue a message for the one subscriber whose subscriptions `causes` are."""
     by_id = {cause.id: cause for cause in causes}
     row = DeliveryRow(subscriber=by_id[min(by_id)].subscriber, type=what, subject=subject, body=body)
     session.add(row)
@@ -52,7 +53,7 @@ def enqueue(
 
 
 def appeared_at(build: BuildRow) -> datetime | None:
-    """When it reached the index, as nearly as is known. None if undated and there before anyone looked."""
+    """Estimate when a build reached the index. Return None if it is undated and was always there."""
     if build.absent_at is None:
         return build.published_at and min(build.published_at, build.first_seen_at)
     if stated := build.published_at:
@@ -65,7 +66,7 @@ def appeared_at(build: BuildRow) -> datetime | None:
 
 
 def _wanting(session: Session, change: ChangeRow) -> dict[int, list[int]]:
-    """The ids of the subscriptions that cover the change as it now stands, by subscriber."""
+    """Return the ids of the subscriptions that cover the change as it now stands, by subscriber."""
     build = session.scalars(select(BuildRow).filter_by(channel=change.channel, version=change.after)).one()
     appeared = appeared_at(build)
     revision = session.get_one(RevisionRow, (change.bug_id, change.revision))

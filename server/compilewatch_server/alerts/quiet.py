@@ -1,4 +1,4 @@
-"""Tells operators, once per silence, that a channel has gone quiet."""
+"""The operators' alert that a channel has gone quiet, sent once per silence."""
 
 from collections import defaultdict
 from collections.abc import Iterator

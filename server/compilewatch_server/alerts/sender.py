@@ -1,4 +1,4 @@
-"""Sends what the outbox holds. Any number of processes may run this at once.
+"""The sender, which empties the outbox. Any number of processes may run it at once.
 
 A delivery is claimed under a lease that outlasts its attempt, so no two processes send it together. If
 its sender dies, the lease runs out and the same message goes again.
@@ -43,7 +43,7 @@ _LOG_LIFE = timedelta(days=90)
 
 
 def drain(database: Database, settings: Settings, stopping: threading.Event) -> None:
-    """Sends all that is due, and what a killed process had claimed. Retries are left for later."""
+    """Send all that is due, and what a killed process had claimed. Retries are left for later."""
     comments.enlist(database, settings)
     tidy(database, settings)
     sender = Sender(database, settings, stopping)
@@ -68,7 +68,7 @@ class Claim(NamedTuple):
 
 
 class Sender:
-    """Each receiver has a thread of its own while it is being sent to, and gets one message at a time."""
+    """Sends due deliveries, each in a thread of its own. A receiver gets one message at a time."""
 
     def __init__(self, database: Database, settings: Settings, stopping: threading.Event) -> None:
         self.finished = threading.Event()
@@ -79,7 +79,7 @@ class Sender:
         self._sending: dict[threading.Thread, Claim] = {}
 
     def step(self) -> bool:
-        """Starts whatever is due, and returns whether anything is under way."""
+        """Start whatever is due, and return whether anything is under way."""
         self._sending = {thread: claim for thread, claim in self._sending.items() if thread.is_alive()}
         for claim in self.claim():
             # Not a daemon: a clean stop waits, or the message would go again after the restart.
@@ -128,7 +128,7 @@ class Sender:
         self.finished.set()
 
     def _due(self, session: Session) -> list[int]:
-        """First attempts go first, so that dead receivers' retries cannot take every thread."""
+        """Choose what to send now. First attempts lead, so dead receivers cannot take every thread."""
         room = Counter({name: each.at_once for name, each in self._transports.items() if each.is_configured})
         room.subtract(claim.transport for claim in self._sending.values())
         busy = {claim.subscriber for claim in self._sending.values()}

@@ -36,7 +36,7 @@ _Name = Annotated[str, Field(min_length=1, max_length=200)]
 
 
 class Wanted(BaseModel):
-    """With neither `bug` nor `label`, it covers every bug."""
+    """A request for a subscription. With neither `bug` nor `label`, it covers every bug."""
 
     model_config = ConfigDict(
         extra="forbid",
@@ -65,14 +65,14 @@ class Wanted(BaseModel):
 def subscribe(
     database: Database, settings: Settings, wanted: Wanted, owner: str
 ) -> tuple[SubscriptionRow, bool]:
-    """For a token. Also returns whether it is new: asking twice makes one subscription."""
+    """Store a token's subscription, and return it with whether it is new. Asking twice makes one."""
     target = _checked(database, settings, wanted)
     with database.write() as session:
         return _store(session, settings, wanted, target, owner)
 
 
 def sign_up(database: Database, settings: Settings, wanted: Wanted, client: str) -> None:
-    """For a visitor, who learns nothing about the address from how this ends."""
+    """Store a visitor's subscription, without revealing whether the address was known."""
     target = _checked(database, settings, wanted)
     with database.write() as session:
         allowances.take(session, "sign-ups", client, settings.alerts.signups_per_client, _HOUR)
@@ -81,7 +81,7 @@ def sign_up(database: Database, settings: Settings, wanted: Wanted, client: str)
 
 
 def awaiting(session: Session, key: str) -> SubscriptionRow:
-    """The subscription that a confirmation mail's link names."""
+    """Find the subscription that a confirmation mail's link names."""
     row = session.scalar(select(SubscriptionRow).filter_by(key=key))
     if row is None or row.subscriber.transport != "email":
         raise NotFound("this link has expired, or the subscription was ended")
@@ -89,7 +89,7 @@ def awaiting(session: Session, key: str) -> SubscriptionRow:
 
 
 def managed(session: Session, key: str) -> Sequence[SubscriptionRow]:
-    """All of an address's subscriptions by the key in its mail, or one by its own key."""
+    """List all of an address's subscriptions by the key in its mail, or one by its own key."""
     by_key = (SubscriberRow.key == key) | (SubscriptionRow.key == key)
     return session.scalars(
         select(SubscriptionRow).join(SubscriberRow).where(by_key).order_by(SubscriptionRow.id)
@@ -106,7 +106,7 @@ def send_test(session: Session, site: str, row: SubscriptionRow) -> DeliveryRow:
 
 
 def remove(session: Session, ids: Sequence[int]) -> None:
-    """What was queued for these alone is not sent, and an address that has no others is forgotten."""
+    """Delete subscriptions, cancel what was queued for them alone, and forget unused addresses."""
     ending = SubscriptionRow.id.in_(ids)
     theirs = set(session.scalars(select(SubscriptionRow.subscriber_id).where(ending)))
     session.execute(delete(SubscriptionRow).where(ending))
@@ -125,7 +125,7 @@ def expire(session: Session) -> None:
 
 
 def _checked(database: Database, settings: Settings, wanted: Wanted) -> str:
-    """Returns the target as it is stored."""
+    """Validate a request, and return its target as it is stored."""
     if wanted.bug and wanted.label:
         raise CompilewatchError("give a bug or a label, not both")
     if wanted.topic == "quiet" and (wanted.bug or wanted.label):

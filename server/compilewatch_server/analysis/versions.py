@@ -12,10 +12,7 @@ version_key = lru_cache(maxsize=20_000)(Version)
 
 
 def parse_version(text: str) -> Version:
-    """Accepts a version as people type it: `2.5`, `v2.5.1`, `2.5.1+cu121`.
-
-    A `+` that was not escaped in a URL arrives as a space.
-    """
+    """Parse a typed version: `2.5`, `v2.5.1`, `2.5.1+cu121`. An unescaped `+` in a URL is a space."""
     try:
         return Version(Version(text.strip().replace(" ", "+")).public)
     except ValueError as error:
@@ -23,7 +20,7 @@ def parse_version(text: str) -> Version:
 
 
 def pick_version(text: str, versions: Iterable[str]) -> str | None:
-    """The build that `text` names. A bare minor, such as `2.5`, means its newest patch."""
+    """Find the build that `text` names. A bare minor, such as `2.5`, means its newest patch."""
     wanted = parse_version(text)
     is_minor = len(wanted.release) == 2 and not wanted.is_prerelease
     matching = [

@@ -1,4 +1,4 @@
-"""Follows a GitHub search for candidates, and refreshes the state of the catalog's upstream issues."""
+"""GitHub sync: candidates from a followed search, and the state of the catalog's upstream issues."""
 
 import logging
 from datetime import timedelta
@@ -25,7 +25,7 @@ class GitHubSync:
         self._page = 1
 
     def step(self) -> float:
-        """One round. Returns the seconds until the next, which resumes where a rate limit stopped it."""
+        """Sync once and return the seconds until the next round, which resumes after a rate limit."""
         with self._database.read() as session:
             bugs = catalog_bugs(session)
         try:
@@ -59,12 +59,8 @@ class GitHubSync:
         row.title, row.issue_updated_at = issue.title, issue.updated_at
         try:
             draft = _draft(github, issue)
-            row.state, row.bug_id, row.script, row.notes = (
-                "pending",
-                draft.bug.id,
-                draft.bug.script,
-                draft.notes,
-            )
+            row.state, row.notes = "pending", draft.notes
+            row.bug_id, row.script = draft.bug.id, draft.bug.script
         except (BadFile, IssueUnavailable) as error:
             row.state, row.notes = "unusable", [str(error)]
         with self._database.write() as session:
@@ -90,7 +86,7 @@ class GitHubSync:
 
 
 def _draft(github: GitHub, issue: Issue) -> importer.Draft:
-    """The search gives the description. Comments cost requests, so they are read only if it is no use."""
+    """Draft from the issue's description, and spend requests on its comments only if that fails."""
     try:
         return importer.draft_from_issue(issue)
     except BadFile:

@@ -10,7 +10,7 @@ from compilewatch_server.github.client import GitHub, IssueRef
 
 
 def draft(settings: Settings, report: str, upstream: str | None) -> importer.Draft:
-    """`report` is a report's text, a script, or nothing but a link to a GitHub issue."""
+    """Draft a bug from a report's text, a script, or a bare link to a GitHub issue."""
     if reference := IssueRef.parse(report):
         with GitHub.configured(settings.github) as github:
             return importer.draft_from_issue(github.issue(reference))
@@ -21,7 +21,7 @@ def draft(settings: Settings, report: str, upstream: str | None) -> importer.Dra
 
 
 def submit(catalog: CatalogSync, new: importer.Draft, preview: bool) -> tuple[importer.Saved, bool]:
-    """Also returns whether the catalog had the bug already."""
+    """Save or preview a draft, and return the bug with whether the catalog had it already."""
     catalog.refresh()
     with catalog.database.read() as session:
         known = catalog_bugs(session)
@@ -34,7 +34,7 @@ def submit(catalog: CatalogSync, new: importer.Draft, preview: bool) -> tuple[im
 
 
 def remove(catalog: CatalogSync, bug_id: str) -> None:
-    """Deletes the bug's file. Its history stays."""
+    """Delete the bug's file. Its history stays."""
     with catalog.database.read() as session:
         row = session.get(BugRow, bug_id)
     if row is None or not row.in_catalog:
@@ -47,6 +47,7 @@ def remove(catalog: CatalogSync, bug_id: str) -> None:
 
 
 def decide(catalog: CatalogSync, candidate_id: int, approve: bool) -> CandidateRow:
+    """Approve a candidate, which adds its bug to the catalog, or reject it."""
     with catalog.database.read() as session:
         row = session.get(CandidateRow, candidate_id)
     if row is None:

@@ -22,10 +22,11 @@ _MAX_NAME = 100
 class Grant(NamedTuple):
     name: str
     scopes: frozenset[str]
-    """With those that `operator` implies."""
+    """Its scopes, with those that `operator` implies."""
 
 
 def create(session: Session, name: str, scopes: Iterable[str] = USUAL_SCOPES) -> str:
+    """Store a new token and return it. It cannot be read back later."""
     wanted = set(scopes)
     if not wanted or wanted.difference(SCOPES):
         raise CompilewatchError(f"a token's scopes are one or more of {', '.join(SCOPES)}")
@@ -48,7 +49,7 @@ def every(session: Session) -> list[TokenRow]:
 
 
 def grant(session: Session, token: str) -> Grant | None:
-    """None for a token that was never made, or was revoked."""
+    """Look up what a token may do. Return None if it was never made, or was revoked."""
     row = session.scalar(select(TokenRow).filter_by(digest=_digest(token)))
     if row is None:
         return None

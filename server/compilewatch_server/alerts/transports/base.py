@@ -27,13 +27,12 @@ class OutgoingMessage(NamedTuple):
     body: str
     created_at: datetime
     target: str
-    key: str
-    """The subscriber's."""
+    subscriber_key: str
     secrets: list[str]
 
 
 class DeliveryError(Exception):
-    """Anyone may read its text, so it names no address and quotes no receiver."""
+    """A failed attempt. Anyone may read its text, so it names no address and quotes no receiver."""
 
     def __init__(self, reason: str, until: datetime | None = None) -> None:
         super().__init__(reason)
@@ -42,7 +41,7 @@ class DeliveryError(Exception):
 
 
 class PermanentDeliveryError(DeliveryError):
-    """Trying this message again would not help."""
+    """A failure that trying the same message again would not mend."""
 
 
 class ReceiverGone(PermanentDeliveryError):
@@ -63,15 +62,15 @@ class Transport(ABC):
 
     @property
     def _networks(self) -> Sequence[Network]:
-        """Those that it may connect to, besides public ones."""
+        """The networks that it may connect to, besides public ones."""
         return self._settings.allow_networks
 
     def parse(self, target: str) -> str:
-        """The one spelling of a target that someone typed. It touches no network."""
+        """Validate a typed target and return its one spelling, without touching the network."""
         raise CompilewatchError("this cannot be subscribed to")
 
     def deliver(self, message: OutgoingMessage, seconds: float) -> None:
-        """Raises `DeliveryError`. After `seconds` it is cut off."""
+        """Send a message within `seconds`, or raise `DeliveryError`."""
         with guarded(self._networks, seconds) as guard:
             try:
                 self._send(message, guard)
@@ -88,7 +87,7 @@ class Transport(ABC):
     def _send(self, message: OutgoingMessage, guard: Guard) -> None: ...
 
     def _refuse_private(self, host: str) -> None:
-        """Only to say so early. The guard decides, at each connection."""
+        """Refuse a literal private address early. The guard still decides at each connection."""
         with contextlib.suppress(ValueError):
             if not is_allowed(ip_address(host.strip("[]")), self._networks):
                 raise CompilewatchError(_NOT_PUBLIC)

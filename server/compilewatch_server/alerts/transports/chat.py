@@ -45,7 +45,7 @@ def inert(text: str) -> str:
 
 
 def _plugin(url: str) -> NotifyBase:
-    """Apprise also knows some services' own https URLs."""
+    """Build the Apprise plugin for a target, which may also be a service's own https URL."""
     unknown = CompilewatchError(f"a chat target must be an Apprise URL of one of: {', '.join(SCHEMES)}")
     place, _, query = url.partition("?")
     if place.partition("://")[0] not in (*SCHEMES, "https") or re.search(r"\s", url):

@@ -83,9 +83,9 @@ class MailTransport(Transport):
         sender = Address("compilewatch", addr_spec=self._settings.smtp.sender)
         mail = EmailMessage()
         mail["From"], mail["To"], mail["Subject"] = sender, message.target, message.subject
-        mail["Date"], mail["OutgoingMessage-ID"] = message.created_at, f"<{message.id}@{sender.domain}>"
+        mail["Date"], mail["Message-ID"] = message.created_at, f"<{message.id}@{sender.domain}>"
         mail["Auto-Submitted"], mail["X-Compilewatch-Type"] = "auto-generated", message.type
-        mail["List-Unsubscribe"] = f"<{self._all_settings.site}/unsubscribe/{message.key}>"
+        mail["List-Unsubscribe"] = f"<{self._all_settings.site}/unsubscribe/{message.subscriber_key}>"
         mail["List-Unsubscribe-Post"] = "List-Unsubscribe=One-Click"
         mail.set_content(message.body, cte="quoted-printable")
         return mail

@@ -1,4 +1,4 @@
-"""What GitHub sync keeps."""
+"""What GitHub sync stores: the state of upstream issues, and candidates for the catalog."""
 
 from datetime import datetime
 from typing import Any
