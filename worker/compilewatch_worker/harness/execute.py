@@ -1,4 +1,4 @@
-"""One pass over a script, in the current process."""
+"""Runs one pass over a script, in the current process."""
 
 from __future__ import annotations
 

@@ -106,7 +106,7 @@ def _observed(observer: Observer, original: Any, compiled: Any) -> Any:
 
 
 def _asked_by_script() -> bool:
-    """False when torch compiles for its own ends, as `torch.cond` and `torch.export` do even in eager."""
+    """Say whether the script asked for this compilation, and not torch itself, as `torch.cond` does."""
     frame: Any = sys._getframe(1)
     while frame is not None and frame.f_code.co_filename.startswith((_TORCH, _HARNESS)):
         code = frame.f_code

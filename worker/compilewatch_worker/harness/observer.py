@@ -21,7 +21,7 @@ MAX_CALLS_PER_LINE = 100
 
 
 class Observer:
-    """`mode` is one of:
+    """Watches the calls of one pass, whose `mode` is one of:
 
     - `compiled`: the real thing.
     - `eager`: compiled callables run their original function.
@@ -50,7 +50,7 @@ class Observer:
             self._reference.__enter__()
 
     def note_error(self, error: BaseException) -> None:
-        """An error of the compiler's that no call may ever raise."""
+        """Record an error of the compiler's that no call may ever raise."""
         self._recorder.emit("error", raised=describe_exception(error, self._script))
 
     def watch_call(self, target: Any, original: Any, args: Any, kwargs: Any) -> Any:
@@ -129,7 +129,7 @@ class Observer:
         return facts
 
     def _remember_leaves(self, found: dict[str, Any]) -> None:
-        """Notes the tensors whose gradient may flow through this call, by their first name."""
+        """Note the tensors whose gradient may flow through this call, by their first name."""
         self._leaves = {name: leaf for name, leaf in self._leaves.items() if leaf() is not None}
         known = {id(leaf()) for leaf in self._leaves.values()}
         number = sum(self._calls.values())
@@ -142,7 +142,7 @@ class Observer:
                     known.add(id(leaf))
 
     def _align_generators(self, key: str, before: dict[str, bytes]) -> dict[str, Any]:
-        """Leaves the generators where the eager pass left them. Returns those that this call advanced."""
+        """Leave the generators where the eager pass left them, and return those that this call advanced."""
         advanced = {name: state for name, state in randomness.capture().items() if state != before.get(name)}
         if self._eager and key in self._eager.calls:
             recorded = self._eager.calls[key]["generators"]
@@ -163,7 +163,7 @@ class Observer:
         return int(frame.f_lineno) if frame else 0
 
     def time_last_call(self, budget: float) -> None:
-        """Repeats the last call after the script has ended, so nothing here can reach the verdict."""
+        """Time the last call by repeating it. The script has ended, so this cannot reach the verdict."""
         if self._last_call is None:
             return
         call, grad_enabled = self._last_call

@@ -1,4 +1,4 @@
-"""The state of every global random generator."""
+"""Saves and restores every global random generator."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The two files that a run leaves: events as JSON lines, and the raw bytes that they point into."""
+"""Writes and reads a pass's two files: events as JSON lines, and the raw bytes that they point into."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _FAKE_TENSOR_FAILURE = re.compile("Failed running call_|Dynamo failed to run FX 
 
 
 class Recorder:
-    """Writes unbuffered, so that what was seen survives a crash."""
+    """Writes a pass's events and bytes at once, so that what was seen survives a crash."""
 
     def __init__(self, files: dict[str, int]) -> None:
         self._events = open(files["events"], "ab", closefd=False)  # noqa: SIM115

@@ -38,7 +38,7 @@ class _Twin:
 
 
 class Reference(TorchDispatchMode):  # type: ignore[misc]
-    """`fill` is what uninitialised memory holds; two passes with different fills show what reads it."""
+    """Runs each operator on the twins too. Two passes with different `fill` show reads of unset memory."""
 
     def __init__(self, compiled: Recording, fill: int) -> None:
         super().__init__()
@@ -61,7 +61,7 @@ class Reference(TorchDispatchMode):  # type: ignore[misc]
             self._inside -= 1
 
     def replay(self, key: str, found: dict[str, Any]) -> None:
-        """Gives a call the very inputs that it had when compiled, so that earlier noise does not add up."""
+        """Give a call the very inputs that it had when compiled, so that earlier noise does not add up."""
         recorded = self._compiled.calls.get(key, {}).get("before", {})
         for path, value in found.items():
             blob = recorded.get(path, {}).get("values")
@@ -120,7 +120,7 @@ class Reference(TorchDispatchMode):  # type: ignore[misc]
         return result
 
     def _shadow(self, func: Any, args: Any, kwargs: Any, result: Any, created: list[Any]) -> bool:
-        """False if the operator has no float64 form; its real results then stand in."""
+        """Run an operator on the twins. Return False if it has no float64 form; real results then stand in."""
         try:
             with torch.random.fork_rng(devices=[], enabled=torch.Tag.nondeterministic_seeded in func.tags):
                 wide_result = func(*args, **kwargs)
@@ -180,19 +180,19 @@ def _epsilon(tensor: Any) -> float:
 
 
 def _leaks_into_python(func: Any, name: str, named: dict[str, Any]) -> bool:
-    """Whether the operator's values decide a shape or a Python number."""
+    """Say whether the operator's values decide a shape or a Python number."""
     if name == "index":
         return any(index is not None and index.dtype == torch.bool for index in named["indices"])
     return bool({torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output} & set(func.tags))
 
 
 def _overruled(real: Any, wide: Any) -> bool:
-    """A mask that rounding decides for most of its elements is the program's behaviour, not noise."""
+    """Say whether rounding decides most of a mask, which makes it the program's behaviour and not noise."""
     return bool(real.dtype == torch.bool and real.numel() > 1 and (real != wide).sum() * 2 > real.numel())
 
 
 def _has_ties(name: str, named: dict[str, Any], result: Any) -> bool:
-    """Whether an operator that promises no order among equal elements met some."""
+    """Say whether an operator that promises no order among equal elements met some."""
     if name not in ("sort", "topk", "kthvalue", "mode", "median") or named.get("stable"):
         return False
     if not isinstance(result, tuple) or not named["self"].dim():

@@ -27,7 +27,7 @@ _MODULE_INTERNALS = frozenset(vars(torch.nn.Module())) - {"training"}
 
 @contextlib.contextmanager
 def unseen() -> Iterator[None]:
-    """Keeps the harness's own tensor operations from the script's modes and subclasses."""
+    """Hide the harness's own tensor operations from the script's modes and subclasses."""
     guard = torch._C._DisableFuncTorch()  # On 2.0 it is no context manager, and acts while it lives.
     transforms = guard if hasattr(guard, "__enter__") else contextlib.nullcontext()
     try:
@@ -59,7 +59,7 @@ class Walk:
         self._entered.discard(id(value))
 
     def add_surroundings(self, function: Any) -> None:
-        """Adds what `function` reaches without being passed it: its object, closure and globals."""
+        """Add what `function` reaches without being passed it: its object, closure and globals."""
         queue, seen = collections.deque([("self", function)]), set()
         while queue:
             name, value = queue.popleft()
@@ -173,7 +173,7 @@ def _describe_tensor(tensor: Any, recorder: Recorder) -> dict[str, Any]:
 
 
 def is_plain(tensor: Any) -> bool:
-    """Whether the tensor's elements lie, as they are, in memory of its own."""
+    """Say whether the tensor's elements lie, as they are, in memory of its own."""
     return bool(
         type(tensor).__torch_dispatch__ is torch.Tensor.__torch_dispatch__
         and tensor.layout == torch.strided

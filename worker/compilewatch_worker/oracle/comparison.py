@@ -35,7 +35,7 @@ class CallComparison:
 
     @property
     def is_possible(self) -> bool:
-        """False if the script gave the two calls inputs of different shapes, as random ones can be."""
+        """Whether both calls had inputs of the same shapes, which random ones may not."""
         inputs = self._got.before
         return self._want.kind == "backward" or all(
             path not in inputs or inputs[path].form == value.form for path, value in self._want.before.items()
@@ -84,7 +84,7 @@ class CallComparison:
                     yield Difference(name, path, f"eager has {in_eager}, compiled {in_compiled}")
 
     def _is_empty_gradient(self, path: str, expected: Value, actual: Value | None) -> bool:
-        """A compiled backward gives zeros to the inputs that eager's never reaches."""
+        """Say whether compiled gave zeros to an input that eager's backward never reaches."""
         is_gradient = self._want.kind == "backward" or path.endswith(".grad")
         if not (is_gradient and expected.type == "NoneType" and actual and actual.values):
             return False
@@ -120,7 +120,7 @@ class CallComparison:
         return Difference("value", path, f"eager has {want.text!s:.200}, compiled {got.text!s:.200}")
 
     def _is_explained(self, path: str, want: Value, actual: numerics.Array, expected: numerics.Array) -> bool:
-        """Whether randomness, uninitialised memory, earlier noise or rounding accounts for a mismatch."""
+        """Say whether randomness, uninitialised memory, earlier noise or rounding accounts for a mismatch."""
         references = [(trace, value) for trace, value in self._in_references(path) if value.values]
         arrays = [trace.array(value.values) for trace, value in references if value.values]
         is_traced = len(arrays) == 2 and all(array.shape == actual.shape for array in arrays)
@@ -191,7 +191,7 @@ def _changed(path: str, call: Call) -> bool:
 
 
 def _telling_strides(value: Value) -> list[int]:
-    """A dimension of size one can have any stride."""
+    """List the strides that matter: a dimension of size one can have any."""
     return [step for step, size in zip(value.strides or [], value.shape or [], strict=False) if size > 1]
 
 

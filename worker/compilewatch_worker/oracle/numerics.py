@@ -1,4 +1,4 @@
-"""Whether two arrays differ by more than rounding explains."""
+"""Decides whether two arrays differ by more than rounding explains."""
 
 from typing import Any, NamedTuple
 
@@ -33,7 +33,7 @@ def tolerance_for(epsilon: float) -> Tolerance:
 
 
 def agreeing(got: Array, want: Array, tolerance: Tolerance) -> Mask:
-    """Integers must be equal; NaN and infinities must be in the same places."""
+    """Mark the elements that agree. Integers must be equal, and NaN and infinities in the same places."""
     if got.dtype.kind not in "fc":
         return np.asarray(got == want)
     with np.errstate(all="ignore"):
@@ -41,7 +41,7 @@ def agreeing(got: Array, want: Array, tolerance: Tolerance) -> Mask:
 
 
 def is_rounding(got: Array, eager: Array, exact: Array, tolerance: Tolerance) -> bool:
-    """Whether `got` is about as near to the float64 result, `exact`, as eager is."""
+    """Say whether `got` is about as near to the float64 result, `exact`, as eager is."""
     if got.dtype.kind not in "fc":
         # An integer that hangs on a rounding (an argmax, a floor) may fall either way, about as often.
         return bool((got != exact).sum() <= _ERROR_MULTIPLE * (eager != exact).sum())

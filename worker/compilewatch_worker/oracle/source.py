@@ -15,17 +15,17 @@ _CLOSING_CALLS = frozenset(("print", "exit", "_exit", "SystemExit", "flush", "fo
 
 
 def sets_variables(code: str) -> bool:
-    """Such a script needs an interpreter that has not imported torch yet."""
+    """Say whether a script sets environment variables, and so must start before torch is imported."""
     return bool(_SETS_VARIABLES.search(code))
 
 
 def has_opaque_checks(code: str) -> bool:
-    """Checks that count compilations fail in eager by nature, and a test runner hides why it failed."""
+    """Say whether a script counts compilations or uses a test runner, which hides why a check failed."""
     return bool(_OPAQUE_CHECKS.search(code))
 
 
 def moved_to(device: Device, code: str) -> tuple[str, Device | None]:
-    """A script written for either device, as it should run on `device`, and the default device to set."""
+    """Rewrite a script for either device to run on `device`. Also return the default device to set."""
     named = {name or "cuda" for name in _DEVICE_NAME.findall(code)}
     if not named:
         return code, device if device != "cpu" else None
@@ -38,7 +38,7 @@ def is_raise_statement(code: str, line: int) -> bool:
 
 
 def has_work_after(code: str, lines: list[int]) -> bool:
-    """Whether a script that stopped with these lines on its stack left anything but printing undone."""
+    """Say whether a script that stopped with these lines on its stack left more than printing undone."""
     tree = parse_python(code)
     return any(_has_work_after(tree, line) for line in lines)
 

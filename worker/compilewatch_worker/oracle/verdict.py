@@ -1,4 +1,4 @@
-"""The verdict on a script. A pass is whatever survives every reason to say something else."""
+"""Decides a script's verdict. A pass is whatever survives every reason to say something else."""
 
 import re
 import signal
@@ -88,7 +88,7 @@ def _unusable_in_eager(device: Device, eager: Trace) -> Judgement | None:
 
 
 def _is_the_harness(raised: Raised) -> bool:
-    """Whether it came from taking notes, not from the call that was being watched."""
+    """Say whether an exception came from taking notes, not from the call that was being watched."""
     return any(re.search(r"/harness/(snapshot|randomness|recording)\.py$", file) for file, _ in raised.frames)
 
 
@@ -165,7 +165,7 @@ def _differing_exception(name: str, want: Call, got: Call) -> Judgement | None:
 
 
 def _failure_of_the_script(evidence: Evidence) -> Judgement | None:
-    """No call differed, but the script itself fails, and only when compiled."""
+    """Find a script that fails only when compiled, although no call differed."""
     eager, compiled = evidence.eager(), evidence.compiled()
     if compiled.succeeded or not (eager.succeeded or evidence.identity().succeeded):
         return None
@@ -201,7 +201,7 @@ def _reason_not_to_pass(bug: Bug, evidence: Evidence) -> Judgement | None:
 
 
 def _unclear_refusal(bug: Bug, eager: Trace, compiled: Trace) -> Judgement | None:
-    """A call that raises in both passes is a pass only if raising is what the bug asks for."""
+    """Skip a script whose call raises in both passes, unless raising is what the bug asks for."""
     kind = bug.meta.reported_kind
     pairs = [
         (call.raised, other.raised)
@@ -222,7 +222,7 @@ def _unclear_refusal(bug: Bug, eager: Trace, compiled: Trace) -> Judgement | Non
 
 
 def _refusal(raised: Raised) -> Failure:
-    """Eager's exception, without its frame: that is only the Python door to an operator."""
+    """Describe eager's exception without its frame, which is only the Python door to an operator."""
     return Failure("missing_error", exception_signature(raised.type, raised.message))
 
 
@@ -233,7 +233,7 @@ def _is_absent(raised: Raised, bug: Bug) -> bool:
 
 
 def _is_broken(bug: Bug, eager: Trace) -> bool:
-    """Whether eager ended in an accident: not on purpose, and not for want of a call's result."""
+    """Say whether eager ended in an accident: not on purpose, and not for want of a call's result."""
     raised = eager.raised
     if raised is None or any(call.raised for call in eager.calls.values()):
         return False

@@ -1,4 +1,4 @@
-"""One attempt at one bug: its verdict, layer, timings and log."""
+"""Makes one attempt at one bug: its verdict, layer, timings and log."""
 
 import re
 from pathlib import Path
@@ -40,7 +40,7 @@ def _judge(passes: Passes) -> Judgement:
 
 
 def _failing_layer(passes: Passes, failure: Failure) -> Layer | None:
-    """The first layer with which the failure shows. None if another failure hides the answer."""
+    """Find the first layer with which the failure shows. Return None if another failure hides it."""
     for backend, layer in _LAYER_BY_BACKEND.items():
         judgement = _judge(passes.with_backend(backend))
         if judgement.failure and same_failure(judgement.failure, failure):
@@ -75,7 +75,7 @@ def _log(passes: Passes, judgement: Judgement) -> str:
 
 
 def _storable(text: str, passes: Passes) -> str:
-    """Without this machine's folders, and without what a database or JSON cannot hold."""
+    """Remove this machine's folders from a text, and whatever a database or JSON cannot hold."""
     text = re.sub(rf"{re.escape(str(passes.folder))}/\w+/", "", text)
     warm = passes.bench.warm
     folders = {str(path) for path in (*warm.facts.paths, *passes.packages, warm.cache) if len(path.parts) > 2}

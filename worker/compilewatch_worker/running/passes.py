@@ -45,7 +45,7 @@ class Passes:
 
     @property
     def needs_fresh(self) -> bool:
-        """torch reads variables and looks for packages only as it is imported."""
+        """Whether passes need a new interpreter: torch reads variables and packages only as it is imported."""
         has_own_environment = self.bug.meta.env or self.packages or source.sets_variables(self.bug.code)
         return bool(has_own_environment) or not self.bench.warm.facts.forks
 
@@ -68,7 +68,7 @@ class Passes:
         return self._once("eager random", "compiled", eager=self.eager(), fallback_random=True)
 
     def with_backend(self, backend: str) -> "Passes":
-        """The same script, with every compilation sent to `backend`."""
+        """Return passes over the same script, with every compilation sent to `backend`."""
         done = {"eager": self.eager()}
         return replace(self, confirming=False, timed=False, backend=backend, done=done)
 
@@ -149,7 +149,7 @@ def _ends_of(log: Path) -> str:
 
 
 def _require_unhindered(trace: Trace) -> None:
-    """Room may have come back since the pass, and a quota does not show as a lack of it."""
+    """Raise if the pass met a full disk, even if room has come back since or only a quota was hit."""
     raised = (trace.raised, *trace.errors, *(call.raised for call in trace.calls.values()))
     if trace.exit_code == DISK_FULL or any(
         each and re.search(disk.NO_SPACE, each.message) for each in raised
