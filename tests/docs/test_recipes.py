@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from compilewatch_server.models import UpstreamRow, now
+from compilewatch_server.db.models import UpstreamRow, now
 from tests.support.factories import CODE, store
 
-MANUAL = (Path(__file__).parents[2] / "docs/recipes.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs/guides/write-a-bot.md").read_text()
 RECIPES = {
     title: (language, code)
     for title, language, code in re.findall(r"^## (.+?)\n.*?^```(\w+)\n(.*?)^```", MANUAL, re.M | re.S)

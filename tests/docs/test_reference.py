@@ -1,0 +1,75 @@
+"""The reference names everything that the product offers, and nothing else."""
+
+from typing import get_args
+
+import pytest
+import typer
+from pydantic import BaseModel
+
+from compilewatch.main import app
+from compilewatch_common.bugs import Metadata
+from compilewatch_common.settings import Settings
+from compilewatch_server.db.models import Base
+from tests.docs.manual import DOCS, first_column, prose, sections
+
+REFERENCE = DOCS / "reference"
+
+
+def commands(group, prefix=""):
+    for name in group.list_commands(None):
+        command = group.get_command(None, name)
+        yield prefix + name, command
+        if hasattr(command, "list_commands"):
+            yield from commands(command, f"{prefix}{name} ")
+
+
+def table_of(field):
+    """Returns the model of a setting that is a table or a list of tables, or else None."""
+    types = [field.annotation]
+    for each in types:
+        if isinstance(each, type) and issubclass(each, BaseModel):
+            return each
+        types += get_args(each)
+    return None
+
+
+def keys(model, prefix=""):
+    for name, field in model.model_fields.items():
+        table = table_of(field)
+        yield from keys(table, f"{prefix}{name}.") if table else [prefix + name]
+
+
+def documented_flags(heading):
+    return {code.split()[0] for code in first_column(sections(REFERENCE / "commands.md")[heading])}
+
+
+COMMANDS = dict(commands(typer.main.get_command(app)))
+
+
+def test_every_command_has_a_section():
+    assert sections(REFERENCE / "commands.md").keys() - {"Commands", "Every command"} == COMMANDS.keys()
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_every_flag_is_in_its_commands_section(name):
+    options = [each for each in COMMANDS[name].params if each.param_type_name == "option"]
+    flags = {flag for option in options for flag in option.opts}
+    assert documented_flags(name) == flags - documented_flags("Every command")
+
+
+def test_every_setting_is_in_its_tables_section():
+    documented = set()
+    for heading, text in sections(REFERENCE / "settings.md").items():
+        if heading == "General":
+            documented |= first_column(text)
+        elif heading.startswith("`["):
+            documented |= {f"{heading.strip('`[]')}.{key}" for key in first_column(text)}
+    assert documented == set(keys(Settings))
+
+
+def test_every_key_of_a_bug_file_is_described():
+    assert first_column(sections(REFERENCE / "bug-file.md")["Keys"]) == Metadata.model_fields.keys()
+
+
+def test_every_table_is_in_the_data_model():
+    assert first_column(prose(REFERENCE / "data-model.md")) == Base.metadata.tables.keys()
