@@ -1,39 +1,44 @@
-"""Puts the routes together, inside the middleware that they share."""
+"""The web application: every router, inside the middleware that they share."""
 
 from functools import cache
+from importlib import import_module
 from importlib.metadata import version
 from importlib.resources import files
+from pkgutil import iter_modules
 
 from anyio import Semaphore
 from fastapi import Depends, FastAPI, Response
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 from pydantic.alias_generators import to_camel
-from sqlalchemy import text
 from starlette.middleware import Middleware
 from starlette.middleware.gzip import GZipMiddleware
 
 from compilewatch_common.resources import WEB
-from compilewatch_server.web import api, feeds, fleet, metrics, openapi, pages, problems, subscriptions, views
-from compilewatch_server.web.admission import Admission, check_body
+from compilewatch_server.web import api, pages
+from compilewatch_server.web.api import PREFIX, openapi
 from compilewatch_server.web.context import WebContext
-from compilewatch_server.web.dependencies import MAX_READERS, Reader
-from compilewatch_server.web.headers import Conditional, Policies
-from compilewatch_server.web.tables import Tables
+from compilewatch_server.web.dependencies import MAX_READERS
+from compilewatch_server.web.middleware.admission import Admission, check_body
+from compilewatch_server.web.middleware.headers import Conditional, Policies
+from compilewatch_server.web.middleware.metrics import RequestMetrics
+from compilewatch_server.web.middleware.problems import install_handlers
+from compilewatch_server.web.middleware.tables import Tables
 
 
 def create_app(context: WebContext) -> FastAPI:
+    """Build the application, with the `router` of each module in `api` and `pages`."""
     app = FastAPI(
         title="compilewatch",
         version=version("compilewatch"),
         description=openapi.DESCRIPTION,
-        openapi_url=f"{api.router.prefix}/openapi.json",
+        openapi_url=f"{PREFIX}/openapi.json",
         docs_url=None,  # Both viewers load their code from other hosts.
         redoc_url=None,
         dependencies=[Depends(check_body)],
         generate_unique_id_function=lambda route: to_camel(route.name),
         middleware=[  # Outermost first.
-            Middleware(metrics.RequestMetrics),
+            Middleware(RequestMetrics),
             Middleware(Policies),
             Middleware(Admission, context),
             Middleware(GZipMiddleware, compresslevel=3),
@@ -42,15 +47,12 @@ def create_app(context: WebContext) -> FastAPI:
         ],
     )
     app.state.context, app.state.readers = context, Semaphore(MAX_READERS)
-    for module in (api, views, subscriptions, feeds, fleet, metrics, pages):
-        app.include_router(module.router)
-    problems.install(app)
+    for package in (api, pages):
+        for module in iter_modules(package.__path__, f"{package.__name__}."):
+            if router := getattr(import_module(module.name), "router", None):
+                app.include_router(router, include_in_schema=package is api)
+    install_handlers(app)
     app.openapi = cache(lambda: openapi.complete(FastAPI.openapi(app)))  # type: ignore[method-assign]
-
-    @app.get("/healthz", include_in_schema=False)
-    def health(session: Reader) -> dict[str, str]:
-        session.execute(text("SELECT 1"))
-        return {"status": "ok"}
 
     @app.get("/docs", include_in_schema=False)
     def documentation() -> Response:

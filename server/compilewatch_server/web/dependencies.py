@@ -1,12 +1,14 @@
-"""What a route can ask to be given."""
+"""The parameters and dependencies that routes declare."""
 
+import contextlib
 import hmac
 from collections.abc import AsyncIterator, Callable
 from functools import cache
+from ipaddress import IPv6Address, ip_address, ip_network
 from typing import Annotated
 
 from anyio import CancelScope, to_thread
-from fastapi import Depends, HTTPException, Path, Request
+from fastapi import Depends, HTTPException, Path, Query, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from sqlalchemy.orm import Session
 
@@ -17,9 +19,10 @@ from compilewatch_server.web.context import WebContext
 MAX_ID = 2**31 - 1
 MAX_READERS = 12
 """Further requests wait. Otherwise a crowd takes every thread to await connections that others still hold."""
-
 RowId = Annotated[int, Path(ge=1, le=MAX_ID)]
 """A number in a path, no larger than a column can hold."""
+Name = Annotated[str, Query(max_length=100)]
+TYPED_VERSION = Query(max_length=100, description="As people type it: `2.5`, `v2.5.1`, `2.5.1+cu121`.")
 
 
 async def _context(request: Request) -> WebContext:
@@ -55,7 +58,7 @@ BearerToken = Annotated[str, Depends(_token)]
 
 
 def check_token(context: WebContext, token: str, scope: Scope = "bugs") -> str:
-    """Returns the token's name."""
+    """Check that a token is valid and has the scope, and return its name."""
     with context.database.read() as session:
         grant = tokens.grant(session, token)
     if grant is None:
@@ -69,7 +72,7 @@ def check_token(context: WebContext, token: str, scope: Scope = "bugs") -> str:
 
 
 def check_worker(context: Context, token: BearerToken) -> None:
-    """The fleet's shared secret does as well as a token with the scope."""
+    """Check that the request carries a worker's token or the fleet's shared secret."""
     shared = context.settings.fleet.token
     if not (shared and hmac.compare_digest(token.encode(), shared.get_secret_value().encode())):
         check_token(context, token, "worker")
@@ -77,9 +80,25 @@ def check_worker(context: Context, token: BearerToken) -> None:
 
 @cache
 def require(scope: Scope) -> Callable[[WebContext, str], str]:
-    """For `Depends`. It gives the name of the request's token."""
+    """Make a dependency that demands a token with the scope, and gives its name."""
 
     def token_name(context: Context, token: BearerToken) -> str:
         return check_token(context, token, scope)
 
     return token_name
+
+
+def _site(request: Request, context: Context) -> str:
+    return (context.settings.public_url or str(request.base_url)).rstrip("/")
+
+
+Site = Annotated[str, Depends(_site)]
+
+
+def client_of(request: Request) -> str:
+    """Name the request's client, for rate limits. One IPv6 subscriber has a whole /64."""
+    host = request.client.host if request.client else ""
+    with contextlib.suppress(ValueError):
+        if isinstance(address := ip_address(host), IPv6Address):
+            return str(address.ipv4_mapped or ip_network((int(address), 64), strict=False))
+    return host

@@ -57,8 +57,8 @@ def test_a_bot_can_always_resume_the_feed(service, client):
 
 def test_a_bisection_is_asked_for_once_and_followed_or_cancelled(service, client, bearer):
     def ask(**fields):
-        wish = {"bug": "bug", "good": "v2.6", "bad": "2.5.0+cpu"} | fields
-        return client.post("/api/v1/bisections", json=wish, headers=bearer)
+        asked = {"bug": "bug", "good": "v2.6", "bad": "2.5.0+cpu"} | fields
+        return client.post("/api/v1/bisections", json=asked, headers=bearer)
 
     write_bug(service)
     list_builds(service, ["2.4.0", "2.5.0", "2.6.0"])

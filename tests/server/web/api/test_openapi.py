@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 
 from compilewatch_server.db.models import CandidateRow
 from compilewatch_server.store import tokens
-from compilewatch_server.web import schemas
+from compilewatch_server.web.schemas import base, bugs, builds, changes, history
 from tests.support.factories import CODE, store
 
 # A cursor, version or report can fit its schema and still be refused, so acceptance is not checked.
@@ -62,12 +62,11 @@ def test_schemathesis_finds_nothing(service, site, fixed_bug, tmp_path, monkeypa
 @pytest.mark.database("sqlite")
 def test_examples_have_the_fields_of_real_answers(client):
     shapes = client.get("/api/v1/openapi.json").json()["components"]["schemas"]
-    examples = {
-        name: shapes[name]["examples"][0] for name in schemas.__all__ if "examples" in shapes.get(name, {})
-    }
+    models = {name: each for m in (base, bugs, builds, changes, history) for name, each in vars(m).items()}
+    examples = {name: shapes[name]["examples"][0] for name in models if "examples" in shapes.get(name, {})}
     assert examples.keys() >= {"BugSummary", "HistoryItem", "VersionStatus", "Change", "Bisection", "Problem"}
     for name, example in examples.items():
-        adapter = TypeAdapter(getattr(schemas, name))
+        adapter = TypeAdapter(models[name])
         assert adapter.dump_python(adapter.validate_python(example), mode="json") == example
 
 

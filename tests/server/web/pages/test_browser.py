@@ -15,8 +15,8 @@ from compilewatch_server.db.models.alerts import DeliveryRow, SubscriberRow
 from compilewatch_server.db.models.fleet import StrikeRow
 from compilewatch_server.results.changes import record_finding
 from compilewatch_server.store import activity
-from tests.server.web.pages.scenes import stage
 from tests.support.factories import BUG, CODE, store, store_history, write_bug
+from tests.support.scenes import stage
 
 MARKUP = "<img src=x onerror=alert(1)></script>'\"<a href='/x'>link</a> %{x}"
 DESKTOP, PHONE = {"width": 1280, "height": 900}, {"width": 360, "height": 740}

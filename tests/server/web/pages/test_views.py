@@ -8,8 +8,8 @@ from sqlalchemy import event, update
 from compilewatch_common.jobs import Environment
 from compilewatch_server.db.models import BuildRow, ChannelRow, now
 from compilewatch_server.store import activity, freshness
-from tests.server.web.pages.scenes import stage, versions
 from tests.support.factories import CODE, list_builds, write_bug
+from tests.support.scenes import stage, versions
 
 
 def get(client, path, **params):

@@ -1,0 +1,95 @@
+"""Routes that give the data behind each page."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Path, Query
+
+from compilewatch_common.vocabulary import Mark
+from compilewatch_server.store.freshness import load_series
+from compilewatch_server.web.api import PREFIX
+from compilewatch_server.web.dependencies import Context, Name, Reader, RowId, Site
+from compilewatch_server.web.queries.answer import Answer, answer
+from compilewatch_server.web.queries.bug_view import BugView, bug_view
+from compilewatch_server.web.queries.bugs import bug_row
+from compilewatch_server.web.queries.build_view import BuildView, build_view
+from compilewatch_server.web.queries.changes import load_bisection
+from compilewatch_server.web.queries.compare import Comparison, Pair, comparison
+from compilewatch_server.web.queries.front import Front, front
+from compilewatch_server.web.queries.grid import Grid, GridQuery, grid
+from compilewatch_server.web.queries.history import load_histories
+from compilewatch_server.web.queries.operations import Operations, operations
+from compilewatch_server.web.queries.paging import PageNumber
+from compilewatch_server.web.queries.probes import Probes, probes
+from compilewatch_server.web.queries.triage import Triage, triage
+from compilewatch_server.web.queries.triage_rules import ListName
+
+router = APIRouter(prefix=PREFIX, tags=["Dashboard"])
+BugId = Annotated[str, Path(examples=["pt120292"])]
+
+
+@router.get("/front", responses={404: {}})
+def get_front(session: Reader, context: Context, channel: Name = "") -> Front:
+    """Get what each channel's newest build fixed and broke, and the trend of one channel."""
+    return front(session, context, load_series(session), channel)
+
+
+@router.get("/grid", responses={404: {}})
+def get_grid(session: Reader, wanted: Annotated[GridQuery, Depends()]) -> Grid:
+    """Get a page of bugs, with their marks on the newest builds of each channel."""
+    return grid(session, wanted, load_series(session))
+
+
+@router.get("/bugs/{bug_id}/answer")
+def get_answer(session: Reader, bug_id: BugId) -> Answer:
+    """Get the bug's history in a sentence, and a specifier of the releases that it affects."""
+    meta = bug_row(session, bug_id).bug.meta
+    return answer(bug_id, meta, load_histories(session, bug_id), load_series(session))
+
+
+@router.get("/bisections/{bisection_id}/builds")
+def get_probes(session: Reader, bisection_id: RowId) -> Probes:
+    """List the bug's marks between a bisection's two builds. Empty once its script changes."""
+    return probes(session, load_bisection(session, bisection_id))
+
+
+@router.get("/compare")
+def get_comparison(session: Reader, pair: Annotated[Pair, Depends()]) -> Comparison:
+    """Compare every bug on two builds. For CPU against CUDA, name one twice and add `head_device=cuda`."""
+    return comparison(session, pair, load_series(session))
+
+
+@router.get("/bugs/{bug_id}/overview")
+def get_bug_overview(
+    session: Reader, site: Site, bug_id: BugId, revision: Name = "", page: PageNumber = 1
+) -> BugView:
+    """Get all that the bug's page shows."""
+    return bug_view(session, site, bug_id, revision, page)
+
+
+@router.get("/builds/{channel}/{version}")
+def get_build(
+    session: Reader,
+    channel: Annotated[str, Path(examples=["release-cpu"])],
+    version: Annotated[str, Path(max_length=100, examples=["2.9.1"])],
+    mark: Mark | None = None,
+    page: PageNumber = 1,
+) -> BuildView:
+    """Get what a build fixed and broke, and every bug's result on it, worst first."""
+    return build_view(session, channel, version, mark, page)
+
+
+@router.get("/triage")
+def get_triage(
+    session: Reader,
+    site: Site,
+    only: Annotated[ListName | None, Query(alias="list", examples=["closable"])] = None,
+    page: PageNumber = 1,
+) -> Triage:
+    """Get the start of every triage list. With `list`, one page of it and only the others' totals."""
+    return triage(session, site, only, page)
+
+
+@router.get("/operations")
+def get_operations(session: Reader, context: Context) -> Operations:
+    """Get workers, the queue, installs that failed, work set aside and alerts not delivered."""
+    return operations(session, context)

@@ -1,0 +1,83 @@
+"""Routes that add and remove bugs, and decide on candidates."""
+
+from typing import Literal
+
+from fastapi import APIRouter, Depends, Response
+from sqlalchemy import select
+
+from compilewatch_server.catalog import submissions
+from compilewatch_server.db.models import CandidateRow
+from compilewatch_server.web.api import PREFIX
+from compilewatch_server.web.context import WebContext
+from compilewatch_server.web.dependencies import Context, Reader, RowId, require
+from compilewatch_server.web.queries.paging import Key, Paged
+from compilewatch_server.web.schemas.base import Page
+from compilewatch_server.web.schemas.bugs import Candidate, Submission, Submitted
+
+router = APIRouter(prefix=PREFIX)
+
+
+@router.post(
+    "/bugs",
+    tags=["Bugs"],
+    dependencies=[Depends(require("bugs"))],
+    status_code=201,
+    responses={200: {"model": Submitted, "description": "A preview, or a duplicate."}, 502: {}},
+)
+def add_bug(context: Context, submission: Submission, response: Response) -> Submitted:
+    """Turn a report into a bug. Needs the scope `bugs`."""
+    result = submit(context, submission)
+    if result.created:
+        response.headers["Location"] = f"{PREFIX}/bugs/{result.id}"
+    else:
+        response.status_code = 200
+    return result
+
+
+@router.delete(
+    "/bugs/{bug_id}",
+    tags=["Bugs"],
+    dependencies=[Depends(require("bugs"))],
+    status_code=204,
+    responses={409: {}},
+)
+def remove_bug(context: Context, bug_id: str) -> None:
+    """Stop running the bug. Its history stays. Needs the scope `bugs`."""
+    submissions.remove(context.catalog, bug_id)
+
+
+@router.get("/candidates", tags=["Candidates"])
+def list_candidates(
+    session: Reader, paging: Paged, state: Literal["pending", "approved", "rejected", "unusable"] = "pending"
+) -> Page[Candidate]:
+    """List issues that the followed GitHub search found."""
+    rows, cursor = paging.rows(session, select(CandidateRow).filter_by(state=state), Key(CandidateRow.id))
+    return Page(items=[Candidate.model_validate(row[0]) for row in rows], next=cursor)
+
+
+@router.post(
+    "/candidates/{candidate_id}/{decision}",
+    tags=["Candidates"],
+    dependencies=[Depends(require("bugs"))],
+    responses={409: {}},
+)
+def decide_candidate(
+    context: Context, candidate_id: RowId, decision: Literal["approve", "reject"]
+) -> Candidate:
+    """Approve a candidate, which adds it to the catalog, or reject it. Needs the scope `bugs`."""
+    return Candidate.model_validate(submissions.decide(context.catalog, candidate_id, decision == "approve"))
+
+
+def submit(context: WebContext, submission: Submission) -> Submitted:
+    """Draft a bug from a report, and save it unless it is a preview or a duplicate."""
+    draft = submissions.draft(context.settings, submission.report, submission.upstream)
+    saved, duplicate = submissions.submit(context.catalog, draft, submission.preview)
+    return Submitted(
+        id=saved.bug.id,
+        title=saved.bug.title,
+        script=saved.bug.script,
+        notes=[] if duplicate else draft.notes,
+        created=saved.created,
+        duplicate=duplicate,
+        **saved.bug.meta.model_dump(include={"devices", "reported_version", "reported_error"}),
+    )

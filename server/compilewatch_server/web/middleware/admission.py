@@ -1,0 +1,114 @@
+"""What a request must satisfy before any route sees it."""
+
+import contextlib
+import math
+import time
+from urllib.parse import urlsplit
+
+from fastapi import HTTPException, Request
+from fastapi.concurrency import run_in_threadpool
+from fastapi.security.utils import get_authorization_scheme_param
+from limits import RateLimitItemPerMinute
+from limits.storage import MemoryStorage
+from limits.strategies import FixedWindowRateLimiter
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from compilewatch_common.errors import CompilewatchError
+from compilewatch_server.web.context import WebContext
+from compilewatch_server.web.dependencies import check_worker, client_of
+from compilewatch_server.web.middleware.problems import UNAVAILABLE, explain
+
+WORKERS_PREFIX = "/api/v1/fleet/"
+MAX_WORKER_BODY = 64_000_000
+
+_UNCOUNTED = ("/static/", "/healthz", "/metrics")
+# The API takes its token in a header, and a mail provider's one-click unsubscribe comes from its own site.
+_OPEN_TO_OTHER_SITES = ("/api/", "/unsubscribe/")
+_FORMS = ("application/x-www-form-urlencoded", "multipart/form-data")
+
+
+class Admission:
+    """Middleware that limits the rate and the body's size, and refuses forms from other sites."""
+
+    def __init__(self, app: ASGIApp, context: WebContext) -> None:
+        self._app, self._context = app, context
+        self._rate = RateLimitItemPerMinute(context.settings.api.requests_per_minute)
+        self._limiter = FixedWindowRateLimiter(MemoryStorage())
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        app = self._app
+        if scope["type"] == "http":
+            request = Request(scope)
+            try:
+                app = RequestBodyLimitMiddleware(app, await self._admit(request))
+            except (HTTPException, CompilewatchError, *UNAVAILABLE) as error:
+                app = explain(request, error)
+        await app(scope, receive, send)
+
+    async def _admit(self, request: Request) -> int:
+        """Refuse the request, or return how large its body may be."""
+        path, most = request.scope["path"], int(self._context.settings.api.max_body)
+        if path.startswith(WORKERS_PREFIX) and await run_in_threadpool(self._is_worker, request):
+            most = max(most, MAX_WORKER_BODY)
+        elif self._rate.amount and not path.startswith(_UNCOUNTED):
+            self._count(client_of(request))
+        # The library stops a body of undeclared length. For a declared one it would not give a document.
+        length = request.headers.get("content-length", "")
+        if length.isdecimal() and int(length) > most:
+            raise HTTPException(413, f"a request's body may be up to {most:,} bytes")
+        is_write = request.method not in ("GET", "HEAD", "OPTIONS")
+        if is_write and not path.startswith(_OPEN_TO_OTHER_SITES) and self._is_cross_site(request):
+            raise HTTPException(403, "this form was sent from another site")
+        _check_text([path, request.query_params.multi_items()])
+        return most
+
+    def _is_worker(self, request: Request) -> bool:
+        _, token = get_authorization_scheme_param(request.headers.get("authorization"))
+        try:
+            check_worker(self._context, token)
+        except HTTPException:
+            return False
+        return True
+
+    def _count(self, client: str) -> None:
+        if not self._limiter.hit(self._rate, client):
+            reset = self._limiter.get_window_stats(self._rate, client).reset_time
+            wait = max(1, math.ceil(reset - time.time()))
+            detail = f"a client may make {self._rate.amount:,} requests a minute; try again in {wait} s"
+            raise HTTPException(429, detail, {"Retry-After": str(wait)})
+
+    def _is_cross_site(self, request: Request) -> bool:
+        """Tell whether a browser sent this from another site. Only secure origins get Sec-Fetch-Site."""
+        if site := request.headers.get("sec-fetch-site"):
+            return site not in ("same-origin", "none")
+        origin = request.headers.get("origin")
+        ours = (request.headers.get("host"), urlsplit(self._context.settings.site).netloc)
+        return origin is not None and origin.partition("://")[2] not in ours
+
+
+async def check_body(request: Request) -> None:
+    """Refuse a body with text that cannot be stored. As a dependency, it sees the body as parsed."""
+    if request.method == "GET" or request.scope["path"].startswith(WORKERS_PREFIX):
+        return
+    kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    if kind in _FORMS:
+        _check_text((await request.form()).multi_items())
+    else:
+        # A route that wants JSON has refused a malformed body already.
+        with contextlib.suppress(ValueError, RecursionError, ClientDisconnect):
+            _check_text(await request.json())
+
+
+def _check_text(value: object) -> None:
+    """Refuse NUL, which PostgreSQL cannot store, and lone surrogates, which UTF-8 cannot."""
+    waiting = [value]
+    while waiting:
+        match waiting.pop():
+            case str(text) if "\0" in text or text.encode(errors="replace").decode() != text:
+                raise CompilewatchError("text in a request may hold no NUL character and no lone surrogate")
+            case dict(mapping):
+                waiting += mapping.items()
+            case list(items) | tuple(items):
+                waiting += items

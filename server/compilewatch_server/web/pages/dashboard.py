@@ -1,0 +1,58 @@
+"""The pages that list many bugs: the front page, Changes, Triage and Operations."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Query, Request, Response
+
+from compilewatch_server.store.freshness import load_series
+from compilewatch_server.web.dependencies import Context, Reader, Site
+from compilewatch_server.web.pages.forms import filled
+from compilewatch_server.web.queries.builds import channel_rows
+from compilewatch_server.web.queries.front import front
+from compilewatch_server.web.queries.grid import GridQuery, grid
+from compilewatch_server.web.queries.news import ChangeQuery, numbered_changes
+from compilewatch_server.web.queries.operations import operations
+from compilewatch_server.web.queries.paging import PageNumber
+from compilewatch_server.web.queries.triage import triage
+from compilewatch_server.web.queries.triage_rules import ListName
+from compilewatch_server.web.rendering.templates import render
+
+router = APIRouter()
+
+
+@router.get("/")
+def front_page(
+    request: Request,
+    session: Reader,
+    context: Context,
+    wanted: Annotated[GridQuery, Depends(filled(GridQuery))],
+) -> Response:
+    everything = load_series(session)
+    overview = front(session, context, everything, wanted.channel)
+    return render(request, "front", front=overview, grid=grid(session, wanted, everything), wanted=wanted)
+
+
+@router.get("/changes")
+def changes_page(
+    request: Request, session: Reader, wanted: Annotated[ChangeQuery, Depends(filled(ChangeQuery))]
+) -> Response:
+    channels = [row.name for row in channel_rows(session)]
+    return render(
+        request, "changes", found=numbered_changes(session, wanted), wanted=wanted, channels=channels
+    )
+
+
+@router.get("/triage")
+def triage_page(
+    request: Request,
+    session: Reader,
+    site: Site,
+    only: Annotated[ListName | None, Query(alias="list")] = None,
+    page: PageNumber = 1,
+) -> Response:
+    return render(request, "triage", triage=triage(session, site, only, page), only=only)
+
+
+@router.get("/operations")
+def operations_page(request: Request, session: Reader, context: Context) -> Response:
+    return render(request, "operations", view=operations(session, context))

@@ -1,0 +1,184 @@
+"""Bugs, filtered and sorted in SQL."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Annotated, Literal
+
+from fastapi import Query
+from sqlalchemy import ColumnElement, and_, exists, func, or_, select
+from sqlalchemy.orm import Session
+
+from compilewatch_common.bugs import Metadata, parse_bug
+from compilewatch_common.errors import NotFound
+from compilewatch_common.vocabulary import STATUS_ORDER, Device, Kind, Layer, Status
+from compilewatch_server.db.models import (
+    BugRow,
+    BuildRow,
+    ChannelRow,
+    RevisionRow,
+    StandingRow,
+    SummaryRow,
+    UpstreamRow,
+)
+from compilewatch_server.web.queries.paging import AnyRow, AnySelect, Key, Paging, ordered
+from compilewatch_server.web.schemas.base import Page
+from compilewatch_server.web.schemas.bugs import BugDetail, BugSummary, Standing
+
+UPSTREAM_STATE = func.coalesce(UpstreamRow.state, SummaryRow.upstream_state)
+SAME_ISSUE = UpstreamRow.reference == SummaryRow.upstream
+
+_MAX_WORDS = 50
+_IN_A_CURSOR = 200
+"""So many characters of a text decide its place, which keeps cursors short."""
+_NEVER = datetime(1970, 1, 1, tzinfo=UTC)
+_BY_ID = Key(BugRow.id, str)
+_BY_DATE = Key(func.coalesce(SummaryRow.changed_at, _NEVER), datetime, descending=True)
+
+BugSort = Literal["id", "title", "status", "changed", "signature"]
+BUG_ORDERS: dict[BugSort, tuple[Key, ...]] = {
+    "id": (_BY_ID,),
+    "title": (Key(func.lower(func.substr(BugRow.title, 1, _IN_A_CURSOR)), str), _BY_ID),
+    "status": (Key(func.coalesce(SummaryRow.rank, len(STATUS_ORDER) - 1)), _BY_DATE, _BY_ID),
+    "changed": (_BY_DATE, _BY_ID),
+    "signature": (
+        Key(1 - func.coalesce(func.length(func.substr(SummaryRow.signature, 1, 1)), 0)),
+        Key(func.substr(func.coalesce(SummaryRow.signature, ""), 1, _IN_A_CURSOR), str),
+        _BY_ID,
+    ),
+}
+
+
+@dataclass
+class BugFilter:
+    """The filters on a list of bugs. An empty text is no filter."""
+
+    q: Annotated[str | None, Query(description="Words in the id, title, issue or signature.")] = None
+    status: Annotated[Status | None, Query(description="In `channel`, or else in any channel.")] = None
+    channel: str | None = None
+    label: str | None = None
+    kind: Kind | None = None
+    layer: Layer | None = None
+    include_removed: Annotated[bool, Query(description="Also bugs that have left the catalog.")] = False
+    device: Device | None = None
+    upstream: Annotated[str | None, Query(description="An issue, as `owner/repo#123`.")] = None
+    upstream_state: Literal["open", "closed"] | None = None
+    signature: Annotated[str | None, Query(description="Exactly this one.")] = None
+    sort: BugSort = "id"
+
+    def conditions(self) -> list[ColumnElement[bool]]:
+        words = (self.q or "").casefold().split()[:_MAX_WORDS]
+        found = [SummaryRow.text.contains(word, autoescape=True) for word in words]
+        equal = [
+            (SummaryRow.kind, self.kind),
+            (SummaryRow.signature, self.signature),
+            (SummaryRow.upstream, self.upstream),
+            (UPSTREAM_STATE, self.upstream_state),
+        ]
+        found += [column == value for column, value in equal if value]
+        if not self.include_removed:
+            found.append(BugRow.in_catalog.is_(True))
+        if self.label:
+            # Not LIKE, which ignores case in SQLite alone.
+            found.append(func.replace(SummaryRow.labels, f"\n{self.label}\n", "") != SummaryRow.labels)
+        if self.device:
+            found.append(SummaryRow.devices.contains(self.device))
+        if self.layer:
+            found.append(self._stands(StandingRow.layer == self.layer))
+        if self.status == "unknown":
+            found.append(self._stands(StandingRow.status == "unknown") | self._is_awaited())
+        elif self.status:
+            found.append(self._stands(StandingRow.status == self.status))
+        elif self.channel:
+            found.append(self._stands() | self._is_awaited())
+        return found
+
+    def _stands(self, *how: ColumnElement[bool]) -> ColumnElement[bool]:
+        here = [StandingRow.channel == self.channel] if self.channel else []
+        return exists().where(StandingRow.bug_id == BugRow.id, *here, *how).correlate(BugRow)
+
+    def _is_awaited(self) -> ColumnElement[bool]:
+        """Match bugs with no run yet in a channel for their devices. An empty one counts only if named."""
+        has_run = exists().where(StandingRow.bug_id == BugRow.id, StandingRow.channel == ChannelRow.name)
+        is_due = and_(SummaryRow.devices.contains(ChannelRow.device), ~has_run.correlate(BugRow, ChannelRow))
+        due = exists().where(is_due).correlate(BugRow, SummaryRow)
+        if self.channel:
+            return due.where(ChannelRow.name == self.channel)
+        has_builds = exists().where(BuildRow.channel == ChannelRow.name).correlate(ChannelRow)
+        return or_(due.where(has_builds), ~self._stands())
+
+
+def select_bugs(wanted: BugFilter) -> AnySelect:
+    """Select bugs in the order asked for, with SummaryRow and UpstreamRow joined for further conditions."""
+    own = (BugRow.id, BugRow.title, BugRow.meta, BugRow.in_catalog)
+    derived = (SummaryRow.kind, SummaryRow.signature, SummaryRow.changed_at)
+    query = (
+        select(*own, *derived, UpstreamRow.state.label("synced_state"))
+        .outerjoin_from(BugRow, SummaryRow)
+        .outerjoin(UpstreamRow, SAME_ISSUE)
+    )
+    return ordered(query.where(*wanted.conditions()), BUG_ORDERS[wanted.sort])
+
+
+def summaries(session: Session, rows: Sequence[AnyRow]) -> list[BugSummary]:
+    """Summarise rows from `select_bugs`, in two more queries however many there are."""
+    devices = session.execute(select(ChannelRow.name, ChannelRow.device).order_by(ChannelRow.name)).all()
+    names = ("bug_id", "channel", *Standing.model_fields)
+    query = select(*(getattr(StandingRow, name) for name in names)).order_by(StandingRow.channel)
+    stored: dict[str, dict[str, Standing]] = defaultdict(dict)
+    for each in session.execute(query.where(StandingRow.bug_id.in_([row.id for row in rows]))):
+        stored[each.bug_id][each.channel] = Standing.model_validate(each)
+    found = []
+    for row in rows:
+        meta = Metadata.model_validate(row.meta)
+        standing = {name: Standing() for name, device in devices if device in meta.devices}
+        standing |= stored[row.id]
+        has_failed = any(each.status in ("failing", "fixed", "flaky") for each in standing.values())
+        found.append(
+            BugSummary(
+                **{n: getattr(row, n) for n in ("id", "title", "in_catalog", "signature", "changed_at")},
+                **{n: getattr(meta, n) for n in ("upstream", "labels", "devices", "reported_kind")},
+                kind=row.kind,
+                status={name: each.status for name, each in standing.items()},
+                standing=standing,
+                upstream_state=row.synced_state or meta.upstream_state,
+                unverified=meta.unverified and not has_failed,
+            )
+        )
+    return found
+
+
+def bug_list(session: Session, wanted: BugFilter, paging: Paging) -> Page[BugSummary]:
+    rows, cursor = paging.rows(session, select_bugs(wanted), *BUG_ORDERS[wanted.sort])
+    return Page(items=summaries(session, rows), next=cursor)
+
+
+def load_bug(session: Session, bug_id: str, revision: str | None = None) -> BugDetail:
+    row = bug_row(session, bug_id)
+    listed = session.execute(select_bugs(BugFilter(include_removed=True)).where(BugRow.id == bug_id)).all()
+    revisions = select(RevisionRow.revision).filter_by(bug_id=bug_id).order_by(RevisionRow.created_at)
+    return BugDetail(
+        **dict(summaries(session, listed)[0]),
+        **row.bug.meta.model_dump(include={"reported_version", "reported_error", "workaround"}),
+        revision=row.revision,
+        revisions=list(session.scalars(revisions)),
+        script=at_revision(session, row, revision)[1],
+    )
+
+
+def bug_row(session: Session, bug_id: str) -> BugRow:
+    row = session.get(BugRow, bug_id)
+    if row is None:
+        raise NotFound(f"there is no bug {bug_id}")
+    return row
+
+
+def at_revision(session: Session, row: BugRow, revision: str | None) -> tuple[Metadata, str]:
+    """Return a bug's metadata and script at a revision, by default the present one."""
+    if not revision or revision == row.revision:
+        return row.bug.meta, row.script
+    earlier = session.get(RevisionRow, (row.id, revision))
+    if earlier is None:
+        raise NotFound(f"{row.id} has no revision {revision}")
+    return parse_bug(row.id, earlier.script, row.id).meta, earlier.script

@@ -1,0 +1,84 @@
+"""Channels and their builds."""
+
+from urllib.parse import unquote
+
+from pydantic import BaseModel, Field
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from compilewatch_common.errors import NotFound
+from compilewatch_server.analysis.versions import pick_version, version_key
+from compilewatch_server.db.models import BuildRow, ChannelRow
+from compilewatch_server.store import activity, queue
+from compilewatch_server.store.freshness import Series, freshness, load_series
+from compilewatch_server.web.context import WebContext
+from compilewatch_server.web.queries.paging import Paging
+from compilewatch_server.web.schemas.base import Page
+from compilewatch_server.web.schemas.builds import Build, Channel, Overview
+
+
+class Activity(BaseModel):
+    activity: str = Field(description="What the workers are doing. Empty while they are idle.")
+    remaining: int = Field(description="Runs that are planned and due.")
+
+
+def channel_rows(session: Session) -> list[ChannelRow]:
+    return list(session.scalars(select(ChannelRow).order_by(ChannelRow.name)))
+
+
+def check_channel(session: Session, name: str | None) -> None:
+    if name and session.get(ChannelRow, name) is None:
+        raise NotFound(f"there is no channel {name}")
+
+
+def build_list(
+    session: Session, paging: Paging, channel: str | None = None, torch: str | None = None
+) -> Page[Build]:
+    """Load a page of builds. SQL cannot order versions, so the page is chosen by name first."""
+    query = select(BuildRow.id, BuildRow.version, BuildRow.channel)
+    names = session.execute(query.filter_by(channel=channel) if channel else query).all()
+    if torch:
+        version = pick_version(torch, (row.version for row in names))
+        names = [row for row in names if row.version == version]
+    chosen = paging.page(names, lambda row: (version_key(row[1]), row[2]))
+    ids = [row.id for row in chosen.items]
+    rows = {row.id: row for row in session.scalars(select(BuildRow).where(BuildRow.id.in_(ids)))}
+    return Page(items=[_build(rows[key]) for key in ids], next=chosen.next)
+
+
+def load_overview(session: Session, context: WebContext) -> Overview:
+    return Overview(
+        **dict(work(session)),
+        channels=[
+            Channel(**dict(freshness(series)), polled_at=series.row.polled_at)
+            for series in load_series(session).values()
+        ],
+        catalog_problems=[problem.brief for problem in context.catalog.problems],
+    )
+
+
+def _build(row: BuildRow) -> Build:
+    return Build(
+        **{name: getattr(row, name) for name in Build.model_fields.keys() - {"wheels"}},
+        # Names alone: a private index's addresses can carry its password.
+        wheels=[unquote(wheel["filename"]) for wheel in row.wheels],
+    )
+
+
+def channel_named(everything: dict[str, Series], name: str) -> Series:
+    if name not in everything:
+        raise NotFound(f"there is no channel {name}")
+    return everything[name]
+
+
+def by_interest(everything: dict[str, Series]) -> list[Series]:
+    """Order channels: those with results first, then CPU before CUDA, then nightlies before releases."""
+    return sorted(
+        everything.values(),
+        key=lambda each: (not each.measured, each.row.device, not each.is_nightly),
+    )
+
+
+def work(session: Session) -> Activity:
+    doing = "; ".join(row.activity for row in activity.live_workers(session) if row.activity)
+    return Activity(activity=doing, remaining=queue.remaining(session))

@@ -1,0 +1,180 @@
+"""Changes, bisections and events, each list in one query."""
+
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Literal
+
+from fastapi import Query
+from sqlalchemy import ColumnElement, Text, cast, false, func, select
+from sqlalchemy.orm import Session
+
+from compilewatch_common.errors import CompilewatchError, NotFound
+from compilewatch_common.vocabulary import BisectionStage, ChangeState, ChangeType
+from compilewatch_server.analysis.findings import Finding
+from compilewatch_server.analysis.versions import pick_version
+from compilewatch_server.db.models import BisectionRow, BugRow, BuildRow, ChangeRow, EventRow
+from compilewatch_server.web.queries.paging import AnyRow, AnySelect, Key, Paging, ordered
+from compilewatch_server.web.schemas.base import Page
+from compilewatch_server.web.schemas.changes import Bisection, Change, Event, Feed
+
+Order = Literal["oldest", "newest"]
+
+
+def _columns(table: type[ChangeRow | BisectionRow], **renamed: str) -> list[Any]:
+    own = (column for column in table.__table__.columns if column.name != "finding")
+    return [column.label(renamed.get(column.name, column.name)) for column in own]
+
+
+def _lazily(condition: ColumnElement[bool]) -> ColumnElement[bool]:
+    """Wrap a condition so that both databases walk an outer join in order, and stop after a page.
+
+    As a plain condition, it is taken to match few rows, and so every row is joined and sorted.
+    """
+    return func.coalesce(condition, false())
+
+
+_FINDING = cast(BisectionRow.finding, Text).label("finding")
+# Subqueries and no join, so that counting changes reads no bisection.
+_ITS_OWN = (
+    select().where(BisectionRow.change_id == ChangeRow.id, ~BisectionRow.requested).correlate(ChangeRow)
+)
+_CHANGES = select(
+    *_columns(ChangeRow, bug_id="bug", run_id="run"),
+    BugRow.title,
+    _ITS_OWN.add_columns(BisectionRow.id).label("bisection"),
+    _ITS_OWN.add_columns(_FINDING).label("finding"),
+).outerjoin_from(ChangeRow, BugRow)
+_BISECTIONS = select(
+    *_columns(BisectionRow, bug_id="bug", change_id="change"), BugRow.title, _FINDING
+).outerjoin_from(BisectionRow, BugRow)
+
+
+@dataclass
+class ChangeFilter:
+    bug: str | None = None
+    type: ChangeType | None = None
+    channel: str | None = None
+    state: Annotated[ChangeState | None, Query(description="By default, any but `withdrawn`.")] = None
+    build: Annotated[str | None, Query(max_length=100, description="The version in `after`.")] = None
+    include_withdrawn: bool = False
+    order: Annotated[Order, Query(description="By when each was found.")] = "oldest"
+
+
+@dataclass
+class BisectionFilter:
+    bug: str | None = None
+    channel: str | None = None
+    change: Annotated[int | None, Query(ge=1, lt=2**31)] = None
+    stage: BisectionStage | None = None
+    requested: Annotated[bool | None, Query(description="Whether someone asked for it.")] = None
+    order: Annotated[Order, Query(description="By when each started.")] = "oldest"
+
+
+def select_changes(wanted: ChangeFilter) -> AnySelect:
+    """Select changes of present revisions, and of bugs in the catalog unless one is named."""
+    equal = [
+        (ChangeRow.bug_id, wanted.bug),
+        (ChangeRow.type, wanted.type),
+        (ChangeRow.channel, wanted.channel),
+        (ChangeRow.state, wanted.state),
+        (ChangeRow.after, wanted.build),
+    ]
+    query = _CHANGES.where(_lazily(ChangeRow.revision == BugRow.revision), *(c == v for c, v in equal if v))
+    if not wanted.bug:
+        query = query.where(_lazily(BugRow.in_catalog.is_(True)))
+    if not (wanted.state or wanted.include_withdrawn):
+        query = query.where(ChangeRow.state != "withdrawn")
+    return ordered(query, [_key(ChangeRow, wanted.order)])
+
+
+def as_change(row: AnyRow) -> Change:
+    """Convert a row from `select_changes`."""
+    fields = row._asdict()
+    finding = Finding.model_validate_json(fields["finding"])
+    commit = finding.commits[0] if finding.conclusion == "commit" else None
+    return Change(**fields, conclusion=finding.conclusion, sentence=finding.sentence, commit=commit)
+
+
+def change_list(session: Session, wanted: ChangeFilter, paging: Paging) -> Page[Change]:
+    rows, cursor = paging.rows(session, select_typed(session, wanted), _key(ChangeRow, wanted.order))
+    return Page(items=list(map(as_change, rows)), next=cursor)
+
+
+def load_change(session: Session, change_id: int) -> Change:
+    """Load one change, whatever its state and revision."""
+    row = session.execute(_CHANGES.where(ChangeRow.id == change_id)).first()
+    if row is None:
+        raise NotFound(f"there is no change {change_id}")
+    return as_change(row)
+
+
+def select_bisections(wanted: BisectionFilter) -> AnySelect:
+    """Select bisections of present revisions."""
+    equal = [
+        (BisectionRow.bug_id, wanted.bug),
+        (BisectionRow.channel, wanted.channel),
+        (BisectionRow.change_id, wanted.change),
+        (BisectionRow.stage, wanted.stage),
+        (BisectionRow.requested, wanted.requested),
+    ]
+    query = _BISECTIONS.where(*(column == value for column, value in equal if value not in (None, "")))
+    return ordered(
+        query.where(_lazily(BisectionRow.revision == BugRow.revision)), [_key(BisectionRow, wanted.order)]
+    )
+
+
+def as_bisection(row: AnyRow) -> Bisection:
+    """Convert a row from `select_bisections`."""
+    fields = row._asdict()
+    fields["finding"] = finding = Finding.model_validate_json(fields["finding"])
+    sentence = "Cancelled." if fields["stage"] == "cancelled" else finding.sentence
+    return Bisection(**fields, sentence=sentence, inconclusive=finding.is_inconclusive)
+
+
+def bisection_list(session: Session, wanted: BisectionFilter, paging: Paging) -> Page[Bisection]:
+    rows, cursor = paging.rows(session, select_bisections(wanted), _key(BisectionRow, wanted.order))
+    return Page(items=list(map(as_bisection, rows)), next=cursor)
+
+
+def load_bisection(session: Session, bisection_id: int) -> Bisection:
+    row = session.execute(_BISECTIONS.where(BisectionRow.id == bisection_id)).first()
+    if row is None:
+        raise NotFound(f"there is no bisection {bisection_id}")
+    return as_bisection(row)
+
+
+def event_feed(session: Session, cursor: str | None, limit: int, bug: str | None = None) -> Feed:
+    """Load the events after a cursor, which is the id of the last event seen, or `now`."""
+    newest = session.scalar(select(func.max(EventRow.id))) or 0
+    seen = newest if cursor == "now" else int(cursor or 0)
+    if seen > newest:
+        # Waiting for the feed to catch up would silently skip every event until then.
+        raise CompilewatchError(f"this cursor is past the last event, {newest}; was the database replaced?")
+    names = ("id", "type", "state", "before", "after", "created_at")
+    query = _CHANGES.add_columns(*(getattr(EventRow, name).label(f"event_{name}") for name in names))
+    query = query.join(EventRow, EventRow.change_id == ChangeRow.id).where(EventRow.id > seen)
+    query = query.where(ChangeRow.bug_id == bug) if bug else query
+    items = [
+        Event(
+            **{name: getattr(row, f"event_{name}") for name in names},
+            bug=row.bug,
+            channel=row.channel,
+            change=as_change(row),
+        )
+        for row in session.execute(query.order_by(EventRow.id).limit(limit))
+    ]
+    resume = str(items[-1].id if len(items) == limit else newest)
+    return Feed(items=items, next=resume if items else None, resume=resume)
+
+
+def _key(table: type[ChangeRow | BisectionRow], order: Order) -> Key:
+    return Key(table.id, descending=order == "newest")
+
+
+def select_typed(session: Session, wanted: ChangeFilter) -> AnySelect:
+    """Select changes, taking `build` as people type it."""
+    if not wanted.build:
+        return select_changes(wanted)
+    known = select(BuildRow.version)
+    known = known.filter_by(channel=wanted.channel) if wanted.channel else known
+    version = pick_version(wanted.build, session.scalars(known)) or wanted.build
+    return select_changes(replace(wanted, build=version))

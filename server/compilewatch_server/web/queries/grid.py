@@ -1,0 +1,166 @@
+"""The grid of bugs by builds. One page of it reads only its own points."""
+
+from dataclasses import dataclass, replace
+from typing import Annotated, NamedTuple
+
+from fastapi import Query
+from pydantic import BaseModel, Field
+from sqlalchemy import ColumnElement, and_, case, func, or_, select
+from sqlalchemy.orm import Session
+
+from compilewatch_common.vocabulary import STATUS_ORDER, Device, Mark
+from compilewatch_server.analysis.versions import parse_version, version_key
+from compilewatch_server.db.models import BugRow, PointRow, StandingRow, SummaryRow
+from compilewatch_server.store.freshness import ChannelBuild, Series
+from compilewatch_server.web.dependencies import Name
+from compilewatch_server.web.queries.bugs import BUG_ORDERS, BugFilter, BugSort, select_bugs, summaries
+from compilewatch_server.web.queries.builds import channel_named
+from compilewatch_server.web.queries.paging import AnySelect, Key, PageNumber, Pager, ordered, pager
+from compilewatch_server.web.schemas.bugs import BugSummary
+
+_COLUMNS = {1: 28, 2: 12, 3: 6}
+_FEWEST_COLUMNS = 4
+_MOST_LABELS = 300
+
+
+@dataclass
+class GridQuery(BugFilter):
+    sort: BugSort = "status"
+    group: Annotated[bool, Query(description="Keep bugs with one signature together, most first.")] = False
+    until: Annotated[Name, Query(description="With `channel`: the newest build to show.")] = ""
+    page: PageNumber = 1
+
+
+class Cell(NamedTuple):
+    mark: Mark
+    confirmed: bool
+    run: str
+
+
+class GridChannel(BaseModel):
+    name: str
+    device: Device
+    builds: list[str] = Field(description="The newest that have results, oldest first.")
+    older: str | None = Field(description="As `until`, it shows the builds before these.")
+    newer: str | None
+
+
+class GridRow(BaseModel):
+    bug: BugSummary
+    alike: int | None = Field(description="With `group`: how many of the bugs have this signature.")
+    cells: dict[str, list[Cell | None]] = Field(
+        description="By channel, one for each of its builds: `[mark, confirmed, run]`, or null if not run."
+    )
+
+
+class Grid(BaseModel):
+    channels: list[GridChannel]
+    counts: dict[str, int] = Field(description="What each `status` would match, and `all` for none.")
+    labels: list[str]
+    pager: Pager
+    items: list[GridRow]
+
+
+def grid(session: Session, wanted: GridQuery, everything: dict[str, Series]) -> Grid:
+    if wanted.channel:
+        shown = [channel_named(everything, wanted.channel)]
+    else:
+        shown = [
+            each for each in everything.values() if each.measured and wanted.device in (None, each.row.device)
+        ]
+        shown.sort(key=lambda each: (each.row.device, each.is_nightly))
+    width = _COLUMNS.get(len(shown), _FEWEST_COLUMNS)
+    windows = [_window(series, width, wanted.until if wanted.channel else "") for series in shown]
+    counts = _counts(session, wanted, everything)
+    paging = pager(wanted.page, counts[wanted.status or "all"])
+    query = _ordered(wanted)
+    rows = session.execute(query.offset(paging.offset).limit(paging.size)).all()
+    cells = _cells(session, [row.id for row in rows], [b.id for _, builds in windows for b in builds])
+    return Grid(
+        channels=[channel for channel, _ in windows],
+        counts=counts,
+        labels=_labels(session),
+        pager=paging,
+        items=[
+            GridRow.model_construct(
+                bug=bug,
+                alike=row.alike if wanted.group else None,
+                cells={c.name: [cells.get((bug.id, b.id)) for b in builds] for c, builds in windows},
+            )
+            for row, bug in zip(rows, summaries(session, rows), strict=True)
+        ],
+    )
+
+
+def _ordered(wanted: GridQuery) -> AnySelect:
+    keys = list(BUG_ORDERS[wanted.sort])
+    if wanted.channel and wanted.sort == "status":
+        rank = case({status: rank for rank, status in enumerate(STATUS_ORDER)}, value=StandingRow.status)
+        here = select(rank).where(StandingRow.bug_id == BugRow.id, StandingRow.channel == wanted.channel)
+        keys[0] = Key(func.coalesce(here.scalar_subquery(), STATUS_ORDER.index("unknown")))
+    query = select_bugs(wanted)
+    if wanted.group:
+        alike = func.count(SummaryRow.signature).over(partition_by=SummaryRow.signature).label("alike")
+        query, keys = (
+            query.add_columns(alike),
+            [Key(alike, descending=True), Key(SummaryRow.signature), *keys],
+        )
+    return ordered(query, keys)
+
+
+def _window(series: Series, width: int, until: str) -> tuple[GridChannel, list[ChannelBuild]]:
+    measured = [build for build in series.builds if build.tally]
+    end = len(measured)
+    if until:
+        limit = parse_version(until)
+        end = max(sum(version_key(build.version) <= limit for build in measured), min(width, end))
+    builds = measured[max(0, end - width) : end]
+    channel = GridChannel(
+        name=series.row.name,
+        device=series.row.device,
+        builds=[build.version for build in builds],
+        older=measured[end - width - 1].version if end > width else None,
+        newer=measured[: end + width][-1].version if end < len(measured) else None,
+    )
+    return channel, builds
+
+
+def _counts(session: Session, wanted: GridQuery, everything: dict[str, Series]) -> dict[str, int]:
+    """Count the bugs of each status in one pass, where trying each as a filter would take six."""
+    due = [each.row for each in everything.values() if each.builds]
+    lacks = (
+        SummaryRow.devices.contains(row.device) & ~_any(StandingRow.channel == row.name)
+        for row in ([] if wanted.channel else due)
+    )
+    tests = {status: _any(StandingRow.status == status) for status in STATUS_ORDER}
+    tests["unknown"] = or_(tests["unknown"], func.count(StandingRow.status) == 0, *lacks)
+    here = [StandingRow.channel == wanted.channel] if wanted.channel else []
+    bugs = (
+        select_bugs(replace(wanted, status=None))
+        .with_only_columns(
+            *(test.label(status) for status, test in tests.items()), maintain_column_froms=True
+        )
+        .outerjoin(StandingRow, and_(StandingRow.bug_id == BugRow.id, *here))
+        .group_by(BugRow.id, SummaryRow.devices)
+        .order_by(None)
+        .subquery()
+    )
+    totals = select(func.count(), *(func.count().filter(bugs.c[status]) for status in tests)).select_from(
+        bugs
+    )
+    return dict(zip(("all", *tests), session.execute(totals).one(), strict=True))
+
+
+def _any(condition: ColumnElement[bool]) -> ColumnElement[bool]:
+    return func.count().filter(condition) > 0
+
+
+def _cells(session: Session, bugs: list[str], builds: list[int]) -> dict[tuple[str, int], Cell]:
+    query = select(PointRow.bug_id, PointRow.build_id, PointRow.mark, PointRow.confirmed, PointRow.run_id)
+    rows = session.connection().execute(query.where(PointRow.bug_id.in_(bugs), PointRow.build_id.in_(builds)))
+    return {(bug, build): Cell(mark, confirmed, run) for bug, build, mark, confirmed, run in rows.all()}
+
+
+def _labels(session: Session) -> list[str]:
+    lists = session.connection().scalars(select(SummaryRow.labels).distinct()).all()
+    return sorted(set("".join(lists).split("\n")) - {""}, key=str.casefold)[:_MOST_LABELS]

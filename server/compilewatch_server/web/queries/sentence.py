@@ -1,0 +1,89 @@
+"""One channel's history in words. Only the status `fixed` may be called that."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from compilewatch_server.analysis.assessment import History
+from compilewatch_server.analysis.points import Point
+from compilewatch_server.analysis.versions import version_key
+
+_SPANS_SPELLED_OUT = 3
+
+
+def tell(history: History, known: Sequence[str], seen_elsewhere: bool = False) -> str:
+    """Put a history into words. `known` are the channel's builds, tested or not, oldest first."""
+    evidence = history.evidence
+    if not evidence:
+        return "No build has been able to run it yet." if history.points else "Not run yet."
+    speaking = [point for point in evidence if not point.is_other]
+    spans = [list(group) for fails, group in groupby(speaking, lambda p: p.is_reference) if fails]
+    if spans:
+        text = _failing(spans) + _ending(history, spans[-1][-1], known)
+    else:
+        text = _not_seen(history, seen_elsewhere)
+    if spans and (start := evidence.index(spans[0][0])) and evidence[start - 1].is_other:
+        text += ". Earlier builds fail in another way"
+    newest = history.standing.as_of or evidence[-1].build
+    if known and version_key(known[-1]) > version_key(newest):
+        return f"{text}. Nothing is known after {newest}."
+    return f"{text}."
+
+
+def _span(points: Sequence[Point]) -> str:
+    first, last = points[0].build, points[-1].build
+    return f"on {first}" if first == last else f"from {first} to {last}"
+
+
+def _failing(spans: list[list[Point]]) -> str:
+    points = [point for span in spans for point in span]
+    verb = "Fails now and then" if all(point.verdict == "flaky" for point in points) else "Fails"
+    if len(spans) > _SPANS_SPELLED_OUT:
+        return f"{verb} on and off {_span(points)}"
+    return f"{verb} {' and again '.join(map(_span, spans))}"
+
+
+def _ending(history: History, failing: Point, known: Sequence[str]) -> str:
+    standing, last = history.standing, history.evidence[-1]
+    later = history.evidence[history.evidence.index(failing) + 1 :]
+    passes = [point for point in later if point.verdict == "pass"]
+    if standing.status == "fixed":
+        return _fix(history, failing, passes, known)
+    if last.is_other:
+        passed = f"passes {_span(passes)}, but " if passes else ""
+        return f"; {passed}{last.build} fails in another way, which may hide it"
+    if passes:
+        return f"; passes {_span(passes)}, but that is not confirmed"
+    if last.verdict == "flaky":
+        return f"; flaky on {last.build}, where {last.failures} of {len(last.counted)} attempts fail"
+    return ", the newest build tested" + ("" if last.is_confirmed else ", which awaits its repeats")
+
+
+def _fix(history: History, failing: Point, passes: list[Point], known: Sequence[str]) -> str:
+    if history.standing.fallback:
+        if all(point.fallback for point in passes):
+            return f"; passes {_span(passes)}, but only by falling back to eager"
+        falling = next(point for point in reversed(passes) if point.fallback)
+        return f"; passes {_span(passes)}, but on {falling.build} only by falling back to eager"
+    compiled = next(p for p in passes if not p.fallback and p.platform == passes[0].platform)
+    before = passes[passes.index(compiled) - 1] if compiled is not passes[0] else failing
+    low, high = version_key(before.build), version_key(compiled.build)
+    has_gap = any(low < version_key(version) < high for version in known)
+    text = f"; fixed in {compiled.build}" + (" or earlier" if has_gap else "")
+    return text if before is failing else f"{text}, after falling back to eager from {passes[0].build}"
+
+
+def _not_seen(history: History, seen_elsewhere: bool) -> str:
+    evidence, status = history.evidence, history.standing.status
+    passes = [point for point in evidence if point.verdict == "pass"]
+    others = [point for point in evidence if point.is_other]
+    if not passes:
+        return f"Fails {_span(others)}, but not in the way that marks this bug"
+    text = f"passes {_span(passes)}"
+    if others:
+        text = f"passes on {len(passes)} of the {len(evidence)} builds {_span(evidence)}"
+        text += " and fails in another way on the rest"
+    if passes[-1].fallback:
+        text += f"; {passes[-1].build} only falls back to eager"
+    if status != "never_reproduced":
+        return f"Undecided: {text}"
+    return f"{'Not seen here' if seen_elsewhere else 'Never reproduced'}: {text}"

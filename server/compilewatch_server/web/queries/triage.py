@@ -1,0 +1,150 @@
+"""The lists that a maintainer works through."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from pydantic import BaseModel, Field
+from sqlalchemy import select, tuple_
+from sqlalchemy.orm import Session
+
+from compilewatch_common.vocabulary import HARNESS_VERSION, Mark, Status
+from compilewatch_server.db.models import BugRow, PointRow, RunRow, StandingRow, SummaryRow, UpstreamRow
+from compilewatch_server.store.freshness import Series, load_series
+from compilewatch_server.web.queries.bugs import SAME_ISSUE, UPSTREAM_STATE
+from compilewatch_server.web.queries.paging import PAGE_SIZE, Pager, pager
+from compilewatch_server.web.queries.triage_rules import RULES, Case, ListName, Place
+
+_PREVIEW = 8
+_HEADINGS: dict[ListName, tuple[str, str]] = {
+    "blockers": ("Release blockers", "Broken in the nightlies, but not in the last release."),
+    "closable": (
+        "Can be closed",
+        "Open upstream, but fixed on every device that it was reported on, up to the newest build, "
+        "and not by falling back to eager.",
+    ),
+    "closed_failing": (
+        "Closed but failing",
+        "Closed upstream, but it fails on the newest build that ran it.",
+    ),
+    "unreleased": ("Fixed, not released", "Fixed in the nightlies, but in no release yet."),
+    "stale": ("Stale repros", "The newest build to run the repro skipped it, or failed in another way."),
+    "never_reproduced": ("Never reproduced", "No build has shown the failure, so passing proves nothing."),
+}
+
+
+class _Named(NamedTuple):
+    id: str
+    title: str
+    upstream: str | None
+
+
+class Ground(BaseModel):
+    """A standing that puts the bug on the list."""
+
+    channel: str
+    newest: str = Field(description="The channel's newest build, measured or not.")
+    status: Status
+    since: str | None
+    as_of: str | None
+    fallback: bool
+    latest: str | None = Field(description="The newest build that ran it, evidence or not.")
+    latest_mark: Mark | None
+    run: str | None = Field(None, description="The run on `latest`.")
+    reason: str | None = Field(None, description="That run's verdict, explained.")
+
+
+class TriageItem(BaseModel):
+    bug: str
+    title: str
+    upstream: str | None
+    grounds: list[Ground]
+    comment: str | None = Field(description="Markdown to paste on an issue that can be closed.")
+
+
+class TriageList(BaseModel):
+    name: ListName
+    title: str
+    meaning: str
+    pager: Pager
+    items: list[TriageItem]
+
+
+class Triage(BaseModel):
+    lists: list[TriageList]
+
+
+def triage(session: Session, site: str, only: ListName | None, page: int) -> Triage:
+    everything, lists = load_series(session), []
+    cases = _cases(session, everything)
+    for name, rule in RULES.items():
+        found = [(bug, places) for bug, case in cases.items() if (places := rule(case))]
+        if name == "closable":
+            # An issue with several repros stays open while any of them is in doubt.
+            doubtful = {bug.upstream for bug in cases.keys() - dict(found).keys()} - {None}
+            found = [each for each in found if each[0].upstream not in doubtful]
+        found.sort(key=lambda each: not all(place.is_current for place in each[1]))
+        paging = pager(page if name == only else 1, len(found), PAGE_SIZE if only else _PREVIEW)
+        items = [
+            TriageItem(
+                bug=bug,
+                title=title,
+                upstream=upstream,
+                grounds=[Ground(**place._asdict()) for place in places],
+                comment=_comment(f"{site}/bugs/{bug}", places) if name == "closable" else None,
+            )
+            for (bug, title, upstream), places in (paging.of(found) if only in (None, name) else [])
+        ]
+        title, meaning = _HEADINGS[name]
+        lists.append(TriageList(name=name, title=title, meaning=meaning, pager=paging, items=items))
+    _add_runs(session, [item for each in lists for item in each.items], everything)
+    return Triage(lists=lists)
+
+
+def _cases(session: Session, everything: dict[str, Series]) -> dict[_Named, Case]:
+    unrun = {
+        name: Place(name, series.row.device, series.is_nightly, series.builds[-1].version)
+        for name, series in everything.items()
+        if series.builds
+    }
+    columns = (getattr(StandingRow, name) for name in Place._fields[4:])
+    standings = select(StandingRow.bug_id, StandingRow.channel, *columns)
+    places: dict[str, dict[str, Place]] = defaultdict(unrun.copy)
+    for bug, name, *standing in session.execute(standings.filter_by(harness_version=HARNESS_VERSION)):
+        places[bug][name] = Place._make((*unrun[name][:4], *standing))
+    facts = (
+        SummaryRow.upstream,
+        SummaryRow.devices,
+        UPSTREAM_STATE,
+        BugRow.input_version == BugRow.assessed_version,
+    )
+    query = select(BugRow.id, BugRow.title, *facts).join_from(BugRow, SummaryRow).where(BugRow.in_catalog)
+    query = query.outerjoin(UpstreamRow, SAME_ISSUE)
+    rows = session.execute(query.order_by(SummaryRow.changed_at.desc().nulls_last(), BugRow.id))
+    return {
+        _Named(bug, title, upstream): Case(devices.split(), state, is_assessed, list(places[bug].values()))
+        for bug, title, upstream, devices, state, is_assessed in rows
+    }
+
+
+def _add_runs(session: Session, items: list[TriageItem], everything: dict[str, Series]) -> None:
+    ids = {(name, build.version): build.id for name, series in everything.items() for build in series.builds}
+    grounds = [((item.bug, ids[g.channel, g.latest]), g) for item in items for g in item.grounds if g.latest]
+    query = select(PointRow.bug_id, PointRow.build_id, RunRow.id, RunRow.reason)
+    query = query.join(RunRow, RunRow.id == PointRow.run_id).where(
+        PointRow.bug_id.in_({item.bug for item in items}),
+        tuple_(PointRow.bug_id, PointRow.build_id).in_({key for key, _ in grounds}),
+    )
+    runs = {(bug, build): (run, reason) for bug, build, run, reason in session.execute(query)}
+    for key, ground in grounds:
+        ground.run, ground.reason = runs.get(key, (None, None))
+
+
+def _comment(link: str, places: list[Place]) -> str:
+    lines = ["This no longer reproduces: the compiled repro matches eager, without falling back to it.", ""]
+    for place in places:
+        text = f"passes on the newest build, `{place.as_of}`"
+        if place.status == "fixed":
+            since = "" if place.since == place.as_of else f", has passed since `{place.since}`,"
+            text = f"failed on earlier builds{since} and {text}"
+        lines.append(f"- {place.device.upper()} ({place.channel}): {text}.")
+    return "\n".join([*lines, "", f"The repro and every run: {link}"])

@@ -1,0 +1,1 @@
+"""Turning data into HTML, charts and badges."""

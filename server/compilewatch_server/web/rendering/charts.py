@@ -1,0 +1,201 @@
+"""Plotly figures, as the plain data that its JavaScript takes.
+
+`charts.js` completes them. It gives `x` to every trace, turns a colour such as `--bad` into the page's
+own, and opens `link` followed by the entry of `targets` when a point is clicked.
+"""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from html import escape
+from typing import Any
+
+from compilewatch_common.vocabulary import Mark
+from compilewatch_server.web.queries.bug_view import ChannelHistory
+from compilewatch_server.web.queries.front import Trend
+from compilewatch_server.web.queries.timeline import Timeline
+from compilewatch_server.web.schemas.changes import Change
+
+Figure = dict[str, Any]
+
+# Top to bottom. Each mark has a row and a shape of its own, so colour is never the only cue.
+MARKS: dict[Mark, tuple[str, str, str]] = {
+    "pass": ("pass", "circle", "--good"),
+    "fallback": ("pass (fallback)", "circle-open", "--good"),
+    "flaky": ("flaky", "diamond", "--odd"),
+    "fail": ("fail", "x", "--bad"),
+    "other": ("other failure", "triangle-up", "--odd"),
+    "skip": ("skip", "line-ew-open", "--quiet"),
+    "infra": ("infra", "hourglass", "--quiet"),
+}
+_CHANGES = {
+    "fixed": ("fixed in", "--good"),
+    "regressed": ("regressed in", "--bad"),
+    "changed": ("", "--odd"),
+    "slower": ("slower in", "--link"),
+    "faster": ("faster in", "--link"),
+}
+_SERIES = (
+    ("compile", "compile", "y2", 1, "--link", "circle"),
+    ("eager", "eager call", "y3", 1e6, "--quiet", "square"),
+    ("compiled", "compiled call", "y3", 1e6, "--link", "diamond"),
+)
+_AXIS_TITLES = {"y2": "compile, s", "y3": "one call, µs"}
+_MOST_LABELS = 3
+_CROWDED = 60
+_ROW, _PLOT, _GAP, _LABEL, _BELOW = 30, 95, 22, 16, 62  # Pixels.
+
+
+def trend_figure(trend: Trend) -> Figure:
+    """Chart bugs per build, stacked, so that a build that ran few does not look like a great fix."""
+    bars = (("failing", "--bad-soft", ""), ("passing", "--good-soft", ""), ("silent", "--quiet-soft", "/"))
+    return {
+        "x": [point.build for point in trend.points],
+        "link": f"/builds/{trend.channel}/",
+        "targets": [point.build for point in trend.points],
+        "data": [
+            {
+                "type": "bar",
+                "name": "no evidence" if field == "silent" else field,
+                "y": [getattr(point, field) for point in trend.points],
+                "marker": {"color": colour, "pattern": {"shape": shape, "size": 4, "fillmode": "overlay"}},
+            }
+            for field, colour, shape in bars
+        ],
+        "layout": {
+            "height": 215,
+            "margin": {"l": 4, "r": 4, "t": 24, "b": 4},
+            "barmode": "stack",
+            "hovermode": "x unified",
+            "dragmode": False,
+            "xaxis": _build_axis([point.build for point in trend.points]),
+            "yaxis": {"tickformat": ",d", "nticks": 4},
+            "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "traceorder": "normal"},
+        },
+    }
+
+
+def history_figure(history: ChannelHistory, changes: Sequence[Change]) -> Figure:
+    """Chart one channel's verdicts, compile times and steady-state times, over one axis of builds."""
+    line = history.timeline
+    marks = [mark for mark in MARKS if mark in {"pass", "fail", *line.marks}]
+    timings = list(_timing_traces(line))
+    axes = sorted({trace["yaxis"] for trace in timings})
+    shapes, labels = _change_marks([c for c in changes if c.channel == history.channel], line.builds)
+    verdicts = _ROW * len(marks)
+    inner, top = verdicts + (_PLOT + _GAP) * len(axes), 8 + _LABEL * len(labels)
+    layout = {
+        "height": top + inner + _BELOW,
+        "margin": {"l": 20, "r": 10, "t": top, "b": _BELOW},
+        "xaxis": _build_axis(line.builds) | {"anchor": axes[-1] if axes else "y"},
+        "yaxis": {
+            "tickvals": list(range(len(marks))),
+            "ticktext": [MARKS[mark][0] for mark in marks],
+            "range": [len(marks) - 0.5, -0.5],
+            "domain": [1 - verdicts / inner, 1],
+        },
+        "shapes": shapes,
+        "annotations": labels,
+        "showlegend": bool(timings),
+        "legend": {"orientation": "h", "yref": "container", "y": 0, "yanchor": "bottom"},
+    }
+    for place, axis in enumerate(reversed(axes)):
+        low = place * (_PLOT + _GAP)
+        title, domain = {"text": _AXIS_TITLES[axis]}, [low / inner, (low + _PLOT) / inner]
+        layout[f"yaxis{axis[1]}"] = {"title": title, "rangemode": "tozero", "domain": domain, "nticks": 4}
+    data = [*(_verdict_trace(line, mark, row) for row, mark in enumerate(marks)), *timings]
+    return {"x": line.builds, "link": "/runs/", "targets": line.runs, "data": data, "layout": layout}
+
+
+def short_version(version: str) -> str:
+    """Shorten a nightly's version to its date."""
+    day = version.partition(".dev")[2]
+    return f"{day[:4]}-{day[4:6]}-{day[6:]}" if len(day) == 8 else version
+
+
+def _build_axis(builds: list[str]) -> Figure:
+    return {
+        "type": "category",
+        "range": [-0.6, len(builds) - 0.4],
+        "labelalias": {build: short for build in builds if (short := short_version(build)) != build},
+    }
+
+
+def _change_marks(changes: list[Change], builds: list[str]) -> tuple[list[Figure], list[Figure]]:
+    """Draw a line for each change, and label the newest on rows of their own, to fit a phone."""
+    shapes: list[Figure] = []
+    labels: list[Figure] = []
+    for change in (change for change in changes if change.after in builds):
+        (words, colour), place = _CHANGES[change.type], builds.index(change.after)
+        span = {"x0": place, "x1": place, "yref": "paper", "y0": 0, "y1": 1}
+        shapes.append(
+            span | {"type": "line", "layer": "below", "line": {"color": colour, "dash": "dot", "width": 1}}
+        )
+        if words and len(labels) < _MOST_LABELS:
+            words = "falls back in" if change.type == "fixed" and change.fallback else words
+            labels.append(
+                {
+                    "text": f"{words} {change.after}",
+                    "x": place,
+                    "xanchor": "right" if place >= len(builds) / 2 else "left",
+                    "yref": "paper",
+                    "y": 1,
+                    "yanchor": "bottom",
+                    "yshift": _LABEL * len(labels),
+                    "showarrow": False,
+                    "font": {"color": colour},
+                }
+            )
+    return shapes, labels
+
+
+def _verdict_trace(line: Timeline, mark: Mark, row: int) -> Figure:
+    name, symbol, colour = MARKS[mark]
+    own = [each == mark for each in line.marks]
+    marker: Figure = {"size": 12 if len(own) < _CROWDED else 6, "symbol": symbol, "color": colour}
+    if False in line.confirmed:
+        marker["opacity"] = [1 if confirmed else 0.45 for confirmed in line.confirmed]
+    return {
+        "name": name,
+        "mode": "markers",
+        "showlegend": False,
+        "y": [row if is_own else None for is_own in own],
+        "marker": marker,
+        "text": [
+            _hover(detail, confirmed) if is_own else ""
+            for is_own, detail, confirmed in zip(own, line.details, line.confirmed, strict=True)
+        ],
+        "hovertemplate": f"%{{x}}: {name}%{{text}}<extra></extra>",
+    }
+
+
+@lru_cache(maxsize=1000)
+def _hover(detail: str | None, confirmed: bool) -> str:
+    # Plotly reads tags in labels, and signatures are strangers' text.
+    lines = (escape(line, quote=False) for line in textwrap.wrap(detail or "", 48, max_lines=6))
+    return "<br>".join(["" if confirmed else ", not yet confirmed", *lines])
+
+
+def _timing_traces(line: Timeline) -> Iterator[Figure]:
+    """Yield timing lines. None joins two kinds of hardware, or crosses a build without a figure."""
+    numbers = {each: n for n, each in enumerate(dict.fromkeys(filter(None, line.hardware)), 1)}
+    for field, name, axis, scale, colour, symbol in _SERIES:
+        values, spreads = line.timings[field], line.timings.get(f"{field}_spread")
+        pairs = list(zip(line.hardware, values, strict=True))
+        machines = dict.fromkeys(hardware for hardware, value in pairs if hardware and value)
+        for machine in machines:
+            trace = {
+                "name": name if len(machines) == 1 else f"{name}, machine {numbers[machine]}",
+                "y": [
+                    round(value * scale, 3) if value and each == machine else None for each, value in pairs
+                ],
+                "hovertemplate": f"%{{x}}: %{{y:.3~r}} {_AXIS_TITLES[axis].split()[-1]}<extra></extra>",
+                "yaxis": axis,
+                "mode": "lines+markers",
+                "marker": {"color": colour, "symbol": symbol, "size": 6 if len(pairs) < _CROWDED else 3},
+                "line": {"width": 1.5},
+            }
+            if spreads and len(pairs) < _CROWDED:
+                halves = [(spread or 0) * scale / 2 for spread in spreads]
+                trace["error_y"] = {"array": halves, "thickness": 1, "width": 0}
+            yield trace

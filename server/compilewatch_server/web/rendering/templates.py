@@ -1,0 +1,98 @@
+"""The Jinja environment and its filters."""
+
+from datetime import datetime
+from functools import lru_cache
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from fastapi import Request, Response
+from fastapi.responses import HTMLResponse
+from jinja2 import Environment, FileSystemLoader, StrictUndefined, pass_context
+from jinja2.runtime import Context
+from markupsafe import Markup, escape
+from pydantic_core import to_json
+from pygments import highlight
+from pygments.formatters import HtmlFormatter
+from pygments.lexers import PythonLexer
+
+from compilewatch_common.resources import WEB
+from compilewatch_common.vocabulary import Mark
+from compilewatch_server.db.models import now
+from compilewatch_server.web.queries.grid import Cell
+from compilewatch_server.web.rendering import charts
+
+_LONGEST_HIGHLIGHTED = 100_000
+
+
+def _python(code: str) -> str:
+    return _highlighted(code) if len(code) <= _LONGEST_HIGHLIGHTED else code
+
+
+@lru_cache(maxsize=32)
+def _highlighted(code: str) -> Markup:
+    return Markup(highlight(code, PythonLexer(), HtmlFormatter(nowrap=True)))
+
+
+def _ago(moment: datetime) -> str:
+    seconds = (now() - moment).total_seconds()
+    for unit, size, most in (("minute", 60, 60), ("hour", 3600, 48), ("day", 86400, 60)):
+        if (number := int(abs(seconds) // size)) < most:
+            text = _plural(number, unit)
+            return "just now" if not number else f"{text} ago" if seconds > 0 else f"in {text}"
+    return f"{moment:%Y-%m-%d}"
+
+
+def _plural(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _strip(cells: list[Cell | None], builds: list[str]) -> Markup:
+    """Write a row of the grid. A page has over a thousand cells, which a template is slow to write."""
+    return Markup(
+        "".join(
+            f'{_cell(version, cell.mark, cell.confirmed)}{quote(cell.run)}"></a>' if cell else "<i></i>"
+            for version, cell in zip(builds, cells, strict=True)
+        )
+    )
+
+
+@lru_cache(maxsize=2000)
+def _cell(version: str, mark: Mark, confirmed: bool) -> str:
+    title = escape(f"{version}: {charts.MARKS[mark][0]}{'' if confirmed else ', not yet confirmed'}")
+    return (
+        f'<a class="m {mark}{"" if confirmed else " unconfirmed"}" title="{title}" tabindex="-1" href="/runs/'
+    )
+
+
+@pass_context
+def _here(context: Context, **changes: object) -> str:
+    """Return this page's address with some parameters changed, starting again at the first page."""
+    query = {**context["request"].query_params, "page": None, **changes}
+    return f"{quote(context['request'].url.path)}?{urlencode({k: v for k, v in query.items() if v})}".rstrip(
+        "?"
+    )
+
+
+_environment = Environment(
+    loader=FileSystemLoader(WEB / "templates"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    lstrip_blocks=True,
+)
+_environment.filters.update(
+    python=_python,
+    ago=_ago,
+    plural=_plural,
+    strip=_strip,
+    short=charts.short_version,
+    history_figure=charts.history_figure,
+    trend_figure=charts.trend_figure,
+)
+_environment.globals.update(here=_here, MARKS={mark: look[0] for mark, look in charts.MARKS.items()})
+_environment.policies["json.dumps_function"] = lambda value, **_: to_json(value).decode()  # For speed.
+
+
+def render(request: Request, name: str, status_code: int = 200, **context: Any) -> Response:
+    return HTMLResponse(
+        _environment.get_template(f"{name}.html").render(context, request=request), status_code
+    )

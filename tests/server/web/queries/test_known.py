@@ -1,0 +1,104 @@
+import json
+
+import pytest
+
+from compilewatch_common.signatures import Failure
+from compilewatch_server.web.queries.known import MAX_CHARACTERS
+from compilewatch_server.web.queries.tracebacks import pasted_failures
+from tests.support.factories import BUG, write_bug
+from tests.support.scenes import stage
+
+TRACEBACK = """\
+Traceback (most recent call last):
+  File "/home/me/train.py", line 8, in <module>
+    model(x)
+  File "/venv/site-packages/torch/_inductor/ir.py", line 120, in lower
+    raise ValueError(message)
+torch._dynamo.exc.BackendCompilerFailed: backend='inductor' raised:
+ValueError: cannot lower this operator
+
+from user code:
+   File "/venv/site-packages/torch/nn/modules/linear.py", line 125, in forward
+    return F.linear(input, self.weight, self.bias)
+
+Set TORCH_LOGS="+dynamo" and TORCHDYNAMO_VERBOSE=1 for more information
+"""
+HANDLED = 'Traceback (most recent call last):\n  File "x.py", line 1, in f\nKeyError: 1\n\n'
+
+
+def each_line(prefix):
+    return "".join(prefix + line for line in TRACEBACK.splitlines(keepends=True))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        TRACEBACK,
+        f"It crashes:\n```python\n{TRACEBACK}```\nAny idea?",
+        TRACEBACK.replace("\n", "\r\n").replace("/", "\\"),
+        TRACEBACK.replace("ValueError:", "\x1b[0;31mValueError\x1b[0m:"),
+        each_line("[rank3]: "),
+        each_line("> "),
+        each_line("2026-01-05T10:11:12.1234567Z "),
+        json.dumps(TRACEBACK)[1:-1],
+        f"{HANDLED}During handling of the above exception, another exception occurred:\n\n{TRACEBACK}",
+        "venv/torch/_inductor/ir.py:120: in lower\n    fail()\nE   ValueError: cannot lower this operator",
+        "File ~/venv/torch/_inductor/ir.py:120, in Graph.lower(self)\nValueError: cannot lower this operator",
+        "/lib/torch/_inductor/ir.py in lower(self)\n--> 120 fail()\nValueError: cannot lower this operator",
+        BUG,
+    ],
+)
+def test_a_traceback_is_read_however_it_was_pasted(text):
+    assert pasted_failures(text) == [Failure("error", BUG)]
+
+
+def test_matches_come_with_their_versions_and_the_closest_first(client, service):
+    write_bug(service, "same")
+    write_bug(
+        service, "reported", devices=["cuda"], reported_error="ValueError: cannot lower this operator yet"
+    )
+    write_bug(service, "in-passing", reported_error="CppCompileError")
+    write_bug(service, "unrelated", reported_error="ValueError: the shapes differ")
+    stage(service, "release-cpu", {"same": "PP FF PPP", "in-passing": "FF OO O", "unrelated": "P P P"})
+    found = client.post("/api/v1/known", json={"text": TRACEBACK}).json()
+    assert [
+        (item["bug"], item["exact"], item["is_reference"], item["seen_on"]) for item in found["items"]
+    ] == [
+        ("same", True, True, ["2.2.0"]),
+        ("reported", False, True, []),
+        ("in-passing", True, False, ["2.1.0"]),
+    ]
+    assert found["items"][0]["answer"]["affected"]["cpu"]["specifier"] == ">=2.2.0,<2.3.0"
+    assert client.get("/api/v1/known", params={"text": "cannot lower this operator"}).json()["total"] == 3
+    assert client.get("/api/v1/known", params={"text": "ValueError: out of cheese"}).json()["total"] == 0
+
+
+def test_an_old_release_gives_the_cause_on_the_next_line():
+    text = "TorchRuntimeError: Failed running call_method select(*(x, 3), **{}):\nindex 3 is too high"
+    assert pasted_failures(text)[0] == Failure("error", "index N is too high")
+
+
+@pytest.mark.database("sqlite")
+def test_a_stock_phrase_about_other_names_is_no_match(client, service):
+    write_bug(service, reported_error="AttributeError: 'Mul' object has no attribute 'get_size'")
+    for names, total in ((("Add", "get_size"), 1), (("Linear", "bias"), 0)):
+        text = "AttributeError: '{}' object has no attribute '{}'".format(*names)
+        assert client.get("/api/v1/known", params={"text": text}).json()["total"] == total
+
+
+def test_a_crash_is_known_by_its_signal(client, service):
+    write_bug(service, reported_kind="crash", reported_error="SIGFPE")
+    stage(service, "release-cpu", {"bug": "F"}, kind="crash", signature="SIGFPE")
+    for text, total in (
+        ("Floating point exception (core dumped)", 1),
+        ("Segmentation fault (core dumped)", 0),
+    ):
+        assert client.get("/api/v1/known", params={"text": text}).json()["total"] == total
+
+
+@pytest.mark.database("sqlite")
+def test_too_long_a_paste_is_refused_and_kept_in_the_form(client):
+    text = "x" * (MAX_CHARACTERS + 1)
+    assert client.post("/api/v1/known", json={"text": text}).status_code == 422
+    page = client.post("/known", data={"text": text})
+    assert (page.status_code, text in page.text, "too many" in page.text) == (422, True, True)
