@@ -162,7 +162,7 @@ PIECES = st.sampled_from(
 def test_any_target_is_taken_or_refused_in_words(service, configure, scheme, rest):
     configure(smtp={"host": "127.0.0.1", "sender": "watch@example.org"})
     for name, target in (("chat", f"{scheme}://{rest}"), ("webhook", f"https://{rest}"), ("email", rest)):
-        transport = TRANSPORTS[name](service)
+        transport = TRANSPORTS[name](service.database, service.settings)
         with contextlib.suppress(CompilewatchError):
             parsed = transport.parse(target)
             assert transport.parse(parsed) == parsed
