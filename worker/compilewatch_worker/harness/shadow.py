@@ -120,7 +120,7 @@ class Reference(TorchDispatchMode):  # type: ignore[misc]
         return result
 
     def _shadow(self, func: Any, args: Any, kwargs: Any, result: Any, created: list[Any]) -> bool:
-        """Run an operator on the twins. Return False if it has no float64 form; real results then stand in."""
+        """Run an operator on the twins. Return False if it has no float64 form: real results stand in."""
         try:
             with torch.random.fork_rng(devices=[], enabled=torch.Tag.nondeterministic_seeded in func.tags):
                 wide_result = func(*args, **kwargs)

@@ -45,7 +45,7 @@ class Passes:
 
     @property
     def needs_fresh(self) -> bool:
-        """Whether passes need a new interpreter: torch reads variables and packages only as it is imported."""
+        """Whether passes need a new interpreter: torch reads variables and packages only on import."""
         has_own_environment = self.bug.meta.env or self.packages or source.sets_variables(self.bug.code)
         return bool(has_own_environment) or not self.bench.warm.facts.forks
 
