@@ -56,7 +56,7 @@ def check(python: Path, scripts: list[Path], jobs: int) -> None:
 
 
 def extras(python: Path, scripts: list[Path], jobs: int) -> None:
-    """What a sweep adds to the verdict, over a sample of the scripts, on a build that is warm already."""
+    """Measure what a sweep adds to the verdict, over a sample of the scripts, on a warm build."""
     bugs = [load_bug(script) for script in scripts[::4]]
     ways = {
         "verdict alone": [Task(bug=bug) for bug in bugs],

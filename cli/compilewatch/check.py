@@ -75,7 +75,7 @@ def check(
 def in_order(
     worker: Worker, target: Target, device: Device, tasks: Sequence[Task], repeat: int = 1
 ) -> Iterator[Outcome]:
-    """One outcome per task, each as soon as it and those before it are known."""
+    """Yield one outcome per task, each as soon as it and those before it are known."""
     outcomes: dict[int, list[Outcome]] = {id(task): [] for task in tasks}
     waiting = list(outcomes.values())
     repeated = [task for task in tasks for _ in range(repeat)]
@@ -86,7 +86,7 @@ def in_order(
 
 
 def available_builds(settings: Settings, device: Device) -> Iterator[list[BuildSpec]]:
-    """Each reachable channel's builds for `device`, oldest first; releases before nightlies."""
+    """Yield each reachable channel's builds for `device`, oldest first; releases before nightlies."""
     # Imported here: judging with --python should not wait for an HTTP stack to load.
     from compilewatch_server.scheduling.discovery import Unreachable, discover
 

@@ -16,10 +16,10 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, one object
 
 
 def inert(text: str) -> str:
-    """Strangers' text with nothing left in it that a terminal would act on."""
+    """Replace the characters of strangers' text that a terminal would act on."""
     return "".join(char if char.isprintable() or char in "\n\t" else "\ufffd" for char in text)
 
 
 def say(text: str) -> None:
-    """Progress and complaints go to standard error, leaving standard output to results."""
+    """Print progress or a complaint to standard error, leaving standard output to results."""
     typer.echo(inert(text), err=True)

@@ -68,7 +68,7 @@ def stages():
 
 
 def context():
-    """What .dockerignore lets through. It is a `*` and then the exceptions."""
+    """List what .dockerignore lets through. That file is a `*` and then the exceptions."""
     everything, *exceptions = re.findall(r"(?m)^[^#\n].*$", (ROOT / ".dockerignore").read_text())
     assert everything == "*" and all(line.startswith("!") for line in exceptions)
     return [line[1:] for line in exceptions]

@@ -42,7 +42,7 @@ for version, minors in {"2.0.1": (8, 9, 10, 11), "2.1.2": (10, 11), "2.15.0.dev2
 
 
 def enter(root, state, script):
-    """As docker-compose.yml has it, an ordinary user gets no capabilities and cannot gain any."""
+    """Run a script in an image. As in docker-compose.yml, an ordinary user can gain no capabilities."""
     variables = state.variables | {"PIP_CERT": _TRUST, "SSL_CERT_FILE": _TRUST}
     variables["HOME"] = "/home/compilewatch" if state.user else "/root"
     ids = [f"--reuid={state.user}", f"--regid={state.user}", "--clear-groups"]
@@ -90,7 +90,7 @@ def try_server(root, state):
 
 
 def try_worker(root, state):
-    """It installs the real CPU wheel, and must find a script's wrong result inside the sandbox."""
+    """Check that a worker installs the real CPU wheel and finds a wrong result inside the sandbox."""
     wheel, script = wheels.real_torch_wheel(), "pt185517.py"
     _copy(wheel, root / "srv/wheels" / wheel.name)
     _copy(dockerfile.ROOT / "catalog" / script, root / "srv" / script)

@@ -16,7 +16,7 @@ FAULT = "\nlowerings[aten.sinh.default] = lowerings[aten.cosh.default]\n"
 
 
 def real_torch_wheel():
-    """Downloads the CPU wheel once, from PyTorch's index where that answers, else from pip's own."""
+    """Download the CPU wheel once, from PyTorch's index where that answers, else from pip's own."""
     pattern = f"torch-{TORCH_VERSION}*-cp3{sys.version_info.minor}-*.whl"
     download = [
         sys.executable,
@@ -40,7 +40,7 @@ def renamed(wheel, version):
 
 
 def repack(wheel, version, folder, faulty=False, git_version=None, files=None):
-    """Writes `wheel` again as `version`, uncompressed, since compressing takes ten times as long.
+    """Write `wheel` again as `version`, uncompressed, since compressing takes ten times as long.
 
     `files` replaces the content of some that it holds.
     """
@@ -70,7 +70,7 @@ def repack(wheel, version, folder, faulty=False, git_version=None, files=None):
 
 
 def stand_in(folder, name="torch", version="2.5.0", padding=0, requires=(), code=""):
-    """An installable wheel that holds one module. For tests of installing and planning, never of verdicts."""
+    """Write a wheel that holds one module, for tests of installing and planning, never of verdicts."""
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / f"{name}-{version}-py3-none-any.whl"
     info = f"{name}-{version}.dist-info"

@@ -75,7 +75,7 @@ def test_a_token_is_shown_once_and_never_stored(tmp_path):
 
 @pytest.mark.database("sqlite")
 def test_every_command_setting_and_route_is_documented(client):
-    manual = re.sub(r"\{\w*id\}", "{id}", "".join(path.read_text() for path in (ROOT / "docs").glob("*.md")))
+    manual = re.sub(r"\{\w*id\}", "{id}", "".join(path.read_text() for path in (ROOT / "docs").rglob("*.md")))
     tables = [
         field.default for field in Settings.model_fields.values() if isinstance(field.default, BaseModel)
     ]

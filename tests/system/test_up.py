@@ -12,9 +12,14 @@ from tests.support.processes import COMMAND, compilewatch, eventually, free_port
 
 pytestmark = pytest.mark.torch
 
+HELD = """import os, sys, time, torch
+while "20260102" in torch.__version__ and not os.path.exists(sys.prefix + "/go"):
+    time.sleep(0.1)
+torch.compile(torch.neg, backend="eager")(torch.ones(1))
+"""
 BUGS = {
     "sinh": "import torch\ntorch.compile(torch.sinh)(torch.linspace(-1, 1, 32))\n",
-    "slow": "import time, torch\ntime.sleep(3)\ntorch.compile(torch.neg, backend='eager')(torch.ones(1))\n",
+    "slow": HELD,
     "typo": "import torch\ndef f(:\n",
 }
 
@@ -38,7 +43,7 @@ def test_up_survives_kills_and_charts_a_new_nightly_by_itself(tmp_path, torch_wh
                 yield
             finally:
                 process.kill()
-        assert eventually(lambda: not mentioning(str(tmp_path)), seconds=30)
+        assert eventually(lambda: not mentioning(str(tmp_path)))
 
     with NightlyIndex(torch_wheel, tmp_path, fault=(20260101, 20260102)) as index:
         channel = f'[[channel]]\nname = "nightly-cpu"\nindex = "{index.url}"\n'
@@ -56,6 +61,7 @@ def test_up_survives_kills_and_charts_a_new_nightly_by_itself(tmp_path, torch_wh
         with up_until_killed():
             eventually(lambda: history("sinh"))
             assert history("slow") == []
+        (next(tmp_path.glob("data/builds/*/venv")) / "go").touch()
 
         with up_until_killed():
             page.goto(f"{site}/bugs/sinh")

@@ -10,6 +10,7 @@ from compilewatch_common.fleet import HEARTBEAT_PATH, Heartbeat
 from compilewatch_common.jobs import Result
 from compilewatch_worker.fleet.server_client import ServerClient
 from compilewatch_worker.fleet.spool import Spool
+from tests.server.fleet.conftest import Desk
 from tests.server.fleet.rig import filled, small_disk
 
 
@@ -49,7 +50,8 @@ def test_a_result_for_which_the_disk_has_no_room_waits_in_memory(tmp_path):
         assert list(Spool(disk).batch()) == [kept.id]
 
 
-def test_the_longest_and_oddest_honest_results_are_stored(desk, tmp_path):
+def test_the_longest_and_oddest_honest_results_are_stored(service, client, tmp_path):
+    desk = Desk(service, client)
     desk.stock("xyz")
     spool, text = Spool(tmp_path / "spool"), "first\0\ud800" + "\x01" * 500_000 + "last"
     for each in desk.results(desk.hand_out(), "F"):

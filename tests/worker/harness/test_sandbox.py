@@ -67,4 +67,4 @@ def test_a_daemon_dies_with_its_run(attempt):
         f"__import__('subprocess').Popen([{name!r}, '999'], executable='/bin/sleep', start_new_session=True)"
     )
     assert attempt(start) == "allowed"
-    assert eventually(lambda: not mentioning(name), seconds=10)
+    assert eventually(lambda: not mentioning(name))

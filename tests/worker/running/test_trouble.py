@@ -14,7 +14,7 @@ from compilewatch_common.jobs import Task
 from compilewatch_common.settings import load_settings
 from compilewatch_worker.harness.recording import DISK_FULL
 from compilewatch_worker.oracle.trace import Ending, Raised, Trace
-from compilewatch_worker.running.passes import Bench, Passes
+from compilewatch_worker.running.passes import Bench, Passes, _require_unhindered
 from compilewatch_worker.running.worker import Worker
 from compilewatch_worker.system import disk
 from compilewatch_worker.system.machine import InfraError, inspect_machine
@@ -79,7 +79,7 @@ except BaseException:
     os._exit(0)
 """
     with pytest.raises(InfraError, match="the disk is full"):
-        disk.require_unhindered(Trace(tmp_path, subprocess.call([sys.executable, "-c", code])))
+        _require_unhindered(Trace(tmp_path, subprocess.call([sys.executable, "-c", code])))
 
 
 def test_a_script_that_could_not_write_is_infra_though_there_is_room_again(tmp_path):
@@ -89,9 +89,9 @@ def test_a_script_that_could_not_write_is_infra_though_there_is_room_again(tmp_p
         )
         return Trace(tmp_path, ending=Ending(raised=raised))
 
-    disk.require_unhindered(ended("[Errno 2] No such file or directory"))
+    _require_unhindered(ended("[Errno 2] No such file or directory"))
     with pytest.raises(InfraError, match="the disk is full"):
-        disk.require_unhindered(ended("[Errno 28] No space left on device"))
+        _require_unhindered(ended("[Errno 28] No space left on device"))
 
 
 def test_a_new_worker_removes_only_the_scratch_folders_that_nobody_holds(tmp_path):

@@ -31,7 +31,7 @@ _WEB = ("http://", "https://")
 
 
 class _NotKept(Exception):
-    """Its message can be shown: it holds no address, since those may hold passwords."""
+    """A wheel could not be archived. The message has no address, since those may hold passwords."""
 
 
 class Archive:
@@ -44,7 +44,7 @@ class Archive:
 
     @contextlib.contextmanager
     def wheels(self, build: BuildSpec, choice: Choice, say: Callable[[str], None]) -> Iterator[list[Path]]:
-        """The files to install from, downloaded if need be. Empty if the install must do without us."""
+        """Yield the wheels to install from, downloading them if need be, or none if they cannot be kept."""
         if not (self._budget and choice.wheel.url.startswith(_WEB)) or "/" in choice.wheel.filename:
             yield []
             return
@@ -63,7 +63,7 @@ class Archive:
             self._trim()
 
     def used_bytes(self) -> int:
-        """A Triton that several entries share counts once."""
+        """Measure the archive. A Triton that several entries share counts once."""
         return sum({s.st_ino: s.st_size for s in map(Path.stat, self._root.glob("*/*/*.whl"))}.values())
 
     def _entry(self, build: BuildSpec, wheel: Wheel) -> Path:
@@ -108,7 +108,7 @@ class Archive:
 
 
 def least_missed(days: Mapping[Path, int | None]) -> Path:
-    """A release, since its index keeps it. Otherwise the nightly that leaves the shortest gap behind.
+    """Choose the entry to evict: a release, which its index keeps, else the nightly leaving the least gap.
 
     The oldest and newest of each index stay longest, so what is kept spreads evenly between them.
     """
@@ -145,7 +145,7 @@ def _digest(path: Path) -> str:
 
 
 def _pinned_triton(torch: Path, index: str, minor: int) -> Wheel | None:
-    """None if torch pins none, or if the channel's index does not offer it."""
+    """Find the Triton wheel that torch pins, if it pins one and the channel's index offers it."""
     with zipfile.ZipFile(torch) as wheel:
         names = [name for name in wheel.namelist() if name.endswith(".dist-info/METADATA")]
         metadata = parse_email(wheel.read(min(names, key=len)))[0]

@@ -26,7 +26,7 @@ class Installer:
         self._default_index = ["--default-index", default_index] if default_index else []
 
     def install_build(self, build: BuildSpec, choice: Choice, venv: Path, kept: Sequence[Path] = ()) -> None:
-        """`kept` are archived wheels of torch and its Triton, to use in place of the index's."""
+        """Make a venv with this build, from the archived wheels in `kept` if any, else from the index."""
         # Given only a version, uv might settle for the very interpreter that lacks its headers.
         download = [] if Path(choice.python).is_absolute() else ["--managed-python"]
         try:
@@ -54,7 +54,7 @@ class Installer:
     def install_layer(
         self, python: Path, index: str | None, installed: dict[str, str], wanted: list[str], layer: Path
     ) -> None:
-        """Puts into `layer` what `wanted` needs beyond the venv, leaving the venv's packages as they are."""
+        """Put into `layer` what `wanted` needs beyond the venv, leaving the venv's packages as they are."""
         sources = _source(index) if index else []
         layer.mkdir(parents=True)
         pins = layer / "pins.txt"
@@ -71,7 +71,7 @@ class Installer:
             self._pip(python, *sources, "--no-deps", "--target", layer, *additions)
 
     def forget(self, packages: list[str]) -> None:
-        """Drops packages from uv's cache; all of them if none is named."""
+        """Drop packages from uv's cache; all of them if none is named."""
         self._uv("cache", "clean", *packages)
 
     def _pip(self, python: Path, *arguments: object) -> str:

@@ -37,7 +37,7 @@ class Choice:
 
 
 def choose(build: BuildSpec, configured: list[Path]) -> Choice:
-    """Keeps to the Python that we run on where it can, so that builds differ in as little as possible."""
+    """Choose a wheel and a Python for a build: our own Python if possible, so that builds differ less."""
     release = Version(build.version).release[:2]
     newest = max(minor for since, minor in _NEWEST_PYTHON.items() if since <= max(release, (2, 0)))
     options = {}
@@ -54,7 +54,7 @@ def choose(build: BuildSpec, configured: list[Path]) -> Choice:
 
 
 def companions(version: str) -> list[str]:
-    """Packages that compiling needs, though torch does not declare them."""
+    """List the packages that compiling needs, though torch does not declare them."""
     release = Version(version).release[:2]
     return ["numpy<2" if release < (2, 3) else "numpy", "setuptools<70" if release < (2, 2) else "setuptools"]
 
@@ -82,7 +82,7 @@ def _candidates(configured: list[Path]) -> list[Path]:
 
 @cache
 def _usable_minor(python: Path) -> int | None:
-    """None unless this is an ordinary CPython 3 with its C headers, which Inductor's kernels include."""
+    """Return the minor version of an ordinary CPython 3 that has the C headers for Inductor, else None."""
     try:
         minor, has_headers = json.loads(subprocess.check_output([python, "-I", "-c", _PROBE], timeout=30))
     except (OSError, ValueError, subprocess.SubprocessError):

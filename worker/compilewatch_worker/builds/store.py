@@ -30,7 +30,7 @@ _READY = "ready"
 @dataclass(frozen=True)
 class Installed:
     folder: Path
-    """Ours to keep the warm cache and package layers in."""
+    """Holds the warm cache and the package layers too."""
     python: Path
     index: str | None = None
 
@@ -62,7 +62,7 @@ class Store:
             yield Installed(folder, folder / "venv" / "bin" / "python", build.index)
 
     def layer(self, installed: Installed, present: dict[str, str], wanted: list[str]) -> Path:
-        """A folder of a bug's extra packages. It lives and dies with the build."""
+        """Install a bug's extra packages into a folder that is evicted with the build."""
         name = hashlib.sha256("\n".join(sorted(wanted)).encode()).hexdigest()[:16]
         layer = installed.folder / "layers" / name
         if not (layer / _READY).exists():
@@ -75,12 +75,12 @@ class Store:
         return [path for path in self._root.iterdir() if path.is_dir()]
 
     def trim(self) -> None:
-        """Evicts what no longer fits, now that a build in use has grown."""
+        """Evict what no longer fits, now that a build in use has grown."""
         with self._changing:
             self._make_room(0)
 
     def used_bytes(self) -> int:
-        """Files that the cache and the venvs share through hard links count once."""
+        """Measure the builds and uv's cache. Files that they share through hard links count once."""
         sizes = {}
         for root in (self._root, self._installer.cache):
             for folder, _, names in os.walk(root):
@@ -92,7 +92,7 @@ class Store:
 
     @contextlib.contextmanager
     def _filling(self, folder: Path, expected_bytes: int) -> Iterator[bool]:
-        """One install at a time. Yields False if another process has just done this one."""
+        """Make room for one install at a time. Yield False if another process has just done this one."""
         with self._changing:
             if (folder / _READY).exists():
                 yield False
@@ -141,5 +141,5 @@ def _packages(folder: Path) -> set[str]:
 
 
 def _last_used(folder: Path) -> float:
-    """Zero for a half-finished install."""
+    """Return when a build was last used, or zero for a half-finished install."""
     return (folder / _READY).stat().st_mtime if (folder / _READY).exists() else 0

@@ -29,7 +29,7 @@ _SHAPES_THE_CACHE = re.compile(r".+\.(h|hpp|cuh)|torch/_inductor/(codecache|cpp_
 class View(NamedTuple):
     python: Path
     caches: Path
-    """For warm caches. Commits share it only if they agree on every file that shapes one."""
+    """The folder of warm caches. Commits share it only if they agree on every file that shapes one."""
 
 
 @contextlib.contextmanager
@@ -52,7 +52,7 @@ def overlaid(installed: Installed, overlay: Overlay) -> Iterator[View]:
 
 
 def remove_abandoned(builds: Iterable[Path]) -> None:
-    """The kernel drops a slot's lock when its worker is killed."""
+    """Remove the views of workers that were killed, whose locks the kernel has dropped."""
     for venv in (venv for folder in builds for venv in folder.glob("views/*/venv")):
         with contextlib.suppress(OSError), FileLock(f"{venv.parent}.lock", timeout=0):
             shutil.rmtree(venv)
@@ -80,7 +80,7 @@ def _link_tree(source: Path, target: Path) -> None:
 
 
 def _lay(files: dict[str, bytes | None], root: Path) -> list[str]:
-    """Returns the paths that differed. The others keep their bytecode."""
+    """Write an overlay's files and return the paths that differed. The others keep their bytecode."""
     altered = []
     # Removals first: a file may give way to a folder, or a folder to a file.
     for name, content in sorted(files.items(), key=lambda item: item[1] is not None):

@@ -1,4 +1,4 @@
-"""Whether this worker can take a job, and if not, why."""
+"""Checks whether this worker can take a job: its disk, its GPU and the broker."""
 
 import contextlib
 import logging
@@ -29,7 +29,7 @@ class Fitness:
         self._broker_due = self._gpu_due = 0.0
 
     def problem(self) -> str | None:
-        """Quick enough to ask every second."""
+        """Say why this worker cannot take a job, if so. It is quick enough to ask every second."""
         if time.monotonic() > self._gpu_due:
             self.check_gpu()
         if time.monotonic() > self._broker_due:
@@ -37,25 +37,20 @@ class Fitness:
         return self.own_problem() or self._broker
 
     def own_problem(self) -> str | None:
-        """What would spoil a job that has arrived."""
-        return self.disk_problem() or self._gpu
-
-    def disk_problem(self) -> str | None:
+        """Say what would spoil a job that has arrived: a full disk or a lost GPU."""
         try:
             require_room(self._settings.data)
         except InfraError as error:
             return str(error)
-        return None
+        return self._gpu
 
     def check_gpu(self) -> None:
         cause = gpu_problem() if self._device == "cuda" else None
-        self._gpu, self._gpu_due = (
-            cause and f"it has no working GPU: {cause}",
-            time.monotonic() + _GPU_SECONDS,
-        )
+        self._gpu = cause and f"it has no working GPU: {cause}"
+        self._gpu_due = time.monotonic() + _GPU_SECONDS
 
     def show(self, is_healthy: bool) -> None:
-        """For a container's health check."""
+        """Create or remove the file that a container's health check looks for."""
         if path := self._settings.fleet.health_file:
             with contextlib.suppress(OSError):
                 path.touch() if is_healthy else path.unlink()

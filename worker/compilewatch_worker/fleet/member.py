@@ -30,7 +30,7 @@ _REQUEST_SECONDS = 30
 
 
 def join_fleet(settings: Settings, broker: SecretStr, device: Device) -> None:
-    """Ends with KeyboardInterrupt, having handed back its job."""
+    """Take jobs from the broker until a KeyboardInterrupt, then hand back the current one."""
     if settings.fleet.token is None:
         raise CompilewatchError(
             "a worker needs `fleet.token`: the server's own, or one with the scope `worker`"
@@ -84,7 +84,7 @@ def _watch(
 
 
 def _consume(app: Celery, queues: list[str], runner: Runner) -> None:
-    """Celery's worker, without the command's signal handlers and logging. The task runs in this thread."""
+    """Run Celery's worker, and its tasks, in this thread, without its signal handlers and logging."""
 
     @app.task(name=TASK, shared=False)
     def run(message: str) -> None:

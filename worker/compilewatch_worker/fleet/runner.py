@@ -19,7 +19,7 @@ _WAIT_SECONDS = 0.2
 
 
 class _HandBack(Exception):
-    """The rest of the job is for another worker, or for later."""
+    """Stops a job, leaving the rest of it to another worker or to later."""
 
 
 class Runner:
@@ -39,7 +39,7 @@ class Runner:
         self._job_id = ""
 
     def receive(self, message: str) -> None:
-        """Returns only when this worker can take another, so an unfit one leaves the queue to the others."""
+        """Run a message's job, then wait until fit for another: an unfit worker must not empty the queue."""
         try:
             job = Assignment.model_validate_json(message)
         except ValidationError as error:

@@ -17,14 +17,14 @@ log = logging.getLogger(__name__)
 
 _STEP_SECONDS = 1
 _GATHERING_SECONDS = 2.5
-"""Between deliveries in the middle of a job. The server pays far more for a request than for a result."""
+"""The pause between deliveries in a job. A request costs the server far more than a result."""
 _ABOUT_THE_CONTENT = {400, 413, 422, 500}
-"""Any other error says nothing about the results that were sent."""
+"""The statuses that blame the results that were sent."""
 _TRIES = 3
 
 
 class ServerClient:
-    """One request at a time, so the server hears everything in the order in which it happened."""
+    """Talks to the server, one request at a time, so that it hears everything in order."""
 
     def __init__(
         self, client: httpx.Client, spool: Spool, beat: Heartbeat, stopping: threading.Event
@@ -45,7 +45,7 @@ class ServerClient:
         self._changing = threading.Lock()
 
     def say(self, **facts: Any) -> None:
-        """Changes what the heartbeats say from now on."""
+        """Change what the heartbeats say from now on."""
         with self._changing:
             self._beat = self._beat.model_copy(update=facts)
 
@@ -58,13 +58,13 @@ class ServerClient:
         return True
 
     def end(self, declined: str | None = None) -> None:
-        """The job stays ours until all its results are delivered."""
+        """Give up the current job, once all its results are delivered."""
         self._until_heard()
         self.say(job=None, declined=declined, activity="")
         self._until_heard()
 
     def leave(self, seconds: float) -> None:
-        """What cannot be delivered in time stays in the spool."""
+        """Tell the server that this worker is leaving. Results not delivered in time stay in the spool."""
         self.say(is_leaving=True)
         farewell = threading.Thread(target=self.exchange, daemon=True)
         farewell.start()
@@ -76,7 +76,7 @@ class ServerClient:
             self._stopping.wait(_STEP_SECONDS)
 
     def exchange(self, may_wait: bool = False) -> bool:
-        """Returns whether the server now has all that there was to tell."""
+        """Send the results and the heartbeat that are due. Return whether nothing is left to tell."""
         with self._speaking:
             is_gathering = may_wait and self._beat.job and time.monotonic() < self._next_delivery
             while self._spool and not is_gathering and self._attempt(self._deliver):
@@ -134,7 +134,7 @@ class ServerClient:
                 self._spool.refuse(key, "the server fails on it")
 
     def _send(self, batch: dict[str, bytes]) -> bool:
-        """False if the server cannot take this very content."""
+        """Post a batch of results. Return False if the server cannot take this very content."""
         try:
             answer = self._post(RESULTS_PATH, b'{"results":[%s]}' % b",".join(batch.values()))
         except httpx.HTTPStatusError as error:

@@ -25,7 +25,7 @@ _REFUSED_KEPT = 100
 
 
 class Spool:
-    """Safe to use from many threads. What the disk has no room for waits in memory."""
+    """A queue of results on disk, or in memory while the disk is full. Threads may share it."""
 
     def __init__(self, root: Path) -> None:
         self._root = root
@@ -52,7 +52,7 @@ class Spool:
             self._write(result.id)
 
     def batch(self) -> dict[str, bytes]:
-        """The oldest results that fit in one request, by id."""
+        """Return the oldest results that fit in one request, by id."""
         batch: dict[str, bytes] = {}
         size = 0
         with self._changing:
@@ -76,7 +76,7 @@ class Spool:
         self.remove([key])
 
     def tend(self) -> None:
-        """Writes what had no room before, and takes over from workers that are gone."""
+        """Write what had no room before, and take over from workers that are gone."""
         with self._changing:
             for key in list(self._unwritten):
                 self._write(key)
@@ -132,7 +132,7 @@ def _lock(folder: Path) -> FileLock:
 
 
 def _clipped(text: str | None, limit: int) -> str | None:
-    """Both ends of it, without what a database cannot hold."""
+    """Shorten a text to its two ends, and drop what a database cannot hold."""
     if text is None:
         return None
     if len(text) > limit:

@@ -22,7 +22,7 @@ _CACHED_PATHS = ("cache_dir", "default_cache_dir", "get_local_cache_path", "cpp_
 
 @contextlib.contextmanager
 def filling(cache: Path, on_cpu: bool, compile_sample: Callable[[], None]) -> Iterator[None]:
-    """Around the first compilation, builds Inductor's C++ header on a second core.
+    """Build Inductor's C++ header on a second core while the first compilation runs.
 
     A fork of this process compiles the sample without waiting for the ISA probe, and stops once the
     header is built. If the probe then picks another ISA, the header goes unused: compilers check.
@@ -75,7 +75,7 @@ def _build_header(compile_sample: Callable[[], None]) -> None:
 
 
 def seed(warm_cache: Path) -> None:
-    """Links the shared files into this run's temporary folder, which mirrors the warm-up's."""
+    """Link the shared files into this run's temporary folder, which mirrors the warm-up's."""
     listing = warm_cache / SHARED_LIST
     for name in listing.read_text().splitlines() if listing.exists() else []:
         link = Path(os.environ["TMPDIR"], name)
@@ -84,7 +84,7 @@ def seed(warm_cache: Path) -> None:
 
 
 def leave_warm_cache() -> None:
-    """Makes a forked child forget the folders that torch worked out during the warm-up."""
+    """Make a forked child forget the folders that torch worked out during the warm-up."""
     tempfile.tempdir = None
     for name, module in list(sys.modules.items()):
         if name.startswith("torch._inductor"):

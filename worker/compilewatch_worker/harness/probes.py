@@ -1,4 +1,4 @@
-"""Inductor's probes of the CPU's vector ISAs. Each compiles a file and starts an interpreter."""
+"""Caches Inductor's probes of the CPU's vector ISAs, since each compiles a file and starts Python."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ ANSWERS = "probes.json"
 
 
 def remember(module: Any, cache: Path) -> None:
-    """Answers each probe as it was answered when this cache was filled."""
+    """Answer each probe as it was answered when this cache was filled."""
     base, method = _probe_in(module)
     if base is None:
         return
@@ -41,7 +41,7 @@ def assume_success() -> None:
 
 
 def vector_bits() -> int | None:
-    """The widest vector ISA that the probes accepted, or None if they have not run."""
+    """Return the widest vector ISA that the probes accepted, or None if they have not run."""
     for name in MODULES:
         accepted = getattr(sys.modules.get(name), "valid_vec_isa_list", None)
         if accepted is not None and accepted.cache_info().currsize:

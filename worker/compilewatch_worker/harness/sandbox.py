@@ -50,7 +50,7 @@ class _Comparison(ctypes.Structure):
 
 
 def enter(policy: dict[str, Any]) -> list[str]:
-    """Applies every part that this system offers, and returns what could not be applied."""
+    """Confine this process with every part that the system offers, and return what could not be applied."""
     _libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
     _libc.prctl(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
     for name, wanted in policy["rlimits"].items():
@@ -97,7 +97,7 @@ def _restrict_files(policy: dict[str, Any]) -> None:
 
 
 def _around(path: Path, hidden: list[Path]) -> Iterator[Path]:
-    """`path`, or the parts of it that hold nothing hidden: Landlock can only allow."""
+    """Yield `path`, or the parts of it that hold nothing hidden: Landlock can only allow."""
     if path in hidden or not os.path.exists(path):  # noqa: PTH110 - Path.exists raises on a closed folder
         return
     if not any(path in secret.parents for secret in hidden):

@@ -26,7 +26,7 @@ _PRELOADED = (
 
 
 def warm_up(device: str, cache: Path) -> dict[str, Any]:
-    """Returns facts about the build. Raises if a trivial function does not compile correctly."""
+    """Import torch, compile a sample and return facts about the build. Raise if the sample fails."""
     import torch
     import torch._dynamo
     import torch._inductor.config
@@ -80,7 +80,7 @@ def _compile_sample(device: str) -> None:
 
 
 def _exercise_python(device: str) -> None:
-    """Fills the tables that modules set up on first use. This builds no kernel.
+    """Fill the tables that modules set up on first use. This builds no kernel.
 
     No gradient is asked for: in some builds autograd refuses to work after a fork once it has run.
     """
@@ -92,7 +92,7 @@ def _exercise_python(device: str) -> None:
 
 
 def _survives_fork() -> bool:
-    """Whether the warm-up has left autograd and the thread pool usable in a child."""
+    """Check that the warm-up has left autograd and the thread pool usable in a child."""
     import torch
 
     child = os.fork()

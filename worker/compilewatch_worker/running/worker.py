@@ -29,7 +29,7 @@ Target = BuildSpec | Path
 
 
 class Worker:
-    """Keeps the last build warm between jobs, since the next job is often for the same one."""
+    """Runs jobs on this machine. The last build stays warm, since the next job often needs it too."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -55,7 +55,7 @@ class Worker:
         progress: Callable[[str], None],
         overlay: Overlay | None = None,
     ) -> Iterator[tuple[Task, Outcome]]:
-        """Yields outcomes as they are reached. A build that does not work gives `infra` for every task."""
+        """Attempt each task, yielding outcomes as they come. A build that does not work gives `infra`."""
         try:
             bench, installed = self._ready(target, device, overlay, progress)
         except (InfraError, OSError) as error:
@@ -78,7 +78,7 @@ class Worker:
                     self.release()
 
     def release(self) -> None:
-        """Ends the warm process and lets its build be evicted."""
+        """End the warm process and let its build be evicted."""
         self._current = None
         self._held.close()
 
@@ -151,7 +151,7 @@ def _at(overlay: Overlay | None) -> str:
 
 @contextlib.contextmanager
 def _claim_scratch(root: Path) -> Iterator[Path]:
-    """A folder for this worker's runs. Those of workers that were killed are removed.
+    """Make a folder for this worker's runs, and remove those of workers that were killed.
 
     Locks tell which those are. Process ids cannot, when containers share the folder.
     """

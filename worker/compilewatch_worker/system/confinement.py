@@ -30,7 +30,7 @@ _INHERITED = (
 
 
 def base_variables(python: Path, device: Device) -> dict[str, str]:
-    """A run's whole environment. Nothing else of ours, tokens least of all, is passed on."""
+    """Build a run's whole environment. Nothing else of ours, tokens least of all, is passed on."""
     variables = {name: os.environ[name] for name in _INHERITED.split() if name in os.environ}
     return variables | {
         # Old builds probe the CPU by running whatever `python` is on the path.
@@ -86,7 +86,7 @@ def sandbox_policy(
 
 @dataclass
 class Watch:
-    """The limits that resource limits cannot set for a whole process group, or for root."""
+    """Checks a run against the limits that the kernel cannot set for a process group, or for root."""
 
     leader: int
     log: Path

@@ -1,4 +1,4 @@
-"""A full disk makes scripts, compilers and the harness fail in every way, and none of them is a verdict."""
+"""Detects a full disk, on which scripts, compilers and the harness fail in ways that are no verdict."""
 
 import shutil
 from pathlib import Path

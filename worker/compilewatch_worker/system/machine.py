@@ -34,7 +34,7 @@ class Machine:
 
 
 def inspect_machine() -> Machine:
-    """Raises, naming the remedy, if torch.compile cannot work here."""
+    """Describe the compiler and the CPU. Raise, naming the remedy, if torch.compile cannot work here."""
     if sys.platform != "linux":
         raise CompilewatchError("running repros needs Linux; on Windows use WSL 2, on macOS a Linux VM")
     name = os.environ.get("CXX", "g++")
@@ -64,7 +64,7 @@ def has_gpu() -> bool:
 
 
 def gpu_problem() -> str | None:
-    """Why this machine has no working NVIDIA GPU, or None if it has one."""
+    """Say why this machine has no working NVIDIA GPU, or return None if it has one."""
     tool = shutil.which("nvidia-smi")
     if tool is None:
         return "nvidia-smi was not found: there is no NVIDIA driver, or this container was given no GPU"

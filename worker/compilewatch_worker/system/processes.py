@@ -10,7 +10,7 @@ from typing import Any
 
 @contextlib.contextmanager
 def tethered(command: Sequence[object], **options: Any) -> Iterator["subprocess.Popen[bytes]"]:
-    """Starts `command` in a process group of its own, which dies when the block ends or we do.
+    """Start `command` in a process group of its own, which dies when the block ends or we do.
 
     A shell holds the other end of a pipe from us, and kills the group when the pipe closes. If that is
     because we died, it first allows the command a second to end its own children.
