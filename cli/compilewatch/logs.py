@@ -18,7 +18,7 @@ _SHORTEST_SECRET = 8
 
 
 def start() -> None:
-    """Plain text on standard error, until there are settings."""
+    """Log plain text to standard error, until there are settings."""
     logging.basicConfig()
     _apply(_Text(_pattern(())), "info")
 

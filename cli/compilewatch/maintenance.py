@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import signal
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -11,10 +10,9 @@ from typing import Annotated, BinaryIO
 
 import typer
 
-from compilewatch import logs
 from compilewatch.options import ConfigOption, DataOption, say
+from compilewatch.running import begin
 from compilewatch_common.errors import CompilewatchError, Conflict
-from compilewatch_common.settings import Settings, load_settings
 from compilewatch_server.db.engine import Database
 from compilewatch_server.operations.backups import require_sqlite, restore_backup, write_backup
 from compilewatch_server.operations.copying import copy_database
@@ -28,7 +26,7 @@ ReplaceOption = Annotated[bool, typer.Option("--replace", help="Discard what is 
 @app.command()
 def migrate(config: ConfigOption = None, data: DataOption = None) -> None:
     """Create the tables, or bring them up to this release, and exit."""
-    Database.configured(_prepare(config, data))
+    Database.configured(begin(config, data))
     say("The database is up to date.")
 
 
@@ -40,7 +38,7 @@ def backup(
     data: DataOption = None,
 ) -> None:
     """Write the whole database and your own bugs to one file. Servers may keep running."""
-    settings = _prepare(config, data)
+    settings = begin(config, data)
     with _writing(file, replace) as output:
         counts = write_backup(settings, output)
     _report("Backed up", counts)
@@ -54,7 +52,7 @@ def restore(
     data: DataOption = None,
 ) -> None:
     """Load a backup into SQLite or PostgreSQL, whichever it came from. Stop the servers first."""
-    settings = _prepare(config, data)
+    settings = begin(config, data)
     with sys.stdin.buffer if file == _STREAM else file.open("rb") as content:
         _report("Restored", restore_backup(settings, content, content.name, replace))
 
@@ -62,23 +60,16 @@ def restore(
 @app.command()
 def copy(replace: ReplaceOption = False, config: ConfigOption = None, data: DataOption = None) -> None:
     """Copy everything from the data folder's SQLite file to the configured PostgreSQL database."""
-    settings = _prepare(config, data)
+    settings = begin(config, data)
     if not settings.database:
         raise CompilewatchError("name the PostgreSQL database in `database` or COMPILEWATCH_DATABASE")
     require_sqlite(settings)
     _report("Copied", copy_database(Database(settings.data), Database.configured(settings), replace))
 
 
-def _prepare(config: Path | None, data: Path | None) -> Settings:
-    settings = load_settings(config, data)
-    logs.configure(settings)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that half-made files are removed.
-    return settings
-
-
 @contextlib.contextmanager
 def _writing(path: Path, replace: bool) -> Iterator[BinaryIO]:
-    """The file appears whole or not at all, and only its owner can read it."""
+    """Open a file that appears whole or not at all, and that only its owner can read."""
     if path == _STREAM:
         if sys.stdout.isatty():
             raise CompilewatchError("a backup is not for the terminal; send it to a file")

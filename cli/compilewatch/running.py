@@ -24,7 +24,7 @@ PortOption = Annotated[int | None, typer.Option(help="The port to serve on; 8000
 @app.command()
 def up(config: ConfigOption = None, data: DataOption = None, port: PortOption = None) -> None:
     """Find builds, run the catalog on them, and serve the results, until stopped."""
-    settings = _begin(config, data, port)
+    settings = begin(config, data, port)
     if settings.fleet.broker:
         raise CompilewatchError("`up` is for one machine; with `fleet.broker` set, run `serve` and `worker`")
     from compilewatch import serving
@@ -41,7 +41,7 @@ def sweep(
     torch: Annotated[list[str] | None, typer.Option(help="Only this version; may be repeated.")] = None,
 ) -> None:
     """Do the same work once, without serving. Exits 1 if a channel was unreachable or infra remains."""
-    settings = _begin(config, data)
+    settings = begin(config, data)
     from compilewatch import serving
 
     raise typer.Exit(0 if serving.sweep(settings, channel or (), torch or ()) else 1)
@@ -50,7 +50,7 @@ def sweep(
 @app.command()
 def serve(config: ConfigOption = None, data: DataOption = None, port: PortOption = None) -> None:
     """Serve the pages and the API. With a broker, also plan the workers' jobs."""
-    settings = _begin(config, data, port)
+    settings = begin(config, data, port)
     from compilewatch import serving
 
     with contextlib.suppress(KeyboardInterrupt):
@@ -66,7 +66,7 @@ def worker(
     ] = None,
 ) -> None:
     """Run jobs from the broker until stopped. Without one, be the half of `up` that `serve` is not."""
-    settings = _begin(config, data)
+    settings = begin(config, data)
     with contextlib.suppress(KeyboardInterrupt):
         if settings.fleet.broker:
             from compilewatch_worker.fleet.member import join_fleet
@@ -98,7 +98,8 @@ def retry(
         say("Nothing is set aside")
 
 
-def _begin(config: Path | None, data: Path | None, port: int | None = None) -> Settings:
+def begin(config: Path | None, data: Path | None, port: int | None = None) -> Settings:
+    """Load the settings, set up the log, and make SIGTERM clean up as Ctrl-C does."""
     settings = load_settings(config, data, port=port)
     logs.configure(settings)
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -43,8 +43,8 @@ _ROLL_CALL_SECONDS = 3
 
 def up(settings: Settings) -> None:
     inspect_machine()
-    with _listening(settings) as listener, _one_machine(settings) as (service, dispatcher):
-        dispatcher.start()
+    with _listening(settings) as listener, _one_machine(settings) as (service, loop):
+        loop.start()
         _serve(service, listener)
 
 
@@ -60,8 +60,8 @@ def serve(settings: Settings) -> None:
 def work_locally(settings: Settings, device: Device | None) -> None:
     if device == "cuda" and (problem := gpu_problem()):
         raise CompilewatchError(f"this machine has no working GPU: {problem}")
-    with _one_machine(settings, device=device) as (service, dispatcher):
-        dispatcher.start()
+    with _one_machine(settings, device=device) as (service, loop):
+        loop.start()
         upkeep.start(service)
         service.stopping.wait()
 
@@ -71,8 +71,8 @@ def sweep(settings: Settings, names: Sequence[str], versions: Sequence[str]) -> 
         planning = _through_fleet(settings, broker, names, versions)
     else:
         planning = _one_machine(settings, names, versions)
-    with planning as (service, dispatcher):
-        is_complete = dispatcher.sweep()
+    with planning as (service, loop):
+        is_complete = loop.sweep()
         sender.drain(service.database, settings, service.stopping)
     return is_complete
 
@@ -82,10 +82,7 @@ def _one_machine(
     settings: Settings, names: Sequence[str] = (), versions: Sequence[str] = (), device: Device | None = None
 ) -> Iterator[tuple[Service, Loop]]:
     channels = [each for each in _channels(settings, has_gpu(), names) if device in (None, each.device)]
-    with (
-        contextlib.closing(Worker(settings)) as worker,
-        _planning_alone(settings) as (service, _),
-    ):
+    with contextlib.closing(Worker(settings)) as worker, _planning_alone(settings) as (service, _):
         yield service, LocalLoop(service, worker.run, channels, versions)
 
 
@@ -93,12 +90,9 @@ def _one_machine(
 def _through_fleet(
     settings: Settings, broker: SecretStr, names: Sequence[str], versions: Sequence[str]
 ) -> Iterator[tuple[Service, Loop]]:
-    """Workers need somewhere to post, so their two routes are served, and no others."""
+    """Plan for a fleet, serving only the two routes that workers post to."""
     channels = _channels(settings, True, names)
-    with (
-        _planning_alone(settings) as (service, leadership),
-        _listening(settings) as listener,
-    ):
+    with _planning_alone(settings) as (service, leadership), _listening(settings) as listener:
         app = create_app(service.web)
         server = _server(Router([Route(path, app) for path in (HEARTBEAT_PATH, RESULTS_PATH)]))
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
@@ -134,7 +128,7 @@ def _running(settings: Settings) -> Iterator[Service]:
 
 @contextlib.contextmanager
 def _planning_alone(settings: Settings) -> Iterator[tuple[Service, Leadership]]:
-    """Ends the command if another process gets the lock, as it can while PostgreSQL restarts."""
+    """Hold the planner's lock. End the command if another process gets it, as when PostgreSQL restarts."""
     # The lock comes before the service, which would load our catalog over the other planner's.
     database = Database.configured(settings)
     database.engine.dispose()

@@ -13,7 +13,7 @@ def device_queue(device: Device) -> str:
 
 
 def own_queue(worker: str) -> str:
-    """For jobs on the build that this worker has warm."""
+    """Name the queue for jobs on the build that this worker has warm."""
     return f"compilewatch.worker.{worker}"
 
 

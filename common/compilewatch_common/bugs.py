@@ -87,7 +87,7 @@ class Bug(BaseModel):
 
 
 def parse_python(code: str) -> ast.Module:
-    """`ast.parse`, without warnings about a stranger's escape sequences."""
+    """Parse code without warnings about a stranger's escape sequences."""
     with warnings.catch_warnings(action="ignore"):
         return ast.parse(code)
 
@@ -97,7 +97,7 @@ def load_bug(path: Path) -> Bug:
 
 
 def parse_bug(bug_id: str, script: str, source: object) -> Bug:
-    """Raises `BadFile`, naming `source`, if the script or its block is invalid."""
+    """Read a script and its block. If either is invalid, raise `BadFile` naming `source`."""
     try:
         parse_python(script)
     except SyntaxError as error:
@@ -124,7 +124,7 @@ def parse_bug(bug_id: str, script: str, source: object) -> Bug:
 
 
 def render_bug(meta: Metadata, code: str) -> str:
-    """The text of a catalog file."""
+    """Write the text of a catalog file."""
     table: dict[str, Any] = meta.model_dump(exclude_defaults=True) | {"devices": meta.devices}
     document = {"dependencies": table.pop("dependencies")} if meta.dependencies else {}
     toml = tomlkit.dumps(document | {"tool": {"compilewatch": table}})

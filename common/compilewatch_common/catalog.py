@@ -16,12 +16,12 @@ class Catalog:
 
 
 def bug_files(folders: Iterable[Path]) -> list[Path]:
-    """Editors' lock and backup files start with a dot, and are left out."""
+    """List the bug files in these folders, without editors' lock and backup files, which start with a dot."""
     return [path for folder in folders for path in sorted(folder.glob("[!.]*.py"))]
 
 
 def load_catalog(folders: Iterable[Path]) -> Catalog:
-    """A bad file costs only itself. Of two files with one name, the later folder's is used."""
+    """Load every bug. A bad file costs only itself, and of two with one name the later folder's is used."""
     catalog = Catalog()
     for path in bug_files(folders):
         try:

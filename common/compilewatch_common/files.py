@@ -12,7 +12,7 @@ from compilewatch_common.errors import BadFile
 
 
 def decode(data: bytes, source: object) -> str:
-    """Text with `\\n` line ends, from the encodings that editors save."""
+    """Decode text from the encodings that editors save, and give it Unix line ends."""
     candidates = ["utf_8", "utf_16", "cp1252"]
     matches = from_bytes(data, threshold=1.0, cp_isolation=candidates, preemptive_behaviour=False)
     # Bytes that are valid UTF-8 are UTF-8, however plausible another reading looks.
@@ -23,7 +23,7 @@ def decode(data: bytes, source: object) -> str:
 
 
 def read_text(path: Path, limit: int) -> str:
-    """The text of a file of at most `limit` bytes."""
+    """Read the text of a file of at most `limit` bytes."""
     try:
         with path.open("rb") as file:
             data = file.read(limit + 1)
@@ -44,7 +44,7 @@ def parse_toml(text: str, source: object) -> dict[str, Any]:
 
 
 def invalid_key(error: ValidationError, text: str, source: object) -> BadFile:
-    """The first complaint about a TOML document, at the line of the key that it is about."""
+    """Turn the first complaint about a TOML document into an error at the line of its key."""
     problem = error.errors()[0]
     cause = "unknown key" if problem["type"] == "extra_forbidden" else problem["msg"]
     key = ".".join(str(part) for part in problem["loc"])

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, StringConstraints
 
-from compilewatch_common.jobs import FrozenModel, Job, Outcome, Result, Task
+from compilewatch_common.jobs import Job, Message, Outcome, Result, Task
 from compilewatch_common.vocabulary import HARNESS_VERSION, Device
 
 HEARTBEAT_PATH = "/api/v1/fleet/heartbeat"
@@ -35,7 +35,7 @@ class Assignment(Job):
         return super().result(task, outcome).model_copy(update={"id": ticket})
 
 
-class Heartbeat(FrozenModel):
+class Heartbeat(Message):
     worker: str = Field(pattern=r"^[A-Za-z0-9_.-]{1,100}$")
     device: Device
     slots: int = Field(ge=1, le=100_000)
@@ -51,7 +51,7 @@ class Heartbeat(FrozenModel):
     is_leaving: bool = False
 
 
-class HeartbeatReply(FrozenModel):
+class HeartbeatReply(Message):
     may_run: bool
     """Whether the heartbeat's job is this worker's."""
     refusal: str | None
@@ -60,12 +60,15 @@ class HeartbeatReply(FrozenModel):
     """Seconds until the next heartbeat."""
 
 
-class Delivery(FrozenModel):
+Answer = HeartbeatReply  # Its name in the first release.
+
+
+class Delivery(Message):
     results: list[Any] = Field(max_length=MAX_RESULTS)
     """Each is checked by itself, so that a bad one holds up no other."""
 
 
-class Receipt(FrozenModel):
+class Receipt(Message):
     stored: int
     ignored: int
     """Stored before, or no longer asked for."""

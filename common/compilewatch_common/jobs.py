@@ -13,18 +13,18 @@ from compilewatch_common.signatures import Failure, is_reported
 from compilewatch_common.vocabulary import HARNESS_VERSION, Device, Kind, Layer, Verdict
 
 
-class FrozenModel(BaseModel):
+class Message(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
 
-class Wheel(FrozenModel):
+class Wheel(Message):
     filename: str
     url: str
     sha256: str | None = None
     size: int | None = None
 
 
-class BuildSpec(FrozenModel):
+class BuildSpec(Message):
     channel: str
     device: Device
     version: str
@@ -34,7 +34,7 @@ class BuildSpec(FrozenModel):
     """One per Python and platform. The worker picks one that it can compile with."""
 
 
-class Task(FrozenModel):
+class Task(Message):
     bug: Bug
     fresh: bool = False
     """Compile in a new interpreter, not in a fork of the warm one."""
@@ -46,7 +46,7 @@ class Task(FrozenModel):
     """Only a bisection wants this build. A failure met here is never taken for the bug's own."""
 
 
-class Overlay(FrozenModel):
+class Overlay(Message):
     """A commit's versions of some files, to lay over an installed build."""
 
     commit: str
@@ -54,7 +54,7 @@ class Overlay(FrozenModel):
     """By path from site-packages: the content, zlib-compressed and in base64, or None to remove the file."""
 
 
-class Job(FrozenModel):
+class Job(Message):
     build: BuildSpec
     tasks: list[Task]
     overlay: Overlay | None = None
@@ -73,7 +73,7 @@ class Job(FrozenModel):
         )
 
 
-class Timings(FrozenModel):
+class Timings(Message):
     """Seconds and bytes. A spread is the interquartile range of the samples."""
 
     compile: float | None = None
@@ -84,7 +84,7 @@ class Timings(FrozenModel):
     peak_memory: int | None = None
 
 
-class Environment(FrozenModel):
+class Environment(Message):
     torch: str | None = None
     commit: str | None = None
     python: str | None = None
@@ -99,16 +99,16 @@ class Environment(FrozenModel):
 
     @property
     def platform(self) -> str:
-        """Equal for runs whose verdicts may be compared: same toolchain, same kind of hardware."""
+        """A digest that is equal for runs whose verdicts may be compared: same toolchain, like hardware."""
         return _digest(self.compiler, self.vector_isa, self.gpu)
 
     @property
     def hardware(self) -> str:
-        """Equal for runs whose timings may be compared."""
+        """A digest that is equal for runs whose timings may be compared."""
         return _digest(self.compiler, self.cpu, self.vector_isa, self.gpu)
 
 
-class Outcome(FrozenModel):
+class Outcome(Message):
     """What one attempt at one script showed."""
 
     verdict: Verdict
@@ -126,11 +126,11 @@ class Outcome(FrozenModel):
 
     @property
     def brief(self) -> str:
-        """For a line of the program's log."""
+        """The verdict and its reason, short enough for a line of the program's log."""
         return self.verdict if self.verdict == "pass" else f"{self.verdict}: {self.reason[:120]}"
 
     def shows(self, bug: Bug) -> bool:
-        """Whether this is the bug's reported failure. With none reported, any failure is."""
+        """Say whether this is the bug's reported failure. With none reported, any failure is."""
         if self.kind is None:
             return False
         is_described = bug.meta.reported_kind or bug.meta.reported_error
@@ -154,7 +154,7 @@ class Result(Outcome):
 
 
 class Reporter(Protocol):
-    """Where a worker sends its news."""
+    """Where a worker sends its results and progress."""
 
     def result(self, result: Result) -> None: ...
 
@@ -173,7 +173,7 @@ def is_fallback(verdict: Verdict, graphs: int | None) -> bool:
 
 
 def storable(text: str) -> str:
-    """Without what a database or JSON cannot hold."""
+    """Replace the characters that a database or JSON cannot hold."""
     return text.replace("\0", "\ufffd").encode(errors="replace").decode()
 
 

@@ -11,7 +11,7 @@ _PATH = re.compile(r"(torch|torchgen|functorch)(/[\w+@-][\w.+@-]{0,199})+", re.A
 
 
 def is_overlay_path(path: str) -> bool:
-    """Whether it lies inside torch's own packages. No part may start with a dot."""
+    """Say whether a path lies inside torch's own packages. No part may start with a dot."""
     return bool(_PATH.fullmatch(path))
 
 
@@ -20,7 +20,7 @@ def pack(content: bytes) -> str:
 
 
 def unpack(files: dict[str, str | None]) -> dict[str, bytes | None]:
-    """Raises `ValueError` for anything that an overlay may not hold."""
+    """Decode an overlay's files, raising `ValueError` for anything that it may not hold."""
     contents: dict[str, bytes | None] = dict.fromkeys(files)
     room = MAX_OVERLAY_BYTES
     for path, packed in files.items():

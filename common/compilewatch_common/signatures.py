@@ -50,7 +50,7 @@ class Failure(NamedTuple):
 
 
 def exception_signature(name: str, message: str, frames: Iterable[Sequence[str]] = ()) -> str:
-    """`frames` are the traceback's files and functions, outermost first."""
+    """Make an exception's signature. `frames` are the traceback's files and functions, outermost first."""
     places = [f"{file.rpartition('/torch/')[2]}:{function}" for file, function in frames if "/torch/" in file]
     place = next((place for place in reversed(places) if not _MESSENGERS.search(place)), None)
     text = clean_message(message)
@@ -58,7 +58,7 @@ def exception_signature(name: str, message: str, frames: Iterable[Sequence[str]]
 
 
 def clean_message(message: str) -> str:
-    """The telling line of a message, without paths, addresses, numbers and generated names."""
+    """Keep the telling line of a message, without paths, addresses, numbers and generated names."""
     if message.startswith("C++ compile error") and (first := re.search(r"\berror: (.+)", message)):
         message = first[1]
     line = message.strip().split("\n")[0][: 10 * _MAX_MESSAGE]
@@ -72,7 +72,7 @@ def clean_message(message: str) -> str:
 
 @lru_cache(maxsize=4096)
 def same_failure(one: Failure, other: Failure) -> bool:
-    """Tolerates the rewording and moving of code that happens between releases."""
+    """Say whether two failures are one, allowing for rewording and moved code between releases."""
     if one.kind != other.kind:
         return False
     if one.kind == "crash":
@@ -83,7 +83,7 @@ def same_failure(one: Failure, other: Failure) -> bool:
 
 
 def is_reported(failure: Failure, meta: Metadata) -> bool:
-    """Whether `failure` is what the bug's report describes. A report may leave the details out."""
+    """Say whether `failure` is what the bug's report describes. A report may leave the details out."""
     text = (meta.reported_error or "").strip()
     kinds = [meta.reported_kind] if meta.reported_kind else ["error", "missing_error"]
     if failure.kind not in kinds:

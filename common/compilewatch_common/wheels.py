@@ -12,14 +12,14 @@ _CUDA_LIBRARIES = 2200 * 10**6
 
 
 def download_size(wheel: Wheel) -> int:
-    """With NVIDIA's libraries, which a CUDA build cannot even be imported without."""
+    """Estimate a download, with the NVIDIA libraries that a CUDA build cannot be imported without."""
     is_cpu = _is_cpu_only(wheel)
     own = wheel.size or (_TYPICAL_CPU_WHEEL if is_cpu else _TYPICAL_CUDA_WHEEL)
     return own if is_cpu else own + _CUDA_LIBRARIES
 
 
 def installed_size(wheel: Wheel) -> int:
-    """With the warm cache. CUDA's libraries hardly compress, and the rest does."""
+    """Estimate an install with its warm cache. CUDA's libraries hardly compress, and the rest does."""
     return download_size(wheel) * (5 if _is_cpu_only(wheel) else 2)
 
 

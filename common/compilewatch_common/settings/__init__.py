@@ -9,7 +9,6 @@ from pydantic import (
     AfterValidator,
     BaseModel,
     ByteSize,
-    ConfigDict,
     Field,
     SecretStr,
     StringConstraints,
@@ -54,9 +53,7 @@ def _existing_folder(path: Path) -> Path:
 AbsolutePath = Annotated[Path, AfterValidator(_absolute)]
 
 
-class ChannelSettings(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class ChannelSettings(BaseModel, extra="forbid"):
     name: str = Field(pattern=CHANNEL_PATTERN)
     device: Device = "cpu"
     index: str | None = Field(default=None, min_length=1)
@@ -71,9 +68,7 @@ class ChannelSettings(BaseModel):
         return self
 
 
-class GitHubSettings(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class GitHubSettings(BaseModel, extra="forbid"):
     api_url: str = "https://api.github.com"
     token: SecretStr | None = None
     search: str | None = None
@@ -135,7 +130,7 @@ class Settings(BaseSettings):
 
 
 def load_settings(config: Path | None = None, data: Path | None = None, **flags: object) -> Settings:
-    """Flags that are None were not given."""
+    """Read the file, the variables and the flags. Flags that are None were not given."""
     text = read_text(config, _MAX_CONFIG_BYTES) if config else ""
     stored = _anchored(parse_toml(text, config), config.absolute().parent) if config else {}
     for key in stored.keys() - Settings.model_fields.keys():
@@ -162,7 +157,7 @@ def load_settings(config: Path | None = None, data: Path | None = None, **flags:
 
 
 def _anchored(document: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """Makes the file's relative paths relative to the file."""
+    """Make the file's relative paths relative to the file."""
 
     def anchor(value: object) -> object:
         if isinstance(value, list):

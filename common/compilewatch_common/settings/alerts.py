@@ -2,15 +2,13 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, IPvAnyNetwork, SecretStr, model_validator
+from pydantic import BaseModel, Field, IPvAnyNetwork, SecretStr, model_validator
 
 Seconds = Annotated[float, Field(ge=0, le=10**8)]
 _HOUR = 3600
 
 
-class SmtpSettings(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class SmtpSettings(BaseModel, extra="forbid"):
     host: str = ""
     port: int = Field(default=587, ge=1, le=65535)
     security: Literal["starttls", "tls", "none"] = "starttls"
@@ -25,9 +23,7 @@ class SmtpSettings(BaseModel):
         return self
 
 
-class AlertSettings(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class AlertSettings(BaseModel, extra="forbid"):
     digest_wait: Seconds = 4 * _HOUR
     follow_up_wait: Seconds = 48 * _HOUR
     timeout: float = Field(default=15, gt=0, le=600)

@@ -3,15 +3,13 @@
 import re
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict, Field, SecretStr, field_validator
+from pydantic import BaseModel, Field, SecretStr, field_validator
 
 _SHORTEST_TOKEN = 16
 _ADDRESS = re.compile(r"rediss?://([^/?#\[\];\s]*@)?([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?(/\d*)?(\?\S*)?")
 
 
-class FleetSettings(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class FleetSettings(BaseModel, extra="forbid"):
     broker: SecretStr | None = None
     token: SecretStr | None = None
     server: str | None = Field(default=None, pattern=r"^https?://[^\s?#]+$")

@@ -2,12 +2,10 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 
-class OperationsSettings(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class OperationsSettings(BaseModel, extra="forbid"):
     log_format: Literal["text", "json"] = "text"
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     keep_logs_days: int = Field(default=180, ge=0, le=36500)

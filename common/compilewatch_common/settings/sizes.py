@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, ByteSize
 
 
 def _nothing_else(value: object) -> object:
-    """pydantic reads as far as it can, and so would take `1,5 GB` for one byte."""
+    """Refuse trailing text, since pydantic would take `1,5 GB` for one byte."""
     if isinstance(value, str) and not re.fullmatch(r"\s*\d*\.?\d+\s*[A-Za-z]*\s*", value):
         raise ValueError('write a size like "1.5 GB"')
     return value

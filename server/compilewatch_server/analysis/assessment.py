@@ -61,7 +61,7 @@ class History:
 
 
 def assess(runs: Runs, meta: Metadata) -> dict[str, History]:
-    """The answer depends on the set of runs, not on the order in which they were stored."""
+    """Work out a bug's history in each channel. The order in which runs were stored does not matter."""
     platforms = {channel: current_platform(chain(*builds.values())) for channel, builds in runs.items()}
     histories = {
         channel: History(
@@ -100,7 +100,7 @@ def _reference_failures(histories: Collection[History], meta: Metadata) -> set[F
 
 
 def _believed_failures(evidence: list[Point]) -> Iterator[tuple[bool, Version, Failure]]:
-    """Those seen more than once. The greatest is the newest that was not met merely while bisecting."""
+    """Yield failures seen more than once, keyed so that the newest not met by a probe is greatest."""
     for index, point in enumerate(evidence):
         if failure := point.shown.failure:
             neighbours = evidence[max(0, index - 1) : index] + evidence[index + 1 : index + 2]
@@ -109,7 +109,7 @@ def _believed_failures(evidence: list[Point]) -> Iterator[tuple[bool, Version, F
 
 
 def _passes_for_a_fix(points: list[Point]) -> int:
-    """For a bug ever seen flaky, enough passes that so long a run of luck is unlikely."""
+    """Count the passes that prove a fix: for a bug ever seen flaky, enough to make luck unlikely."""
     flaky = [point for point in points if point.verdict == "flaky"]
     if not flaky:
         return _PASSES_FOR_A_FIX
@@ -132,7 +132,7 @@ def _mark_fallbacks(evidence: list[Point]) -> None:
 
 
 def _require_repeats(history: History, passes: int) -> Step | None:
-    """Fills in the steps. Returns the last reference failure and the first pass after it, if any."""
+    """Fill in the steps and their required attempts. Return the step after the last reference failure."""
     evidence = history.evidence
     fix = None
     failing = None

@@ -74,7 +74,7 @@ class ChangeSearch:
         return all(self.channel.builds[end.build].commit for end in (self.step.before, self.step.after))
 
     def finding(self, before: str, after: str) -> Finding:
-        """The stored change's ends differ from the step's while the step is unconfirmed."""
+        """Describe the narrowing so far. The stored ends differ from the step's while it is unconfirmed."""
         order = self.channel.order
         untested = order[order.index(before) + 1 : order.index(after)]
         finding = Finding(
@@ -113,7 +113,7 @@ class BugAnalysis:
 
 
 def interpret(analysis: BugAnalysis, channels: Mapping[str, Channel], automatic: bool) -> BugAnalysis:
-    """Fills in the rest of `reading`. Without `automatic`, only what was asked for is bisected."""
+    """Fill in an analysis's searches and needs. Without `automatic`, bisect only what was asked for."""
     for name, history in analysis.histories.items():
         channel = channels[name]
         points = {point.build: point for point in history.points}
@@ -124,7 +124,7 @@ def interpret(analysis: BugAnalysis, channels: Mapping[str, Channel], automatic:
             search = narrow(step, channel.order, points, runnable, history.platform, may_probe)
             analysis.searches[name].append(ChangeSearch(step, search, channel))
         analysis.needs += _needs(name, channel, history, analysis.searches[name])
-    everywhere = [each for sought in analysis.searches.values() for each in sought]
+    everywhere = [each for searches in analysis.searches.values() for each in searches]
     for each in everywhere:
         each.releases = _among_releases(each, everywhere)
     for asked in analysis.asked:
@@ -132,7 +132,7 @@ def interpret(analysis: BugAnalysis, channels: Mapping[str, Channel], automatic:
     return analysis
 
 
-def _needs(name: str, channel: Channel, history: History, sought: list[ChangeSearch]) -> Iterator[Need]:
+def _needs(name: str, channel: Channel, history: History, searches: list[ChangeSearch]) -> Iterator[Need]:
     broken = {
         point.build for point in history.points if point.attempts[-1].verdict == "infra" and point.is_broken
     }
@@ -141,7 +141,7 @@ def _needs(name: str, channel: Channel, history: History, sought: list[ChangeSea
     for request in history.requests:
         if request.build not in gone:
             yield Need(Urgency.CONFIRMATION, name, request.build, request.fresh, request.low, request.high)
-    for each in sought:
+    for each in searches:
         ends = each.step.before.build, each.step.after.build
         for build, fresh in each.search.repeats.items():
             yield Need(Urgency.CONFIRMATION, name, build, fresh, *ends)
@@ -152,7 +152,7 @@ def _needs(name: str, channel: Channel, history: History, sought: list[ChangeSea
 
 
 def _among_releases(nightly: ChangeSearch, everywhere: list[ChangeSearch]) -> tuple[str, str] | None:
-    """Where the nightlies inside a change are gone, releases can still say something about it."""
+    """Find the same change among releases, for a change whose nightlies in between are gone."""
     low, high = version_key(nightly.step.before.build), version_key(nightly.step.after.build)
     if not (nightly.search.untested and low.is_devrelease):
         return None

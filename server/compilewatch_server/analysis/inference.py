@@ -14,7 +14,7 @@ Basis = Literal["measured", "inferred", "unknown"]
 
 
 def point_for(version: Version, histories: Iterable[History]) -> tuple[Basis, Point | None]:
-    """For an inference, the point is the older of the two like results around the version."""
+    """Find the point that speaks for a version: its own, or the older of two like ones around it."""
     histories = list(histories)
     measured = [
         p for h in histories for p in h.points if version_key(p.build) == version and p.verdict != "infra"

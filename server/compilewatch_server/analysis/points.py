@@ -73,7 +73,7 @@ class Point:
 
     @classmethod
     def of(cls, build: str, attempts: Sequence[Attempt], platform: str | None) -> "Point":
-        """Attempts on other platforms are not mixed in: they may disagree without anything being flaky."""
+        """Combine one platform's attempts. Platforms may disagree without anything being flaky."""
         if len(attempts) == 1:
             return cls(build, attempts, attempts)
         evidence = [attempt for attempt in attempts if attempt.verdict in ("pass", "fail")]
@@ -86,7 +86,7 @@ class Point:
 
     @property
     def is_other(self) -> bool:
-        """It fails, but not as the bug does, and so cannot say whether the bug is there."""
+        """Whether it fails, but not as the bug does, and so cannot say whether the bug is there."""
         return self.failures > 0 and not self.is_reference
 
     @property
@@ -100,7 +100,7 @@ class Point:
 
     @property
     def is_broken(self) -> bool:
-        """Its quick retries have all been `infra`."""
+        """Whether its quick retries have all been `infra`."""
         return len(list(takewhile(lambda a: a.verdict == "infra", reversed(self.attempts)))) >= INFRA_ATTEMPTS
 
     @property
@@ -114,7 +114,7 @@ class Point:
         )
 
     def missing_attempts(self, platform: str | None, total: int) -> list[bool]:
-        """What it takes to have `total` attempts on `platform`: for each, whether it must be fresh."""
+        """List what it takes to have `total` attempts on `platform`: for each, whether it must be fresh."""
         # A repeat that keeps being skipped will never confirm anything.
         if sum(a.verdict == "skip" and a.platform == platform for a in self.attempts) >= _SKIPS_TO_GIVE_UP:
             return []
@@ -126,7 +126,7 @@ class Point:
         return self.verdict == other.verdict and self.fails_like(other)
 
     def fails_like(self, other: "Point") -> bool:
-        """Both show the same failure, however often, or neither shows any."""
+        """Say whether both show the same failure, however often, or neither shows any."""
         if self.is_reference or other.is_reference or not (self.failures and other.failures):
             return (self.is_reference, self.failures > 0) == (other.is_reference, other.failures > 0)
         mine, theirs = self.shown.failure, other.shown.failure

@@ -41,7 +41,7 @@ def narrow(
     platform: str | None,
     may_probe: bool = True,
 ) -> Search:
-    """`order` names every build, or commit, oldest first. `points` holds those that were tried."""
+    """Choose what to run next inside a step. `order` is every build or commit, oldest first."""
     low, high = order.index(step.before.build), order.index(step.after.build)
     search = Search(untested=list(order[low + 1 : high]))
     if may_probe:
@@ -71,7 +71,7 @@ def narrow(
 
 
 def luck(failures: int, passes: int, streak: int) -> float:
-    """The chance of `streak` passes in a row from a bug that has failed and passed so often.
+    """Compute the chance of `streak` passes in a row from a bug that has failed and passed so often.
 
     Nothing is assumed about its rate beforehand: this is Laplace's rule of succession, applied repeatedly.
     """
@@ -97,7 +97,7 @@ def _sightings(outwards: Sequence[str], points: Mapping[str, Point]) -> tuple[in
 def _probe(
     order: Sequence[str], inside: range, points: Mapping[str, Point], runnable: Container[str]
 ) -> str | None:
-    """Whatever was tried inside a step gave no answer. Such builds come in runs, so stay away from them."""
+    """Choose the build to try next, far from those that gave no answer, since such builds come in runs."""
     tried = [index for index in inside if order[index] in points]
     usable = [index for index in inside if order[index] in runnable or order[index] in points]
     gaps = [list(gap) for was_tried, gap in groupby(usable, lambda i: order[i] in points) if not was_tried]
@@ -111,7 +111,7 @@ def _probe(
 
 
 def _middle(candidates: list[int]) -> int:
-    """Of the choices that need no more steps than halving, the one at the roundest position.
+    """Choose the roundest position that needs no more steps than halving.
 
     Bisections whose ranges overlap thereby ask for the same builds, and share their installs.
     """

@@ -32,7 +32,7 @@ class Step(NamedTuple):
 
 
 def verdict_steps(evidence: Sequence[Point]) -> list[Step]:
-    """Another failure hides the bug, so `fixed` and `regressed` reach across builds that show one."""
+    """List where verdicts differ. `fixed` and `regressed` reach across builds with another failure."""
     speaking = [point for point in evidence if not point.is_other]
     steps = {
         after.build: Step("fixed" if before.is_reference else "regressed", before, after)
@@ -60,7 +60,7 @@ K = TypeVar("K", bound=Known)
 
 
 def identify(steps: Sequence[Step], known: Sequence[K]) -> list[K | None]:
-    """For each step, the change that it still is. Where a change is now outranks where it was found."""
+    """Match each step to the stored change that it is. A change's present range outranks its first."""
     found: list[K | None] = [None] * len(steps)
     for is_first_range in (False, True):
         for change in known:

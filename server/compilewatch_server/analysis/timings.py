@@ -26,7 +26,7 @@ _NEIGHBOURHOOD = 30
 
 
 def timing_steps(points: Sequence[Point]) -> list[Step]:
-    """Each metric on each kind of hardware is a series of its own."""
+    """List lasting changes of speed. Each metric on each kind of hardware is a series of its own."""
     series: dict[tuple[str, str], list[tuple[Point, float, float | None]]] = defaultdict(list)
     for point in points:
         # A compile that fails or falls back does other work, and its time compares with nothing.
@@ -40,17 +40,14 @@ def timing_steps(points: Sequence[Point]) -> list[Step]:
         for index, ratio in shifts([seconds for _, seconds, _ in rows]):
             if not _eager_moved_too([eager for _, _, eager in rows], index, ratio):
                 near = rows[max(0, index - 1 - BUILDS_AFTER) : index + 1 + BUILDS_AFTER]
-                before, after, reach = (
-                    rows[index - 1][0],
-                    rows[index][0],
-                    (near[0][0].build, near[-1][0].build),
-                )
+                before, after = rows[index - 1][0], rows[index][0]
+                reach = near[0][0].build, near[-1][0].build
                 steps.append(Step("slower" if ratio > 1 else "faster", before, after, metric, ratio, reach))
     return steps
 
 
 def shifts(seconds: Sequence[float]) -> Iterator[tuple[int, float]]:
-    """The index of the first value on each new level, and that level over the one before."""
+    """Yield the index of the first value on each new level, and that level over the one before."""
     if len(seconds) < _BUILDS_BEFORE + BUILDS_AFTER:
         return
     values = np.log(seconds)
@@ -81,7 +78,7 @@ def shifts(seconds: Sequence[float]) -> Iterator[tuple[int, float]]:
 
 
 def _noise(values: np.ndarray) -> float:
-    """The standard deviation, from differences between neighbours, leaving out the largest as steps."""
+    """Estimate the standard deviation from differences between neighbours, leaving out the largest."""
     differences = np.sort(np.abs(np.diff(values)))
     kept = differences[: math.ceil(0.9 * len(differences))]
     # For normal noise, the smallest nine tenths of these average 0.93 deviations.
@@ -90,7 +87,7 @@ def _noise(values: np.ndarray) -> float:
 
 
 def _eager_moved_too(eager: list[float | None], index: int, ratio: float) -> bool:
-    """Then it is the machine that changed, or something that is not the compiler's doing."""
+    """Say whether eager's time moved with the step, which then is not the compiler's doing."""
     before = [each for each in eager[max(0, index - _NEIGHBOURHOOD) : index] if each]
     after = [each for each in eager[index : index + 2 * BUILDS_AFTER] if each]
     return bool(before and after and np.log(np.median(after) / np.median(before)) / math.log(ratio) > 0.6)

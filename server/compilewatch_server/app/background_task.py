@@ -11,14 +11,14 @@ class BackgroundTask:
         self._asked = self._done = 0
 
     def ask(self, patience: float) -> bool:
-        """Returns whether the action began after this call, and ended within `patience` seconds."""
+        """Ask for the action, and return whether a new call of it ended within `patience` seconds."""
         with self._changed:
             self._asked = mine = self._asked + 1
             self._changed.notify_all()
             return self._changed.wait_for(lambda: self._done >= mine, patience)
 
     def step(self) -> float:
-        """For `Service.repeat`."""
+        """Run the action once if it is asked for within a second."""
         with self._changed:
             if not self._changed.wait_for(lambda: self._asked > self._done, 1):
                 return 0

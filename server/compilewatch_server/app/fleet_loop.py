@@ -36,7 +36,7 @@ _AWAY_SECONDS = 2
 
 
 class FleetLoop(Loop):
-    """It does nothing while another process holds `leadership`."""
+    """The planner of a fleet. It does nothing while another process holds `leadership`."""
 
     def __init__(
         self,
@@ -95,7 +95,7 @@ class FleetLoop(Loop):
         return Plan()
 
     def _round(self, advanced: Mapping[str, int]) -> tuple[FleetState, Plan | None]:
-        """Plans once and workers out. The plan is returned only if nothing is left to do."""
+        """Plan once and hand out jobs. The plan is returned only if nothing is left to do."""
         service, settings = self._service, self._service.settings.fleet
         with service.database.read() as session:
             fleet, blocked = read_fleet_state(session, settings.lease), BlockedWork(session)
@@ -132,7 +132,7 @@ class FleetLoop(Loop):
         return fleet, Plan(retries=outstanding.retries + aside)
 
     def _hand_out(self, share: Share, input_version: Mapping[str, int]) -> bool:
-        """False if the broker is away."""
+        """Send one job, and return False if the broker is away."""
         database = self._service.database
         job = make_job(self._service.database, self._service.coordinator, share.batch, share.runs)
         with database.write() as session:
@@ -165,7 +165,7 @@ class FleetLoop(Loop):
         return super()._poll_step(channel) if self._leadership.is_held else _LOOK_SECONDS
 
     def _follow_gpus(self) -> float:
-        """The default CUDA channels exist once a worker with a GPU has reported."""
+        """Add the default CUDA channels once a worker with a GPU has reported."""
         settings = self._service.settings
         with self._service.database.read() as session:
             channels = settings.channels("cuda" in read_fleet_state(session, settings.fleet.lease).workers)
@@ -182,7 +182,7 @@ class FleetLoop(Loop):
 
 
 def _unanswered(batch: Batch, input_version: Mapping[str, int], advanced: Mapping[str, int]) -> Batch:
-    """Without the trials that a result may have answered since they were asked for."""
+    """Drop the commit runs that a result may have answered since they were asked for."""
     if not batch.commit:
         return batch
-    return replace(batch, runs=[w for w in batch.runs if advanced.get(w.bug_id) == input_version[w.bug_id]])
+    return replace(batch, runs=[r for r in batch.runs if advanced.get(r.bug_id) == input_version[r.bug_id]])

@@ -39,14 +39,14 @@ class Loop(ABC):
 
     @abstractmethod
     def work(self) -> Plan:
-        """Has jobs run until none is due."""
+        """Have jobs run until none is due."""
 
     @abstractmethod
     def _start_helpers(self) -> None:
-        """Starts the threads that `work` needs beside it."""
+        """Start the threads that `work` needs beside it."""
 
     def sweep(self) -> bool:
-        """Does all the work once. False if a channel was unreachable or `infra` remains."""
+        """Do all the work once. Return False if a channel was unreachable or `infra` remains."""
         self._start_helpers()
         with ThreadPoolExecutor(max(1, len(self._scope.channels))) as pool:
             polls = [pool.submit(self._poller.poll, channel) for channel in self._scope.channels]
@@ -64,7 +64,7 @@ class Loop(ABC):
         return not (self._poller.problems or outstanding.retries)
 
     def finish(self) -> Plan:
-        """Works until nothing is left but `infra` that has used up its quick retries."""
+        """Work until nothing is left but `infra` that has used up its quick retries."""
         while True:
             outstanding = self.work()
             pause = min(outstanding.retries) - now() if outstanding.retries else timedelta.max
@@ -72,7 +72,7 @@ class Loop(ABC):
                 return outstanding
 
     def start(self) -> None:
-        """Polls and works in the background until the service stops. Each channel has its own thread."""
+        """Poll and work in the background until the service stops. Each channel has its own thread."""
         for channel in self._scope.channels:
             self._service.repeat(channel.name, partial(self._poll_step, channel))
         self._start_helpers()

@@ -30,7 +30,7 @@ class Service:
         self.catalog.refresh()
 
     def assess(self) -> None:
-        """Brings statuses, changes and needs up to date with every run stored so far."""
+        """Bring statuses, changes and needs up to date with every run stored so far."""
         if assess_pending(self.database, self.settings):
             self.wake.set()
 
@@ -49,7 +49,7 @@ class Service:
         self.repeat(name, step)
 
     def repeat(self, name: str, step: Callable[[], float]) -> None:
-        """Calls `step` in a thread until we stop. It returns the seconds to wait before the next call."""
+        """Call `step` in a thread until we stop. It returns the seconds to wait before the next call."""
 
         def loop() -> None:
             wait = 0.0

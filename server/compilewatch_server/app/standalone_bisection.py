@@ -42,6 +42,7 @@ class BisectionOutcome(NamedTuple):
 def bisect_alone(
     settings: Settings, run_job: RunJob, bug: Bug, good: str, bad: str, name: str | None
 ) -> BisectionOutcome:
+    """Bisect one script between two versions, running its jobs in this process."""
     channel, listing, ends = _builds(settings, bug, good, bad, name)
     if not re.fullmatch(ID_PATTERN, bug.id):
         bug = bug.model_copy(update={"id": "script"})
@@ -92,7 +93,7 @@ def _own_service(settings: Settings, bug: Bug, identity: object) -> Iterator[Ser
 def _builds(
     settings: Settings, bug: Bug, good: str, bad: str, name: str | None
 ) -> tuple[ChannelSettings, list[Listed], list[str]]:
-    """One channel's builds if it has both ends. Otherwise releases stand in for nightlies that are gone."""
+    """List the builds between two versions: one channel's, or else with releases for nightlies now gone."""
     parse_version(good), parse_version(bad)
     configured = settings.channels(has_gpu=True)
     device = min(bug.meta.devices)
@@ -116,15 +117,12 @@ def _builds(
     low, high = sorted(map(version_key, ends))
     if low == high:
         raise CompilewatchError(f"good and bad are both {low}")
-    return (
-        channel,
-        [listed for version, listed in merged.items() if low <= version_key(version) <= high],
-        ends,
-    )
+    between = [listed for version, listed in merged.items() if low <= version_key(version) <= high]
+    return channel, between, ends
 
 
 def _known_builds(settings: Settings, channel: ChannelSettings) -> dict[str, Listed]:
-    """What the index lists, and what a server with this data folder saw there before."""
+    """List what the index offers, and what a server with this data folder saw there before."""
     builds = {}
     if (settings.data / "compilewatch.db").exists():
         with Database(settings.data).read() as session:

@@ -43,10 +43,8 @@ def send_alerts(service: Service) -> None:
 
 def expire_logs(service: Service) -> None:
     """Delete old logs, unless they are to be kept for ever."""
-    if service.settings.operations.keep_logs_days:
-        service.repeat(
-            "retention", lambda: retention.step(service.database, service.settings, service.stopping)
-        )
+    if (settings := service.settings).operations.keep_logs_days:
+        service.repeat("retention", lambda: retention.step(service.database, settings, service.stopping))
 
 
 def follow_github(service: Service, planner: Leadership | None) -> None:

@@ -75,8 +75,8 @@ def _sides(change: ChangeRow, points: dict[str, Point]) -> Sides | None:
     before, after = points[change.before], points[change.after]
     if change.kind is None or before.shown.failure == after.shown.failure:
         return None
-    sought = Failure(change.kind, change.signature or "")
-    showing = [p for p in points.values() if p.shown.failure and same_failure(p.shown.failure, sought)]
+    failure = Failure(change.kind, change.signature or "")
+    showing = [p for p in points.values() if p.shown.failure and same_failure(p.shown.failure, failure)]
     failures = sum(point.failures for point in showing)
     passes = sum(len(point.counted) for point in showing) - failures
     return Sides(before.shown.failure, after.shown.failure, after.platform, failures, passes)

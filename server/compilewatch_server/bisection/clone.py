@@ -27,7 +27,7 @@ _FOREIGN = {"GIT_DIR", "GIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"
 
 
 class Clone:
-    """Every method raises `Unavailable`, and takes only ids that `spans.is_sha` accepts."""
+    """A git clone. Every method raises `Unavailable`, and takes only ids that `spans.is_sha` accepts."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder.resolve()
@@ -79,7 +79,7 @@ class Clone:
         return edits
 
     def _largest_overlay(self, span: Span) -> int:
-        """An upper bound: every file at its largest."""
+        """Bound an overlay's size by taking every file at its largest."""
         versions: dict[str, set[str]] = defaultdict(set)
         for edit in (edit for commit in span.commits for edit in commit.edits):
             for place in in_wheel(edit.path):

@@ -36,7 +36,7 @@ class Sides:
         return "fixed" if self.after is None else "regressed" if self.before is None else "changed"
 
     def of(self, point: Point) -> Side | None:
-        """None if it gave no answer, or failed in a third way."""
+        """Say which end a point behaves like. None if it gave no answer, or failed in a third way."""
         ends: dict[Side, Failure | None] = {"after": self.after, "before": self.before}
         seen = [attempt.failure for attempt in point.counted if attempt.failure]
         if point.verdict == "pass":
@@ -62,7 +62,7 @@ class Progress:
 
 
 def search(order: Sequence[str], runs: Mapping[str, Sequence[Attempt]], sides: Sides) -> Progress:
-    """`order` runs from the older build's files to the newer's. Each commit's runs are oldest first."""
+    """Choose the next commit runs, or conclude. `order` and each commit's runs are oldest first."""
     everything = [attempt for commit in order for attempt in runs.get(commit, ())]
     if len(everything) > _MOST_RUNS:
         return Progress("untestable")
@@ -86,7 +86,7 @@ def search(order: Sequence[str], runs: Mapping[str, Sequence[Attempt]], sides: S
 def _prove(
     order: Sequence[str], points: Mapping[str, Point], sides: Sides, platform: str | None
 ) -> Progress | None:
-    """None once each end's files behave as its build did."""
+    """Check that each end's files behave as its build did, and return None once they do."""
     wanted, is_untestable = {}, False
     for commit, expected in ((order[0], "before"), (order[-1], "after")):
         point = points.get(commit)
@@ -110,7 +110,7 @@ def _prove(
 
 
 def _step(points: Mapping[str, Point], sides: Sides) -> Step:
-    """A failure is certain and a pass may be luck, so the step stands at the outermost failure."""
+    """Place the step at the outermost failure, since a failure is certain and a pass may be luck."""
     speaking = [(point, side) for point in points.values() if (side := sides.of(point))]
     for point, _ in speaking:
         point.is_reference, point.required = point.failures > 0, _ATTEMPTS_AT_AN_END

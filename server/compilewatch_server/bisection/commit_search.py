@@ -18,7 +18,7 @@ _SITE = f"https://github.com/{REPOSITORY}"
 @dataclass
 class Report:
     finding: Finding
-    """Without a conclusion while trials are wanted."""
+    """Without a conclusion while commit runs are wanted."""
     wanted: dict[tuple[int, str], list[bool]] = field(default_factory=dict)
     """By build and commit."""
     main_commits: dict[int, str] = field(default_factory=dict)
@@ -26,13 +26,13 @@ class Report:
 
 
 def unnarrowed(case: Case, note: str = "") -> Finding:
-    """What the builds alone say."""
+    """Conclude with what the builds alone say."""
     kept = case.finding.model_dump(include={"before", "after", "confidence", "untested", "releases"})
     return Finding(**kept, packages=case.packages, note=note).ended_at_builds()
 
 
 def source_commit(version: str, commit: str | None, main_commit: str | None) -> str | None:
-    """What a build was made from, if that is known. A release is tagged on its own branch."""
+    """Return what a build was made from, if that is known. A release is tagged on its own branch."""
     return main_commit if version_key(version).is_devrelease else commit
 
 
@@ -43,7 +43,7 @@ class CommitSearch:
         self._report = Report(self._finding)
 
     def report(self, may_run: bool) -> Report:
-        """Without `may_run`, the commits are only listed."""
+        """List the commits between the two builds and, with `may_run`, search them."""
         try:
             if span := self._span():
                 self._list(span, span.commits)

@@ -1,6 +1,6 @@
-"""From two builds to the commits between them, and to the one that did it.
+"""Narrows changes from two builds to the commits between them, and to the one that did it.
 
-Every step follows from the stored trials. What is kept in memory only saves working it out again.
+Every step follows from the stored commit runs. What is kept in memory only saves working it out again.
 """
 
 import logging
@@ -47,7 +47,7 @@ class Coordinator:
         """Set by `overlay`, perhaps in another thread."""
 
     def advance(self) -> bool:
-        """Moves on every bisection at the stage `commits`. Returns whether anything new was stored."""
+        """Move on every bisection at the stage `commits`, and return whether anything new was stored."""
         if self._is_stale:
             self._is_stale, self._reports = False, None
         known = self._reports or {}
@@ -75,19 +75,15 @@ class Coordinator:
 
     def overlay(self, build: BuildSpec, commit: str) -> Overlay:
         """Make the overlay for a run that `advance` asked for. If that fails, its search is ended."""
-        builds = select(BuildRow.version, BuildRow.commit, BuildRow.main_commit).filter_by(
-            channel=build.channel
-        )
-        needs = (
-            select(NeedRow.low, NeedRow.high)
-            .join(BuildRow)
-            .filter_by(channel=build.channel, version=build.version)
-        )
+        channel = BuildRow.channel == build.channel
+        builds = select(BuildRow.version, BuildRow.commit, BuildRow.main_commit).where(channel)
+        needs = select(NeedRow.low, NeedRow.high).filter_by(commit=commit).order_by(NeedRow.bug_id)
         with self._database.read() as session:
-            ends = (
-                session.execute(needs.where(NeedRow.commit == commit).order_by(NeedRow.bug_id)).first() or ()
-            )
-            sources = [source_commit(*session.execute(builds.filter_by(version=end)).one()) for end in ends]
+            ends = session.execute(needs.join(BuildRow).where(channel, BuildRow.version == build.version))
+            sources = [
+                source_commit(*session.execute(builds.filter_by(version=end)).one())
+                for end in ends.first() or ()
+            ]
         try:
             match sources:
                 case [str(old), str(new)]:
@@ -103,15 +99,9 @@ def _opened(session: Session) -> list[_Open]:
     followers = select(follower.id).where(
         follower.change_id == ChangeRow.id, follower.requested, follower.stage.in_(OPEN)
     )
+    ends = ChangeRow.before, ChangeRow.after
     query = (
-        select(
-            BisectionRow.id,
-            BugRow.id,
-            ChangeRow.before,
-            ChangeRow.after,
-            followers.exists(),
-            BugRow.input_version,
-        )
+        select(BisectionRow.id, BugRow.id, *ends, followers.exists(), BugRow.input_version)
         .join_from(BisectionRow, ChangeRow)
         .join_from(ChangeRow, BugRow)
         .where(BisectionRow.stage == "commits", ~BisectionRow.requested)

@@ -30,7 +30,7 @@ Leads = dict[str, int]
 
 
 def in_wheel(path: str) -> list[str]:
-    """Where torch reads this file at run time, from site-packages. Nowhere if only a C++ build uses it."""
+    """List where in site-packages torch reads this file at run time. Nowhere if only a C++ build uses it."""
     places = [path] if _IN_PLACE.fullmatch(path) else []
     if header := _HEADER.fullmatch(path):
         places.append(f"torch/include/{header[1]}")
@@ -38,7 +38,7 @@ def in_wheel(path: str) -> list[str]:
 
 
 def is_native(path: str) -> bool:
-    """Whether it may alter the binaries or the dependencies. Headers and torchgen do, though shipped too."""
+    """Say whether a file may alter the binaries or dependencies. Headers and torchgen do, though shipped."""
     is_only_read = in_wheel(path) == [path] and not path.startswith("torchgen/")
     return not (is_only_read or _INERT.fullmatch(path))
 

@@ -50,7 +50,7 @@ class Span:
         return [self.old, *(c.sha for c in self.commits if any(in_wheel(edit.path) for edit in c.edits))]
 
     def files_at(self, sha: str) -> dict[str, str | None]:
-        """That commit's version of every such file that any of them alters, by its path in the wheel."""
+        """Map each wheel path that the span alters to that commit's version of the file."""
         files: dict[str, str | None] = {}
         is_past = sha == self.old
         for commit in self.commits:
@@ -68,12 +68,12 @@ def too_long(old: str, new: str, count: int) -> Span:
 
 
 def is_sha(text: str | None) -> bool:
-    """Whatever a worker reports must pass this before it reaches git or an address."""
+    """Say whether this is a full commit id. What a worker reports must be, before it reaches git or a URL."""
     return bool(re.fullmatch(r"[0-9a-f]{40}", text or ""))
 
 
 def built_from(sha: str, message: str) -> str:
-    """A nightly's own commit is a copy of main's tree, and names the original in its message."""
+    """Return the commit on main that a nightly's own commit names in its message, or else `sha`."""
     match = re.match(r"\d{4}-\d\d-\d\d nightly release \(([0-9a-f]{40})\)", message)
     return match[1] if match else sha
 

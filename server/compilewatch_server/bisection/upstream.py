@@ -19,7 +19,8 @@ from compilewatch_server.bisection.clone import Clone
 from compilewatch_server.bisection.paths import Leads, touches
 from compilewatch_server.bisection.spans import REPOSITORY, Logged, Span, Unavailable
 from compilewatch_server.db.models import now
-from compilewatch_server.github.client import GitHub, GitHubError, RateLimited, Unanswered
+from compilewatch_server.github.client import GitHub
+from compilewatch_server.github.errors import GitHubError, RateLimited, Unanswered
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +38,7 @@ T = TypeVar("T")
 
 
 class Upstream:
-    """Its methods raise `Unavailable`."""
+    """The source of commits and overlays. Its methods raise `Unavailable`."""
 
     def __init__(self, settings: Settings, stopping: threading.Event) -> None:
         self._settings, self._stopping = settings, stopping
@@ -56,11 +57,11 @@ class Upstream:
             return replace(span, obstacle=span.obstacle or str(problem))
 
     def overlay(self, old: str, new: str, sha: str) -> Overlay:
-        """After a failure, `span` gives it as the obstacle."""
+        """Make one commit's overlay. After a failure, `span` gives that as the obstacle."""
         return self._from_clone((old, new), lambda: self._cloned_overlay(old, new, sha))
 
     def suspicion(self, span: Span, leads: Leads) -> Counter[str]:
-        """By commit, its weightiest lead. It never raises: without GitHub, a list stays in its order."""
+        """Give each commit the weight of its best lead. Without GitHub some stay at 0; it never raises."""
         weights: Counter[str] = Counter()
         for lead, weight in list(leads.items())[: _LEADS_ASKED if span.since else None]:
             shas = {c.sha for c in span.commits if touches((edit.path for edit in c.edits), lead)}

@@ -69,16 +69,8 @@ def catalog_bugs(session: Session) -> list[Bug]:
 
 def store_bug(session: Session, bug: Bug, in_catalog: bool) -> None:
     meta = bug.meta.model_dump(exclude_defaults=True)
-    session.merge(
-        BugRow(
-            id=bug.id,
-            title=bug.title,
-            revision=bug.revision,
-            script=bug.script,
-            meta=meta,
-            in_catalog=in_catalog,
-        )
-    )
+    content = {"title": bug.title, "revision": bug.revision, "script": bug.script, "meta": meta}
+    session.merge(BugRow(id=bug.id, in_catalog=in_catalog, **content))
     session.flush()
     session.merge(RevisionRow(bug_id=bug.id, revision=bug.revision, script=bug.script))
     mark_for_assessment(session, [bug.id])

@@ -12,7 +12,7 @@ from compilewatch_server.db.models.base import UtcDateTime
 
 
 def read_json(session: Session, query: Select[*tuple[Any, ...]]) -> str:
-    """A list of rows in no order, each a list of its columns."""
+    """Return a query's rows as JSON text: a list in no order, each row a list of its columns."""
     connection = session.connection()
     is_sqlite = connection.dialect.name == "sqlite"
     cells = [_cell(column, is_sqlite) for column in query.selected_columns]

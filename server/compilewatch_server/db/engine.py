@@ -26,7 +26,7 @@ _TAKE_TURN = (
 
 class Database:
     def __init__(self, data: Path, url: str | None = None) -> None:
-        """Without the `url` of a PostgreSQL database, it is a SQLite file in `data`."""
+        """Open the PostgreSQL database at `url`, or else the SQLite file in `data`."""
         path = data / "compilewatch.db"
         self.engine = _postgresql(url) if url else _sqlite(path)
         self.is_sqlite = not url
@@ -51,12 +51,12 @@ class Database:
         return cls(settings.data, settings.database.get_secret_value() if settings.database else None)
 
     def read(self) -> Session:
-        """It sees one snapshot throughout."""
+        """Open a session that sees one snapshot throughout."""
         return Session(self.engine)
 
     @contextlib.contextmanager
     def write(self) -> Iterator[Session]:
-        """One transaction, committed when the block ends. Writers take turns, in every process."""
+        """Open a transaction that commits when the block ends. Writers take turns, in every process."""
         with self._turn, Session(self._writer, expire_on_commit=False) as session, session.begin():
             yield session
 

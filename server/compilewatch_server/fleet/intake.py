@@ -59,12 +59,12 @@ def accept(database: Database, posted: Sequence[Any]) -> Receipt:
 
 
 def _answers(result: Result, pending: PendingResultRow, build: BuildRow) -> bool:
-    asked = (
-        pending.bug_id,
-        pending.revision,
-        build.channel,
-        build.version,
-        pending.commit or None,
-        pending.probe,
+    asked = (pending.bug_id, pending.revision, build.channel, build.version, pending.commit, pending.probe)
+    return asked == (
+        result.bug,
+        result.revision,
+        result.channel,
+        result.build,
+        result.overlay or "",
+        result.probe,
     )
-    return asked == (result.bug, result.revision, result.channel, result.build, result.overlay, result.probe)

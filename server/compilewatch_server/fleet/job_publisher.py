@@ -25,14 +25,12 @@ class JobPublisher:
         self._problem: str | None = None
 
     def send(self, job: Assignment, urgency: Urgency, worker: str | None) -> bool:
-        """False if the broker did not take it."""
+        """Publish a job, and return whether the broker took it."""
         try:
             with self._app.connection_for_write() as connection:
                 self._app.send_task(
                     TASK,
-                    [
-                        job.model_dump_json()
-                    ],  # As text: Celery would revive a table that has a key `__type__`.
+                    [job.model_dump_json()],  # As text, or Celery would revive a table with a `__type__`.
                     task_id=job.id,
                     argsrepr=job.id,
                     queue=own_queue(worker) if worker else device_queue(job.build.device),
@@ -48,7 +46,7 @@ class JobPublisher:
         return True
 
     def clear(self, worker: str) -> None:
-        """Empties the queue of a worker that may never come back."""
+        """Empty the queue of a worker that may never come back."""
         with (
             contextlib.suppress(OperationalError, RedisError),
             self._app.connection_for_write() as connection,

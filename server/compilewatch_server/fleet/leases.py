@@ -1,4 +1,4 @@
-"""A job is a worker's for as long as its heartbeats name it."""
+"""Leases: a job is a worker's for as long as its heartbeats name it."""
 
 from datetime import datetime, timedelta
 
@@ -18,7 +18,7 @@ _LOSSES_KEPT = timedelta(days=30)
 
 
 def hear(session: Session, beat: Heartbeat, lease: float) -> HeartbeatReply:
-    """The first heartbeat to name a job claims it. A message that arrives twice is therefore run once."""
+    """Record a heartbeat. The first to name a job claims it, so a message that arrives twice is run once."""
     refusal = None
     if beat.harness_version != HARNESS_VERSION:
         refusal = f"its harness is version {beat.harness_version}, and the server's is {HARNESS_VERSION}"
@@ -51,7 +51,7 @@ def hear(session: Session, beat: Heartbeat, lease: float) -> HeartbeatReply:
 
 
 def expire(session: Session, before: datetime) -> list[str]:
-    """Gives up jobs not heard of since `before`. Returns the workers whose own queues held any."""
+    """Give up jobs not heard of since `before`, and return the workers whose own queues held any."""
     jobs = session.scalars(select(JobRow).where(JobRow.renewed_at < before)).all()
     for job in jobs:
         close_job(session, job)

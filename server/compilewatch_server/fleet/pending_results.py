@@ -37,9 +37,8 @@ def open_job(
         select(PendingResultRow).where(*here, PendingResultRow.bug_id.in_(bug_ids))
     ).all()
     present = session.execute(select(BugRow.id, BugRow.input_version).where(BugRow.id.in_(bug_ids)))
-    free = {bug for bug, count in present if count == input_versions[bug]} - {
-        t.bug_id for t in earlier if t.job_id
-    }
+    out = {pending.bug_id for pending in earlier if pending.job_id}
+    free = {bug for bug, count in present if count == input_versions[bug]} - out
     tasks = [task for task in job.tasks if task.bug.id in free]
     if not tasks:
         return None
@@ -67,7 +66,7 @@ def open_job(
 
 
 def close_job(session: Session, job: JobRow, is_excused: bool = False) -> None:
-    """A job that a worker began and did not finish counts against its tasks, unless it is excused."""
+    """End a job. One that was begun and not finished counts against its tasks, unless it is excused."""
     if job.is_running and not is_excused:
         left = session.scalars(
             select(PendingResultRow).filter_by(job_id=job.id).order_by(PendingResultRow.position)
@@ -80,7 +79,7 @@ def close_job(session: Session, job: JobRow, is_excused: bool = False) -> None:
 
 
 def infra(pending: PendingResultRow, build: BuildRow, reason: str) -> Result:
-    """An attempt that our side failed to make."""
+    """Make the result of an attempt that our side failed to make."""
     return Result(
         verdict="infra",
         reason=reason,
@@ -95,7 +94,7 @@ def infra(pending: PendingResultRow, build: BuildRow, reason: str) -> Result:
 
 
 def _blame(session: Session, job: JobRow, left: Sequence[PendingResultRow]) -> None:
-    """Tasks start in order, so those that were running are the first without a result."""
+    """Count a loss against the tasks that were running: the first ones without a result."""
     build, member = session.get_one(BuildRow, job.build_id), session.get(MemberRow, job.worker)
     place = f"{build.channel} {build.version}"
     log.warning("%s  %s was lost with %d runs to go; they are planned again", place, job.worker, len(left))

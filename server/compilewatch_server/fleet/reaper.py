@@ -16,7 +16,7 @@ _TIDYING = timedelta(hours=1)
 
 
 class Reaper:
-    """Silence counts only while we could have heard. An outage on our side therefore costs no job."""
+    """Ends silent workers' jobs. Silence counts only while we could hear, so our own outage costs no job."""
 
     def __init__(
         self, database: Database, settings: Settings, leadership: Leadership, publisher: JobPublisher
@@ -42,7 +42,7 @@ class Reaper:
         self._listening_since = now()
 
     def _look(self) -> bool:
-        """False if this process, or the database, has been held up."""
+        """Expire leases, and return False if this process, or the database, has been held up."""
         with self._database.write() as session:
             moment = now()
             if moment - self._looked_at > self._lease / 2:

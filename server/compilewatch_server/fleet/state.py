@@ -1,4 +1,4 @@
-"""The workers, jobs and tickets as one reading of the database shows them."""
+"""The workers, jobs and pending results, as one snapshot of the database shows them."""
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
@@ -20,7 +20,7 @@ Place = tuple[str, str, str]
 
 @dataclass(frozen=True)
 class FleetState:
-    """It is quick to read, and while it stays the same a new plan would give out nothing more."""
+    """The fleet in brief. While it stays the same, a new plan would give out nothing more."""
 
     workers: dict[Device, list[WorkerInfo]]
     room: dict[Device, int]
@@ -62,24 +62,18 @@ class BlockedWork:
         self.retried_at: datetime | None = session.scalar(select(func.max(PendingResultRow.retried_at)))
         self._out: dict[Place, set[str]] = defaultdict(set)
         self._aside = {(x.channel, x.build, x.commit or "", x.bug) for x in fleet_status.set_aside(session)}
-        columns = (
-            PendingResultRow.commit,
-            PendingResultRow.bug_id,
-            PendingResultRow.job_id,
-            PendingResultRow.losses,
-        )
-        query = select(BuildRow.channel, BuildRow.version, *columns).join_from(PendingResultRow, BuildRow)
-        for channel, version, commit, bug_id, job_id, losses in session.execute(query):
-            if job_id:
-                self._out[channel, version, commit].add(bug_id)
-            if losses:
-                self.suspects.add(bug_id)
+        query = select(BuildRow.channel, BuildRow.version, *PendingResultRow.__table__.c)
+        for row in session.execute(query.join_from(PendingResultRow, BuildRow)):
+            if row.job_id:
+                self._out[row.channel, row.version, row.commit].add(row.bug_id)
+            if row.losses:
+                self.suspects.add(row.bug_id)
 
     def not_set_aside(self, batch: Batch) -> Batch:
         place = _place(batch)
         if (batch.build.channel, batch.build.version, "", None) in self._aside:
             return replace(batch, runs=[])
-        return replace(batch, runs=[w for w in batch.runs if (*place, w.bug_id) not in self._aside])
+        return replace(batch, runs=[run for run in batch.runs if (*place, run.bug_id) not in self._aside])
 
     def not_handed_out(self, batch: Batch) -> Batch:
         out = self._out[_place(batch)]

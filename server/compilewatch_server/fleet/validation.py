@@ -21,7 +21,7 @@ def result_id(posted: Any) -> str:
 
 
 def checked(posted: Any) -> Result | str:
-    """The result, or what is wrong with it."""
+    """Return the result, or what is wrong with it."""
     try:
         result = Result.model_validate(posted)
     except ValidationError as error:

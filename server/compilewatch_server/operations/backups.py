@@ -1,4 +1,4 @@
-"""A backup is a .tar.gz: a header, every table in a SQLite file, and the installation's own bugs.
+"""Writes and restores backups: a .tar.gz of a header, every table in a SQLite file, and our own bugs.
 
 Being a database of ours, that file migrates like any other, so an old backup restores into a new release.
 gzip's checksum covers all of it.
@@ -31,7 +31,7 @@ _MAX_HEADER_BYTES = 10_000
 
 
 def write_backup(settings: Settings, file: BinaryIO) -> dict[str, int]:
-    """Returns the number of rows by table."""
+    """Write a backup, and return the number of rows by table."""
     if not settings.database:
         require_sqlite(settings)
     source = Database.configured(settings)
@@ -55,7 +55,7 @@ def write_backup(settings: Settings, file: BinaryIO) -> dict[str, int]:
 
 
 def restore_backup(settings: Settings, file: BinaryIO, name: object, replace: bool) -> dict[str, int]:
-    """Nothing is changed until the whole backup has been read and found sound."""
+    """Load a backup, changing nothing until all of it has been read and found sound."""
     catalog = settings.own_catalog
     with _scratch(settings.data) as scratch, contextlib.ExitStack() as stack:
         _unpack(file, name, scratch)
@@ -78,7 +78,7 @@ def restore_backup(settings: Settings, file: BinaryIO, name: object, replace: bo
 
 
 def require_sqlite(settings: Settings) -> None:
-    """Opening a mistyped folder would make an empty database there, and copy that."""
+    """Refuse a folder without a database, since opening it would make an empty one."""
     if not (settings.data / _TABLES).exists():
         raise CompilewatchError(f"there is no SQLite database in {settings.data}")
 

@@ -5,20 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import psycopg
-from sqlalchemy import (
-    JSON,
-    Connection,
-    Row,
-    Table,
-    TableClause,
-    Text,
-    cast,
-    column,
-    exists,
-    func,
-    select,
-    table,
-)
+from sqlalchemy import JSON, Connection, Row, Table, Text, cast, column, exists, func, select, table
 from sqlalchemy.dialects.postgresql import REGCLASS
 from sqlalchemy.exc import DBAPIError
 
@@ -32,7 +19,7 @@ _Batches = Iterable[Sequence[Row[*tuple[Any, ...]]]]
 
 
 def copy_database(source: Database, target: Database, replace: bool = False) -> dict[str, int]:
-    """One snapshot of `source`, in one transaction of `target`. Returns the number of rows by table."""
+    """Copy one snapshot of `source` in one transaction of `target`. Return the number of rows by table."""
     tables, counts = Base.metadata.sorted_tables, {}
     try:
         with source.read() as reading, target.write() as writing:
@@ -64,19 +51,15 @@ def _make_room(writer: Connection, tables: list[Table], replace: bool) -> None:
 
 
 def _read(reader: Connection, source: Table) -> _Batches:
-    """JSON stays text, which is faster, and keeps `null` apart from NULL."""
+    """Read a table in batches. JSON stays text, which is faster, and keeps `null` apart from NULL."""
     columns = [cast(each, Text) if isinstance(each.type, JSON) else each for each in source.columns]
     with reader.execute(select(*columns).execution_options(yield_per=_ROWS_AT_ONCE)) as result:
         yield from result.partitions()
 
 
-def _with_json_as_text(source: Table) -> TableClause:
-    columns = [column(each.name, Text if isinstance(each.type, JSON) else each.type) for each in source.c]
-    return table(source.name, *columns)
-
-
 def _write_sqlite(writer: Connection, target: Table, batches: _Batches) -> int:
-    insert, names, count = _with_json_as_text(target).insert(), target.columns.keys(), 0
+    columns = [column(each.name, Text if isinstance(each.type, JSON) else each.type) for each in target.c]
+    insert, names, count = table(target.name, *columns).insert(), target.columns.keys(), 0
     for rows in batches:
         writer.execute(insert, [dict(zip(names, row, strict=True)) for row in rows])
         count += len(rows)
@@ -98,7 +81,7 @@ def _write_postgresql(writer: Connection, target: Table, batches: _Batches) -> i
 
 
 def _last_id(reader: Connection, source: Table) -> int:
-    """Its row may have been deleted. The id must not be given out again all the same."""
+    """Find the last id given out, even if its row was deleted."""
     counted = None
     if reader.dialect.name != "sqlite":
         counted = reader.scalar(

@@ -95,7 +95,7 @@ def _work(session: Session) -> Iterator[Metric]:
 
 
 def _gauge(name: str, meaning: str, rows: Iterable[Sequence[Any]], *labels: str) -> Metric:
-    """Each row is its labels' values, then its own. One without a value is left out."""
+    """Make a gauge from rows of label values and a value. A row without a value is left out."""
     family = GaugeMetricFamily(f"compilewatch_{name}", meaning, labels=labels)
     for *keys, value in rows:
         if value is not None:

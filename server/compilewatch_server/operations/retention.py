@@ -34,7 +34,7 @@ def step(database: Database, settings: Settings, stopping: threading.Event) -> f
 
 
 def expire_logs(database: Database, settings: Settings, stopping: threading.Event) -> int:
-    """Returns how many were deleted."""
+    """Delete old logs that no page relies on, and return how many."""
     days = settings.operations.keep_logs_days
     is_old = LogRow.used_at < now() - timedelta(days=days)
     shown = select(RunRow.log_id).where(RunRow.id.in_(_shown_runs()))
@@ -54,7 +54,7 @@ def expire_logs(database: Database, settings: Settings, stopping: threading.Even
 
 
 def _shown_runs() -> CompoundSelect[str]:
-    """The runs behind what the pages say now: each standing change, and each bug's status in a channel."""
+    """Select the runs behind what the pages say now: each standing change, and each status."""
     changes = (
         select(ChangeRow.run_id)
         .join(BugRow, (BugRow.id == ChangeRow.bug_id) & (BugRow.revision == ChangeRow.revision))

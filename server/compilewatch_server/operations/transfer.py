@@ -103,15 +103,7 @@ def export_lines(session: Session, note: str) -> Iterator[str]:
         .outerjoin(LogRow, LogRow.id == RunRow.log_id)
         .options(joinedload(RunRow.build))
     )
-    copied = _Run.model_fields.keys() - {
-        "type",
-        "bug",
-        "channel",
-        "build",
-        "environment",
-        "log",
-        *_NOT_EXPORTED,
-    }
+    copied = _Run.model_fields.keys() & RunRow.__table__.c.keys()
     for run, log in session.execute(
         runs.order_by(RunRow.finished_at, RunRow.id).execution_options(yield_per=500)
     ):
@@ -121,7 +113,7 @@ def export_lines(session: Session, note: str) -> Iterator[str]:
 
 
 def import_lines(session: Session, lines: Iterable[str], source: object) -> Imported:
-    """Raises `BadFile` at the first bad line; the caller's transaction then undoes the rest."""
+    """Import an export. At the first bad line it raises `BadFile`, and the caller must roll back."""
     importer = _Importer(session)
     numbered = ((number, line) for number, line in enumerate(lines, 1) if line.strip())
     importer.counts.note = _read_header(next(numbered, (1, ""))[1], source)

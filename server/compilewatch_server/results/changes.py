@@ -16,6 +16,7 @@ OPEN: tuple[BisectionStage, ...] = ("builds", "commits")
 
 
 def store_changes(session: Session, analysis: BugAnalysis) -> None:
+    """Create, move and withdraw a bug's changes to match its analysis."""
     query = select(BisectionRow, ChangeRow).join(ChangeRow).where(~BisectionRow.requested)
     rows = session.execute(query.where(ChangeRow.bug_id == analysis.bug.id, ChangeRow.state != "withdrawn"))
     bisections = {change: bisection for bisection, change in rows}
@@ -25,15 +26,15 @@ def store_changes(session: Session, analysis: BugAnalysis) -> None:
     for channel, history in analysis.histories.items():
         known = [c for c in bisections if (c.channel, c.revision) == (channel, analysis.bug.revision)]
         known.sort(key=lambda change: change.id)
-        sought = analysis.searches[channel]
-        matches = identify([each.step for each in sought], known)
+        searches = analysis.searches[channel]
+        matches = identify([each.step for each in searches], known)
         measured = {point.build for point in history.points if point.verdict != "infra"}
         # A new harness version hides old runs, but only runs can contradict a change.
         remeasured = {change for change in known if {change.before, change.after} <= measured}
         for change in known:
             if change in remeasured and change not in matches:
                 _withdraw(session, bisections[change])
-        for each, match in zip(sought, matches, strict=True):
+        for each, match in zip(searches, matches, strict=True):
             if match is None and each.step.is_confirmed:
                 _follow(session, _found(session, analysis, channel, each.step), each)
             elif match and (match in remeasured or not each.search.is_open):
@@ -43,7 +44,7 @@ def store_changes(session: Session, analysis: BugAnalysis) -> None:
 def record_finding(
     session: Session, bisection: BisectionRow, finding: Finding, stage: BisectionStage
 ) -> None:
-    """Updates a change's own bisection and those that follow it. When it is done, the change is final."""
+    """Update a change's own bisection and those that follow it. When it is done, the change is final."""
     change = bisection.change
     assert change
     for row in (bisection, *_followers(session, change)):
@@ -69,10 +70,10 @@ def _found(session: Session, analysis: BugAnalysis, channel: str, step: Step) ->
     return bisection
 
 
-def _follow(session: Session, bisection: BisectionRow, sought: ChangeSearch) -> None:
-    change, step, search = bisection.change, sought.step, sought.search
+def _follow(session: Session, bisection: BisectionRow, found: ChangeSearch) -> None:
+    change, step, search = bisection.change, found.step, found.search
     assert change
-    sought.bisection_id = bisection.id
+    found.bisection_id = bisection.id
     has_moved = step.is_confirmed and (change.before, change.after) != (step.before.build, step.after.build)
     if step.is_confirmed:
         _describe(change, step)
@@ -80,15 +81,15 @@ def _follow(session: Session, bisection: BisectionRow, sought: ChangeSearch) -> 
         change.state = "narrowing"
         _announce(session, change, "narrowed")
     stored = Finding.model_validate(bisection.finding)
-    finding = sought.finding(change.before, change.after)
+    finding = found.finding(change.before, change.after)
     if not (
         has_moved or search.is_open or bisection.stage == "builds" or stored.untested != finding.untested
     ):
-        if stored.releases != sought.releases:
-            bisection.finding = bisection.finding | {"releases": sought.releases}
+        if stored.releases != found.releases:
+            bisection.finding = bisection.finding | {"releases": found.releases}
         return
     # Imported history can be served with no worker at hand, so nothing of it waits for one.
-    has_commits = sought.has_commits and not step.after.shown.imported
+    has_commits = found.has_commits and not step.after.shown.imported
     stage: BisectionStage = "builds" if search.is_open else "commits" if has_commits else "done"
     record_finding(session, bisection, finding, stage)
 

@@ -1,4 +1,4 @@
-"""Assesses the bugs that have news, and stores what follows for lists, the planner and subscribers.
+"""Assesses the bugs whose inputs have changed, and stores what follows for lists, plans and subscribers.
 
 Reading and deciding happen outside the writers' turn. Whatever was stored meanwhile has raised the bug's
 `input_version` again, so nothing is missed.
@@ -35,7 +35,7 @@ Tallies = dict[int, Counter[str]]
 
 
 def assess_pending(database: Database, settings: Settings) -> bool:
-    """Returns whether any bug had news."""
+    """Assess every bug that is marked for it, and return whether there was any."""
     with database.read() as session:
         waiting = session.scalars(
             select(BugRow.id).where(BugRow.input_version != BugRow.assessed_version).order_by("id")
@@ -50,7 +50,7 @@ def assess_pending(database: Database, settings: Settings) -> bool:
         with database.write() as session:
             tallies: Tallies = defaultdict(Counter)
             for cache, analysis in analyses:
-                # Another thread or process may have stored a later reading first.
+                # Another thread or process may have stored a later analysis first.
                 claim = update(BugRow).where(
                     BugRow.id == analysis.bug.id, BugRow.assessed_version < cache.input_version
                 )
@@ -88,12 +88,11 @@ def _read(
 def _store_points(
     session: Session, analysis: BugAnalysis, channels: dict[str, Channel], tallies: Tallies
 ) -> None:
-    """Writes only those that differ, which after a night's runs is one or two."""
+    """Write the points that differ, which after a night's runs is one or two."""
     mine, names = PointRow.bug_id == analysis.bug.id, ("build_id", "mark", "confirmed", "run_id")
     connection = session.connection()
-    old = set(
-        map(tuple, connection.execute(select(*(getattr(PointRow, n) for n in names)).where(mine)).all())
-    )
+    columns = [getattr(PointRow, name) for name in names]
+    old = set(map(tuple, connection.execute(select(*columns).where(mine)).all()))
     new: set[tuple[Any, ...]] = {
         (channels[name].builds[point.build].id, point.mark, point.is_confirmed, point.shown.id)
         for name, history in analysis.histories.items()
@@ -162,14 +161,6 @@ def _store_needs(session: Session, analysis: BugAnalysis, channels: dict[str, Ch
     chosen: dict[int, Need] = {}
     for need in sorted(analysis.needs, key=lambda need: (need.urgency, -len(need.fresh))):
         chosen.setdefault(channels[need.channel].builds[need.build].id, need)
-    session.add_all(
-        NeedRow(
-            bug_id=analysis.bug.id,
-            build_id=key,
-            urgency=int(n.urgency),
-            fresh=n.fresh,
-            low=n.low,
-            high=n.high,
-        )
-        for key, n in chosen.items()
-    )
+    for key, need in chosen.items():
+        wanted = {"urgency": int(need.urgency), "fresh": need.fresh, "low": need.low, "high": need.high}
+        session.add(NeedRow(bug_id=analysis.bug.id, build_id=key, **wanted))

@@ -13,7 +13,7 @@ from compilewatch_server.store.ingest import mark_for_assessment
 
 
 def request(session: Session, bug_id: str, good: str, bad: str, channel: str | None = None) -> BisectionRow:
-    """Either version may be the older. Asking again for what is under way returns that bisection."""
+    """Start a bisection between two versions in either order, or return the same one if it is under way."""
     bug = session.get(BugRow, bug_id)
     if bug is None:
         raise NotFound(f"there is no bug {bug_id}")

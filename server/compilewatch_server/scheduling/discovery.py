@@ -3,9 +3,9 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
 import requests
@@ -32,20 +32,18 @@ class Unreachable(CompilewatchError):
     """A channel's index gave no list of builds."""
 
 
-@dataclass(frozen=True)
-class Listed:
+class Listed(NamedTuple):
     spec: BuildSpec
     published_at: datetime | None
 
 
-@dataclass(frozen=True)
-class _File:
+class _File(NamedTuple):
     wheel: Wheel
     uploaded_at: datetime | None = None
 
 
 def discover(channel: ChannelSettings, default_index: str | None) -> list[Listed]:
-    """Oldest first. Standard release channels use the default index where PyTorch's does not answer."""
+    """List a channel's builds, oldest first. Standard release channels fall back on the default index."""
     indexes = [channel.index or STANDARD_INDEXES[channel.name]]
     if channel.index is None and channel.name.startswith("release-"):
         indexes.append(default_index or PYPI_SIMPLE_ENDPOINT)
@@ -75,9 +73,8 @@ def _files(index: str) -> list[_File]:
     except NoSuchProjectError as error:
         raise Unreachable(f"{shown} does not list torch") from error
     except requests.HTTPError as error:
-        raise Unreachable(
-            f"{shown} answered with status {getattr(error.response, 'status_code', '')}"
-        ) from error
+        status = getattr(error.response, "status_code", "")
+        raise Unreachable(f"{shown} answered with status {status}") from error
     except requests.RequestException as error:
         raise Unreachable(f"{shown} did not answer ({type(error).__name__})") from error
     except (UnsupportedContentTypeError, UnsupportedRepoVersionError, ValueError) as error:
@@ -115,7 +112,7 @@ def _builds(channel: ChannelSettings, index: str, files: list[_File]) -> list[Li
 
 
 def _suitable(device: Device, variants: Iterable[str]) -> list[str]:
-    """Local version labels, best first. A CUDA build runs on a CPU too, but is many times the size."""
+    """Sort local version labels, best first. A CUDA build runs on a CPU too, but is many times the size."""
     cuda = sorted((variant for variant in variants if re.fullmatch(r"cu\d+", variant)), reverse=True)
     rest = sorted(variant for variant in variants if not variant.startswith(("cpu", "cu", "rocm", "xpu")))
     cpu = sorted(variant for variant in variants if variant.startswith("cpu"))

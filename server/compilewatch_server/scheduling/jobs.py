@@ -21,9 +21,9 @@ def make_job(database: Database, coordinator: Coordinator, batch: Batch, runs: S
         rows = session.execute(query.where(BugRow.id.in_({run.bug_id for run in runs})))
         bugs = {row.id: (row.bug, [Failure(kind, text) for kind, text, _ in seen]) for row, seen in rows}
     tasks = [
-        Task(bug=bug, fresh=w.fresh, timed=w.is_first, layered=seen if w.is_first else None, probe=w.probe)
-        for w in runs
-        for bug, seen in [bugs[w.bug_id]]
+        Task(bug=bug, fresh=fresh, timed=is_first, layered=seen if is_first else None, probe=probe)
+        for bug_id, fresh, is_first, probe in runs
+        for bug, seen in [bugs[bug_id]]
     ]
     overlay = coordinator.overlay(batch.build, batch.commit) if batch.commit else None
     return Job(build=batch.build, tasks=tasks, overlay=overlay)

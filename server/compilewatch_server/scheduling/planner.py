@@ -1,6 +1,6 @@
 """Compares what should be known with what is stored, and asks for the difference.
 
-It keeps no queue, so a lost job, a restart and a new bug need no handling of their own.
+Each plan starts from the stored runs, so after a restart or a lost job the same runs are asked for again.
 """
 
 from collections import defaultdict, deque
@@ -32,7 +32,7 @@ DEFAULT_NIGHTLIES = 14
 QUICK_RETRIES = [timedelta(seconds=seconds) for seconds in (2, 10, 30)]
 SLOW_RETRY = timedelta(days=1)
 
-# A bug with news is left for the next plan: its points and needs do not yet count its latest runs.
+# A bug that awaits assessment is left for the next plan: its points and needs lack its latest runs.
 _PLANNABLE = and_(BugRow.in_catalog, BugRow.input_version == BugRow.assessed_version)
 
 
@@ -80,7 +80,7 @@ _Work = dict[tuple[str, str], dict[str, tuple[Urgency, list[PlannedRun]]]]
 
 
 def plan(session: Session, scope: Scope, moment: datetime, warm: BuildSpec | None = None) -> Plan:
-    """`warm` is the build that the worker has ready; it goes first among those as urgent."""
+    """List the runs that are due. `warm`, the build that the worker has ready, goes first among equals."""
     result = Plan()
     for channel in scope.channels:
         known = select(BuildRow.version, BuildRow.id, BuildRow.listed).filter_by(channel=channel.name)
@@ -121,7 +121,7 @@ def build_spec(row: BuildRow, channel: ChannelSettings) -> BuildSpec:
 
 
 def wanted_builds(channel: ChannelSettings, listed: list[str], named: Sequence[str] = ()) -> list[str]:
-    """Oldest first. Without a `backfill`: the newest nightlies, and the newest patch of each minor."""
+    """Choose the builds to run, oldest first: by default, recent nightlies and each minor's last patch."""
     if named:
         return sorted(filter(None, {pick_version(text, listed) for text in named}), key=version_key)
     ordered = sorted(listed, key=version_key)
@@ -137,7 +137,7 @@ def wanted_builds(channel: ChannelSettings, listed: list[str], named: Sequence[s
 
 
 def ends_then_middles(ordered: list[str]) -> Iterator[str]:
-    """The newest, the oldest, then the middle of each gap, the newer gap first."""
+    """Yield the newest, the oldest, then the middle of each gap, the newer gap first."""
     yield from ordered[-1:] + ordered[:-1][:1]
     gaps = deque([(0, len(ordered) - 1)])
     while gaps:
@@ -192,7 +192,7 @@ def _add_needs(
 
 
 def _waits(session: Session, build_id: int, commit: str, started_at: datetime) -> dict[str, datetime]:
-    """For each bug whose latest attempts here were `infra`, when the next falls due."""
+    """Say when the next attempt falls due, for each bug whose latest attempts here were `infra`."""
     table = CommitRunRow if commit else RunRow
     here = [table.build_id == build_id, table.harness_version == HARNESS_VERSION]
     here += [CommitRunRow.commit == commit] if commit else []

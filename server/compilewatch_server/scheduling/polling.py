@@ -26,7 +26,7 @@ class Poller:
         self._database, self._settings, self._wake = database, settings, wake
 
     def step(self, channel: ChannelSettings) -> float:
-        """Polls, and returns the seconds until the next poll."""
+        """Poll, and return the seconds until the next poll."""
         self.poll(channel)
         interval = self._settings.poll_interval
         return min(interval, _UNREACHABLE_RETRY_SECONDS) if channel.name in self.problems else interval
@@ -39,7 +39,7 @@ class Poller:
                 log.warning("%s is unreachable: %s", channel.name, error)
             self.problems[channel.name], listing = str(error), []
             with self._database.write() as session:
-                store_unreachable(session, channel, str(error))
+                _polled(session, channel).problem = str(error)
         else:
             self.problems.pop(channel.name, None)
             with self._database.write() as session:
@@ -50,7 +50,7 @@ class Poller:
 
 
 def store_listing(session: Session, channel: ChannelSettings, listing: list[Listed]) -> None:
-    """A build that has left the index, or was yanked, is remembered and run only for a bisection."""
+    """Store a channel's builds. One that has left the index is remembered, and run only for a bisection."""
     row = _polled(session, channel)
     previous, row.reached_at, row.problem = row.reached_at, row.polled_at, None
     known = {b.version: b for b in session.scalars(select(BuildRow).filter_by(channel=channel.name))}
@@ -76,10 +76,6 @@ def store_listing(session: Session, channel: ChannelSettings, listing: list[List
             if any(version_key(low) <= arrival <= version_key(high) for arrival in arrivals)
         }
         mark_for_assessment(session, reopened)
-
-
-def store_unreachable(session: Session, channel: ChannelSettings, problem: str) -> None:
-    _polled(session, channel).problem = problem
 
 
 def _polled(session: Session, channel: ChannelSettings) -> ChannelRow:

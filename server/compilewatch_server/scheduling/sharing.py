@@ -39,7 +39,7 @@ class Share:
 def share_out(
     batches: Sequence[Batch], workers: Sequence[WorkerInfo], room: int, least: int, suspects: Collection[str]
 ) -> list[Share]:
-    """At most `room` jobs for one device, so that nothing waits in the broker while the plan moves on.
+    """Cut one device's batches into at most `room` jobs, so that none waits while the plan moves on.
 
     `least` bugs are worth an install. A suspect was running when a worker was lost, and runs alone.
     """
@@ -68,7 +68,7 @@ def share_out(
 def _pieces(
     batch: Batch, workers: Sequence[WorkerInfo], least: int, suspects: Collection[str]
 ) -> Iterator[Share]:
-    """A bug's attempts stay together. Urgent runs carry no backfill with them."""
+    """Split a batch by urgency and among workers, keeping each bug's attempts together."""
     by_urgency: dict[Urgency, list[list[PlannedRun]]] = {}
     for _, group in groupby(batch.runs, key=lambda run: run.bug_id):
         runs = list(group)
@@ -87,7 +87,7 @@ def _pieces(
 
 
 def _urgency(batch: Batch, run: PlannedRun) -> Urgency:
-    """A batch is as urgent as its most urgent run. Its first runs need not be."""
+    """Give one run's urgency, which for a first run may be lower than its batch's."""
     urgency, rank = batch.priority
     if not run.is_first:
         return urgency

@@ -30,7 +30,7 @@ class SetAside(BaseModel):
 
 
 def set_aside(session: Session) -> list[SetAside]:
-    """Newest first."""
+    """List the work that kept killing workers, newest first."""
     place = (PendingResultRow.bug_id, BuildRow.channel, BuildRow.version, PendingResultRow.commit)
     bugs = (
         select(*place, func.max(PendingResultRow.issued_at))
@@ -53,7 +53,7 @@ def set_aside(session: Session) -> list[SetAside]:
 
 
 def retry(session: Session, bug_ids: Sequence[str] = ()) -> list[SetAside]:
-    """Lets these bugs be handed out again, or with none named, everything. Returns what that released."""
+    """Let these bugs, or with none named everything, be handed out again. Return what that released."""
     released = [each for each in set_aside(session) if not bug_ids or each.bug in bug_ids]
     forgiven = update(PendingResultRow).where(PendingResultRow.losses > 0).values(losses=0, retried_at=now())
     if bug_ids:
@@ -65,6 +65,6 @@ def retry(session: Session, bug_ids: Sequence[str] = ()) -> list[SetAside]:
 
 
 def job_counts(session: Session) -> dict[tuple[Device, str], int]:
-    """By device, and by `queued` or `running`."""
+    """Count jobs by device, and by `queued` or `running`."""
     query = select(JobRow.device, JobRow.is_running, func.count()).group_by(JobRow.device, JobRow.is_running)
     return {(device, "running" if runs else "queued"): n for device, runs, n in session.execute(query)}

@@ -66,7 +66,7 @@ class Freshness(BaseModel):
 
 
 def load_series(session: Session) -> dict[str, Series]:
-    """By channel name, in that order."""
+    """Read every channel with its builds, sorted by name."""
     found = {row.name: Series(row, []) for row in session.scalars(select(ChannelRow).order_by("name"))}
     # Every page reads every build, and few of them ever change. As text, they need decoding only once.
     texts = (cast(column, Text) for column in (BuildRow.published_at, BuildRow.first_seen_at, BuildRow.tally))
@@ -80,10 +80,8 @@ def load_series(session: Session) -> dict[str, Series]:
 
 @lru_cache(maxsize=20_000)
 def _listed(key: int, version: str, published: str | None, seen: str, tally: str) -> ChannelBuild:
-    date, first_seen = (datetime.fromisoformat(text) for text in (published or seen, seen))
-    date, first_seen = (
-        each.replace(tzinfo=each.tzinfo or UTC).astimezone(UTC) for each in (date, first_seen)
-    )
+    moments = (datetime.fromisoformat(text) for text in (published or seen, seen))
+    date, first_seen = (each.replace(tzinfo=each.tzinfo or UTC).astimezone(UTC) for each in moments)
     marks = json.loads(tally)
     return ChannelBuild(key, version, date, first_seen, marks, is_measured=bool(marks.keys() - {"infra"}))
 
@@ -116,7 +114,7 @@ def freshness(series: Series, at: datetime | None = None) -> Freshness:
 def _silence(
     series: Series, waiting: Sequence[ChannelBuild], at: datetime
 ) -> tuple[Literal["no_build", "no_result"] | None, str | None]:
-    # A patch to an older release is news too, so the latest date counts, not the highest version.
+    # A patch to an older release counts too, so the latest date counts, not the highest version.
     age = at - max(build.date for build in series.builds)
     if age > (NIGHTLY_PATIENCE if series.is_nightly else RELEASE_PATIENCE):
         return "no_build", f"{series.row.name} has had no new build for {age.days} days."

@@ -9,13 +9,7 @@ from sqlalchemy import insert, select, tuple_, update
 from sqlalchemy.orm import Session, load_only
 
 from compilewatch_common.jobs import Environment, Result
-from compilewatch_server.db.models import (
-    BugRow,
-    BuildRow,
-    CommitRunRow,
-    EnvironmentRow,
-    RunRow,
-)
+from compilewatch_server.db.models import BugRow, BuildRow, CommitRunRow, EnvironmentRow, RunRow
 from compilewatch_server.store import logs
 
 _NOT_COLUMNS = {"bug", "channel", "build", "overlay", "is_echo", "environment", "log"}
@@ -29,7 +23,7 @@ class Stored(NamedTuple):
 
 
 def store_results(session: Session, results: Sequence[Result], imported: bool = False) -> Stored:
-    """Their bugs are marked to be assessed again, which takes far longer and so is done apart."""
+    """Store results and mark their bugs for assessment, which takes far longer and so is done apart."""
     new = {result.id: result for result in results if not result.is_echo}
     for table in (RunRow, CommitRunRow):
         for known in session.scalars(select(table.id).where(table.id.in_(new))).all():
@@ -63,7 +57,7 @@ def store_results(session: Session, results: Sequence[Result], imported: bool = 
 
 
 def mark_for_assessment(session: Session, bug_ids: Iterable[str]) -> None:
-    """Asks for the bugs to be assessed again."""
+    """Ask for these bugs to be assessed again."""
     raised = update(BugRow).where(BugRow.id.in_(bug_ids)).values(news=BugRow.input_version + 1)
     session.execute(raised.execution_options(synchronize_session=False))
 

@@ -13,7 +13,7 @@ EXPIRED = "This log is older than the retention setting allows, and was deleted.
 
 
 def store(session: Session, texts: Sequence[str]) -> list[str]:
-    """Returns each text's id."""
+    """Store logs, and return each one's id."""
     encoded = [text.encode(errors="replace") for text in texts]
     ids = [hashlib.sha256(content).hexdigest()[:32] for content in encoded]
     contents, moment = dict(zip(ids, encoded, strict=True)), now()

@@ -27,7 +27,7 @@ _BY_TIME = itemgetter(2 + Attempt._fields.index("finished_at"), 2 + Attempt._fie
 
 
 def histories(session: Session, bug_id: str, revision: str, meta: Metadata) -> dict[str, History]:
-    """By channel. They come from the bug's cache, unless something has been stored since it was made."""
+    """Read a bug's history by channel, from its cache unless something has been stored since."""
     current = select(RunCacheRow.content).filter_by(bug_id=bug_id, key=_key(revision))
     content = session.scalar(current.join(BugRow).where(RunCacheRow.input_version == BugRow.input_version))
     return _assessed(zlib.decompress(content) if content else _runs(session, bug_id, revision), meta)

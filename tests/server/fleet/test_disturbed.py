@@ -174,12 +174,14 @@ def stand_ins(folder):
     return [wheels.stand_in(folder / "wheels", version=f"{version}+cpu") for version in (FAULTY, MENDED)]
 
 
+@pytest.mark.services
 def test_with_stand_ins(tmp_path):
     """The disks are filled only where we may mount a small one."""
     compare(tmp_path, stand_ins(tmp_path), KILLS + FILLS if may_mount(tmp_path) else KILLS)
 
 
 @pytest.mark.scenario
+@pytest.mark.services
 def test_with_real_torch(tmp_path, torch_wheel):
     files = [wheels.repack(torch_wheel, f"{each}+cpu", tmp_path, each == FAULTY) for each in (FAULTY, MENDED)]
     compare(tmp_path, files, KILLS + FILLS, is_real=True)

@@ -101,7 +101,7 @@ def test_a_job_lost_with_redis_is_asked_again(desk, redis, channel, caplog):
 
 
 @on_sqlite
-def test_a_trial_goes_to_the_warm_worker_and_is_not_repeated_while_its_search_is_slow(
+def test_a_commit_run_goes_to_the_warm_worker_and_is_not_repeated_while_its_search_is_slow(
     desk, redis, channel, monkeypatch
 ):
     service, may_advance = desk.service, threading.Event()

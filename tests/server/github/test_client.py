@@ -2,7 +2,16 @@ from datetime import UTC, datetime
 
 import pytest
 
-from compilewatch_server.github.client import GitHub, GitHubError, IssueRef, IssueUnavailable, RateLimited
+from compilewatch_server.github.client import GitHub
+from compilewatch_server.github.errors import GitHubError, IssueUnavailable, RateLimited
+from compilewatch_server.github.models import IssueRef
+from tests.support.github import FakeGitHub
+
+
+@pytest.fixture
+def github():
+    with FakeGitHub(token="secret") as fake:
+        yield fake
 
 
 @pytest.fixture

@@ -140,6 +140,7 @@ class Stack(contextlib.ExitStack):
         return (self.folder / f"{name}.log").read_text()
 
 
+@pytest.mark.services
 def test_the_stack_starts_and_a_job_goes_through_a_worker(services, secrets, tmp_path):
     """The build is a stand-in that cannot compile, so the result is `infra` and no verdict is claimed."""
     for package in ("torch", "numpy", "setuptools"):

@@ -57,9 +57,9 @@ def test_backfill_stays_on_the_warm_build():
     st.lists(st.tuples(st.sampled_from([None, "0", "1"]), st.booleans()), min_size=1, max_size=5),
     st.sets(st.sampled_from(["b0", "b7", "c1"])),
 )
-def test_every_wish_is_in_one_share_with_its_bugs_others_and_suspects_are_alone(sizes, workers, suspects):
+def test_every_run_is_in_one_share_with_its_bugs_others_and_suspects_are_alone(sizes, workers, suspects):
     batches = [batch(str(n), n, *size) for n, size in enumerate(sizes)]
-    workers = [worker(f"w{n}", *worker) for n, worker in enumerate(workers)]
+    workers = [worker(f"w{n}", *each) for n, each in enumerate(workers)]
     shares = share_out(batches, workers, 10**6, 50, suspects)
 
     given_out = sorted((share.build[1], run) for share in shares for run in share.runs)

@@ -1,5 +1,8 @@
 """The tables. Change them together with a migration; a test holds the two equal."""
 
+# ruff: noqa: F401
+# mypy: implicit-reexport
+
 from compilewatch_server.db.models import alerts, fleet
 from compilewatch_server.db.models.access import TokenRow
 from compilewatch_server.db.models.activity import QueueRow, WorkerRow
@@ -18,31 +21,3 @@ from compilewatch_server.db.models.records import (
 )
 from compilewatch_server.db.models.run_cache import RunCacheRow
 from compilewatch_server.db.models.upstream import CandidateRow, UpstreamRow
-
-__all__ = [
-    "Base",
-    "BisectionRow",
-    "BugRow",
-    "BuildRow",
-    "CandidateRow",
-    "ChangeRow",
-    "ChannelRow",
-    "CommitRunRow",
-    "EnvironmentRow",
-    "EventRow",
-    "LogRow",
-    "NeedRow",
-    "PointRow",
-    "QueueRow",
-    "RevisionRow",
-    "RunCacheRow",
-    "RunRow",
-    "StandingRow",
-    "SummaryRow",
-    "TokenRow",
-    "UpstreamRow",
-    "WorkerRow",
-    "alerts",
-    "fleet",
-    "now",
-]

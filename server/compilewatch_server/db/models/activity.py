@@ -21,7 +21,7 @@ class WorkerRow(Base):
 
 
 class QueueRow(Base):
-    """The latest plan, most urgent first. Nothing is planned from it."""
+    """One batch of the latest plan, for display. Nothing is planned from it."""
 
     __tablename__ = "queue"
 

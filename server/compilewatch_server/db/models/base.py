@@ -3,14 +3,7 @@
 from datetime import UTC, datetime
 from typing import Any, ClassVar, Literal
 
-from sqlalchemy import (
-    JSON,
-    DateTime,
-    Dialect,
-    MetaData,
-    Text,
-    TypeDecorator,
-)
+from sqlalchemy import JSON, DateTime, Dialect, MetaData, Text, TypeDecorator
 from sqlalchemy.orm import DeclarativeBase
 
 
@@ -19,7 +12,7 @@ def now() -> datetime:
 
 
 class UtcDateTime(TypeDecorator[datetime]):
-    """SQLite forgets time zones, so every time is stored and returned in UTC."""
+    """A time that is stored and returned in UTC, since SQLite forgets time zones."""
 
     impl = DateTime(timezone=True)
     cache_ok = True

@@ -6,14 +6,7 @@ from typing import Any
 from sqlalchemy import ForeignKey, Index
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
-from compilewatch_common.vocabulary import (
-    BisectionStage,
-    ChangeState,
-    ChangeType,
-    EventType,
-    Kind,
-    Layer,
-)
+from compilewatch_common.vocabulary import BisectionStage, ChangeState, ChangeType, EventType, Kind, Layer
 from compilewatch_server.db.models.base import Base, now
 
 
@@ -52,7 +45,7 @@ class ChangeRow(Base):
 
 
 class BisectionRow(Base):
-    """Every change has one that nobody asked for. One that was asked for follows the change in its range."""
+    """The narrowing of a change. Each change has its own; a requested one follows the change in its range."""
 
     __tablename__ = "bisections"
     __table_args__ = (Index(None, "bug_id"), Index(None, "change_id"), Index(None, "stage"))
@@ -76,7 +69,7 @@ class BisectionRow(Base):
 
 
 class EventRow(Base):
-    """Only ever appended. Writers take turns, so ids become visible in order."""
+    """An entry of the feed. Rows are only appended, and writers take turns, so ids appear in order."""
 
     __tablename__ = "events"
 

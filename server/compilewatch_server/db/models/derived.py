@@ -6,12 +6,7 @@ from typing import Any
 from sqlalchemy import ForeignKey, Index
 from sqlalchemy.orm import Mapped, mapped_column
 
-from compilewatch_common.vocabulary import (
-    Kind,
-    Layer,
-    Mark,
-    Status,
-)
+from compilewatch_common.vocabulary import Kind, Layer, Mark, Status
 from compilewatch_server.db.models.base import Base
 
 

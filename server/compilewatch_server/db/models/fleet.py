@@ -39,7 +39,7 @@ class JobRow(Base):
 
 
 class PendingResultRow(Base):
-    """Permission to store one result. Storing it deletes the ticket."""
+    """A result that a worker was asked for. Storing the result deletes the row."""
 
     __tablename__ = "fleet_tickets"
 

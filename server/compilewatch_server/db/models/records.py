@@ -8,12 +8,7 @@ from sqlalchemy import ForeignKey, Index, LargeBinary, UniqueConstraint, false
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from compilewatch_common.bugs import Bug, Metadata
-from compilewatch_common.vocabulary import (
-    Device,
-    Kind,
-    Layer,
-    Verdict,
-)
+from compilewatch_common.vocabulary import Device, Kind, Layer, Verdict
 from compilewatch_server.db.models.base import Base, now
 
 
@@ -81,7 +76,7 @@ class BuildRow(Base):
 
 
 class EnvironmentRow(Base):
-    """Stored once, however many runs share it."""
+    """The software and hardware of a run, stored once however many runs share it."""
 
     __tablename__ = "environments"
 
@@ -90,7 +85,7 @@ class EnvironmentRow(Base):
 
 
 class LogRow(Base):
-    """Compressed, and stored once however many runs share it."""
+    """A run's log, compressed and stored once however many runs share it."""
 
     __tablename__ = "logs"
 

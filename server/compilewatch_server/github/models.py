@@ -1,0 +1,113 @@
+"""Issues and commits, with only the fields of GitHub's answers that we use."""
+
+import re
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal, Self
+
+from pydantic import AliasPath, AwareDatetime, BaseModel, Field
+
+SEARCH_CAP = 1000
+_REPOSITORY = r"(\w[\w.-]*/(?!\.+(?![\w.-]))[\w.-]+)"
+_REFERENCE = re.compile(
+    rf"{_REPOSITORY}#(\d+)|(?:https?://)?(?:www\.)?github\.com/{_REPOSITORY}/(?:issues|pull)/(\d+)(?:[/?#].*)?",
+    re.ASCII,
+)
+
+State = Literal["open", "closed"]
+
+
+@dataclass(frozen=True)
+class IssueRef:
+    repository: str
+    number: int
+
+    def __str__(self) -> str:
+        return f"{self.repository}#{self.number}"
+
+    @classmethod
+    def parse(cls, text: str) -> Self | None:
+        """Read `owner/repo#N` or an issue's URL."""
+        if match := _REFERENCE.fullmatch(text.strip()):
+            return cls(match[1] or match[3], int(match[2] or match[4]))
+        return None
+
+
+@dataclass(frozen=True)
+class Issue:
+    ref: IssueRef
+    """Where it is now, which after a transfer is not where it was asked for."""
+    title: str
+    body: str
+    state: State
+    labels: list[str] = field(default_factory=list)
+    comments: list[str] = field(default_factory=list)
+    """Filled only by `GitHub.issue`."""
+    updated_at: datetime | None = None
+
+
+@dataclass(frozen=True)
+class IssueState:
+    ref: IssueRef
+    state: State
+    labels: list[str]
+    etag: str | None
+
+
+@dataclass(frozen=True)
+class SearchPage:
+    issues: list[Issue]
+    total: int
+    incomplete: bool
+    """GitHub's search timed out, so there may be matches that no page lists."""
+    next_page: int | None
+
+    @property
+    def capped(self) -> bool:
+        """Whether more match than GitHub will list. Narrow the query to reach the rest."""
+        return self.total > SEARCH_CAP
+
+
+class Commit(BaseModel):
+    sha: str = Field(pattern=r"^[0-9a-f]{40}$")
+    message: str = Field(validation_alias=AliasPath("commit", "message"))
+    date: AwareDatetime = Field(validation_alias=AliasPath("commit", "committer", "date"))
+
+
+class Comparison(BaseModel):
+    total_commits: int
+    commits: list[Commit]
+
+
+class _Label(BaseModel):
+    name: str
+
+
+class Comment(BaseModel):
+    body: str | None = None
+
+
+class OwnComment(Comment):
+    id: int
+
+
+class IssueAnswer(BaseModel):
+    repository_url: str
+    number: int
+    title: str
+    body: str | None = None
+    state: State
+    labels: list[_Label | str] = []
+    comments: int = 0
+    updated_at: datetime | None = None
+
+    def public(self) -> Issue:
+        ref = IssueRef("/".join(self.repository_url.split("/")[-2:]), self.number)
+        labels = [label if isinstance(label, str) else label.name for label in self.labels]
+        return Issue(ref, self.title, self.body or "", self.state, labels, updated_at=self.updated_at)
+
+
+class SearchAnswer(BaseModel):
+    total_count: int
+    incomplete_results: bool
+    items: list[IssueAnswer]
