@@ -4,7 +4,6 @@ import contextlib
 import json
 import shutil
 from collections.abc import Iterator, Sequence
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -24,17 +23,12 @@ CANNOT_TELL = 125
 """The exit status that makes `git bisect run` skip a commit."""
 
 
-class DeviceChoice(StrEnum):
-    cpu = "cpu"
-    cuda = "cuda"
-
-
 @app.command()
 def check(
     files: Annotated[list[Path], typer.Argument(help="The scripts to judge.", show_default=False)],
     torch: Annotated[str | None, typer.Option(help="The release or nightly to install and use.")] = None,
     python: Annotated[str | None, typer.Option(help="An interpreter that has torch already.")] = None,
-    device: Annotated[DeviceChoice, typer.Option(help="Where to run them.")] = DeviceChoice.cpu,
+    device: Annotated[Device, typer.Option(help="Where to run them.")] = "cpu",
     jobs: Annotated[
         int | None, typer.Option(min=1, help="Scripts at a time; by default one per core.")
     ] = None,
@@ -53,13 +47,12 @@ def check(
     verdicts = set()
     try:
         settings = load_settings(config, data, jobs=jobs)
-        place: Device = "cuda" if device is DeviceChoice.cuda else "cpu"
-        target = _target(settings, place, torch, python)
+        target = _target(settings, device, torch, python)
         loaded = [_load(path) for path in files]
         bugs = [bug for bug in loaded if isinstance(bug, Bug)]
         tasks = [Task(bug=bug, fresh=fresh, timed=timings, layered=[] if layer else None) for bug in bugs]
         with contextlib.closing(Worker(settings)) as worker:
-            judged = in_order(worker, target, place, tasks, repeat)
+            judged = in_order(worker, target, device, tasks, repeat)
             for path, bug in zip(files, loaded, strict=True):
                 outcome = next(judged) if isinstance(bug, Bug) else bug
                 verdicts.add(outcome.verdict)

@@ -49,7 +49,7 @@ def up(settings: Settings) -> None:
 
 
 def serve(settings: Settings) -> None:
-    with _listening(settings) as listener, _running(settings) as service:
+    with _listening(settings) as listener, Service(settings) as service:
         leadership = None
         if broker := settings.fleet.broker:
             leadership = service.hold(Leadership(settings, service.database, "planner"))
@@ -118,15 +118,6 @@ def _channels(settings: Settings, gpu: bool, names: Sequence[str]) -> list[Chann
 
 
 @contextlib.contextmanager
-def _running(settings: Settings) -> Iterator[Service]:
-    service = Service(settings)
-    try:
-        yield service
-    finally:
-        service.stop()
-
-
-@contextlib.contextmanager
 def _planning_alone(settings: Settings) -> Iterator[tuple[Service, Leadership]]:
     """Hold the planner's lock. End the command if another process gets it, as when PostgreSQL restarts."""
     # The lock comes before the service, which would load our catalog over the other planner's.
@@ -147,7 +138,7 @@ def _planning_alone(settings: Settings) -> Iterator[tuple[Service, Leadership]]:
         return threading.TIMEOUT_MAX
 
     try:
-        with _running(settings) as service:
+        with Service(settings) as service:
             service.hold(leadership)
             service.repeat("planner watch", watch)
             yield service, leadership

@@ -65,3 +65,9 @@ class Service:
     def stop(self) -> None:
         self.stopping.set()
         self.wake.set()
+
+    def __enter__(self) -> "Service":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
