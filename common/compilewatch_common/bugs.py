@@ -1,10 +1,12 @@
 """A bug: one Python file, with optional metadata in its PEP 723 block."""
 
 import ast
+import base64
 import hashlib
 import json
 import re
 import warnings
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -14,17 +16,50 @@ from packaging.requirements import Requirement
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, ValidationError
 
 from compilewatch_common.errors import BadFile
-from compilewatch_common.files import invalid_key, parse_toml, read_text
+from compilewatch_common.files import invalid_key, parse_toml, read_bytes, read_text
 from compilewatch_common.vocabulary import Device, Kind
 
 MAX_SCRIPT_BYTES = 1_000_000
+MAX_FILES_BYTES = 2_000_000
+"""Of a bug's helper modules and data files together."""
 ID_PATTERN = r"[A-Za-z0-9_][A-Za-z0-9_.+-]{0,99}"
+SCRIPT_NAME = "repro.py"
+"""What a bug's script is called in the run's working folder."""
+SYMPTOM_KINDS: dict[str, Kind] = {
+    **dict.fromkeys(("max_graphs", "max_graph_breaks", "reported_warning"), "error"),
+    "expects_refusal": "missing_error",
+    **dict.fromkeys(("max_compile_ratio", "max_slowdown"), "timeout"),
+}
+"""The keys for bugs that are no wrong value and no exception, with the kind of failure that each gives."""
+_JUDGING_KEYS = frozenset(
+    "dependencies env timeout compare_strides rtol atol reported_kind models files".split()
+).union(SYMPTOM_KINDS)
+
+
+def _file_path(path: str) -> str:
+    if not re.fullmatch(r"\w[\w.+-]{0,99}(/\w[\w.+-]{0,99}){0,9}", path, re.ASCII) or path == SCRIPT_NAME:
+        raise ValueError(
+            f"give a path inside the bug's folder, like data/input.json, other than {SCRIPT_NAME}"
+        )
+    return path
+
+
+def _model_name(name: str) -> str:
+    if (
+        not re.fullmatch(r"(\w[\w.-]{0,95}/)?\w[\w.-]{0,95}(@\w[\w./-]{0,95})?", name, re.ASCII)
+        or ".." in name
+    ):
+        raise ValueError("name a Hugging Face repository, like owner/model or owner/model@revision")
+    return name
 
 
 def _named_package(requirement: str) -> str:
     if Requirement(requirement).url:
         raise ValueError("name a package on the index, not a URL")
     return requirement
+
+
+_Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
 class Metadata(BaseModel):
@@ -48,6 +83,24 @@ class Metadata(BaseModel):
     compare_strides: bool = False
     rtol: float | None = Field(default=None, ge=0)
     atol: float | None = Field(default=None, ge=0)
+    max_graphs: int | None = Field(default=None, ge=0)
+    max_graph_breaks: int | None = Field(default=None, ge=0)
+    reported_warning: _Text | None = None
+    expects_refusal: _Text | None = None
+    max_compile_ratio: float | None = Field(default=None, gt=0)
+    max_slowdown: float | None = Field(default=None, gt=0)
+    models: list[Annotated[str, AfterValidator(_model_name)]] = Field(default=[], max_length=10)
+    files: list[Annotated[str, AfterValidator(_file_path)]] = Field(default=[], max_length=100)
+
+    @property
+    def symptom_keys(self) -> list[str]:
+        """The keys that are set and that each say what the bug's failure is, as `max_graphs` does."""
+        return [key for key in SYMPTOM_KINDS if getattr(self, key) is not None]
+
+    @property
+    def describes_failure(self) -> bool:
+        """Whether the file says how the bug fails."""
+        return bool(self.reported_kind or self.reported_error or self.symptom_keys)
 
 
 class Bug(BaseModel):
@@ -57,6 +110,8 @@ class Bug(BaseModel):
     script: str
     """The whole file, block included."""
     meta: Metadata = Metadata()
+    files: dict[str, str] = {}
+    """The content of each of `meta.files`, in base64."""
 
     @cached_property
     def code(self) -> str:
@@ -72,10 +127,12 @@ class Bug(BaseModel):
     @cached_property
     def revision(self) -> str:
         """A hash of everything that can change a run's verdict."""
-        keys = {"dependencies", "env", "timeout", "compare_strides", "rtol", "atol", "reported_kind"}
+        keys = set(_JUDGING_KEYS)
         if self.meta.reported_kind == "missing_error":
             keys.add("reported_error")
         affecting = self.meta.model_dump(include=keys, exclude_defaults=True)
+        if self.files:
+            affecting["files"] = self.files
         # Editors add and strip trailing spaces unasked.
         code = "\n".join(line.rstrip() for line in self.code.split("\n")).strip("\n") + "\n"
         content = json.dumps([code, affecting, self.on_either_device], sort_keys=True)
@@ -93,11 +150,42 @@ def parse_python(code: str) -> ast.Module:
 
 
 def load_bug(path: Path) -> Bug:
-    return parse_bug(path.stem, read_text(path, MAX_SCRIPT_BYTES), path)
+    """Read a bug file, and the files that it names from the folder beside it."""
+    script = read_text(path, MAX_SCRIPT_BYTES)
+    folder = path.with_suffix("")
+    files = {name: _read_file(folder, name) for name in _read_metadata(script, path).files}
+    return parse_bug(path.stem, script, path, files)
 
 
-def parse_bug(bug_id: str, script: str, source: object) -> Bug:
-    """Read a script and its block. If either is invalid, raise `BadFile` naming `source`."""
+def _read_file(folder: Path, name: str) -> str:
+    path = folder / name
+    if not (path.is_file() and path.resolve().is_relative_to(folder.resolve())):
+        raise BadFile(path, None, "`files` names this, but it is not a file inside the bug's folder")
+    if path.suffix == ".py":
+        return base64.b64encode(read_text(path, MAX_FILES_BYTES).encode()).decode()
+    return base64.b64encode(read_bytes(path, MAX_FILES_BYTES)).decode()
+
+
+def parse_bug(bug_id: str, script: str, source: object, files: Mapping[str, str] | None = None) -> Bug:
+    """Make a bug of a script and its files' contents. If any is invalid, raise `BadFile` naming `source`."""
+    meta, files, size = _read_metadata(script, source), files or {}, 0
+    for name in meta.files:
+        if name not in files:
+            raise BadFile(
+                source, None, f"`files` names {name}, which must lie in the folder {bug_id}/ beside it"
+            )
+        if any(other.startswith(f"{name}/") for other in meta.files):
+            raise BadFile(source, None, f"`files` names {name} as both a file and a folder")
+        try:
+            size += len(base64.b64decode(files[name], validate=True))
+        except ValueError as error:
+            raise BadFile(source, None, f"the content of {name} is damaged") from error
+    if size > MAX_FILES_BYTES:
+        raise BadFile(source, None, f"its `files` are larger than the limit of {MAX_FILES_BYTES:,} bytes")
+    return Bug(id=bug_id, script=script, meta=meta, files={name: files[name] for name in meta.files})
+
+
+def _read_metadata(script: str, source: object) -> Metadata:
     try:
         parse_python(script)
     except SyntaxError as error:
@@ -117,10 +205,9 @@ def parse_bug(bug_id: str, script: str, source: object) -> Bug:
     for key in document.keys() & Metadata.model_fields.keys() - {"dependencies"}:
         raise BadFile(source, block.start + 1, f"{key} belongs under [tool.compilewatch]")
     try:
-        meta = Metadata.model_validate({"dependencies": document.get("dependencies", []), **table})
+        return Metadata.model_validate({"dependencies": document.get("dependencies", []), **table})
     except ValidationError as error:
         raise invalid_key(error, toml, source) from error
-    return Bug(id=bug_id, script=script, meta=meta)
 
 
 def render_bug(meta: Metadata, code: str) -> str:

@@ -24,6 +24,11 @@ def decode(data: bytes, source: object) -> str:
 
 def read_text(path: Path, limit: int) -> str:
     """Read the text of a file of at most `limit` bytes."""
+    return decode(read_bytes(path, limit), path)
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    """Read a file of at most `limit` bytes."""
     try:
         with path.open("rb") as file:
             data = file.read(limit + 1)
@@ -31,7 +36,7 @@ def read_text(path: Path, limit: int) -> str:
         raise BadFile(path, None, error.strerror or str(error)) from error
     if len(data) > limit:
         raise BadFile(path, None, f"larger than the limit of {limit:,} bytes")
-    return decode(data, path)
+    return data
 
 
 def parse_toml(text: str, source: object) -> dict[str, Any]:

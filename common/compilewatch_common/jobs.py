@@ -10,7 +10,7 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from compilewatch_common.bugs import Bug
 from compilewatch_common.signatures import Failure, is_reported
-from compilewatch_common.vocabulary import HARNESS_VERSION, Device, Kind, Layer, Verdict
+from compilewatch_common.vocabulary import HARNESS_VERSION, Device, Kind, Layer, Trouble, Verdict, Way
 
 
 class Message(BaseModel):
@@ -44,6 +44,8 @@ class Task(Message):
     """Find the failing layer unless the failure is one of these. None: never."""
     probe: bool = False
     """Only a bisection wants this build. A failure met here is never taken for the bug's own."""
+    model_commits: dict[str, str] = {}
+    """The commit to load for each of the bug's `models`, where the server has kept one."""
 
 
 class Overlay(Message):
@@ -82,6 +84,10 @@ class Timings(Message):
     compiled: float | None = None
     compiled_spread: float | None = None
     peak_memory: int | None = None
+    compile_ratio: float | None = None
+    """Compile time over that of the build's sample. Measured only for a bug with `max_compile_ratio`."""
+    slowdown: float | None = None
+    """The compiled call's time over eager's. Measured only for a bug with `max_slowdown`."""
 
 
 class Environment(Message):
@@ -94,6 +100,8 @@ class Environment(Message):
     gpu: str | None = None
     driver: str | None = None
     packages: dict[str, str] = {}
+    models: dict[str, str] = {}
+    """The commit that was loaded for each of the bug's `models`."""
     sandbox_gaps: list[str] = []
     """The parts of the sandbox that could not start. Empty when it was whole."""
 
@@ -117,12 +125,19 @@ class Outcome(Message):
     reason: str = ""
     """The verdict explained in a line."""
     layer: Layer | None = None
+    way: Way | None = None
+    """For a failure, the way of compiling in which it showed."""
     graphs: int | None = None
     graph_breaks: int | None = None
     fresh: bool = False
     timings: Timings = Timings()
     environment: Environment = Environment()
     log: str = ""
+    trouble: Trouble | None = None
+    """For `infra`: the build failed its proof (`blind`), torch compiles nothing (`broken`), a package is not
+    published for this nightly yet (`package`), or this driver or GPU cannot run the build (`unsupported`)."""
+    build_error: str | None = None
+    """The signature of an exception that torch raises here even for a healthy sample."""
 
     @property
     def brief(self) -> str:
@@ -133,8 +148,9 @@ class Outcome(Message):
         """Say whether this is the bug's reported failure. With none reported, any failure is."""
         if self.kind is None:
             return False
-        is_described = bug.meta.reported_kind or bug.meta.reported_error
-        return not is_described or is_reported(Failure(self.kind, self.signature or ""), bug.meta)
+        return not bug.meta.describes_failure or is_reported(
+            Failure(self.kind, self.signature or ""), bug.meta
+        )
 
 
 class Result(Outcome):

@@ -6,18 +6,21 @@
 | `wrong` | `aspect of path in call N` |
 | `crash` | the signal or the limit |
 | `timeout` | `timeout` |
+
+A run that breaks a key such as `max_graphs` has the signature `breaks max_graphs`. A way of compiling other
+than `torch.compile` follows in brackets, as in `value of output in call 1 [export]`.
 """
 
 import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
-from compilewatch_common.bugs import Metadata
-from compilewatch_common.vocabulary import Kind
+from compilewatch_common.bugs import SYMPTOM_KINDS, Metadata
+from compilewatch_common.vocabulary import Kind, Way
 
-ASPECTS = frozenset(
-    "structure dtype shape device layout requires_grad strides aliasing value gradient check".split()
+ASPECTS = frozenset("structure dtype shape device layout requires_grad strides aliasing".split()).union(
+    "value gradient state lifetime check".split()
 )
 _MAX_MESSAGE = 200
 _SIMILAR = 0.6
@@ -25,6 +28,7 @@ _MEMORY_SIGNALS = {"SIGSEGV", "SIGABRT", "SIGBUS"}
 # Frames that raise on behalf of their caller.
 _MESSENGERS = re.compile(r"(/exc\.py:\w+|^__init__\.py:_check\w*|^_ops\.py:\w+)$")
 _EXCEPTION = re.compile(r"(?:[\w.]*\.)?(\w+)(?: at (\S*[^\s:]))?(?::\s*(.*))?$", re.DOTALL)
+_WAY = re.compile(rf" \[({'|'.join(get_args(Way))})\]$")
 _MISSING_NAME = re.compile(
     r"(?:has no attribute|unexpected keyword argument) '\w+'|name '\w+' is not defined"
 )
@@ -57,6 +61,20 @@ def exception_signature(name: str, message: str, frames: Iterable[Sequence[str]]
     return name + (f" at {place}" if place else "") + (f": {text}" if text else "")
 
 
+def symptom(key: str) -> Failure:
+    """Return the failure of a run that breaks one of the bug's own keys, such as `max_graphs`."""
+    return Failure(SYMPTOM_KINDS[key], f"breaks {key}")
+
+
+def with_way(signature: str, way: Way) -> str:
+    """Add the way of compiling to a signature, unless it is `torch.compile`."""
+    return signature if way == "compile" else f"{signature} [{way}]"
+
+
+def _without_way(failure: Failure) -> Failure:
+    return Failure(failure.kind, _WAY.sub("", failure.signature))
+
+
 def clean_message(message: str) -> str:
     """Keep the telling line of a message, without paths, addresses, numbers and generated names."""
     if message.startswith("C++ compile error") and (first := re.search(r"\berror: (.+)", message)):
@@ -75,6 +93,10 @@ def same_failure(one: Failure, other: Failure) -> bool:
     """Say whether two failures are one, allowing for rewording and moved code between releases."""
     if one.kind != other.kind:
         return False
+    one, other = _without_way(one), _without_way(other)
+    if {one, other} & set(map(symptom, SYMPTOM_KINDS)):
+        # A compile that is over its budget on one build may run out of time on the next.
+        return one == other or "timeout" in (one.signature, other.signature)
     if one.kind == "crash":
         return one.signature == other.signature or {one.signature, other.signature} <= _MEMORY_SIGNALS
     if one.kind in ("error", "missing_error"):
@@ -84,7 +106,12 @@ def same_failure(one: Failure, other: Failure) -> bool:
 
 def is_reported(failure: Failure, meta: Metadata) -> bool:
     """Say whether `failure` is what the bug's report describes. A report may leave the details out."""
-    text = (meta.reported_error or "").strip()
+    failure, text = _without_way(failure), (meta.reported_error or "").strip()
+    symptoms = [symptom(key) for key in meta.symptom_keys]
+    if any(same_failure(failure, each) for each in symptoms):
+        return True
+    if symptoms and not text and meta.reported_kind in (None, *(each.kind for each in symptoms)):
+        return False
     kinds = [meta.reported_kind] if meta.reported_kind else ["error", "missing_error"]
     if failure.kind not in kinds:
         return False

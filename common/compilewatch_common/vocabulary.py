@@ -6,6 +6,10 @@ Device = Literal["cpu", "cuda"]
 Verdict = Literal["pass", "fail", "flaky", "skip", "infra"]
 Kind = Literal["error", "wrong", "missing_error", "crash", "timeout"]
 Layer = Literal["dynamo", "aotautograd", "inductor"]
+Way = Literal["compile", "export", "aoti", "compiled_autograd", "inductor", "higher_order"]
+"""How a script had its code compiled. `compile` is `torch.compile`, and `inductor` is Inductor by itself."""
+Trouble = Literal["blind", "broken", "package", "unsupported"]
+"""Why a run is `infra`, where that is more than a passing mishap."""
 Status = Literal["failing", "fixed", "never_reproduced", "flaky", "unknown"]
 ChangeType = Literal["fixed", "regressed", "changed", "slower", "faster"]
 ChangeState = Literal["narrowing", "final", "withdrawn"]

@@ -90,7 +90,7 @@ def assess(runs: Runs, meta: Metadata) -> dict[str, History]:
 def _reference_failures(histories: Collection[History], meta: Metadata) -> set[Failure]:
     attempts = (a for history in histories for point in history.evidence for a in point.attempts if a.kind)
     seen = set(filter(None, {attempt.failure for attempt in attempts}))
-    if meta.reported_kind or meta.reported_error:
+    if meta.describes_failure:
         direct = {failure for failure in seen if is_reported(failure, meta)}
     else:
         believed = [each for history in histories for each in _believed_failures(history.evidence)]
