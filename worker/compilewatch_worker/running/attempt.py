@@ -7,13 +7,13 @@ from compilewatch_common.jobs import Outcome, Task, Timings, storable
 from compilewatch_common.signatures import Failure, same_failure
 from compilewatch_common.vocabulary import Layer
 from compilewatch_worker.oracle.verdict import Judgement, judge
-from compilewatch_worker.running.passes import Bench, Passes
+from compilewatch_worker.running.passes import Bench, Extras, Passes
 
 _LAYER_BY_BACKEND: dict[str, Layer] = {"eager": "dynamo", "aot_eager": "aotautograd"}
 
 
-def attempt(bench: Bench, task: Task, folder: Path, packages: list[Path]) -> Outcome:
-    passes = Passes(bench, task.bug, folder, packages, task.fresh, task.timed)
+def attempt(bench: Bench, task: Task, folder: Path, extras: Extras) -> Outcome:
+    passes = Passes(bench, task.bug, folder, extras, task.fresh, task.timed)
     judgement = _judge(passes)
     failure, layer = judgement.failure, None
     if failure and task.layered is not None and not any(same_failure(failure, old) for old in task.layered):
@@ -30,7 +30,9 @@ def attempt(bench: Bench, task: Task, folder: Path, packages: list[Path]) -> Out
         graph_breaks=sum(call.breaks for call in calls) if calls else None,
         fresh=task.fresh or passes.needs_fresh,
         timings=_timings(passes, judgement),
-        environment=bench.warm.environment.model_copy(update={"sandbox_gaps": passes.eager().sandbox_gaps}),
+        environment=bench.warm.environment.model_copy(
+            update={"sandbox_gaps": passes.eager().sandbox_gaps, "models": extras.models}
+        ),
         log=_storable(_log(passes, judgement), passes),
     )
 
@@ -78,7 +80,11 @@ def _storable(text: str, passes: Passes) -> str:
     """Remove this machine's folders from a text, and whatever a database or JSON cannot hold."""
     text = re.sub(rf"{re.escape(str(passes.folder))}/\w+/", "", text)
     warm = passes.bench.warm
-    folders = {str(path) for path in (*warm.facts.paths, *passes.packages, warm.cache) if len(path.parts) > 2}
+    folders = {
+        str(path)
+        for path in (*warm.facts.paths, *passes.extras.packages, *passes.extras.readable, warm.cache)
+        if len(path.parts) > 2
+    }
     for folder in sorted(folders, key=len, reverse=True):
         text = text.replace(folder, f".../{Path(folder).name}")
     return storable(text)

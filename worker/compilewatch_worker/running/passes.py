@@ -31,12 +31,25 @@ class Bench:
     warm: WarmProcess
 
 
+@dataclass(frozen=True)
+class Extras:
+    """What one bug needs beyond the build."""
+
+    packages: list[Path] = field(default_factory=list)
+    """Folders of extra packages."""
+    readable: list[Path] = field(default_factory=list)
+    """Further folders that the run may read."""
+    variables: dict[str, str] = field(default_factory=dict)
+    models: dict[str, str] = field(default_factory=dict)
+    """The commit of each model that is provided."""
+
+
 @dataclass
 class Passes:
     bench: Bench
     bug: Bug
     folder: Path
-    packages: list[Path]
+    extras: Extras
     confirming: bool = False
     """The compiled pass gets a fresh interpreter even if the bug needs none."""
     timed: bool = False
@@ -46,7 +59,9 @@ class Passes:
     @property
     def needs_fresh(self) -> bool:
         """Whether passes need a new interpreter: torch reads variables and packages only on import."""
-        has_own_environment = self.bug.meta.env or self.packages or source.sets_variables(self.bug.code)
+        has_own_environment = (
+            self.bug.meta.env or self.extras.packages or source.sets_variables(self.bug.code)
+        )
         return bool(has_own_environment) or not self.bench.warm.facts.forks
 
     def eager(self) -> Trace:
@@ -109,12 +124,12 @@ class Passes:
             code, default_device = source.moved_to(bench.device, code)
         script = scratch / "repro.py"
         script.write_text(code, encoding="utf-8")
-        readable = [*warm.facts.paths, warm.cache, *self.packages, *earlier]
+        readable = [*warm.facts.paths, warm.cache, *self.extras.packages, *self.extras.readable, *earlier]
         fresh = self.needs_fresh or (self.confirming and options["mode"] == "compiled")
         request = {
             "fresh": fresh,
             "records": {name: str(path) for name, path in records.items()},
-            "env": self.bug.meta.env | confinement.folder_variables(scratch),
+            "env": self.bug.meta.env | self.extras.variables | confinement.folder_variables(scratch),
             "sandbox": confinement.sandbox_policy(
                 bench.settings, bench.machine, bench.device, readable, scratch
             ),
@@ -123,7 +138,7 @@ class Passes:
                 "script": str(script),
                 "scratch": str(scratch),
                 "warm_cache": str(warm.cache),
-                "extra_paths": [str(path) for path in self.packages],
+                "extra_paths": [str(path) for path in self.extras.packages],
                 "default_device": default_device,
             },
         }

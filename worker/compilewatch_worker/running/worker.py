@@ -18,7 +18,7 @@ from compilewatch_worker.builds import views
 from compilewatch_worker.builds.installer import UnavailablePackages
 from compilewatch_worker.builds.store import Installed, Store
 from compilewatch_worker.running.attempt import attempt
-from compilewatch_worker.running.passes import Bench
+from compilewatch_worker.running.passes import Bench, Extras
 from compilewatch_worker.running.warm import warmed
 from compilewatch_worker.system.disk import require_room
 from compilewatch_worker.system.locks import locked
@@ -124,7 +124,7 @@ class Worker:
         try:
             layers = [self._store.layer(installed, bench.warm.facts.packages, wanted)] if wanted else []
             with tempfile.TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True) as folder:
-                return attempt(bench, task, Path(folder), layers)
+                return attempt(bench, task, Path(folder), Extras(layers))
         except UnavailablePackages as error:
             reason = f"no wheels of {', '.join(wanted)} go with this build"
             return Outcome(verdict="skip", reason=reason, log=str(error), environment=bench.warm.environment)
