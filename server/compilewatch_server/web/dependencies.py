@@ -88,11 +88,11 @@ def require(scope: Scope) -> Callable[[WebContext, str], str]:
     return token_name
 
 
-def _site(request: Request, context: Context) -> str:
+def site_of(request: Request, context: Context) -> str:
     return (context.settings.public_url or str(request.base_url)).rstrip("/")
 
 
-Site = Annotated[str, Depends(_site)]
+Site = Annotated[str, Depends(site_of)]
 
 
 def client_of(request: Request) -> str:

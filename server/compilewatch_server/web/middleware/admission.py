@@ -22,6 +22,8 @@ from compilewatch_server.web.middleware.problems import UNAVAILABLE, explain
 
 WORKERS_PREFIX = "/api/v1/fleet/"
 MAX_WORKER_BODY = 64_000_000
+FORM_ALLOWANCE = 8
+"""A page's form is read up to so many times `max_body`, so that its refusal can give back what was typed."""
 
 _UNCOUNTED = ("/static/", "/healthz", "/metrics")
 # The API takes its token in a header, and a mail provider's one-click unsubscribe comes from its own site.
@@ -55,9 +57,13 @@ class Admission:
         elif self._rate.amount and not path.startswith(_UNCOUNTED):
             self._count(client_of(request))
         # The library stops a body of undeclared length. For a declared one it would not give a document.
-        length = request.headers.get("content-length", "")
-        if length.isdecimal() and int(length) > most:
-            raise HTTPException(413, f"a request's body may be up to {most:,} bytes")
+        if (
+            _is_form(request)
+            and not path.startswith("/api/")
+            and most < _length(request) <= FORM_ALLOWANCE * most
+        ):
+            most *= FORM_ALLOWANCE  # `check_body` refuses it, once its fields are read.
+        _check_length(request, most)
         is_write = request.method not in ("GET", "HEAD", "OPTIONS")
         if is_write and not path.startswith(_OPEN_TO_OTHER_SITES) and self._is_cross_site(request):
             raise HTTPException(403, "this form was sent from another site")
@@ -89,16 +95,31 @@ class Admission:
 
 
 async def check_body(request: Request) -> None:
-    """Refuse a body with text that cannot be stored. As a dependency, it sees the body as parsed."""
+    """Refuse a body that is too long or has unstorable text. As a dependency, it sees it as parsed."""
     if request.method == "GET" or request.scope["path"].startswith(WORKERS_PREFIX):
         return
-    kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
-    if kind in _FORMS:
+    _check_length(request, request.app.state.context.settings.api.max_body)
+    if _is_form(request):
         _check_text((await request.form()).multi_items())
     else:
         # A route that wants JSON has refused a malformed body already.
         with contextlib.suppress(ValueError, RecursionError, ClientDisconnect):
             _check_text(await request.json())
+
+
+def _is_form(request: Request) -> bool:
+    return request.headers.get("content-type", "").partition(";")[0].strip().lower() in _FORMS
+
+
+def _length(request: Request) -> int:
+    declared = request.headers.get("content-length", "")
+    return int(declared) if declared.isdecimal() else 0
+
+
+def _check_length(request: Request, most: int) -> None:
+    if _length(request) > most:
+        detail = f"what was sent comes to {_length(request):,} bytes, and may be up to {int(most):,} bytes"
+        raise HTTPException(413, detail)
 
 
 def _check_text(value: object) -> None:

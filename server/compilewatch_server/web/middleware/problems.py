@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping
 from http import HTTPStatus
+from typing import NamedTuple
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -20,10 +21,27 @@ log = logging.getLogger(__name__)
 
 MEDIA_TYPE = "application/problem+json"
 UNAVAILABLE = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError)
+REFUSALS = (
+    CompilewatchError,
+    HTTPException,
+    RequestValidationError,
+    OverflowError,
+    exc.DataError,
+    *UNAVAILABLE,
+)
 
 _STATUS_BY_ERROR = {NotFound: 404, Conflict: 409, GitHubError: 502, CompilewatchError: 422}
 _MAX_CAUSES = 20
 _MAX_DETAIL = 2000
+
+
+class Refusal(NamedTuple):
+    status: int
+    message: str
+    headers: Mapping[str, str] | None = None
+
+    def __str__(self) -> str:
+        return self.message[:_MAX_DETAIL]
 
 
 def problem(request: Request, status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
@@ -31,32 +49,37 @@ def problem(request: Request, status: int, detail: str, headers: Mapping[str, st
     if request.scope["path"].startswith(("/api/", "/healthz")):
         document = Problem(title=title, status=status, detail=detail)
         return Response(document.model_dump_json(), status, headers, MEDIA_TYPE)
-    page = render(request, "problem", status, title=title, detail=detail)
+    page = render(request, "problem", status, title=title, detail=detail, address=None)
     page.headers.update(headers or {})
     return page
 
 
-def explain(request: Request, error: Exception) -> Response:
-    """Turn an exception into the answer that says what went wrong."""
+def refusal_of(error: Exception) -> Refusal:
+    """Say what went wrong, and with which status."""
     if isinstance(error, CompilewatchError):
         status = next(code for kind, code in _STATUS_BY_ERROR.items() if isinstance(error, kind))
-        return problem(request, status, str(error))
+        return Refusal(status, str(error))
     if isinstance(error, HTTPException):
-        headers = {"Allow": _allowed(request)} if error.status_code == 405 else error.headers
-        return problem(request, error.status_code, error.detail, headers)
+        return Refusal(error.status_code, error.detail, error.headers)
     if isinstance(error, RequestValidationError):
         causes = (
             f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:_MAX_CAUSES]
         )
-        return problem(request, 422, "; ".join(causes))
+        return Refusal(422, "; ".join(causes))
     cause = getattr(error, "orig", error)
     if isinstance(error, OverflowError | exc.DataError) or isinstance(cause, ProgramLimitExceeded):
         log.warning("Refused a value out of range: %s", cause)
-        return problem(request, 422, "a number, time or text in the request is out of range")
+        return Refusal(422, "a number, time or text in the request is out of range")
     if isinstance(error, UNAVAILABLE):
         log.warning("The database is unavailable: %s", cause)
-        return problem(request, 503, "the database is unavailable; try again shortly", {"Retry-After": "5"})
-    return problem(request, 500, "the server's log has the cause")
+        return Refusal(503, "the database is unavailable; try again shortly", {"Retry-After": "5"})
+    return Refusal(500, "the server's log has the cause")
+
+
+def explain(request: Request, error: Exception) -> Response:
+    """Turn an exception into the answer that says what went wrong."""
+    status, detail, headers = refusal_of(error)
+    return problem(request, status, detail, {"Allow": _allowed(request)} if status == 405 else headers)
 
 
 def _allowed(request: Request) -> str:
@@ -68,6 +91,5 @@ def _allowed(request: Request) -> str:
 
 
 def install_handlers(app: FastAPI) -> None:
-    refusals = (CompilewatchError, HTTPException, RequestValidationError, OverflowError, exc.DataError)
-    for kind in (*refusals, *UNAVAILABLE, Exception):
+    for kind in (*REFUSALS, Exception):
         app.add_exception_handler(kind, explain)

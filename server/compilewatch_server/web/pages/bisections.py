@@ -1,18 +1,20 @@
 """A bisection's page, with its form that cancels it."""
 
-from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 from sqlalchemy.orm import Session
+from starlette.datastructures import FormData
 
-from compilewatch_common.errors import CompilewatchError
+from compilewatch_common.errors import NotFound
 from compilewatch_server.results import requested
 from compilewatch_server.web.dependencies import Context, Reader, RowId, check_token
-from compilewatch_server.web.pages.forms import FormText, refusal
+from compilewatch_server.web.middleware.problems import Refusal
+from compilewatch_server.web.pages.forms import FormRoute, FormText, returns_to
 from compilewatch_server.web.queries.changes import load_bisection, load_change
 from compilewatch_server.web.queries.probes import probes
 from compilewatch_server.web.rendering.templates import render
 
-router = APIRouter()
+router = APIRouter(route_class=FormRoute)
 
 
 @router.get("/bisections/{bisection_id}")
@@ -20,25 +22,30 @@ def bisection_page(request: Request, session: Reader, bisection_id: RowId) -> Re
     return _bisection(request, session, bisection_id)
 
 
+def _refused(request: Request, typed: FormData, problem: Refusal) -> Response:
+    with request.app.state.context.database.read() as session:
+        number = request.path_params["bisection_id"]
+        if not (number.isdecimal() and len(number) < 10):
+            raise NotFound("there is no such bisection")
+        return _bisection(request, session, int(number), problem, str(typed.get("token", "")))
+
+
 @router.post("/bisections/{bisection_id}")
-def cancel_from_form(
-    request: Request, context: Context, bisection_id: RowId, token: FormText = ""
-) -> Response:
-    try:
-        check_token(context, token, "bisections")
-        with context.database.write() as session:
-            requested.cancel(session, bisection_id)
-    except (HTTPException, CompilewatchError) as error:
-        with context.database.read() as session:
-            return _bisection(request, session, bisection_id, *refusal(error))
+@returns_to(_refused)
+def cancel_from_form(context: Context, bisection_id: RowId, token: FormText = "") -> Response:
+    check_token(context, token.strip(), "bisections")
+    with context.database.write() as session:
+        requested.cancel(session, bisection_id)
     context.wake.set()
     return RedirectResponse(f"/bisections/{bisection_id}", 303)
 
 
 def _bisection(
-    request: Request, session: Session, bisection_id: int, status: int = 200, problem: str | None = None
+    request: Request, session: Session, bisection_id: int, problem: Refusal | None = None, token: str = ""
 ) -> Response:
     found = load_bisection(session, bisection_id)
     change = load_change(session, found.change) if found.change else None
-    tried = probes(session, found)
-    return render(request, "bisection", status, bisection=found, change=change, probes=tried, problem=problem)
+    shown = {"bisection": found, "change": change, "probes": probes(session, found)}
+    return render(
+        request, "bisection", problem.status if problem else 200, **shown, problem=problem, token=token
+    )

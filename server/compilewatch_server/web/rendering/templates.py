@@ -1,5 +1,6 @@
 """The Jinja environment and its filters."""
 
+import re
 from datetime import datetime
 from functools import lru_cache
 from typing import Any
@@ -31,6 +32,19 @@ def _python(code: str) -> str:
 @lru_cache(maxsize=32)
 def _highlighted(code: str) -> Markup:
     return Markup(highlight(code, PythonLexer(), HtmlFormatter(nowrap=True)))
+
+
+def _prose(text: object) -> Markup:
+    """Show a message that was also written for terminals, with what it has in backticks as code."""
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", escape(str(text))))
+
+
+def _sentence(text: object) -> Markup:
+    """Make a sentence of an error's message."""
+    message = str(text).strip()
+    first, _, rest = message.partition(" ")
+    message = f"{first.capitalize()} {rest}".strip() if first.isalpha() and first.islower() else message
+    return _prose(message if message.endswith((".", "?", "!")) else f"{message}.")
 
 
 def _ago(moment: datetime) -> str:
@@ -81,6 +95,8 @@ _environment = Environment(
 )
 _environment.filters.update(
     python=_python,
+    prose=_prose,
+    sentence=_sentence,
     ago=_ago,
     plural=_plural,
     strip=_strip,
@@ -93,6 +109,7 @@ _environment.policies["json.dumps_function"] = lambda value, **_: to_json(value)
 
 
 def render(request: Request, name: str, status_code: int = 200, **context: Any) -> Response:
-    return HTMLResponse(
-        _environment.get_template(f"{name}.html").render(context, request=request), status_code
-    )
+    """Render a template. After a post, `address` is the page that a reload shows: by default its own."""
+    context.setdefault("address", quote(request.scope["path"]) if request.method == "POST" else None)
+    page = _environment.get_template(f"{name}.html").render(context, request=request)
+    return HTMLResponse(page.encode(errors="replace"), status_code)
