@@ -46,6 +46,8 @@ def parse_toml(text: str, source: object) -> dict[str, Any]:
         place = re.search(r" \(at line (\d+), column \d+\)", str(error))
         line = int(place[1]) if place else text.rstrip().count("\n") + 1
         raise BadFile(source, line, f"invalid TOML: {str(error).split(' (at ')[0]}") from error
+    except RecursionError as error:
+        raise BadFile(source, None, "invalid TOML: nested too deeply") from error
 
 
 def invalid_key(error: ValidationError, text: str, source: object) -> BadFile:

@@ -1,5 +1,6 @@
 """What a server and its remote workers say to each other, apart from results."""
 
+import platform
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, StringConstraints
@@ -38,6 +39,8 @@ class Assignment(Job):
 class Heartbeat(Message):
     worker: str = Field(pattern=r"^[A-Za-z0-9_.-]{1,100}$")
     device: Device
+    machine: str = Field(default_factory=platform.machine, pattern=r"^\w{1,30}$")
+    """Its architecture. A worker that does not say is taken to have the server's."""
     slots: int = Field(ge=1, le=100_000)
     """How many tasks it runs side by side."""
     harness_version: int = HARNESS_VERSION

@@ -1,6 +1,7 @@
 """What the planner asks of a worker, and what it gets back. All of it travels as JSON."""
 
 import hashlib
+import re
 import uuid
 from collections.abc import Iterable
 from datetime import UTC, datetime
@@ -108,12 +109,18 @@ class Environment(Message):
     @property
     def platform(self) -> str:
         """A digest that is equal for runs whose verdicts may be compared: same toolchain, like hardware."""
-        return _digest(self.compiler, self.vector_isa, self.gpu)
+        return _digest(self._compiler_release, self.vector_isa, self.gpu)
 
     @property
     def hardware(self) -> str:
         """A digest that is equal for runs whose timings may be compared."""
-        return _digest(self.compiler, self.cpu, self.vector_isa, self.gpu)
+        return _digest(self._compiler_release, self.cpu, self.vector_isa, self.gpu)
+
+    @property
+    def _compiler_release(self) -> str | None:
+        """The compiler's name with its major and minor version, without any patch."""
+        release = re.match(r".*?\d+\.\d+", " ".join(re.sub(r"\(.*?\)", "", self.compiler or "").split()))
+        return release[0] if release else self.compiler
 
 
 class Outcome(Message):

@@ -6,6 +6,7 @@ from datetime import timedelta
 from compilewatch_common.bugs import Metadata, render_bug
 from compilewatch_common.jobs import BuildSpec, Environment, Result, Wheel
 from compilewatch_common.settings import ChannelSettings
+from compilewatch_common.vocabulary import HARNESS_VERSION
 from compilewatch_server.analysis.points import Attempt
 from compilewatch_server.db.models import BugRow, now
 from compilewatch_server.scheduling import polling
@@ -38,6 +39,7 @@ def attempt(letter, **fields):
         "imported": False,
         "platform": "here",
         "timings": {},
+        "harness_version": HARNESS_VERSION,
     }
     moment = {"finished_at": _START + timedelta(microseconds=tick)}
     return Attempt(**dict.fromkeys(Attempt._fields) | usual | moment | FINDINGS[letter] | fields)

@@ -92,6 +92,7 @@ class Settings(BaseSettings):
     jobs: int = Field(default_factory=lambda: len(os.sched_getaffinity(0)), ge=1)
     timeout: float = Field(default=180, gt=0)
     memory_limit: Size = ByteSize(8 * 10**9)
+    model_size_limit: Size = ByteSize(2 * 10**9)
     sandbox: Literal["preferred", "required"] = "preferred"
     github: GitHubSettings = GitHubSettings()
     bisection: BisectionSettings = BisectionSettings()
@@ -138,7 +139,7 @@ def load_settings(config: Path | None = None, data: Path | None = None, **flags:
         raise BadFile(config, line, f"{key}: unknown key")
     try:
         variables = EnvSettingsSource(Settings)()
-    except SettingsError as error:
+    except (SettingsError, RecursionError) as error:
         raise CompilewatchError(f"COMPILEWATCH_*: {error}; write lists and tables as JSON") from error
     given = {key: value for key, value in {"data": data, **flags}.items() if value is not None}
     values: dict[str, Any] = stored | variables | given
@@ -161,7 +162,7 @@ def _anchored(document: dict[str, Any], folder: Path) -> dict[str, Any]:
 
     def anchor(value: object) -> object:
         if isinstance(value, list):
-            return [anchor(item) for item in value]
+            return [item if isinstance(item, list) else anchor(item) for item in value]
         if isinstance(value, dict):
             return value | {key: anchor(value[key]) for key in value.keys() & {"index", "clone"}}
         if isinstance(value, str) and value and "://" not in value:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from itertools import chain
 from typing import NamedTuple
@@ -54,6 +54,8 @@ class History:
     steps: list[Step] = field(default_factory=list)
     standing: Standing = field(default=Standing("unknown"))
     requests: list[Request] = field(default_factory=list)
+    missing: str = ""
+    """In a sentence, the run that would settle an `unknown` status and that can no longer be made."""
 
     @cached_property
     def evidence(self) -> list[Point]:
@@ -70,6 +72,11 @@ def assess(runs: Runs, meta: Metadata) -> dict[str, History]:
         )
         for channel, builds in runs.items()
     }
+    for history in histories.values():
+        ran = [point for point in history.points if point.verdict != "infra"]
+        newest = max((point.harness_version for point in ran), default=0)
+        for point in ran:
+            point.is_outdated = point.harness_version < newest
     everywhere = [point for history in histories.values() for point in history.evidence]
     references = _reference_failures(histories.values(), meta)
     layers = {a.failure: a.layer for point in everywhere for a in point.attempts if a.layer and a.failure}
@@ -79,11 +86,18 @@ def assess(runs: Runs, meta: Metadata) -> dict[str, History]:
         point.shown, point.is_reference = own or point.shown, own is not None
         point.layer = point.shown.layer or layer_of(point.shown.failure)
     passes = _passes_for_a_fix(everywhere)
-    for history in histories.values():
+    fixes = {}
+    for name, history in histories.items():
         _mark_fallbacks(history.evidence)
-        fix = _require_repeats(history, passes)
+        fixes[name] = _require_repeats(history, passes)
+    for name, history in histories.items():
+        others = [other for other in histories.values() if other is not history]
+        history.steps = [_with_witness(step, history, others) for step in history.steps]
+        fix = (found := fixes[name]) and _with_witness(found, history, others)
         history.standing = _standing(history.evidence, fix, references)
-        history.requests = _requests(history, fix)
+        history.requests += _requests(history, fix)
+        if fix and history.standing.status == "unknown":
+            history.missing = _missing(fix, history)
     return histories
 
 
@@ -94,18 +108,20 @@ def _reference_failures(histories: Collection[History], meta: Metadata) -> set[F
         direct = {failure for failure in seen if is_reported(failure, meta)}
     else:
         believed = [each for history in histories for each in _believed_failures(history.evidence)]
-        direct = {max(believed)[2]} if believed else set()
+        direct = {max(believed)[-1]} if believed else set()
     # One step further finds the releases whose wording is too far from the report's, but no drift.
     return {failure for failure in seen if any(same_failure(failure, other) for other in direct)}
 
 
-def _believed_failures(evidence: list[Point]) -> Iterator[tuple[bool, Version, Failure]]:
-    """Yield failures seen more than once, keyed so that the newest not met by a probe is greatest."""
+def _believed_failures(evidence: list[Point]) -> Iterator[tuple[bool, bool, Version, Failure]]:
+    """Yield what may be the bug's failure. The greatest is the newest seen twice, and not only by a probe."""
     for index, point in enumerate(evidence):
-        if failure := point.shown.failure:
+        failure, is_own = point.shown.failure, not point.attempts[0].probe
+        if failure and not point.shown.is_the_builds:
             neighbours = evidence[max(0, index - 1) : index] + evidence[index + 1 : index + 2]
-            if len(point.counted) > 1 or not neighbours or any(map(point.is_like, neighbours)):
-                yield not point.attempts[0].probe, version_key(point.build), failure
+            is_repeated = len(point.counted) > 1 or not neighbours or any(map(point.is_like, neighbours))
+            if is_repeated or is_own:
+                yield is_repeated, is_own, version_key(point.build), failure
 
 
 def _passes_for_a_fix(points: list[Point]) -> int:
@@ -133,23 +149,94 @@ def _mark_fallbacks(evidence: list[Point]) -> None:
 
 def _require_repeats(history: History, passes: int) -> Step | None:
     """Fill in the steps and their required attempts. Return the step after the last reference failure."""
-    evidence = history.evidence
-    fix = None
-    failing = None
+    evidence = list(history.evidence)
+    while True:
+        fix = _last_fix(evidence)
+        history.steps = [step for step in verdict_steps(evidence) if not step.is_the_harness]
+        for point in evidence:
+            if point.verdict == "flaky":
+                point.required = max(point.required, _ATTEMPTS_FOR_A_RATE)
+        if fix:
+            fix.after.required = passes
+        for step in history.steps:
+            for point in (step.before, step.after):
+                is_luck = passes > _PASSES_FOR_A_FIX and step.type != "changed" and point.verdict == "pass"
+                point.required = max(point.required, passes if is_luck else _ATTEMPTS_FOR_A_DIFFERENCE)
+        # A step reaches over an end that cannot be run any more, to a like build that may be.
+        spare = [
+            end
+            for step in history.steps
+            for end, outwards in ((step.before, -1), (step.after, 1))
+            if not step.is_confirmed and _is_lost(end, history) and _has_like(evidence, end, outwards)
+        ]
+        if not spare:
+            return fix
+        evidence = [point for point in evidence if point is not spare[0]]
+
+
+def _last_fix(evidence: list[Point]) -> Step | None:
+    fix, failing = None, None
     for point in evidence:
-        if point.verdict == "flaky":
-            point.required = _ATTEMPTS_FOR_A_RATE
         if point.is_reference:
             failing, fix = point, None
         elif point.verdict == "pass" and failing and fix is None:
             fix = Step("fixed", failing, point)
-            point.required = passes
-    history.steps = verdict_steps(evidence)
-    for step in history.steps:
-        for point in (step.before, step.after):
-            is_luck = passes > _PASSES_FOR_A_FIX and step.type != "changed" and point.verdict == "pass"
-            point.required = max(point.required, passes if is_luck else _ATTEMPTS_FOR_A_DIFFERENCE)
-    return fix
+    return None if fix and fix.is_the_harness else fix
+
+
+def _is_lost(point: Point, history: History) -> bool:
+    """Say whether a point needs further attempts, and its build can no longer be run."""
+    return point.is_broken and bool(point.missing_attempts(history.platform, point.required))
+
+
+def _has_like(evidence: list[Point], point: Point, offset: int) -> bool:
+    index = offset + next(index for index, each in enumerate(evidence) if each is point)
+    return 0 <= index < len(evidence) and evidence[index].is_like(point)
+
+
+def _with_witness(step: Step, history: History, others: list[History]) -> Step:
+    """Let a release vouch for a lost nightly's failure, asking for it to be repeated if it must be."""
+    lost = step.telling
+    if step.is_confirmed or not (lost.is_reference and _is_lost(lost, history)):
+        return step
+    candidates = [
+        (other, point)
+        for other in others
+        for point in reversed(other.evidence)
+        if point.is_reference and point.verdict == "fail" and not version_key(point.build).is_prerelease
+    ]
+    for _, point in candidates:
+        witness = replace(point, required=_ATTEMPTS_FOR_A_DIFFERENCE)
+        if (vouched := step._replace(witness=witness)).is_confirmed:
+            return vouched
+    for other, point in candidates:
+        is_outdated = point.harness_version < max(end.harness_version for end in (step.before, step.after))
+        wanted = replace(point, is_outdated=is_outdated).missing_attempts(
+            history.platform, _ATTEMPTS_FOR_A_DIFFERENCE
+        )
+        if wanted and other.platform == history.platform and not point.is_broken:
+            other.requests.append(Request(point.build, wanted, point.build, point.build))
+            break
+    return step
+
+
+def _missing(fix: Step, history: History) -> str:
+    """Say which run a fix waits for in vain, or nothing if it can still be made."""
+    before, after = fix.before, fix.after
+    if not fix.is_confirmed and _is_lost(before, history):
+        if before.platform != after.platform:
+            lack = "on another machine or compiler"
+        else:
+            lack = (
+                "under an older harness" if before.is_outdated else "but never twice, once in a fresh process"
+            )
+        return (
+            f"{after.build} passes. {before.build} failed {lack}, and can no longer be run. "
+            "To call this fixed, the failure must be seen again on an older build or a release."
+        )
+    if not fix.is_confirmed and _is_lost(after, history):
+        return f"{after.build} passed, but can no longer be run to confirm that. A later build must pass too."
+    return ""
 
 
 def _standing(evidence: list[Point], fix: Step | None, references: set[Failure]) -> Standing:
@@ -175,8 +262,20 @@ def _standing(evidence: list[Point], fix: Step | None, references: set[Failure])
         newest = next(point for point in reversed(evidence) if point.platform == fix.after.platform)
         if newest.verdict != "pass":
             return undecided
-        return Standing("fixed", fix.after.build, newest.build, last.fallback or newest.fallback, layer)
-    shown_elsewhere = any(a.kind and a.failure in references for point in evidence for a in point.attempts)
+        fallback = last.fallback or newest.fallback
+        # A bug that compiles now is fixed since it first did, not since it first fell back to eager.
+        later = evidence[next(i for i, point in enumerate(evidence) if point is fix.after) :]
+        since = next(
+            point
+            for point in later
+            if fallback
+            or (point.verdict == "pass" and not point.fallback and point.platform == newest.platform)
+        )
+        return Standing("fixed", since.build, newest.build, fallback, layer)
+    # Once a harness has passed what an older one failed, the older one's failures prove nothing.
+    trusted = max((p.harness_version for p in evidence if p.replaced and not p.failures), default=0)
+    attempts = (a for point in evidence for a in point.attempts if a.kind and a.harness_version >= trusted)
+    shown_elsewhere = any(attempt.failure in references for attempt in attempts)
     awaited = any(point.verdict == "fail" and not point.is_confirmed for point in evidence)
     if shown_elsewhere or (awaited and not references):
         return undecided
@@ -188,9 +287,23 @@ def _requests(history: History, fix: Step | None) -> list[Request]:
     if fix and not (fix.is_confirmed and fix.after.platform == history.evidence[-1].platform):
         pairs.append((fix.before, fix.after))
     pairs += [(p, p) for p in history.evidence if p.verdict == "flaky" and not p.is_confirmed]
+    failing = [point for point in history.evidence if point.is_reference]
+    if failing and not (fix or pairs) and (request := _first_repeat(failing, history)):
+        return [request]
     return [
         Request(point.build, wanted, before.build, after.build)
         for before, after in pairs
         for point in (before, after)
         if (wanted := point.missing_attempts(history.platform, point.required))
     ]
+
+
+def _first_repeat(failing: list[Point], history: History) -> Request | None:
+    """Ask for a nightly's failure to be repeated now, if none was, since its wheel will vanish."""
+    point = failing[-1]
+    if point.shown.imported or point.is_broken or not version_key(point.build).is_devrelease:
+        return None
+    if not all(each.missing_attempts(history.platform, _ATTEMPTS_FOR_A_DIFFERENCE) for each in failing):
+        return None
+    wanted = point.missing_attempts(history.platform, _ATTEMPTS_FOR_A_DIFFERENCE)
+    return Request(point.build, wanted, point.build, point.build)

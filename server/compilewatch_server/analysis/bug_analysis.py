@@ -1,6 +1,6 @@
 """Everything that follows from one bug's runs: its histories, its differences, and what to run next."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import IntEnum
@@ -11,6 +11,7 @@ from compilewatch_common.bugs import Bug
 from compilewatch_common.vocabulary import Device
 from compilewatch_server.analysis.assessment import History
 from compilewatch_server.analysis.findings import Conclusion, Finding
+from compilewatch_server.analysis.points import Point
 from compilewatch_server.analysis.search import Search, narrow
 from compilewatch_server.analysis.steps import Step
 from compilewatch_server.analysis.timings import timing_steps
@@ -65,6 +66,8 @@ class ChangeSearch:
     step: Step
     search: Search
     channel: Channel
+    tried: Container[str]
+    """The builds on which the bug has any run."""
     releases: tuple[str, str] | None = None
     bisection_id: int | None = None
     """Set once it is stored as a change."""
@@ -78,9 +81,11 @@ class ChangeSearch:
         order = self.channel.order
         untested = order[order.index(before) + 1 : order.index(after)]
         finding = Finding(
+            type=self.step.type,
             before=before,
             after=after,
             untested=untested,
+            not_run=[build for build in untested if build not in self.tried],
             confidence=self.search.confidence if self.step.is_confirmed else None,
             releases=self.releases,
         )
@@ -96,6 +101,8 @@ class Asked:
     low: str
     high: str
     answer: ChangeSearch | Conclusion | None = None
+    note: str = ""
+    """With `untestable`, why."""
 
     def overlaps(self, channel: str, step: Step) -> bool:
         low, high = version_key(step.before.build), version_key(step.after.build)
@@ -122,7 +129,7 @@ def interpret(analysis: BugAnalysis, channels: Mapping[str, Channel], automatic:
         for step in history.steps + timing_steps(history.points):
             may_probe = automatic or any(asked.overlaps(name, step) for asked in analysis.asked)
             search = narrow(step, channel.order, points, runnable, history.platform, may_probe)
-            analysis.searches[name].append(ChangeSearch(step, search, channel))
+            analysis.searches[name].append(ChangeSearch(step, search, channel, points))
         analysis.needs += _needs(name, channel, history, analysis.searches[name])
     everywhere = [each for searches in analysis.searches.values() for each in searches]
     for each in everywhere:
@@ -186,6 +193,7 @@ def _answer(asked: Asked, analysis: BugAnalysis) -> None:
         asked.answer = inside[0]
     elif not all(point and point.has_evidence for point in ends):
         asked.answer = "untestable"
+        asked.note = " ".join(_why_untested(point) for point in ends if point and not point.has_evidence)
     else:
         # The bug may show only now and then.
         for point in filter(None, ends):
@@ -193,3 +201,8 @@ def _answer(asked: Asked, analysis: BugAnalysis) -> None:
             if missing and not point.is_broken:
                 need(point.build, missing)
         asked.answer = None if len(analysis.needs) > waiting else "no_change"
+
+
+def _why_untested(point: Point) -> str:
+    what = "The bug was skipped on" if point.verdict == "skip" else "It could not be run on"
+    return f"{what} {point.build}: {point.shown.reason.rstrip('.')}."

@@ -4,6 +4,8 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from compilewatch_common.vocabulary import ChangeType
+
 Conclusion = Literal["commit", "commit_range", "native", "adjacent", "range", "no_change", "untestable"]
 _INCONCLUSIVE: set[Conclusion | None] = {"commit_range", "range", "no_change", "untestable"}
 
@@ -23,10 +25,12 @@ class PackageChange(BaseModel):
 
 class Finding(BaseModel):
     conclusion: Conclusion | None = Field(None, description="Null until the bisection has ended.")
+    type: ChangeType | None = Field(None, description="That of the change, if one was found.")
     before: str
     after: str
     confidence: float | None = Field(None, description="That the passing side did not pass by luck.")
     untested: list[str] = Field([], description="Builds between the two that gave no answer.")
+    not_run: list[str] = Field([], description="Those of `untested` on which the bug was never tried.")
     releases: tuple[str, str] | None = Field(
         None, description="The same change among releases, where the nightlies leave a range."
     )
@@ -34,6 +38,9 @@ class Finding(BaseModel):
     commits: list[Commit] = Field([], description="Those that may be the cause, likeliest first.")
     commit_count: int | None = Field(None, description="How many there are; the list may be cut short.")
     packages: list[PackageChange] = []
+    searched_with: str | None = Field(
+        None, description="The bug whose runs searched the commits for every bug with this cause."
+    )
     note: str = Field("", description="Why it went no further.")
 
     def ended_at_builds(self, **changes: object) -> "Finding":
@@ -42,7 +49,11 @@ class Finding(BaseModel):
 
     @property
     def is_inconclusive(self) -> bool:
-        return self.conclusion in _INCONCLUSIVE
+        return self.conclusion in _INCONCLUSIVE and not self._is_only_not_run
+
+    @property
+    def _is_only_not_run(self) -> bool:
+        return self.conclusion == "range" and self.type is not None and self.not_run == self.untested
 
     @property
     def sentence(self) -> str:
@@ -59,6 +70,9 @@ class Finding(BaseModel):
                 text = f"The cause is in native code or a dependency that changed {between}."
             case "adjacent":
                 text = f"Narrowed to the adjacent builds {self.before} and {self.after}."
+            case "range" if self._is_only_not_run:
+                builds = "build between them was" if len(self.not_run) == 1 else "builds between them were"
+                text = f"{str(self.type).capitalize()} {between}. The {builds} not run."
             case "range":
                 text = f"Inconclusive: it lies {between}, with {len(self.untested)} untested in between."
             case "no_change":

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from itertools import takewhile
+from itertools import groupby, takewhile
 from typing import Any, NamedTuple
 
 from compilewatch_common.jobs import combined_verdict
 from compilewatch_common.signatures import Failure, same_failure
-from compilewatch_common.vocabulary import Kind, Layer, Mark, Verdict
+from compilewatch_common.vocabulary import Kind, Layer, Mark, Trouble, Verdict
 
 INFRA_ATTEMPTS = 4
 """After so many in a row, nothing waits for a build any longer."""
@@ -33,10 +33,26 @@ class Attempt(NamedTuple):
     hardware: str
     timings: dict[str, Any]
     finished_at: datetime
+    harness_version: int
+    trouble: Trouble | None
+    build_error: str | None
 
     @property
     def failure(self) -> Failure | None:
         return Failure(self.kind, self.signature or "") if self.verdict == "fail" and self.kind else None
+
+    @property
+    def is_the_builds(self) -> bool:
+        """Whether it fails as even a healthy program does on this build."""
+        failure = self.failure
+        return bool(
+            failure and self.build_error and same_failure(failure, Failure("error", self.build_error))
+        )
+
+    def agrees_with(self, other: "Attempt") -> bool:
+        """Say whether both have the same verdict and, if they fail, the same failure."""
+        mine, theirs = self.failure, other.failure
+        return same_failure(mine, theirs) if mine and theirs else self.verdict == other.verdict
 
 
 def current_platform(attempts: Iterable[Attempt]) -> str | None:
@@ -52,7 +68,11 @@ class Point:
     attempts: Sequence[Attempt]
     """Every attempt on this build, oldest first."""
     counted: Sequence[Attempt]
-    """Those that the verdict rests on. They share a platform."""
+    """Those that the verdict rests on, the newest harness's first. They share a platform."""
+    replaced: Attempt | None = None
+    """An older harness's attempt that a newer one has contradicted."""
+    is_outdated: bool = False
+    """Whether the channel has been run under a newer harness than this build has."""
     is_reference: bool = False
     """Whether it shows the bug's own failure, and not another."""
     fallback: bool = False
@@ -73,16 +93,30 @@ class Point:
 
     @classmethod
     def of(cls, build: str, attempts: Sequence[Attempt], platform: str | None) -> "Point":
-        """Combine one platform's attempts. Platforms may disagree without anything being flaky."""
+        """Combine the attempts of the newest harness that ran here, and an older one's where they agree."""
         if len(attempts) == 1:
             return cls(build, attempts, attempts)
-        evidence = [attempt for attempt in attempts if attempt.verdict in ("pass", "fail")]
-        if not evidence:
-            skips = [attempt for attempt in attempts if attempt.verdict == "skip"]
-            return cls(build, attempts, (skips or attempts)[-1:])
-        if all(attempt.platform != platform for attempt in evidence):
-            platform = evidence[-1].platform
-        return cls(build, attempts, [attempt for attempt in evidence if attempt.platform == platform])
+        versions = sorted({a.harness_version for a in attempts if a.verdict != "infra"}, reverse=True)
+        if len(versions) < 2:
+            return cls(build, attempts, _counted(attempts, platform))
+        counted, *older = (
+            _counted([a for a in attempts if a.harness_version == v], platform) for v in versions
+        )
+        for group in older:
+            contrary = next((old for old in group if not any(map(old.agrees_with, counted))), None)
+            if contrary:
+                return cls(build, attempts, counted, contrary)
+            counted += [old for old in group if old.platform == counted[0].platform]
+        return cls(build, attempts, counted)
+
+    @property
+    def harness_version(self) -> int:
+        return self.counted[0].harness_version
+
+    def is_comparable(self, other: "Point") -> bool:
+        """Say whether both were seen on one platform and under one harness version."""
+        versions = {attempt.harness_version for attempt in self.counted}
+        return self.platform == other.platform and any(a.harness_version in versions for a in other.counted)
 
     @property
     def is_other(self) -> bool:
@@ -99,8 +133,18 @@ class Point:
         return next((attempt for attempt in self.counted if attempt.timings.get("compiled")), self.shown)
 
     @property
+    def timed_by_harness(self) -> list[Attempt]:
+        """The attempt whose timings stand for the point under each harness version that agrees with it."""
+        if len(self.counted) == 1:
+            return [self.shown]
+        groups = (list(group) for _, group in groupby(self.counted, lambda a: a.harness_version))
+        return [Point(self.build, group, group).timed for group in groups]
+
+    @property
     def is_broken(self) -> bool:
-        """Whether its quick retries have all been `infra`."""
+        """Whether its quick retries have all been `infra`, or the latest has a cause they cannot mend."""
+        if self.attempts[-1].trouble:
+            return True
         return len(list(takewhile(lambda a: a.verdict == "infra", reversed(self.attempts)))) >= INFRA_ATTEMPTS
 
     @property
@@ -116,11 +160,14 @@ class Point:
     def missing_attempts(self, platform: str | None, total: int) -> list[bool]:
         """List what it takes to have `total` attempts on `platform`: for each, whether it must be fresh."""
         # A repeat that keeps being skipped will never confirm anything.
-        if sum(a.verdict == "skip" and a.platform == platform for a in self.attempts) >= _SKIPS_TO_GIVE_UP:
+        skips = [
+            a for a in self.attempts if a.verdict == "skip" and a.harness_version >= self.harness_version
+        ]
+        if sum(skip.platform == platform for skip in skips) >= _SKIPS_TO_GIVE_UP:
             return []
         counted = self.counted if self.platform == platform else []
         fresh = [] if any(attempt.fresh for attempt in counted) else [True]
-        return fresh + [False] * (total - len(counted) - len(fresh))
+        return fresh + [False] * (total - len(counted) - len(fresh)) or [False] * self.is_outdated
 
     def is_like(self, other: "Point") -> bool:
         return self.verdict == other.verdict and self.fails_like(other)
@@ -131,3 +178,13 @@ class Point:
             return (self.is_reference, self.failures > 0) == (other.is_reference, other.failures > 0)
         mine, theirs = self.shown.failure, other.shown.failure
         return bool(mine and theirs and same_failure(mine, theirs))
+
+
+def _counted(attempts: Sequence[Attempt], platform: str | None) -> list[Attempt]:
+    """Choose one platform's evidence, since platforms may disagree without anything being flaky."""
+    evidence = [attempt for attempt in attempts if attempt.verdict in ("pass", "fail")]
+    if not evidence:
+        return [([attempt for attempt in attempts if attempt.verdict == "skip"] or attempts)[-1]]
+    if all(attempt.platform != platform for attempt in evidence):
+        platform = evidence[-1].platform
+    return [attempt for attempt in evidence if attempt.platform == platform]

@@ -19,11 +19,35 @@ class Step(NamedTuple):
     ratio: float | None = None
     reach: tuple[str, str] | None = None
     """The builds within which more timings may yet move it."""
+    witness: Point | None = None
+    """A build in another channel that shows the failure, in place of an end that can no longer be run."""
 
     @property
     def is_confirmed(self) -> bool:
-        repeated = self.before.is_confirmed and self.after.is_confirmed
-        return self.metric is not None or (repeated and self.before.platform == self.after.platform)
+        ends = (self.before, self.after)
+        one, other = (self.witness if self.witness and end is self.telling else end for end in ends)
+        return self.metric is not None or (
+            one.is_confirmed and other.is_confirmed and one.is_comparable(other)
+        )
+
+    @property
+    def is_the_harness(self) -> bool:
+        """Whether only a newer harness makes the difference: under the older, both builds were alike."""
+        old = self.after.replaced
+        return bool(
+            old and old.harness_version == self.before.harness_version and old.agrees_with(self.before.shown)
+        )
+
+    def overlaps(self, other: "Step") -> bool:
+        """Say whether both are the same sort of difference, and may lie at the same build."""
+        return (self.type, self.metric) == (other.type, other.metric) and self.reaches(
+            other.before.build, other.after.build
+        )
+
+    def reaches(self, low: str, high: str) -> bool:
+        """Say whether it may lie between these two builds."""
+        start, end = self.reach or (self.before.build, self.after.build)
+        return version_key(start) < version_key(high) and version_key(low) < version_key(end)
 
     @property
     def telling(self) -> Point:
@@ -69,8 +93,10 @@ def identify(steps: Sequence[Step], known: Sequence[K]) -> list[K | None]:
             )
             for index, step in enumerate(steps):
                 is_free = found[index] is None and change not in found
-                if is_free and (step.type, step.metric) == (change.type, change.metric):
-                    start, end = step.reach or (step.before.build, step.after.build)
-                    if version_key(start) < version_key(high) and version_key(low) < version_key(end):
-                        found[index] = change
+                if (
+                    is_free
+                    and (step.type, step.metric) == (change.type, change.metric)
+                    and step.reaches(low, high)
+                ):
+                    found[index] = change
     return found

@@ -26,23 +26,27 @@ _NEIGHBOURHOOD = 30
 
 
 def timing_steps(points: Sequence[Point]) -> list[Step]:
-    """List lasting changes of speed. Each metric on each kind of hardware is a series of its own."""
-    series: dict[tuple[str, str], list[tuple[Point, float, float | None]]] = defaultdict(list)
+    """List lasting changes of speed. Each harness, metric and kind of hardware has a series of its own."""
+    series: dict[tuple[int, str, str], list[tuple[Point, float, float | None]]] = defaultdict(list)
     for point in points:
         # A compile that fails or falls back does other work, and its time compares with nothing.
         if (point.verdict == "pass" and not point.fallback) or point.shown.kind == "wrong":
-            timed = point.timed
-            for metric in ("compile", "compiled"):
-                if (seconds := timed.timings.get(metric)) and seconds > 0:
-                    series[metric, timed.hardware].append((point, seconds, timed.timings.get("eager")))
-    steps = []
-    for (metric, _), rows in series.items():
+            for timed in point.timed_by_harness:
+                for metric in ("compile", "compiled"):
+                    if (seconds := timed.timings.get(metric)) and seconds > 0:
+                        row = point, seconds, timed.timings.get("eager")
+                        series[timed.harness_version, metric, timed.hardware].append(row)
+    steps: list[Step] = []
+    for (_, metric, _), rows in sorted(series.items(), key=lambda item: item[0][0]):
+        known = list(steps)
         for index, ratio in shifts([seconds for _, seconds, _ in rows]):
             if not _eager_moved_too([eager for _, _, eager in rows], index, ratio):
                 near = rows[max(0, index - 1 - BUILDS_AFTER) : index + 1 + BUILDS_AFTER]
                 before, after = rows[index - 1][0], rows[index][0]
                 reach = near[0][0].build, near[-1][0].build
-                steps.append(Step("slower" if ratio > 1 else "faster", before, after, metric, ratio, reach))
+                step = Step("slower" if ratio > 1 else "faster", before, after, metric, ratio, reach)
+                if not any(step.overlaps(other) for other in known):  # A newer harness finds it again.
+                    steps.append(step)
     return steps
 
 

@@ -49,12 +49,13 @@ def read_case(session: Session, bisection_id: int) -> Case:
     history = histories(session, change.bug_id, change.revision, meta).get(change.channel)
     points = {point.build: point for point in history.evidence} if history else {}
     is_measured = change.before in points and change.after in points
+    is_current = is_measured and points[change.after].harness_version == HARNESS_VERSION
     run = session.get(RunRow, change.run_id)
     return Case(
         finding=Finding.model_validate(row.finding),
         before=_end(session, change, change.before),
         after=_end(session, change, change.after),
-        sides=_sides(change, points) if is_measured else None,
+        sides=_sides(change, points) if is_current else None,
         leads=paths.leads(change.layer, change.signature, logs.read(session, run.log_id) if run else ""),
         packages=_packages(session, points[change.before], points[change.after]) if is_measured else [],
     )

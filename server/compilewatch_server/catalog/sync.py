@@ -2,7 +2,10 @@
 
 import contextlib
 import logging
+import os
 import threading
+from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 
 from sqlalchemy import select
@@ -11,11 +14,13 @@ from sqlalchemy.orm import Session
 from compilewatch_common.bugs import Bug
 from compilewatch_common.catalog import bug_files, load_catalog
 from compilewatch_common.errors import BadFile
+from compilewatch_common.jobs import storable
 from compilewatch_common.settings import Settings
 from compilewatch_common.vocabulary import HARNESS_VERSION
 from compilewatch_server.db.engine import Database
 from compilewatch_server.db.models import BugRow, RevisionRow, StandingRow
 from compilewatch_server.results.derivation import assess_pending
+from compilewatch_server.store import problems
 from compilewatch_server.store.ingest import mark_for_assessment
 
 log = logging.getLogger(__name__)
@@ -25,52 +30,89 @@ class CatalogSync:
     def __init__(self, database: Database, settings: Settings, wake: threading.Event) -> None:
         self.problems: list[BadFile] = []
         self.database, self.settings, self._wake = database, settings, wake
-        self._seen: dict[Path, tuple[int, int]] | None = None
+        self._seen: object = None
         self._lock = threading.Lock()
 
     def refresh(self) -> None:
         """Store and assess the bugs whose files have changed since the last call."""
+        folders = self.settings.catalog_folders
         with self._lock:
-            stamps = {}
-            for path in bug_files(self.settings.catalog_folders):
-                with contextlib.suppress(OSError):
-                    status = path.stat()
-                    stamps[path] = (status.st_ctime_ns, status.st_size)
-            if stamps == self._seen:
+            scripts = _stamps(bug_files(folders))
+            beside = _stamps(path for folder in folders for path in folder.glob("[!.]*/**/*"))
+            # After the listing, so that a folder which vanishes meanwhile is not taken for empty.
+            lost = [
+                folder for folder in folders if not (folder.is_dir() and os.access(folder, os.R_OK | os.X_OK))
+            ]
+            if (scripts, beside, lost) == self._seen:
                 return
-            catalog = load_catalog(self.settings.catalog_folders)
+            catalog = load_catalog(folders)
             with self.database.write() as session:
-                _store(session, catalog.bugs, on_disk={path.stem for path in stamps})
-            self._seen, self.problems = stamps, catalog.problems
-        for problem in self.problems:
+                kept = _store(session, catalog.bugs, {path.stem: path.parent for path in scripts}, lost)
+                warnings = catalog.problems + [
+                    BadFile(
+                        folder,
+                        None,
+                        f"this folder is gone or cannot be read; its bugs ({count}) are kept as they were",
+                    )
+                    for folder, count in kept.items()
+                ]
+                briefs = [storable(warning.brief) for warning in warnings]
+                problems.replace_all(session, "catalog", {text: f"In the catalog, {text}" for text in briefs})
+            self._seen, self.problems = (scripts, beside, lost), warnings
+        for problem in catalog.problems:
             log.warning("Left out of the catalog: %s", problem)
+        for problem in warnings[len(catalog.problems) :]:
+            log.warning("%s", problem)
         assess_pending(self.database, self.settings)
         self._wake.set()
 
 
-def _store(session: Session, bugs: dict[str, Bug], on_disk: set[str]) -> None:
+def _stamps(paths: Iterable[Path]) -> dict[Path, tuple[int, int]]:
+    stamps = {}
+    for path in paths:
+        with contextlib.suppress(OSError):
+            status = path.stat()
+            stamps[path] = (status.st_ctime_ns, status.st_size)
+    return stamps
+
+
+def _store(
+    session: Session, bugs: dict[str, Bug], on_disk: dict[str, Path], lost: list[Path]
+) -> Counter[str]:
+    """Store what has changed, and count by folder the bugs that are kept although their folder is lost."""
     rows = {row.id: row for row in session.scalars(select(BugRow))}
     outdated = select(StandingRow.bug_id).where(StandingRow.harness_version != HARNESS_VERSION)
-    mark_for_assessment(session, set(session.scalars(outdated)))
+    mark_for_assessment(
+        session, {*session.scalars(outdated), *(row.id for row in rows.values() if row.problem)}
+    )
+    kept = {row.id: row.folder for row in rows.values() if row.in_catalog and row.folder in map(_name, lost)}
     for row in rows.values():
         # A file that is broken for the moment leaves its bug as it was.
-        if row.in_catalog and row.id not in on_disk:
+        if row.in_catalog and row.id not in on_disk and row.id not in kept:
             row.in_catalog = False
             mark_for_assessment(session, [row.id])
-    for bug in bugs.values():
+    for bug in (bug for bug in bugs.values() if bug.id in on_disk and bug.id not in kept):
         known = rows.get(bug.id)
         if not known or (known.script, known.revision, known.in_catalog) != (bug.script, bug.revision, True):
-            store_bug(session, bug, in_catalog=True)
+            known = store_bug(session, bug, in_catalog=True)
+        known.folder = _name(on_disk[bug.id])
+    return Counter(map(str, kept.values()))
+
+
+def _name(folder: Path) -> str:
+    return storable(str(folder))
 
 
 def catalog_bugs(session: Session) -> list[Bug]:
     return [row.bug for row in session.scalars(select(BugRow).where(BugRow.in_catalog).order_by(BugRow.id))]
 
 
-def store_bug(session: Session, bug: Bug, in_catalog: bool) -> None:
+def store_bug(session: Session, bug: Bug, in_catalog: bool) -> BugRow:
+    """Store a bug as it is now, keep that revision, and mark the bug for assessment."""
+    content = {"revision": bug.revision, "script": bug.script, "files": bug.files}
     meta = bug.meta.model_dump(exclude_defaults=True)
-    content = {"title": bug.title, "revision": bug.revision, "script": bug.script, "meta": meta}
-    session.merge(BugRow(id=bug.id, in_catalog=in_catalog, **content))
+    row = session.merge(BugRow(id=bug.id, title=bug.title, meta=meta, in_catalog=in_catalog, **content))
     session.flush()
-    session.merge(RevisionRow(bug_id=bug.id, revision=bug.revision, script=bug.script))
+    session.merge(RevisionRow(bug_id=bug.id, **content))
     mark_for_assessment(session, [bug.id])
+    return row

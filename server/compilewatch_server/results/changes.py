@@ -1,6 +1,7 @@
 """Keeps the stored changes, their bisections and the event feed in step with what the runs show."""
 
 from collections.abc import Sequence
+from datetime import datetime
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -11,48 +12,71 @@ from compilewatch_server.analysis.bug_analysis import BugAnalysis, ChangeSearch
 from compilewatch_server.analysis.findings import Finding
 from compilewatch_server.analysis.steps import Step, identify
 from compilewatch_server.db.models import BisectionRow, ChangeRow, EventRow, now
+from compilewatch_server.results.causes import cause_of
 
 OPEN: tuple[BisectionStage, ...] = ("builds", "commits")
+KEPT_BY_ASSESSMENTS = ("type", "not_run", "releases")
+"""The fields of a finding that stay up to date whatever its stage."""
 
 
-def store_changes(session: Session, analysis: BugAnalysis) -> None:
-    """Create, move and withdraw a bug's changes to match its analysis."""
+def store_changes(session: Session, analysis: BugAnalysis) -> set[str | None]:
+    """Create, move and withdraw a bug's changes to match its analysis. Return the causes touched."""
     query = select(BisectionRow, ChangeRow).join(ChangeRow).where(~BisectionRow.requested)
     rows = session.execute(query.where(ChangeRow.bug_id == analysis.bug.id, ChangeRow.state != "withdrawn"))
     bisections = {change: bisection for bisection, change in rows}
+    causes = {change: change.cause for change in bisections}
     for change, bisection in bisections.items():
-        if bisection.stage in OPEN and (change.revision != analysis.bug.revision or not analysis.in_catalog):
-            _stop(session, bisection, "The bug's script was changed or removed.")
+        if change.revision != analysis.bug.revision or not analysis.in_catalog:
+            change.cause = None
+            if bisection.stage in OPEN or bisection.retry_at:
+                _stop(session, bisection, "The bug's script was changed or removed.")
     for channel, history in analysis.histories.items():
         known = [c for c in bisections if (c.channel, c.revision) == (channel, analysis.bug.revision)]
         known.sort(key=lambda change: change.id)
         searches = analysis.searches[channel]
         matches = identify([each.step for each in searches], known)
-        measured = {point.build for point in history.points if point.verdict != "infra"}
-        # A new harness version hides old runs, but only runs can contradict a change.
-        remeasured = {change for change in known if {change.before, change.after} <= measured}
+        # Only runs can contradict a change, and those of a later release's harness are not read.
+        tried = {point.build for point in history.points}
         for change in known:
-            if change in remeasured and change not in matches:
+            if change not in matches and {change.before, change.after} <= tried:
                 _withdraw(session, bisections[change])
         for each, match in zip(searches, matches, strict=True):
-            if match is None and each.step.is_confirmed:
-                _follow(session, _found(session, analysis, channel, each.step), each)
-            elif match and (match in remeasured or not each.search.is_open):
-                _follow(session, bisections[match], each)
+            if match or each.step.is_confirmed:
+                bisection = bisections[match] if match else _found(session, analysis, channel, each.step)
+                _follow(session, bisection, each)
+                change = session.get_one(ChangeRow, bisection.change_id)
+                causes.setdefault(change, None)
+                if each.step.is_confirmed and analysis.in_catalog and not change.imported:
+                    change.cause = cause_of(channel, each.step)
+    moved = [change for change, old in causes.items() if change.cause != old]
+    for change in moved:
+        change.cause_id = None
+    return {cause for change in moved for cause in (causes[change], change.cause)}
 
 
 def record_finding(
-    session: Session, bisection: BisectionRow, finding: Finding, stage: BisectionStage
+    session: Session,
+    bisection: BisectionRow,
+    finding: Finding,
+    stage: BisectionStage,
+    retry_at: datetime | None = None,
 ) -> None:
     """Update a change's own bisection and those that follow it. When it is done, the change is final."""
     change = bisection.change
     assert change
     for row in (bisection, *_followers(session, change)):
         row.finding, row.stage = finding.model_dump(mode="json"), stage
+        row.retry_at = retry_at
         row.ended_at = None if stage in OPEN else row.ended_at or now()
     if stage not in OPEN and change.state == "narrowing":
         change.state = "final"
         _announce(session, change, "final")
+
+
+def reopen(session: Session, change: ChangeRow) -> None:
+    """Announce that a change has moved, or is being narrowed again."""
+    change.state = "narrowing"
+    _announce(session, change, "narrowed")
 
 
 def _found(session: Session, analysis: BugAnalysis, channel: str, step: Step) -> BisectionRow:
@@ -78,15 +102,15 @@ def _follow(session: Session, bisection: BisectionRow, found: ChangeSearch) -> N
     if step.is_confirmed:
         _describe(change, step)
     if has_moved or (search.is_open and change.state == "final"):
-        change.state = "narrowing"
-        _announce(session, change, "narrowed")
+        reopen(session, change)
     stored = Finding.model_validate(bisection.finding)
     finding = found.finding(change.before, change.after)
     if not (
         has_moved or search.is_open or bisection.stage == "builds" or stored.untested != finding.untested
     ):
-        if stored.releases != found.releases:
-            bisection.finding = bisection.finding | {"releases": found.releases}
+        bisection.finding = bisection.finding | finding.model_dump(
+            mode="json", include={*KEPT_BY_ASSESSMENTS}
+        )
         return
     # Imported history can be served with no worker at hand, so nothing of it waits for one.
     has_commits = found.has_commits and not step.after.shown.imported
@@ -106,8 +130,8 @@ def _withdraw(session: Session, bisection: BisectionRow) -> None:
     change = bisection.change
     assert change
     for follower in _followers(session, change):
-        follower.change, follower.stage = None, "builds"
-    change.state = "withdrawn"
+        follower.change, follower.stage, follower.retry_at = None, "builds", None
+    change.state, change.cause = "withdrawn", None
     finding = Finding(
         conclusion="no_change",
         before=change.before,
@@ -126,7 +150,9 @@ def _stop(session: Session, bisection: BisectionRow, note: str) -> None:
 
 def _followers(session: Session, change: ChangeRow) -> Sequence[BisectionRow]:
     query = select(BisectionRow).filter_by(change_id=change.id, requested=True)
-    return session.scalars(query.where(BisectionRow.stage.in_(OPEN))).all()
+    return session.scalars(
+        query.where(BisectionRow.stage.in_(OPEN) | BisectionRow.retry_at.is_not(None))
+    ).all()
 
 
 def _announce(session: Session, change: ChangeRow, what: EventType) -> None:

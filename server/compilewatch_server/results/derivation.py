@@ -4,12 +4,15 @@ Reading and deciding happen outside the writers' turn. Whatever was stored meanw
 `input_version` again, so nothing is missed.
 """
 
-from collections import Counter, defaultdict
+import logging
+from collections import Counter, defaultdict, deque
 from typing import Any
 
 from sqlalchemy import delete, insert, select, update
+from sqlalchemy.exc import OperationalError
 from sqlalchemy.orm import Session
 
+from compilewatch_common.jobs import storable
 from compilewatch_common.settings import Settings
 from compilewatch_common.vocabulary import HARNESS_VERSION, STATUS_ORDER
 from compilewatch_server.analysis.bug_analysis import BugAnalysis, Build, Channel, Need, interpret
@@ -26,10 +29,16 @@ from compilewatch_server.db.models import (
     SummaryRow,
 )
 from compilewatch_server.results import requested
+from compilewatch_server.results.blindness import review_builds
+from compilewatch_server.results.causes import regroup
 from compilewatch_server.results.changes import store_changes
+from compilewatch_server.store.ingest import mark_for_assessment
 from compilewatch_server.store.run_cache import cache_runs, store_cache
 
+log = logging.getLogger(__name__)
+
 _BUGS_AT_ONCE = 8
+_MAX_CAUSE = 500
 
 Tallies = dict[int, Counter[str]]
 
@@ -37,33 +46,73 @@ Tallies = dict[int, Counter[str]]
 def assess_pending(database: Database, settings: Settings) -> bool:
     """Assess every bug that is marked for it, and return whether there was any."""
     with database.read() as session:
-        waiting = session.scalars(
-            select(BugRow.id).where(BugRow.input_version != BugRow.assessed_version).order_by("id")
-        ).all()
-    for start in range(0, len(waiting), _BUGS_AT_ONCE):
-        with database.read() as session:
-            channels = _channels(session)
-            rows = session.scalars(
-                select(BugRow).where(BugRow.id.in_(waiting[start : start + _BUGS_AT_ONCE]))
-            )
-            analyses = [_read(session, row, channels, settings) for row in rows.all()]
-        with database.write() as session:
-            tallies: Tallies = defaultdict(Counter)
-            for cache, analysis in analyses:
-                # Another thread or process may have stored a later analysis first.
-                claim = update(BugRow).where(
-                    BugRow.id == analysis.bug.id, BugRow.assessed_version < cache.input_version
-                )
-                if session.scalar(claim.values(assessed_version=cache.input_version).returning(BugRow.id)):
-                    store_cache(session, cache)
-                    _store_points(session, analysis, channels, tallies)
-                    _store_standings(session, analysis)
-                    session.merge(_summary(analysis, channels))
-                    _store_needs(session, analysis, channels)
-                    store_changes(session, analysis)
-                    requested.store_answers(session, analysis)
-            _add_tallies(session, tallies)
+        pending = select(BugRow.id, BugRow.input_version).where(
+            BugRow.input_version != BugRow.assessed_version
+        )
+        versions = dict(session.execute(pending.order_by("id")).all())
+    waiting, is_outdated = list(versions), False
+    chunks = deque(waiting[start : start + _BUGS_AT_ONCE] for start in range(0, len(waiting), _BUGS_AT_ONCE))
+    while chunks:
+        chunk = chunks.popleft()
+        try:
+            is_outdated |= _assess(database, settings, chunk)
+        except OperationalError:
+            raise  # The database is away or full, which is no bug's fault.
+        except Exception as error:
+            if len(chunk) > 1:
+                chunks.extendleft([bug_id] for bug_id in reversed(chunk))
+            else:
+                log.exception("%s could not be assessed", chunk[0])
+                _set_aside(database, chunk[0], versions[chunk[0]], error)
+    if is_outdated:
+        assess_pending(database, settings)
     return bool(waiting)
+
+
+def retry_failed(database: Database) -> None:
+    """Mark the bugs whose assessment failed, in case the cause has passed."""
+    with database.write() as session:
+        mark_for_assessment(
+            session, session.scalars(select(BugRow.id).where(BugRow.problem.is_not(None))).all()
+        )
+
+
+def _assess(database: Database, settings: Settings, bug_ids: list[str]) -> bool:
+    """Assess some bugs, and return whether a build became or stopped being blind, which marks more."""
+    with database.read() as session:
+        channels = _channels(session)
+        rows = session.scalars(select(BugRow).where(BugRow.id.in_(bug_ids)))
+        analyses = [_read(session, row, channels, settings) for row in rows.all()]
+    with database.write() as session:
+        tallies: Tallies = defaultdict(Counter)
+        causes: set[str | None] = set()
+        for cache, analysis in analyses:
+            if _claim(session, analysis.bug.id, cache.input_version):
+                store_cache(session, cache)
+                _store_points(session, analysis, channels, tallies)
+                _store_standings(session, analysis)
+                session.merge(_summary(analysis, channels))
+                _store_needs(session, analysis, channels)
+                causes |= store_changes(session, analysis)
+                requested.store_answers(session, analysis)
+        regroup(session, causes)
+        _add_tallies(session, tallies)
+        return bool(tallies) and review_builds(session, tallies)
+
+
+def _claim(session: Session, bug_id: str, input_version: int, problem: str | None = None) -> bool:
+    """Record a bug as assessed, unless another thread or process has stored a later analysis first."""
+    claim = update(BugRow).where(BugRow.id == bug_id, BugRow.assessed_version < input_version)
+    return bool(
+        session.scalar(claim.values(assessed_version=input_version, problem=problem).returning(BugRow.id))
+    )
+
+
+def _set_aside(database: Database, bug_id: str, input_version: int, error: Exception) -> None:
+    cause = storable(f"{type(error).__name__}: {error}".partition("\n")[0][:_MAX_CAUSE])
+    with database.write() as session:
+        if _claim(session, bug_id, input_version, cause):
+            session.execute(delete(NeedRow).filter_by(bug_id=bug_id))
 
 
 def _channels(session: Session) -> dict[str, Channel]:
@@ -89,12 +138,21 @@ def _store_points(
     session: Session, analysis: BugAnalysis, channels: dict[str, Channel], tallies: Tallies
 ) -> None:
     """Write the points that differ, which after a night's runs is one or two."""
-    mine, names = PointRow.bug_id == analysis.bug.id, ("build_id", "mark", "confirmed", "run_id")
+    mine, names = (
+        PointRow.bug_id == analysis.bug.id,
+        ("build_id", "mark", "confirmed", "run_id", "harness_version"),
+    )
     connection = session.connection()
     columns = [getattr(PointRow, name) for name in names]
     old = set(map(tuple, connection.execute(select(*columns).where(mine)).all()))
     new: set[tuple[Any, ...]] = {
-        (channels[name].builds[point.build].id, point.mark, point.is_confirmed, point.shown.id)
+        (
+            channels[name].builds[point.build].id,
+            point.mark,
+            point.is_confirmed,
+            point.shown.id,
+            point.harness_version,
+        )
         for name, history in analysis.histories.items()
         for point in history.points
     }

@@ -55,6 +55,7 @@ def standing_requests(session: Session, bug: BugRow) -> list[Asked]:
 
 def store_answers(session: Session, analysis: BugAnalysis) -> None:
     answers = {asked.id: asked.answer for asked in analysis.asked}
+    notes = {asked.id: asked.note for asked in analysis.asked}
     for row in _open(session, analysis.bug.id):
         answer = answers.get(row.id)
         if row.revision != analysis.bug.revision or not analysis.in_catalog:
@@ -63,8 +64,10 @@ def store_answers(session: Session, analysis: BugAnalysis) -> None:
             if answer.bisection_id:
                 own = session.get_one(BisectionRow, answer.bisection_id)
                 row.change_id, row.stage, row.finding = own.change_id, own.stage, own.finding
+                if own.retry_at:  # Whoever asks again may have mended what stopped it.
+                    own.retry_at, row.stage = now(), "commits"
         elif answer:
-            finding = Finding(conclusion=answer, before=row.low, after=row.high)
+            finding = Finding(conclusion=answer, before=row.low, after=row.high, note=notes[row.id])
             row.stage, row.finding = "done", finding.model_dump(mode="json")
         row.ended_at = None if row.stage in OPEN else now()
 

@@ -8,7 +8,7 @@ from compilewatch_common.jobs import Job, Task
 from compilewatch_common.signatures import Failure
 from compilewatch_server.bisection.coordinator import Coordinator
 from compilewatch_server.db.engine import Database
-from compilewatch_server.db.models import BugRow, SummaryRow
+from compilewatch_server.db.models import BugRow, ModelCommitRow, SummaryRow
 from compilewatch_server.scheduling.planner import Batch, PlannedRun
 
 MAX_TASKS = 500
@@ -20,8 +20,16 @@ def make_job(database: Database, coordinator: Coordinator, batch: Batch, runs: S
     with database.read() as session:
         rows = session.execute(query.where(BugRow.id.in_({run.bug_id for run in runs})))
         bugs = {row.id: (row.bug, [Failure(kind, text) for kind, text, _ in seen]) for row, seen in rows}
+        commits = dict(session.execute(select(ModelCommitRow.name, ModelCommitRow.commit)).all())
     tasks = [
-        Task(bug=bug, fresh=fresh, timed=is_first, layered=seen if is_first else None, probe=probe)
+        Task(
+            bug=bug,
+            fresh=fresh,
+            timed=is_first,
+            layered=seen if is_first else None,
+            probe=probe,
+            model_commits={name: commits[name] for name in bug.meta.models if name in commits},
+        )
         for bug_id, fresh, is_first, probe in runs
         for bug, seen in [bugs[bug_id]]
     ]

@@ -27,13 +27,19 @@ from compilewatch_server.db.models import (
     RunRow,
     SummaryRow,
 )
+from compilewatch_server.db.models.records import STILL_BLIND
 
 DEFAULT_NIGHTLIES = 14
 QUICK_RETRIES = [timedelta(seconds=seconds) for seconds in (2, 10, 30)]
 SLOW_RETRY = timedelta(days=1)
+_TROUBLE_RETRY = timedelta(hours=1)
+_PACKAGE_PATIENCE = timedelta(days=2)
+"""A nightly of torchvision follows torch's by some hours, or by a day."""
 
 # A bug that awaits assessment is left for the next plan: its points and needs lack its latest runs.
-_PLANNABLE = and_(BugRow.in_catalog, BugRow.input_version == BugRow.assessed_version)
+_PLANNABLE = and_(
+    BugRow.in_catalog, BugRow.input_version == BugRow.assessed_version, BugRow.problem.is_(None)
+)
 
 
 @dataclass(frozen=True)
@@ -153,7 +159,11 @@ def _first_runs(session: Session, channel: ChannelSettings, wanted: dict[str, in
     bugs = select(BugRow.id).join(SummaryRow).where(_PLANNABLE, SummaryRow.devices.contains(channel.device))
     newest = next(reversed(wanted), None)
     for version, build_id in wanted.items():
-        done = select(PointRow.bug_id).where(PointRow.build_id == build_id, PointRow.mark != "infra")
+        done = select(PointRow.bug_id).where(
+            PointRow.build_id == build_id,
+            PointRow.mark != "infra",
+            PointRow.harness_version == HARNESS_VERSION,
+        )
         urgency = Urgency.NEWEST if version == newest else Urgency.BACKFILL
         for bug_id in session.scalars(bugs.where(BugRow.id.not_in(done))):
             work[version, ""][bug_id] = urgency, [PlannedRun(bug_id, is_first=True)]
@@ -193,18 +203,35 @@ def _add_needs(
 
 def _waits(session: Session, build_id: int, commit: str, started_at: datetime) -> dict[str, datetime]:
     """Say when the next attempt falls due, for each bug whose latest attempts here were `infra`."""
+    facts = select(BuildRow.wheels_added_at, BuildRow.blind_until).filter_by(id=build_id)
+    wheels_added_at, blind_until = session.execute(facts).one()
+    is_blind, since = (
+        blind_until == STILL_BLIND and not commit,
+        max(started_at, wheels_added_at or started_at),
+    )
     table = CommitRunRow if commit else RunRow
     here = [table.build_id == build_id, table.harness_version == HARNESS_VERSION]
     here += [CommitRunRow.commit == commit] if commit else []
-    troubled = select(table.bug_id).where(*here, table.verdict == "infra")
-    query = select(table.bug_id, table.verdict, table.finished_at).join(BugRow)
-    query = query.where(*here, table.revision == BugRow.revision, table.bug_id.in_(troubled.correlate(None)))
+    query = select(table.bug_id, table.verdict, table.finished_at, table.trouble).join(BugRow)
+    query = query.where(*here, table.revision == BugRow.revision)
+    if not is_blind:
+        troubled = select(table.bug_id).where(*here, table.verdict == "infra")
+        query = query.where(table.bug_id.in_(troubled.correlate(None)))
     streaks: dict[str, list[datetime]] = defaultdict(list)
-    for bug_id, verdict, finished_at in session.execute(query.order_by(table.finished_at)):
-        streaks[bug_id] = [*streaks[bug_id], finished_at] if verdict == "infra" else []
+    troubles = {}
+    for bug_id, verdict, finished_at, trouble in session.execute(query.order_by(table.finished_at)):
+        streaks[bug_id] = [*streaks[bug_id], finished_at] if verdict == "infra" or is_blind else []
+        troubles[bug_id] = "blind" if is_blind else trouble
     return {
-        bug_id: times[-1]
-        + (QUICK_RETRIES[len(times) - 1] if len(times) <= len(QUICK_RETRIES) else SLOW_RETRY)
+        bug_id: times[-1] + _pause(times, troubles[bug_id])
         for bug_id, times in streaks.items()
-        if times and times[-1] >= started_at
+        if times and times[-1] >= since
     }
+
+
+def _pause(times: list[datetime], trouble: str | None) -> timedelta:
+    """Choose how long to wait after a streak of `infra`. Quick retries cannot mend a named trouble."""
+    if trouble is None:
+        return QUICK_RETRIES[len(times) - 1] if len(times) <= len(QUICK_RETRIES) else SLOW_RETRY
+    is_early = times[-1] - times[0] < _PACKAGE_PATIENCE if trouble == "package" else len(times) == 1
+    return _TROUBLE_RETRY if is_early else SLOW_RETRY

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 from sqlalchemy import Text, cast, select
 from sqlalchemy.orm import Session
 
-from compilewatch_common.vocabulary import Device
+from compilewatch_common.vocabulary import Device, Trouble
 from compilewatch_server.analysis.versions import version_key
 from compilewatch_server.db.models import BuildRow, ChannelRow, now
 
@@ -30,6 +30,8 @@ class ChannelBuild(NamedTuple):
     first_seen_at: datetime
     tally: dict[str, int]
     is_measured: bool
+    trouble: Trouble | None = None
+    build_error: str | None = None
 
 
 @dataclass
@@ -38,6 +40,8 @@ class Series:
 
     row: ChannelRow
     builds: list[ChannelBuild]
+    others_built_at: datetime | None = None
+    """The date of the newest nightly in any other channel."""
 
     @property
     def is_nightly(self) -> bool:
@@ -70,20 +74,33 @@ def load_series(session: Session) -> dict[str, Series]:
     found = {row.name: Series(row, []) for row in session.scalars(select(ChannelRow).order_by("name"))}
     # Every page reads every build, and few of them ever change. As text, they need decoding only once.
     texts = (cast(column, Text) for column in (BuildRow.published_at, BuildRow.first_seen_at, BuildRow.tally))
-    query = select(BuildRow.channel, BuildRow.id, BuildRow.version, *texts).order_by(BuildRow.id)
-    for row in session.connection().execute(query).all():
+    query = select(
+        BuildRow.channel, BuildRow.id, BuildRow.version, *texts, BuildRow.trouble, BuildRow.build_error
+    )
+    for row in session.connection().execute(query.order_by(BuildRow.id)).all():
         found[row[0]].builds.append(_listed(*row[1:]))
     for series in found.values():
         series.builds.sort(key=lambda build: version_key(build.version))
+    dates = {name: each.builds[-1].date for name, each in found.items() if each.builds and each.is_nightly}
+    for name, series in found.items():
+        series.others_built_at = max((date for other, date in dates.items() if other != name), default=None)
     return found
 
 
 @lru_cache(maxsize=20_000)
-def _listed(key: int, version: str, published: str | None, seen: str, tally: str) -> ChannelBuild:
+def _listed(
+    key: int,
+    version: str,
+    published: str | None,
+    seen: str,
+    tally: str,
+    trouble: Trouble | None,
+    error: str | None,
+) -> ChannelBuild:
     moments = (datetime.fromisoformat(text) for text in (published or seen, seen))
     date, first_seen = (each.replace(tzinfo=each.tzinfo or UTC).astimezone(UTC) for each in moments)
     marks = json.loads(tally)
-    return ChannelBuild(key, version, date, first_seen, marks, is_measured=bool(marks.keys() - {"infra"}))
+    return ChannelBuild(key, version, date, first_seen, marks, bool(marks.keys() - {"infra"}), trouble, error)
 
 
 def channels(session: Session, at: datetime | None = None) -> list[Freshness]:
@@ -117,9 +134,23 @@ def _silence(
     # A patch to an older release counts too, so the latest date counts, not the highest version.
     age = at - max(build.date for build in series.builds)
     if age > (NIGHTLY_PATIENCE if series.is_nightly else RELEASE_PATIENCE):
-        return "no_build", f"{series.row.name} has had no new build for {age.days} days."
+        return (
+            "no_build",
+            f"{series.row.name} has had no new build for {age.days} days.{_retirement(series, at)}",
+        )
     first = min(waiting, key=lambda build: build.first_seen_at, default=None)
     if first and at - first.first_seen_at > RESULT_PATIENCE:
         since = f"{first.first_seen_at:%Y-%m-%d}"
         return "no_result", f"{series.row.name} has new builds, but none has given a result since {since}."
     return None, None
+
+
+def _retirement(series: Series, at: datetime) -> str:
+    """Name the likely cause of a CUDA channel's silence, unless the other nightlies have stopped too."""
+    is_general = series.others_built_at and at - series.others_built_at > NIGHTLY_PATIENCE
+    if not series.row.variant or not series.is_nightly or is_general:
+        return ""
+    return (
+        f" PyTorch has probably retired the CUDA variant {series.row.variant}. Set this channel's `index` "
+        "to a variant that is still built."
+    )

@@ -6,10 +6,20 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from sqlalchemy import insert, select, tuple_, update
-from sqlalchemy.orm import Session, load_only
+from sqlalchemy.orm import Session, defer
 
 from compilewatch_common.jobs import Environment, Result
-from compilewatch_server.db.models import BugRow, BuildRow, CommitRunRow, EnvironmentRow, RunRow
+from compilewatch_server.db.models import (
+    BugRow,
+    BuildRow,
+    CommitRunRow,
+    DigestAliasRow,
+    EnvironmentRow,
+    ModelCommitRow,
+    RunRow,
+    now,
+)
+from compilewatch_server.db.models.records import STILL_BLIND
 from compilewatch_server.store import logs
 
 _NOT_COLUMNS = {"bug", "channel", "build", "overlay", "is_echo", "environment", "log"}
@@ -22,7 +32,9 @@ class Stored(NamedTuple):
     """They name a bug or a build that this database has never had."""
 
 
-def store_results(session: Session, results: Sequence[Result], imported: bool = False) -> Stored:
+def store_results(
+    session: Session, results: Sequence[Result], imported: bool = False, marks: bool = True
+) -> Stored:
     """Store results and mark their bugs for assessment, which takes far longer and so is done apart."""
     new = {result.id: result for result in results if not result.is_echo}
     for table in (RunRow, CommitRunRow):
@@ -34,15 +46,17 @@ def store_results(session: Session, results: Sequence[Result], imported: bool = 
     rows: dict[type[RunRow | CommitRunRow], list[dict[str, Any]]] = {}
     environments = _store_environments(session, [result.environment for result in usable])
     log_ids = logs.store(session, [result.log for result in usable])
+    aliases = dict(session.execute(select(DigestAliasRow.digest, DigestAliasRow.stored_as)).all())
     for result, environment_id, log_id in zip(usable, environments, log_ids, strict=True):
         build = builds[result.channel, result.build]
+        platform, hardware = result.environment.platform, result.environment.hardware
         row = result.model_dump(exclude=_NOT_COLUMNS) | {
             "bug_id": result.bug,
             "build_id": build.id,
             "environment_id": environment_id,
             "log_id": log_id,
-            "platform": result.environment.platform,
-            "hardware": result.environment.hardware,
+            "platform": aliases.get(platform, platform),
+            "hardware": aliases.get(hardware, hardware),
             "imported": imported,
         }
         if result.overlay:
@@ -50,9 +64,14 @@ def store_results(session: Session, results: Sequence[Result], imported: bool = 
         else:
             rows.setdefault(RunRow, []).append(row)
             build.commit = build.commit or result.environment.commit
+            if not imported:
+                _note_trouble(build, result)
     for table, values in rows.items():
         session.execute(insert(table).execution_options(render_nulls=True), values)
-    mark_for_assessment(session, {result.bug for result in usable})
+    if not imported:
+        _keep_model_commits(session, usable)
+    if marks:
+        mark_for_assessment(session, {result.bug for result in usable})
     return Stored(len(usable), len(results) - len(new), len(new) - len(usable))
 
 
@@ -62,14 +81,32 @@ def mark_for_assessment(session: Session, bug_ids: Iterable[str]) -> None:
     session.execute(raised.execution_options(synchronize_session=False))
 
 
+def _note_trouble(build: BuildRow, result: Result) -> None:
+    """Keep on the build what its latest result says of the whole of it."""
+    if result.verdict == "infra" and result.trouble in (None, "package"):
+        return
+    build.build_error = result.build_error or (result.reason if result.trouble == "broken" else None)
+    if build.blind_until != STILL_BLIND:
+        build.trouble, build.trouble_reason = result.trouble, result.reason if result.trouble else None
+    if build.trouble or build.build_error:
+        build.troubled_at = now()
+
+
+def _keep_model_commits(session: Session, results: Iterable[Result]) -> None:
+    for name, commit in (pair for result in results for pair in result.environment.models.items()):
+        if session.get(ModelCommitRow, name) is None:
+            session.add(ModelCommitRow(name=name, commit=commit))
+
+
 def _builds(session: Session, places: set[tuple[str, str]]) -> dict[tuple[str, str], BuildRow]:
-    query = select(BuildRow).options(load_only(BuildRow.channel, BuildRow.version, BuildRow.commit))
+    query = select(BuildRow).options(defer(BuildRow.wheels), defer(BuildRow.tally))
     rows = session.scalars(query.where(tuple_(BuildRow.channel, BuildRow.version).in_(places)))
     return {(row.channel, row.version): row for row in rows}
 
 
 def _store_environments(session: Session, environments: list[Environment]) -> list[str]:
-    facts = [environment.model_dump() for environment in environments]
+    # Without models, an environment keeps the id that the first release gave it.
+    facts = [each.model_dump(exclude=None if each.models else {"models"}) for each in environments]
     keys = [hashlib.sha256(json.dumps(each, sort_keys=True).encode()).hexdigest()[:32] for each in facts]
     for key, each in dict(zip(keys, facts, strict=True)).items():
         session.merge(EnvironmentRow(id=key, facts=each))

@@ -7,7 +7,7 @@ from types import GenericAlias
 from typing import Any
 
 from pydantic import TypeAdapter
-from sqlalchemy import delete, select
+from sqlalchemy import ColumnElement, case, delete, select
 from sqlalchemy.orm import Session
 
 from compilewatch_common.bugs import Metadata
@@ -18,9 +18,24 @@ from compilewatch_server.db.bulk import read_json
 from compilewatch_server.db.models import BugRow, BuildRow, RunRow
 from compilewatch_server.db.models.run_cache import RunCacheRow
 
-_ATTEMPTS = select(
-    BuildRow.channel, BuildRow.version, *(getattr(RunRow, name) for name in Attempt._fields)
-).join_from(RunRow, BuildRow)
+IS_BLIND = RunRow.finished_at < BuildRow.blind_until
+"""Whether a run was made while its build was blind. It needs the builds joined."""
+_IF_BLIND = dict.fromkeys(("kind", "signature", "layer", "way")) | {
+    "verdict": "infra",
+    "trouble": "blind",
+    "reason": "most bugs stopped compiling on this build",
+}
+
+
+def as_counted(name: str) -> ColumnElement[Any]:
+    """Select a column of the runs as it counts: on a build found blind afterwards, a run is `infra`."""
+    column: ColumnElement[Any] = getattr(RunRow, name)
+    return case((IS_BLIND, _IF_BLIND[name]), else_=column) if name in _IF_BLIND else column
+
+
+_ATTEMPTS = select(BuildRow.channel, BuildRow.version, *map(as_counted, Attempt._fields)).join_from(
+    RunRow, BuildRow
+)
 _ROW: Any = GenericAlias(tuple, (str, str, *Attempt.__annotations__.values()))
 _ROWS = TypeAdapter(list[_ROW])
 _BY_TIME = itemgetter(2 + Attempt._fields.index("finished_at"), 2 + Attempt._fields.index("id"))
@@ -52,7 +67,7 @@ def _key(revision: str) -> str:
 
 def _runs(session: Session, bug_id: str, revision: str) -> bytes:
     query = _ATTEMPTS.where(
-        RunRow.bug_id == bug_id, RunRow.revision == revision, RunRow.harness_version == HARNESS_VERSION
+        RunRow.bug_id == bug_id, RunRow.revision == revision, RunRow.harness_version <= HARNESS_VERSION
     )
     return read_json(session, query).encode()
 

@@ -161,8 +161,8 @@ def test_a_new_harness_version_neither_withdraws_nor_finds_again(service, monkey
     write_bug(service)
     store_history(service, SURE)
     for module in (run_cache, derivation):
-        monkeypatch.setattr(module, "HARNESS_VERSION", 2)
-    store_history(service, SURE, harness_version=2)
+        monkeypatch.setattr(module, "HARNESS_VERSION", 99)
+    store_history(service, SURE, harness_version=99)
     assert changes(service) == [(1, "fixed", "2.5.0", "2.6.0", "final")]
     assert [event.type for event in rows(service, EventRow)].count("found") == 1
 

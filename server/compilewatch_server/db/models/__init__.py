@@ -5,17 +5,19 @@
 
 from compilewatch_server.db.models import alerts, fleet
 from compilewatch_server.db.models.access import TokenRow
-from compilewatch_server.db.models.activity import QueueRow, WorkerRow
+from compilewatch_server.db.models.activity import ProblemRow, QueueRow, WorkerRow
 from compilewatch_server.db.models.base import Base, now
 from compilewatch_server.db.models.changes import BisectionRow, ChangeRow, EventRow
-from compilewatch_server.db.models.derived import NeedRow, PointRow, StandingRow, SummaryRow
+from compilewatch_server.db.models.derived import NeedRow, OutlineRow, PointRow, StandingRow, SummaryRow
 from compilewatch_server.db.models.records import (
     BugRow,
     BuildRow,
     ChannelRow,
     CommitRunRow,
+    DigestAliasRow,
     EnvironmentRow,
     LogRow,
+    ModelCommitRow,
     RevisionRow,
     RunRow,
 )

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from sqlalchemy.orm import Mapped, mapped_column
 
-from compilewatch_server.db.models.base import Base
+from compilewatch_server.db.models.base import Base, now
 
 
 class WorkerRow(Base):
@@ -31,3 +31,14 @@ class QueueRow(Base):
     commit: Mapped[str]
     urgency: Mapped[str]
     runs: Mapped[int]
+
+
+class ProblemRow(Base):
+    """A standing problem that no other table shows. See `store.problems`."""
+
+    __tablename__ = "problems"
+
+    kind: Mapped[str] = mapped_column(primary_key=True)
+    subject: Mapped[str] = mapped_column(primary_key=True)
+    cause: Mapped[str]
+    since: Mapped[datetime] = mapped_column(default=now)

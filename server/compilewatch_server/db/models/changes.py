@@ -40,6 +40,10 @@ class ChangeRow(Base):
     """The time after, over the time before."""
     imported: Mapped[bool]
     """It was found in imported history."""
+    cause: Mapped[str | None] = mapped_column(index=True)
+    """Equal for changes in which one failure came, or went, at one build."""
+    cause_id: Mapped[int | None] = mapped_column(index=True)
+    """Where enough bugs share `cause`, the id of the first of their changes. That one has its own id here."""
     found_at: Mapped[datetime] = mapped_column(default=now)
     updated_at: Mapped[datetime] = mapped_column(default=now)
 
@@ -64,6 +68,8 @@ class BisectionRow(Base):
     """A `bisection.findings.Finding`."""
     started_at: Mapped[datetime] = mapped_column(default=now)
     ended_at: Mapped[datetime | None]
+    retry_at: Mapped[datetime | None] = mapped_column(index=True)
+    """When its search for the commit resumes, if GitHub or the clone stopped that."""
 
     change: Mapped[ChangeRow | None] = relationship()
 

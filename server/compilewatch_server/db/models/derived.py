@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ForeignKey, Index
+from sqlalchemy import ForeignKey, Index, LargeBinary
 from sqlalchemy.orm import Mapped, mapped_column
 
 from compilewatch_common.vocabulary import Kind, Layer, Mark, Status
@@ -45,6 +45,7 @@ class StandingRow(Base):
     bug_id: Mapped[str] = mapped_column(ForeignKey("bugs.id"), primary_key=True)
     channel: Mapped[str] = mapped_column(ForeignKey("channels.name"), primary_key=True)
     harness_version: Mapped[int]
+    """That of the code which made the assessment."""
     status: Mapped[Status]
     since: Mapped[str | None]
     as_of: Mapped[str | None]
@@ -67,6 +68,19 @@ class PointRow(Base):
     confirmed: Mapped[bool]
     run_id: Mapped[str]
     """The run that stands for it."""
+    harness_version: Mapped[int] = mapped_column(server_default="1")
+    """That of the run. Under a later one, a wanted build is run again."""
+
+
+class OutlineRow(Base):
+    """What the pages say of one bug, worked out when it is assessed. See `store.outlines`."""
+
+    __tablename__ = "outlines"
+
+    bug_id: Mapped[str] = mapped_column(ForeignKey("bugs.id"), primary_key=True)
+    key: Mapped[str]
+    answer: Mapped[dict[str, Any]]
+    histories: Mapped[bytes] = mapped_column(LargeBinary)
 
 
 class NeedRow(Base):

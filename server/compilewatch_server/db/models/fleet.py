@@ -16,6 +16,8 @@ class MemberRow(Base):
 
     name: Mapped[str] = mapped_column(primary_key=True)
     device: Mapped[Device]
+    machine: Mapped[str | None]
+    """Its architecture, as in `x86_64`."""
     slots: Mapped[int]
     is_fit: Mapped[bool]
     warm_build_id: Mapped[int | None] = mapped_column(ForeignKey("builds.id"))

@@ -1,6 +1,6 @@
 """What was observed: bugs, builds and runs."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
 
@@ -8,8 +8,11 @@ from sqlalchemy import ForeignKey, Index, LargeBinary, UniqueConstraint, false
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from compilewatch_common.bugs import Bug, Metadata
-from compilewatch_common.vocabulary import Device, Kind, Layer, Verdict
+from compilewatch_common.vocabulary import Device, Kind, Layer, Trouble, Verdict, Way
 from compilewatch_server.db.models.base import Base, now
+
+STILL_BLIND = datetime(9000, 1, 1, tzinfo=UTC)
+"""The `blind_until` of a build on which most bugs still do not compile."""
 
 
 class BugRow(Base):
@@ -20,16 +23,22 @@ class BugRow(Base):
     revision: Mapped[str]
     script: Mapped[str]
     meta: Mapped[dict[str, Any]]
+    files: Mapped[dict[str, Any]] = mapped_column(default=dict, server_default="{}")
+    """As `Bug.files`."""
+    folder: Mapped[str | None]
+    """The catalog folder that its file was last read from."""
     in_catalog: Mapped[bool]
     """False once its file is gone. Its history stays, and nothing more is planned."""
     input_version: Mapped[int] = mapped_column("news", server_default="1")
     """Raised by whatever may alter the bug's assessment."""
     assessed_version: Mapped[int] = mapped_column("assessed", server_default="0")
     """The `input_version` that its derived rows reflect."""
+    problem: Mapped[str | None]
+    """Why its latest assessment failed. Nothing is planned for it meanwhile."""
 
     @cached_property
     def bug(self) -> Bug:
-        return Bug(id=self.id, script=self.script, meta=Metadata.model_validate(self.meta))
+        return Bug(id=self.id, script=self.script, meta=Metadata.model_validate(self.meta), files=self.files)
 
 
 class RevisionRow(Base):
@@ -38,6 +47,7 @@ class RevisionRow(Base):
     bug_id: Mapped[str] = mapped_column(ForeignKey("bugs.id"), primary_key=True)
     revision: Mapped[str] = mapped_column(primary_key=True)
     script: Mapped[str]
+    files: Mapped[dict[str, Any]] = mapped_column(default=dict, server_default="{}")
     created_at: Mapped[datetime] = mapped_column(default=now)
 
 
@@ -50,6 +60,8 @@ class ChannelRow(Base):
     reached_at: Mapped[datetime | None]
     problem: Mapped[str | None]
     """Why the last poll failed."""
+    variant: Mapped[str | None]
+    """The CUDA variant of its newest wheels, such as `cu132`."""
 
 
 class BuildRow(Base):
@@ -73,6 +85,35 @@ class BuildRow(Base):
     absent_at: Mapped[datetime | None]
     """The last poll that did not list it. None for a channel's first listing and for imported builds."""
     first_seen_at: Mapped[datetime] = mapped_column(default=now)
+    wheels_added_at: Mapped[datetime | None]
+    """When a poll last found further wheels. What was `infra` before then is tried again at once."""
+    trouble: Mapped[Trouble | None]
+    """Why the latest run here could not be judged, if the cause lay with the whole build."""
+    trouble_reason: Mapped[str | None]
+    build_error: Mapped[str | None]
+    """What torch raises here even for a healthy program."""
+    troubled_at: Mapped[datetime | None]
+    """When `trouble` or `build_error` was last seen."""
+    blind_until: Mapped[datetime | None]
+    """Runs that ended before this count as `infra`. See `results.blindness`."""
+
+
+class ModelCommitRow(Base):
+    """The commit of a Hugging Face model that every run loads: the first that any run did."""
+
+    __tablename__ = "model_commits"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    commit: Mapped[str]
+
+
+class DigestAliasRow(Base):
+    """The digest under which the first release stored a platform or hardware, so that its series goes on."""
+
+    __tablename__ = "digest_aliases"
+
+    digest: Mapped[str] = mapped_column(primary_key=True)
+    stored_as: Mapped[str]
 
 
 class EnvironmentRow(Base):
@@ -110,6 +151,9 @@ class Attempted(Base):
     signature: Mapped[str | None]
     reason: Mapped[str]
     layer: Mapped[Layer | None]
+    way: Mapped[Way | None]
+    trouble: Mapped[Trouble | None]
+    build_error: Mapped[str | None]
     graphs: Mapped[int | None]
     graph_breaks: Mapped[int | None]
     fresh: Mapped[bool]

@@ -1,0 +1,106 @@
+"""Finds builds that passed their proof, and on which the harness nevertheless sees little.
+
+Such a build's runs count as `infra` until a later attempt shows most of its bugs compiling again.
+"""
+
+import logging
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from sqlalchemy import and_, or_, select
+from sqlalchemy.orm import Session
+
+from compilewatch_common.jobs import is_fallback
+from compilewatch_server.db.models import BugRow, BuildRow, RunRow, now
+from compilewatch_server.db.models.records import STILL_BLIND
+from compilewatch_server.store.freshness import ChannelBuild, Series, load_series
+from compilewatch_server.store.ingest import mark_for_assessment
+from compilewatch_server.store.run_cache import IS_BLIND
+
+log = logging.getLogger(__name__)
+
+LEAST_BUGS = 10
+
+
+class _Sighting(NamedTuple):
+    harness_version: int
+    compiled: bool
+
+
+def review_builds(session: Session, changed: Collection[int]) -> bool:
+    """Compare these builds with their neighbours, and return whether any became or stopped being blind."""
+    has_changed = False
+    for series in load_series(session).values():
+        for build, neighbour in _suspects(series):
+            if build.id in changed or neighbour.id in changed:
+                has_changed |= _review(session, session.get_one(BuildRow, build.id), neighbour)
+    return has_changed
+
+
+def _suspects(series: Series) -> Iterator[tuple[ChannelBuild, ChannelBuild]]:
+    """Yield each build where most bugs do not compile, with the last one before it that was measured."""
+    previous = None
+    for build in series.builds:
+        unseen = build.tally.get("skip", 0) + build.tally.get("fallback", 0)
+        is_dim = unseen >= LEAST_BUGS and 2 * unseen > sum(build.tally.values()) - build.tally.get("infra", 0)
+        if is_dim or build.trouble == "blind":
+            # Old releases lack what many scripts use, so only a nightly is held against a later build.
+            later = (b for b in series.measured if series.is_nightly and b is not build)
+            if neighbour := previous or next(later, None):
+                yield build, neighbour
+        if build.is_measured and build.trouble != "blind":
+            previous = build
+
+
+def _review(session: Session, build: BuildRow, neighbour: ChannelBuild) -> bool:
+    here, there = _compiled(session, build.id), _compiled(session, neighbour.id)
+    was_blind = build.blind_until == STILL_BLIND
+    # A newer harness that skips more makes no build blind. It can show that a blind one compiles again.
+    both = [
+        here[bug].compiled
+        for bug, old in there.items()
+        if old.compiled and bug in here and (was_blind or here[bug].harness_version == old.harness_version)
+    ]
+    turned = both.count(False)
+    is_blind = turned >= LEAST_BUGS and 2 * turned > len(both)
+    if is_blind:
+        build.trouble, build.troubled_at, build.blind_until = "blind", now(), STILL_BLIND
+        build.trouble_reason = (
+            f"{turned} of the {len(both)} bugs that compiled on {neighbour.version} "
+            "are skipped here, or pass without compiling"
+        )
+    elif was_blind:
+        build.trouble, build.trouble_reason, build.blind_until = None, None, now()
+    if is_blind == was_blind:
+        return False
+    log.warning(
+        "%s %s  %s",
+        build.channel,
+        build.version,
+        f"blind: {build.trouble_reason}" if is_blind else "compiles again",
+    )
+    mark_for_assessment(
+        session, session.scalars(select(RunRow.bug_id).filter_by(build_id=build.id).distinct()).all()
+    )
+    return True
+
+
+def _compiled(session: Session, build_id: int) -> dict[str, _Sighting]:
+    """Say for each bug whether its latest run here reached the compiler."""
+    is_current = or_(BuildRow.blind_until.is_(None), BuildRow.blind_until == STILL_BLIND, ~IS_BLIND)
+    query = (
+        select(RunRow.bug_id, RunRow.harness_version, RunRow.verdict, RunRow.graphs)
+        .join(BuildRow)
+        .join(BugRow, and_(BugRow.id == RunRow.bug_id, BugRow.revision == RunRow.revision))
+        .where(
+            BuildRow.id == build_id,
+            BugRow.in_catalog,
+            ~RunRow.imported,
+            RunRow.verdict != "infra",
+            is_current,
+        )
+    )
+    return {
+        bug_id: _Sighting(harness, verdict != "skip" and not is_fallback(verdict, graphs))
+        for bug_id, harness, verdict, graphs in session.execute(query.order_by(RunRow.finished_at))
+    }
