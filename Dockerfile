@@ -1,4 +1,4 @@
-# Three images: --target server, worker-cpu and worker-cuda. docs/deployment.md describes them.
+# Three images: --target server, worker-cpu and worker-cuda. docs/reference/containers.md describes them.
 
 FROM python:3.10-slim-bookworm AS python310
 

@@ -1,5 +1,5 @@
 # scripts/make-env && docker compose up --build
-# docs/deployment.md has the rest.
+# docs/guides/deploy.md has the rest.
 name: compilewatch
 
 x-unprivileged: &unprivileged

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -15,18 +16,22 @@ from compilewatch_common.errors import BadFile, CompilewatchError
 from compilewatch_common.jobs import BuildSpec, Outcome, Task, combined_verdict, is_fallback
 from compilewatch_common.settings import ChannelSettings, Settings, load_settings
 from compilewatch_common.vocabulary import Device
+from compilewatch_worker.builds.existing import import_variables
 from compilewatch_worker.running.worker import Target, Worker
 
 app = typer.Typer(add_completion=False)
 
 CANNOT_TELL = 125
 """The exit status that makes `git bisect run` skip a commit."""
+_LOG_VARIABLES = ("TORCH_LOGS", "TORCH_LOGS_FORMAT")
 
 
 @app.command()
 def check(
     files: Annotated[list[Path], typer.Argument(help="The scripts to judge.", show_default=False)],
-    torch: Annotated[str | None, typer.Option(help="The release or nightly to install and use.")] = None,
+    torch: Annotated[
+        str | None, typer.Option(help="The build to install and use: 2.8, 2026-01-01, latest or nightly.")
+    ] = None,
     python: Annotated[str | None, typer.Option(help="An interpreter that has torch already.")] = None,
     device: Annotated[Device, typer.Option(help="Where to run them.")] = "cpu",
     jobs: Annotated[
@@ -51,7 +56,11 @@ def check(
         loaded = [_load(path) for path in files]
         bugs = [bug for bug in loaded if isinstance(bug, Bug)]
         tasks = [Task(bug=bug, fresh=fresh, timed=timings, layered=[] if layer else None) for bug in bugs]
-        with contextlib.closing(Worker(settings)) as worker:
+        variables = {name: os.environ[name] for name in _LOG_VARIABLES if os.environ.get(name)}
+        if "TORCH_LOGS" in variables and not log:
+            say("TORCH_LOGS is passed on to the scripts. Add --log to see what torch logs.")
+        variables |= import_variables(target) if isinstance(target, Path) else {}
+        with contextlib.closing(Worker(settings, variables)) as worker:
             judged = in_order(worker, target, device, tasks, repeat)
             for path, bug in zip(files, loaded, strict=True):
                 outcome = next(judged) if isinstance(bug, Bug) else bug
@@ -98,9 +107,9 @@ def _target(settings: Settings, device: Device, torch: str | None, python: str |
         raise CompilewatchError(f"--python: {python} is not a program that can be run")
     if python or not torch:
         raise CompilewatchError("give either --torch VERSION or --python EXECUTABLE")
-    from compilewatch_server.analysis.versions import parse_version, pick_version
+    from compilewatch_server.analysis.versions import pick_version, read_version
 
-    parse_version(torch)
+    read_version(torch)
     for builds in available_builds(settings, device):
         by_version = {build.version: build for build in builds}
         if version := pick_version(torch, by_version):
@@ -131,7 +140,8 @@ def _as_json(name: str, outcome: Outcome, is_other: bool, with_log: bool) -> str
         "is_reference": outcome.kind is not None and not is_other,
         "fallback": is_fallback(outcome.verdict, outcome.graphs),
     }
-    return json.dumps({"bug": name, **fields, **marks, "sandbox_gaps": outcome.environment.sandbox_gaps})
+    environment = outcome.environment.model_dump(include={"torch", "sandbox_gaps", "models"})
+    return json.dumps({"bug": name, **fields, **marks, **environment})
 
 
 def _as_text(name: str, outcome: Outcome, is_other: bool, with_log: bool) -> str:
@@ -139,5 +149,6 @@ def _as_text(name: str, outcome: Outcome, is_other: bool, with_log: bool) -> str
         is_other and "not the reported failure",
         is_fallback(outcome.verdict, outcome.graphs) and "no graph was compiled",
     )
-    label = ", ".join(note for note in (outcome.verdict, outcome.kind, outcome.layer, *marks) if note)
+    way = outcome.way != "compile" and outcome.way
+    label = ", ".join(note for note in (outcome.verdict, outcome.kind, way, outcome.layer, *marks) if note)
     return inert(f"{name}: {label}: {outcome.reason}" + (f"\n\n{outcome.log}" if with_log else ""))

@@ -1,7 +1,5 @@
 """`check` and `add --verify` as processes, and builds that cannot be trusted."""
 
-import ctypes
-import errno
 import json
 import shutil
 
@@ -12,6 +10,7 @@ from compilewatch_common.resources import BUNDLED_CATALOG
 from compilewatch_common.settings import load_settings
 from compilewatch_worker.running.worker import Worker
 from compilewatch_worker.system.machine import inspect_machine
+from tests.support.kernel import without_landlock
 from tests.support.processes import compilewatch
 from tests.support.wheels import TORCH_VERSION
 
@@ -24,15 +23,6 @@ FIXED, FAILING = BUNDLED_CATALOG / "pt120292.py", BUNDLED_CATALOG / "pt194501.py
 def python(judge, lab):
     judge("")
     return next((lab.parent / "data" / "builds").glob("*/venv/bin/python"))
-
-
-def without_landlock():
-    """Makes this process's kernel look like one built without Landlock."""
-    seccomp = ctypes.CDLL("libseccomp.so.2")
-    seccomp.seccomp_init.restype = ctypes.c_void_p
-    allow_the_rest = ctypes.c_void_p(seccomp.seccomp_init(0x7FFF0000))
-    seccomp.seccomp_rule_add(allow_the_rest, 0x00050000 | errno.ENOSYS, 444, 0)
-    seccomp.seccomp_load(allow_the_rest)
 
 
 def lines(process):

@@ -14,7 +14,7 @@ from compilewatch_common.jobs import Task
 from compilewatch_common.settings import load_settings
 from compilewatch_worker.harness.recording import DISK_FULL
 from compilewatch_worker.oracle.trace import Ending, Raised, Trace
-from compilewatch_worker.running.passes import Bench, Passes, _require_unhindered
+from compilewatch_worker.running.passes import Bench, Extras, Passes, _require_unhindered
 from compilewatch_worker.running.worker import Worker
 from compilewatch_worker.system import disk
 from compilewatch_worker.system.machine import InfraError, inspect_machine
@@ -50,7 +50,7 @@ def test_nothing_starts_on_a_disk_that_is_nearly_full(tmp_path, monkeypatch):
 def passes_on_a_gpu(folder, fork):
     warm = SimpleNamespace(facts=SimpleNamespace(forks=False, paths=[]), cache=folder, fork=fork)
     bench = Bench(load_settings(data=folder), inspect_machine(), "cuda", warm)
-    return Passes(bench, Bug(id="bug", script="import torch\n", meta=Metadata()), folder, [])
+    return Passes(bench, Bug(id="bug", script="import torch\n", meta=Metadata()), folder, Extras())
 
 
 def test_every_pass_on_a_gpu_gets_a_new_interpreter(tmp_path):

@@ -14,6 +14,8 @@ from compilewatch_worker.system.machine import InfraError
 from compilewatch_worker.system.processes import tethered
 
 _TIME_LIMIT = 2 * 3600
+# These allow nightlies. And the first releases pin no torch, so a resolver would settle for one of them.
+_FLOORS = "torchvision>=0.15.dev0\ntorchaudio>=2.0.dev0\n"
 
 
 class UnavailablePackages(Exception):
@@ -58,7 +60,7 @@ class Installer:
         sources = _source(index) if index else []
         layer.mkdir(parents=True)
         pins = layer / "pins.txt"
-        pins.write_text("".join(f"{name}=={version}\n" for name, version in installed.items()))
+        pins.write_text("".join(f"{name}=={version}\n" for name, version in installed.items()) + _FLOORS)
         try:
             plan = self._pip(python, *sources, "--dry-run", "--constraints", pins, "--", *wanted)
         except InfraError as error:

@@ -1,4 +1,4 @@
-"""Installed builds on disk: whole or absent, and inside the budget.
+"""Installed builds and fetched models on disk: whole or absent, and inside the budget.
 
 A build's folder counts once its `ready` file exists. Whoever uses a build holds a shared lock on it,
 and eviction needs the exclusive one. The kernel drops both when a process dies.
@@ -39,7 +39,9 @@ class Store:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._root = settings.data / "builds"
-        self._root.mkdir(parents=True, exist_ok=True)
+        self.models = settings.data / "models"
+        for root in (self._root, self.models):
+            root.mkdir(parents=True, exist_ok=True)
         self._installer = Installer(settings.data / "uv-cache", settings.default_index)
         self._archive = Archive(settings.data / "wheels", settings.bisection.archive_budget)
         self._changing = FileLock(settings.data / "builds.lock")
@@ -49,30 +51,37 @@ class Store:
         choice = choose(build, self._settings.pythons)
         identity = f"{choice.wheel.sha256 or choice.wheel.url} {choice.python}"
         folder = self._root / f"{build.version}-{hashlib.sha256(identity.encode()).hexdigest()[:8]}"
-        with locked(Path(f"{folder}.lock"), fcntl.LOCK_SH):
-            if not (folder / _READY).exists():
+        with self.holding(folder) as is_whole:
+            if not is_whole:
                 size = f"about {shown_size(download_size(choice.wheel))} to download"
                 source = "from the archive" if self._archive.holds(build, choice) else size
                 progress(f"Installing torch {build.version} ({source})")
-                with self._filling(folder, installed_size(choice.wheel)) as is_needed:
+                with self.filling(folder, installed_size(choice.wheel)) as is_needed:
                     if is_needed:
                         with self._archive.wheels(build, choice, progress) as kept:
                             self._installer.install_build(build, choice, folder / "venv", kept)
-            (folder / _READY).touch()
             yield Installed(folder, folder / "venv" / "bin" / "python", build.index)
+
+    @contextlib.contextmanager
+    def holding(self, folder: Path) -> Iterator[bool]:
+        """Keep a build's or a model's folder from eviction, and yield whether it is whole already."""
+        with locked(Path(f"{folder}.lock"), fcntl.LOCK_SH):
+            if is_whole := (folder / _READY).exists():
+                (folder / _READY).touch()
+            yield is_whole
 
     def layer(self, installed: Installed, present: dict[str, str], wanted: list[str]) -> Path:
         """Install a bug's extra packages into a folder that is evicted with the build."""
         name = hashlib.sha256("\n".join(sorted(wanted)).encode()).hexdigest()[:16]
         layer = installed.folder / "layers" / name
         if not (layer / _READY).exists():
-            with self._filling(layer, 0) as is_needed:
+            with self.filling(layer, 0) as is_needed:
                 if is_needed:
                     self._installer.install_layer(installed.python, installed.index, present, wanted, layer)
         return layer
 
     def folders(self) -> list[Path]:
-        return [path for path in self._root.iterdir() if path.is_dir()]
+        return [path for root in (self._root, self.models) for path in root.iterdir() if path.is_dir()]
 
     def trim(self) -> None:
         """Evict what no longer fits, now that a build in use has grown."""
@@ -80,9 +89,9 @@ class Store:
             self._make_room(0)
 
     def used_bytes(self) -> int:
-        """Measure the builds and uv's cache. Files that they share through hard links count once."""
+        """Measure the builds, the models and uv's cache. Files shared through hard links count once."""
         sizes = {}
-        for root in (self._root, self._installer.cache):
+        for root in (self._root, self.models, self._installer.cache):
             for folder, _, names in os.walk(root):
                 for name in names:
                     with contextlib.suppress(FileNotFoundError):
@@ -91,7 +100,7 @@ class Store:
         return sum(sizes.values())
 
     @contextlib.contextmanager
-    def _filling(self, folder: Path, expected_bytes: int) -> Iterator[bool]:
+    def filling(self, folder: Path, expected_bytes: int) -> Iterator[bool]:
         """Make room for one install at a time. Yield False if another process has just done this one."""
         with self._changing:
             if (folder / _READY).exists():
@@ -131,7 +140,7 @@ class Store:
         only_here = _packages(folder).difference(*map(_packages, others))
         (folder / _READY).unlink(missing_ok=True)
         shutil.rmtree(folder)
-        if only_here or not was_whole:
+        if only_here or not (was_whole or folder.parent == self.models):
             self._installer.forget(sorted({"torch", *(name.partition("-")[0] for name in only_here)}))
 
 

@@ -26,6 +26,7 @@ class Fitness:
         self._app = app
         self._broker: str | None = None
         self._gpu: str | None = None
+        self._had_gpu = False
         self._broker_due = self._gpu_due = 0.0
 
     def problem(self) -> str | None:
@@ -47,7 +48,13 @@ class Fitness:
     def check_gpu(self) -> None:
         cause = gpu_problem() if self._device == "cuda" else None
         self._gpu = cause and f"it has no working GPU: {cause}"
+        self._had_gpu |= not cause
         self._gpu_due = time.monotonic() + _GPU_SECONDS
+
+    @property
+    def has_lost_gpu(self) -> bool:
+        """Whether a GPU that worked has gone. A container gets it back only by starting again."""
+        return self._had_gpu and self._gpu is not None
 
     def show(self, is_healthy: bool) -> None:
         """Create or remove the file that a container's health check looks for."""

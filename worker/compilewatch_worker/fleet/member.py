@@ -73,6 +73,8 @@ def _watch(
     while all(thread.is_alive() for thread in threads):
         problem = fitness.problem()
         server_client.say(problem=problem)
+        if fitness.has_lost_gpu:
+            raise CompilewatchError(f"the worker stops, so that it can be restarted: {problem}")
         problem = problem or server_client.refusal
         if problem != said:
             log.warning("This worker takes %s", f"no jobs: {problem}" if problem else "jobs again")

@@ -57,6 +57,8 @@ class Runner:
             time.sleep(_WAIT_SECONDS)
 
     def result(self, result: Result) -> None:
+        if result.verdict == "infra" and not result.trouble:
+            self._fitness.check_gpu()
         is_spoilt = result.verdict == "infra" and self._fitness.own_problem()
         if is_spoilt or self._stopping.is_set():
             raise _HandBack  # Another worker can do it now, where `infra` would be retried slowly.

@@ -21,7 +21,7 @@ _CACHED_PATHS = ("cache_dir", "default_cache_dir", "get_local_cache_path", "cpp_
 
 
 @contextlib.contextmanager
-def filling(cache: Path, on_cpu: bool, compile_sample: Callable[[], None]) -> Iterator[None]:
+def filling(cache: Path, on_cpu: bool, compile_sample: Callable[[], object]) -> Iterator[None]:
     """Build Inductor's C++ header on a second core while the first compilation runs.
 
     A fork of this process compiles the sample without waiting for the ISA probe, and stops once the
@@ -46,7 +46,7 @@ def filling(cache: Path, on_cpu: bool, compile_sample: Callable[[], None]) -> It
     listing.write_text("\n".join(str(path.relative_to(cache)) for path in shared))
 
 
-def _build_header(compile_sample: Callable[[], None]) -> None:
+def _build_header(compile_sample: Callable[[], object]) -> None:
     probes.assume_success()
     start = subprocess.Popen.__init__
 

@@ -1,36 +1,49 @@
-"""Confines the calling process and its descendants with Landlock, seccomp and resource limits.
+"""Confines the calling process and its descendants with namespaces, Landlock, seccomp and resource limits.
 
-None of these needs privileges, and Docker's default profile allows them all.
+None of these needs privileges. Docker's default profile allows all but the namespaces, and a run that
+has none gets no sockets and no shared memory.
 """
 
 from __future__ import annotations
 
 import ctypes
 import errno
+import functools
 import os
 import resource
+import shutil
 import signal
 import socket
 import struct
+import sys
 from pathlib import Path
-from typing import Any, Iterator
+from typing import Any, Iterator, NamedTuple
+
+from . import namespaces
+from .forking import result_in_child
+from .namespaces import SHARED_MEMORY, checked
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _EXECUTE, _WRITE_FILE, _READ_FILE, _READ_DIR, _TRUNCATE, _IOCTL = 1, 2, 4, 8, 1 << 14, 1 << 15
 _FILE_RIGHTS = _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE | _IOCTL
+_REACH_OUTSIDE_SOCKET = 1 << 16
 _RIGHT_COUNT_BY_ABI = {1: 13, 2: 14, 3: 15, 4: 15}
+# The Landlock ABIs from which these are confined.
+_TRUNCATION_ABI, _SIGNALS_ABI, _SOCKET_PATHS_ABI = 3, 6, 9
 _SCOPE_SOCKETS_AND_SIGNALS = 3
 _PR_SET_PDEATHSIG, _PR_SET_NO_NEW_PRIVS = 1, 38
+_COPY_RENAMES = "COMPILEWATCH_COPY_RENAMES"
 
 _ALLOW, _ERRNO = 0x7FFF0000, 0x00050000
-_NOT_EQUAL = 1
+_NOT_EQUAL, _EQUAL, _GREATER, _MASKED_EQUAL = 1, 4, 6, 7
 _REFUSED = (
-    "connect bind io_uring_setup ptrace process_vm_readv process_vm_writev pidfd_getfd unshare setns "
-    "keyctl add_key request_key bpf perf_event_open userfaultfd shmget msgget semget mq_open "
-    "setpriority ioprio_set"
+    "io_uring_setup ptrace process_vm_readv process_vm_writev pidfd_getfd unshare setns keyctl add_key "
+    "request_key bpf perf_event_open userfaultfd setpriority ioprio_set"
 )
+_REFUSED_UNLESS_PRIVATE = "shmget msgget semget mq_open"
+_SIGNALLING = "kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo pidfd_send_signal"
 # These report success and do nothing. Leaving the process group would outlive the run, and Landlock
 # does not guard file metadata; but linkers and `shutil` stop if they are refused.
 _IGNORED = (
@@ -38,6 +51,18 @@ _IGNORED = (
     "futimesat utimensat setxattr lsetxattr fsetxattr setxattrat removexattr lremovexattr "
     "fremovexattr removexattrat"
 )
+# A network namespace holds these in. It does not hold others, such as a virtual machine's vsock.
+_PRIVATE_FAMILIES = (socket.AF_UNIX, socket.AF_INET, socket.AF_INET6, socket.AF_NETLINK)
+
+
+class Support(NamedTuple):
+    """What this system offers to a run."""
+
+    abi: int
+    """Landlock's version, or a negative number where there is none."""
+    own_pids: bool
+    not_private: str | None
+    """Why a run cannot have namespaces of its own, or None if it can."""
 
 
 class _Comparison(ctypes.Structure):
@@ -45,55 +70,131 @@ class _Comparison(ctypes.Structure):
         ("argument", ctypes.c_uint),
         ("operator", ctypes.c_int),
         ("value", ctypes.c_uint64),
-        ("unused", ctypes.c_uint64),
+        ("masked_value", ctypes.c_uint64),
     )
 
 
-def enter(policy: dict[str, Any]) -> list[str]:
+def find_support(policy: dict[str, Any]) -> Support:
+    """Try the namespaces in a child, since a process that gets only part of the way cannot go back."""
+    abi = min(_landlock_abi(), policy["landlock_abi"])
+    # A container that masks parts of /proc allows every namespace but that of process ids.
+    for own_pids in (True, False) if abi < _SIGNALS_ABI else (False,):
+        attempt = functools.partial(_try_isolating, policy, Support(abi, own_pids, None))
+        problem = result_in_child(attempt, "the kernel ends a process that asks for namespaces")
+        if problem is None:
+            return Support(abi, own_pids, None)
+    return Support(abi, False, problem)
+
+
+def enter(policy: dict[str, Any], support: Support) -> list[str]:
     """Confine this process with every part that the system offers, and return what could not be applied."""
-    _libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
     _libc.prctl(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
     for name, wanted in policy["rlimits"].items():
         limit = getattr(resource, name)
         hard = resource.getrlimit(limit)[1]
         value = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
         resource.setrlimit(limit, (value, value))
+    if support.not_private is None:
+        try:
+            _isolate(policy, support)
+        except OSError as error:
+            raise OSError(f"the sandbox could not be set up: {error}") from error
+        # The same folder by a shorter name: a Unix socket's path may have only 107 bytes.
+        os.environ["TMPDIR"] = str(SHARED_MEMORY)
+    _libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
     gaps = []
     for part in (_restrict_files, _restrict_calls, _drop_capabilities):
         try:
-            part(policy)
+            part(policy, support)
         except OSError as error:
             gaps.append(str(error))
+    if support.abi == 1:
+        os.environ[_COPY_RENAMES] = "1"
+    allow_renames()
     return gaps
 
 
-def _checked(result: int, what: str) -> int:
-    if result < 0:
-        raise OSError(f"{what}: {os.strerror(ctypes.get_errno())}")
-    return result
+def allow_renames() -> None:
+    """Make renames between folders work under Landlock ABI 1, which refuses them all. Triton needs them.
+
+    Every new interpreter inside the sandbox calls this again.
+    """
+    rename = os.replace
+    if not os.environ.get(_COPY_RENAMES) or hasattr(rename, "__wrapped__"):
+        return
+
+    @functools.wraps(rename)
+    def rename_or_copy(src: Any, dst: Any, **options: Any) -> None:
+        try:
+            rename(src, dst, **options)
+        except OSError as error:
+            if error.errno != errno.EXDEV or options:
+                raise
+            _move_by_copying(Path(os.fsdecode(src)), Path(os.fsdecode(dst)))
+
+    os.rename = os.replace = rename_or_copy
+
+
+def _move_by_copying(source: Path, target: Path) -> None:
+    """Copy beside the target and rename there, so that it still appears whole or not at all."""
+    copy = target.with_name(f"tmp.{os.urandom(8).hex()}")
+    if source.is_dir() and not source.is_symlink():
+        shutil.copytree(source, copy, symlinks=True)
+        copy.replace(target)
+        shutil.rmtree(source)
+    else:
+        shutil.copy(source, copy, follow_symlinks=False)
+        copy.replace(target)
+        source.unlink()
+
+
+def _try_isolating(policy: dict[str, Any], support: Support) -> str | None:
+    try:
+        _isolate(policy, support)
+    except OSError as error:
+        return str(error)
+    return None
+
+
+def _isolate(policy: dict[str, Any], support: Support) -> None:
+    scratch = Path(policy["scratch"]).resolve()
+    shown = [*_allowed(policy, "read"), *_allowed(policy, "write")]
+    if any(SHARED_MEMORY.resolve() in path.parents for path in shown):
+        raise OSError(f"the build or the data folder is in {SHARED_MEMORY}, which a private one would hide")
+    namespaces.enter(scratch, support.own_pids)
+    # Where Landlock cannot refuse a Unix socket's path, the path must not be there.
+    if support.abi < _SOCKET_PATHS_ABI:
+        links = [sys.executable, "/dev/fd", "/dev/stdin", "/dev/stdout", "/dev/stderr"]
+        namespaces.change_root(scratch, shown, map(Path, policy["read"] + policy["write"] + links))
 
 
 def _landlock_abi() -> int:
     return int(_libc.syscall(_CREATE_RULESET, None, ctypes.c_size_t(0), 1))
 
 
-def _restrict_files(policy: dict[str, Any]) -> None:
-    abi = _checked(_landlock_abi(), "Landlock is unavailable")
-    everything = (1 << _RIGHT_COUNT_BY_ABI.get(abi, 16)) - 1
-    attributes = struct.pack("QQQ", everything, 0, _SCOPE_SOCKETS_AND_SIGNALS if abi >= 6 else 0)
-    ruleset = _checked(
+def _restrict_files(policy: dict[str, Any], support: Support) -> None:
+    checked(_landlock_abi(), "Landlock is unavailable")
+    everything = (1 << _RIGHT_COUNT_BY_ABI.get(support.abi, 16)) - 1
+    handled = everything | (_REACH_OUTSIDE_SOCKET if support.abi >= _SOCKET_PATHS_ABI else 0)
+    scopes = _SCOPE_SOCKETS_AND_SIGNALS if support.abi >= _SIGNALS_ABI else 0
+    attributes = struct.pack("QQQ", handled, 0, scopes)
+    ruleset = checked(
         _libc.syscall(_CREATE_RULESET, attributes, ctypes.c_size_t(len(attributes)), 0), "Landlock"
     )
-    hidden = [Path(path).resolve() for path in policy["hidden"]]
-    for paths, rights in ((policy["read"], _EXECUTE | _READ_FILE | _READ_DIR), (policy["write"], everything)):
-        for root in paths:
-            for path in _around(Path(root).resolve(), hidden):
-                descriptor = os.open(path, os.O_PATH)
-                rule = struct.pack("=Qi", rights if path.is_dir() else rights & _FILE_RIGHTS, descriptor)
-                _checked(_libc.syscall(_ADD_RULE, ruleset, 1, rule, 0), f"Landlock rule for {path}")
-                os.close(descriptor)
-    _checked(_libc.syscall(_RESTRICT_SELF, ruleset, 0), "Landlock")
+    # A rule holds for a folder however it is reached, so the scratch folder's covers the shared memory.
+    for access, rights in (("read", _EXECUTE | _READ_FILE | _READ_DIR), ("write", everything)):
+        for path in _allowed(policy, access):
+            descriptor = os.open(path, os.O_PATH)
+            rule = struct.pack("=Qi", rights if path.is_dir() else rights & _FILE_RIGHTS, descriptor)
+            checked(_libc.syscall(_ADD_RULE, ruleset, 1, rule, 0), f"Landlock rule for {path}")
+            os.close(descriptor)
+    checked(_libc.syscall(_RESTRICT_SELF, ruleset, 0), "Landlock")
     os.close(ruleset)
+
+
+def _allowed(policy: dict[str, Any], access: str) -> list[Path]:
+    hidden = [Path(path).resolve() for path in policy["hidden"]]
+    return [path for root in policy[access] for path in _around(Path(root).resolve(), hidden)]
 
 
 def _around(path: Path, hidden: list[Path]) -> Iterator[Path]:
@@ -104,40 +205,49 @@ def _around(path: Path, hidden: list[Path]) -> Iterator[Path]:
         yield path
         return
     for child in path.iterdir():
-        if not child.is_symlink():
+        if not (child.is_symlink() or child.is_socket()):
             yield from _around(child, hidden)
 
 
-def _restrict_calls(policy: dict[str, Any]) -> None:
+def _restrict_calls(policy: dict[str, Any], support: Support) -> None:
     seccomp = ctypes.CDLL("libseccomp.so.2", use_errno=True)
     seccomp.seccomp_init.restype = ctypes.c_void_p
     context = ctypes.c_void_p(seccomp.seccomp_init(_ALLOW))
 
-    def answer(name: str, code: int, unless_first_argument: int | None = None) -> None:
-        number = seccomp.seccomp_syscall_resolve_name(name.encode())
-        if number >= 0:
-            condition = ctypes.byref(_Comparison(0, _NOT_EQUAL, unless_first_argument or 0, 0))
-            count = int(unless_first_argument is not None)
-            added = seccomp.seccomp_rule_add_array(context, _ERRNO | code, number, count, condition)
-            _checked(added, f"seccomp rule for {name}")
+    def answer(names: str, code: int, *condition: int) -> None:
+        for name in names.split():
+            number = seccomp.seccomp_syscall_resolve_name(name.encode())
+            if number >= 0:
+                count, comparison = int(bool(condition)), ctypes.byref(_Comparison(*condition))
+                added = seccomp.seccomp_rule_add_array(context, _ERRNO | code, number, count, comparison)
+                checked(added, f"seccomp rule for {name}")
 
-    for name in _REFUSED.split():
-        # NVIDIA's driver binds a local socket while it starts.
-        if not (name == "bind" and policy["gpu"]):
-            answer(name, errno.EPERM)
-    for name in _IGNORED.split():
-        answer(name, 0)
-    answer("socket", errno.EPERM, unless_first_argument=socket.AF_UNIX if policy["gpu"] else None)
-    answer("prlimit64", errno.EPERM, unless_first_argument=0)
+    answer(_REFUSED, errno.EPERM)
+    answer(_IGNORED, 0)
+    answer("prlimit64", errno.EPERM, 0, _NOT_EQUAL, 0)
+    if support.not_private is None:
+        answer("socket", errno.EPERM, 0, _GREATER, max(_PRIVATE_FAMILIES))
+        for family in set(range(max(_PRIVATE_FAMILIES))).difference(_PRIVATE_FAMILIES):
+            answer("socket", errno.EPERM, 0, _EQUAL, family)
+    else:
+        answer(_REFUSED_UNLESS_PRIVATE, errno.EPERM)
+        if policy["gpu"]:
+            # NVIDIA's driver binds a local socket, and looks for the MPS daemon's, which is usually absent.
+            answer("socket", errno.EPERM, 0, _NOT_EQUAL, socket.AF_UNIX)
+            answer("connect", errno.ENOENT)
+        else:
+            answer("socket bind connect", errno.EPERM)
+        # A datagram can be sent to any path, without `connect`.
+        for kind in (socket.SOCK_DGRAM, socket.SOCK_RAW):
+            answer("socket socketpair", errno.EPERM, 1, _MASKED_EQUAL, 0xF, kind)
     # What older kernels' Landlock cannot confine is confined here, more bluntly.
-    if _landlock_abi() < 3:
+    if support.abi < _TRUNCATION_ABI:
         answer("truncate", errno.EPERM)
-    if _landlock_abi() < 6:
-        for name in ("kill", "tkill", "tgkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo", "pidfd_send_signal"):
-            answer(name, errno.EPERM, unless_first_argument=os.getpid())
-    _checked(seccomp.seccomp_load(context), "seccomp is unavailable")
+    if support.abi < _SIGNALS_ABI and not support.own_pids:
+        answer(_SIGNALLING, errno.EPERM, 0, _NOT_EQUAL, os.getpid())
+    checked(seccomp.seccomp_load(context), "seccomp is unavailable")
 
 
-def _drop_capabilities(policy: dict[str, Any]) -> None:
+def _drop_capabilities(policy: dict[str, Any], support: Support) -> None:
     version_3 = ctypes.create_string_buffer(struct.pack("Ii", 0x20080522, 0))
-    _checked(_libc.capset(version_3, bytes(24)), "dropping capabilities")
+    checked(_libc.capset(version_3, bytes(24)), "dropping capabilities")

@@ -1,4 +1,4 @@
-"""Pays once for what every run needs, and proves that this build can compile here."""
+"""Pays once for what every run needs, and finds out whether this build can compile at all."""
 
 from __future__ import annotations
 
@@ -12,9 +12,11 @@ import subprocess
 import sys
 import sysconfig
 from pathlib import Path
-from typing import Any
+from typing import Any, Iterator
 
 from . import caches, probes
+from .forking import result_in_child
+from .recording import describe_exception
 
 # Modules that torch imports on first use. Builds that lack one do not need it.
 _PRELOADED = (
@@ -23,25 +25,39 @@ _PRELOADED = (
     "torch._inductor.compiler_bisector torch._inductor.select_algorithm torch._dynamo.graph_break_hints "
     "torch._inductor.choices torch._inductor.kernel_template_choice compilewatch_harness.interception"
 )
+# Tried in turn. No operator is in all of them, so one broken operator leaves a sample that works.
+# The odd constant keeps these kernels from ever standing in for a script's.
+_SAMPLES = ("(x * 0.318273).sin().sum(1)", "(x * 0.318273).sin()", "x + 0.318273")
+
+
+class StepFailed(Exception):
+    """torch raised in one step of the warm-up: `import`, `device` or `compile`."""
+
+    def __init__(self, step: str, error: Exception) -> None:
+        self.step, self.error = step, error
 
 
 def warm_up(device: str, cache: Path) -> dict[str, Any]:
-    """Import torch, compile a sample and return facts about the build. Raise if the sample fails."""
-    import torch
-    import torch._dynamo
+    """Import torch, compile a sample and return facts about the build. Raise if no sample works."""
+    with _step("import"):
+        import torch
+        import torch._dynamo
     import torch._inductor.config
 
+    with _step("device"):
+        torch.ones(1, device=device).neg().cpu()
     # A compile pool does not survive a fork, and 2.0 ignores the variable that turns it off.
     torch._inductor.config.compile_threads = 1
+    # What these imports raise, the sample or the build's proof will meet again.
     for name in probes.MODULES:
-        with contextlib.suppress(ImportError):
+        with contextlib.suppress(Exception):
             probes.remember(importlib.import_module(name), cache)
     with caches.filling(cache, device == "cpu", lambda: _compile_sample(device)):
         for name in _PRELOADED.split():
-            with contextlib.suppress(ImportError):
+            with contextlib.suppress(Exception):
                 importlib.import_module(name)
         _exercise_python(device)
-        _compile_sample(device)
+        sample, errors = _compile_sample(device)
     torch._dynamo.reset()
     torch._dynamo.utils.counters.clear()
     # Older builds link kernels with -ffast-math, and loading one changes eager's arithmetic too.
@@ -50,6 +66,9 @@ def warm_up(device: str, cache: Path) -> dict[str, Any]:
     on_gpu = device == "cuda"
     return {
         "torch": torch.__version__,
+        "folder": str(Path(torch.__file__).parent),
+        "sample": sample,
+        "raised": errors[0] if errors else None,
         "commit": torch.version.git_version,
         "python": platform.python_version(),
         "vector_bits": probes.vector_bits(),
@@ -68,15 +87,30 @@ def warm_up(device: str, cache: Path) -> dict[str, Any]:
     }
 
 
-def _compile_sample(device: str) -> None:
+@contextlib.contextmanager
+def _step(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise StepFailed(name, error) from error
+
+
+def _compile_sample(device: str) -> tuple[str, list[dict[str, Any]]]:
+    """Return the first sample that compiles correctly, and what those before it raised."""
     import torch
 
-    # The odd constant keeps this kernel from ever standing in for a script's.
-    def sample(values: Any) -> Any:
-        return (values * 0.318273).sin().sum(1)
-
-    values = torch.arange(256.0, device=device).view(8, 32)
-    torch.testing.assert_close(torch.compile(sample)(values), sample(values), rtol=1e-3, atol=1e-3)
+    errors: list[Exception] = []
+    for sample in _SAMPLES:
+        function = eval(f"lambda x: {sample}", {})
+        try:
+            values = torch.arange(256.0, device=device).view(8, 32)
+            if not torch.allclose(torch.compile(function)(values), function(values), rtol=1e-3, atol=1e-3):
+                raise AssertionError(f"{sample} gives wrong values when compiled")
+        except Exception as error:
+            errors.append(error)
+        else:
+            return sample, [describe_exception(error, "") for error in errors]
+    raise StepFailed("compile", errors[0])
 
 
 def _exercise_python(device: str) -> None:
@@ -95,16 +129,13 @@ def _survives_fork() -> bool:
     """Check that the warm-up has left autograd and the thread pool usable in a child."""
     import torch
 
-    child = os.fork()
-    if child == 0:
-        try:
-            signal.alarm(60)
-            torch.set_num_threads(2)
-            torch.ones(100_000, requires_grad=True).exp().sum().backward()
-            os._exit(0)
-        finally:
-            os._exit(1)
-    return os.waitpid(child, 0)[1] == 0
+    def try_both() -> bool:
+        signal.alarm(60)
+        torch.set_num_threads(2)
+        torch.ones(100_000, requires_grad=True).exp().sum().backward()
+        return True
+
+    return bool(result_in_child(try_both, False))
 
 
 def _driver() -> str | None:

@@ -1,4 +1,4 @@
-"""A process that has imported torch and compiled once, and forks one child per request.
+"""The warm process: it has compiled once, and forks one child per request.
 
 Requests arrive on standard input and replies leave on standard output, one JSON object a line. When
 standard input closes, as it does when the worker dies, every child's process group is killed.
@@ -7,6 +7,7 @@ standard input closes, as it does when the worker dies, every child's process gr
 from __future__ import annotations
 
 import contextlib
+import faulthandler
 import gc
 import json
 import os
@@ -18,7 +19,8 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from . import caches, execute, sandbox, warmup
-from .recording import Recorder
+from .forking import result_in_child
+from .recording import Recorder, describe_exception
 
 
 def main(spec: dict[str, Any]) -> None:
@@ -29,17 +31,22 @@ def main(spec: dict[str, Any]) -> None:
         with contextlib.suppress(BrokenPipeError):
             os.write(replies, json.dumps(message).encode() + b"\n")
 
+    faulthandler.enable()
     gc.disable()  # Importing torch makes a million objects that all stay.
-    facts = warmup.warm_up(spec["device"], Path(spec["cache"]))
+    # This process keeps no CUDA context: a GPU in exclusive-process mode allows one, and runs need it.
+    greeting = result_in_child(lambda: _warm_up(spec), {}) if spec["device"] == "cuda" else _warm_up(spec)
     gc.freeze()  # Collections in a child would otherwise copy every page.
     gc.enable()
-    reply(**facts)
+    reply(**greeting)
+    if "torch" not in greeting:
+        os._exit(1)
 
     wake_read, wake_write = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     signal.set_wakeup_fd(wake_write)
     signal.signal(signal.SIGCHLD, lambda *_: None)
     children: dict[int, int] = {}
     pending = b""
+    support = None
     while True:
         readable = select.select([0, wake_read], [], [])[0]
         if wake_read in readable:
@@ -58,14 +65,25 @@ def main(spec: dict[str, Any]) -> None:
             *lines, pending = (pending + received).split(b"\n")
             for line in lines:
                 request = json.loads(line)
+                support = support or sandbox.find_support(request["sandbox"])
                 pid = os.fork()
                 if pid == 0:
-                    _become_run(request, (replies, wake_read, wake_write))
+                    _become_run(request, support, (replies, wake_read, wake_write))
                 children[pid] = request["id"]
                 reply(id=request["id"], pid=pid)
     for pid in children:
         _kill_group(pid)
     os._exit(0)
+
+
+def _warm_up(spec: dict[str, Any]) -> dict[str, Any]:
+    """Return the build's facts, or which part failed and how."""
+    try:
+        return warmup.warm_up(spec["device"], Path(spec["cache"]))
+    except warmup.StepFailed as failure:
+        return {"failed": failure.step, "raised": describe_exception(failure.error, "")}
+    except Exception as error:
+        return {"failed": "harness", "raised": describe_exception(error, "")}
 
 
 def _kill_group(pid: int) -> None:
@@ -74,7 +92,7 @@ def _kill_group(pid: int) -> None:
             kill(pid, signal.SIGKILL)
 
 
-def _become_run(request: dict[str, Any], private: tuple[int, ...]) -> NoReturn:
+def _become_run(request: dict[str, Any], support: sandbox.Support, private: tuple[int, ...]) -> NoReturn:
     try:
         os.setsid()
         signal.set_wakeup_fd(-1)
@@ -90,8 +108,8 @@ def _become_run(request: dict[str, Any], private: tuple[int, ...]) -> NoReturn:
         os.chdir(run["scratch"])
         os.environ.update(request["env"])
         caches.seed(Path(run["warm_cache"]))
-        gaps = sandbox.enter(request["sandbox"])
-        Recorder(files).emit("sandbox", gaps=gaps)
+        gaps = sandbox.enter(request["sandbox"], support)
+        Recorder(files).emit("sandbox", gaps=gaps, not_private=support.not_private)
         if gaps and request["sandbox"]["required"]:
             os._exit(1)
         run["files"] = files

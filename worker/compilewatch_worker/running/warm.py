@@ -4,7 +4,6 @@ import contextlib
 import itertools
 import json
 import queue
-import re
 import shutil
 import subprocess
 import tempfile
@@ -19,28 +18,27 @@ from pydantic import BaseModel
 from compilewatch_common.jobs import Environment
 from compilewatch_common.vocabulary import Device
 from compilewatch_worker.harness.caches import SHARED_LIST
+from compilewatch_worker.oracle.trace import Raised
+from compilewatch_worker.running import diagnosis
 from compilewatch_worker.system import confinement
-from compilewatch_worker.system.disk import NO_SPACE
 from compilewatch_worker.system.machine import InfraError, Machine
 from compilewatch_worker.system.processes import kill_group, tethered
 
 _START = Path(__file__).parents[1] / "harness" / "start.py"
 _WARM_UP_SECONDS = 900
 _WATCH_SECONDS = 0.2
-_CAUSES = {
-    "the disk is full": re.compile(f".*({NO_SPACE}).*"),
-    "the NVIDIA driver is too old for this build": re.compile(
-        ".*(driver on your system is too old|driver version is insufficient|"
-        "PTX was compiled with an unsupported toolchain|forward compatibility was attempted).*"
-    ),
-    "this build has no code for this GPU": re.compile(".*no kernel image is available.*"),
-}
 
 
 class Facts(BaseModel):
     """What the warm process says about itself."""
 
     torch: str
+    folder: Path
+    """Where torch was imported from."""
+    sample: str
+    """An expression in `x` that compiled correctly."""
+    raised: Raised | None
+    """What torch raised on a healthy sample before that one."""
     commit: str
     python: str
     vector_bits: int | None
@@ -60,8 +58,9 @@ class WarmProcess:
     ) -> None:
         self.facts = facts
         self.cache = cache
+        self.build_error = facts.raised.signature if facts.raised else None
         self.environment = Environment(
-            **facts.model_dump(exclude={"vector_bits", "forks", "paths"}),
+            **facts.model_dump(include=set(Environment.model_fields)),
             compiler=machine.compiler,
             cpu=machine.cpu,
             vector_isa=machine.vector_isa,
@@ -125,7 +124,9 @@ class WarmProcess:
 
 
 @contextlib.contextmanager
-def warmed(python: Path, device: Device, cache: Path, machine: Machine) -> Iterator[WarmProcess]:
+def warmed(
+    python: Path, device: Device, cache: Path, machine: Machine, passed_on: dict[str, str]
+) -> Iterator[WarmProcess]:
     """Start the warm process, reusing what `cache` holds. Raise `InfraError` if it cannot compile."""
     cache.parent.mkdir(parents=True, exist_ok=True)
     with contextlib.ExitStack() as stack:
@@ -136,6 +137,7 @@ def warmed(python: Path, device: Device, cache: Path, machine: Machine) -> Itera
                 cache.mkdir()
             spec = json.dumps({"device": device, "cache": str(cache)})
             variables = confinement.base_variables(python, device) | confinement.folder_variables(cache)
+            variables |= passed_on
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": log}
             process = stack.enter_context(
                 tethered([python, "-s", _START, "zygote", spec], env=variables, cwd=cache, **pipes)
@@ -146,23 +148,17 @@ def warmed(python: Path, device: Device, cache: Path, machine: Machine) -> Itera
             assert process.stdout
             greeting = process.stdout.readline()
             deadline.cancel()
-        if not greeting:
+        said = json.loads(greeting or "{}")
+        if "torch" not in said:
             log.seek(0)
-            text = log.read().decode(errors="replace")
-            raise InfraError(_why_cold(text), text)
-        facts = Facts.model_validate_json(greeting)
+            raised = Raised.model_validate(said["raised"]) if "raised" in said else None
+            raise diagnosis.cold_start(said.get("failed"), raised, log.read().decode(errors="replace"))
+        facts = Facts.model_validate(said)
+        if facts.raised and (error := diagnosis.of_this_machine(facts.raised.traceback)):
+            raise error
         if device == "cpu" and facts.vector_bits is not None and facts.vector_bits < machine.vector_bits:
             (cache / SHARED_LIST).unlink()
             raise InfraError(f"this CPU has {machine.vector_isa}, but Inductor's probe did not find it")
         warm = WarmProcess(process, facts, cache, machine)
         stack.callback(warm.close)
         yield warm
-
-
-def _why_cold(log: str) -> str:
-    for cause, pattern in _CAUSES.items():
-        if line := next(filter(pattern.match, reversed(log.splitlines())), None):
-            return f"{cause}: {line.strip()[:300]}"
-    lines = [line for line in log.splitlines() if "Error" in line.partition(":")[0] or "error: " in line]
-    last = lines[-1].strip()[:300] if lines else "it stopped without a message"
-    return f"this build cannot compile a trivial function: {last}"

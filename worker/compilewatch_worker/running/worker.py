@@ -2,10 +2,12 @@
 
 import contextlib
 import fcntl
+import re
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from packaging.version import Version
@@ -16,25 +18,32 @@ from compilewatch_common.settings import Settings
 from compilewatch_common.vocabulary import Device
 from compilewatch_worker.builds import views
 from compilewatch_worker.builds.installer import UnavailablePackages
+from compilewatch_worker.builds.models import Models, ModelTooLarge, offline_cache
 from compilewatch_worker.builds.store import Installed, Store
 from compilewatch_worker.running.attempt import attempt
 from compilewatch_worker.running.passes import Bench, Extras
+from compilewatch_worker.running.proof import prove
 from compilewatch_worker.running.warm import warmed
 from compilewatch_worker.system.disk import require_room
+from compilewatch_worker.system.gpu import GpuCheck
 from compilewatch_worker.system.locks import locked
-from compilewatch_worker.system.machine import InfraError, has_gpu, inspect_machine
+from compilewatch_worker.system.machine import InfraError, gpu_problem, inspect_machine
 
 Target = BuildSpec | Path
 """A build to install, or the interpreter of an environment that has torch already."""
+_PACKAGE_DELAY = timedelta(days=2)
 
 
 class Worker:
     """Runs jobs on this machine. The last build stays warm, since the next job often needs it too."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, variables: dict[str, str] | None = None) -> None:
+        """Prepare to run jobs. `variables` are added to the environment of every run."""
         self._settings = settings
+        self._variables = variables or {}
         self._machine = inspect_machine()
         self._store = Store(settings)
+        self._models = Models(settings, self._store)
         self._held = contextlib.ExitStack()
         self._current: tuple[tuple[Target, Device, Overlay | None], Bench, Installed] | None = None
         self._reported_gaps = False
@@ -63,15 +72,19 @@ class Worker:
             progress(str(error))
             yield from ((task, self._infra(error)) for task in tasks)
             return
-        progress(f"Running {len(tasks)} on torch {bench.warm.facts.torch}{_at(overlay)}")
+        source = f" from {bench.warm.facts.folder}" if isinstance(target, Path) else _at(overlay)
+        progress(f"Running {len(tasks)} on torch {bench.warm.facts.torch}{source}")
+        if bench.warm.build_error:
+            progress(f"Warning: on this build a healthy sample raises {bench.warm.build_error}")
         is_healthy = False
-        with ThreadPoolExecutor(1 if device == "cuda" else self._settings.jobs) as pool:
+        with ThreadPoolExecutor(self._jobs(device)) as pool:
             futures = {pool.submit(self._attempt, bench, installed, task): task for task in tasks}
             try:
                 for future in as_completed(futures):
                     self._report_gaps(future.result(), progress)
                     yield futures[future], future.result()
-                is_healthy = all(future.result().verdict != "infra" for future in futures)
+                outcomes = [future.result() for future in futures]
+                is_healthy = all(each.verdict != "infra" or each.trouble == "package" for each in outcomes)
             finally:
                 if not is_healthy:
                     pool.shutdown(wait=False, cancel_futures=True)
@@ -89,17 +102,50 @@ class Worker:
     def _ready(
         self, target: Target, device: Device, overlay: Overlay | None, progress: Callable[[str], None]
     ) -> tuple[Bench, Installed]:
+        """Install, warm up and prove a build, unless it is the current one."""
         if self._current and self._current[0] == (target, device, overlay):
             return self._current[1:]
         self.release()
-        if device == "cuda" and not has_gpu():
-            raise InfraError("this machine has no working GPU (`nvidia-smi -L` lists none)")
+        with self._checking_gpu(target, device):
+            installed = self._install(target, progress)
+            bench = self._warm_up(target, installed, device, overlay, progress)
+        jobs = min(2, self._jobs(device))
+        prove(bench, lambda task: self._attempt_with(bench, task, []), jobs)
+        self._current = ((target, device, overlay), bench, installed)
+        return bench, installed
+
+    @contextlib.contextmanager
+    def _checking_gpu(self, target: Target, device: Device) -> Iterator[None]:
+        """Refuse a CUDA build that cannot run here, and remember one that turns out not to."""
+        if device == "cuda" and (problem := gpu_problem()):
+            raise InfraError(f"this machine has no working GPU: {problem}")
+        if device != "cuda" or isinstance(target, Path):
+            yield
+            return
+        check = GpuCheck(self._settings.data / "unsupported", target)
+        check.require_support()
+        try:
+            yield
+        except InfraError as error:
+            if error.trouble == "unsupported":
+                check.remember(str(error))
+            raise
+
+    def _install(self, target: Target, progress: Callable[[str], None]) -> Installed:
         if isinstance(target, BuildSpec):
-            installed = self._held.enter_context(self._store.use(target, progress))
-        else:
-            # Someone else's environment may change between calls, so nothing is kept for it.
-            folder = self._held.enter_context(tempfile.TemporaryDirectory(dir=self._scratch))
-            installed = Installed(Path(folder), target)
+            return self._held.enter_context(self._store.use(target, progress))
+        # Someone else's environment may change between calls, so nothing is kept for it.
+        folder = self._held.enter_context(tempfile.TemporaryDirectory(dir=self._scratch))
+        return Installed(Path(folder), target)
+
+    def _warm_up(
+        self,
+        target: Target,
+        installed: Installed,
+        device: Device,
+        overlay: Overlay | None,
+        progress: Callable[[str], None],
+    ) -> Bench:
         name = f"torch {target.version}" if isinstance(target, BuildSpec) else target
         progress(f"Warming up {name}{_at(overlay)}")
         require_room(installed.folder)
@@ -107,33 +153,60 @@ class Worker:
         if overlay:
             python, caches = self._held.enter_context(views.overlaid(installed, overlay))
         cache = caches / f"{device}-{self._environment().hardware}"
-        warm = self._held.enter_context(warmed(python, device, cache, self._machine))
+        warm = self._held.enter_context(warmed(python, device, cache, self._machine, self._variables))
         if isinstance(target, BuildSpec):
             if Version(warm.facts.torch).public != target.version:
                 raise InfraError(f"asked for torch {target.version}, but its wheel holds {warm.facts.torch}")
             self._store.trim()
-        self._current = (
-            (target, device, overlay),
-            Bench(self._settings, self._machine, device, warm),
-            installed,
-        )
-        return self._current[1:]
+        return Bench(self._settings, self._machine, device, warm)
+
+    def _jobs(self, device: Device) -> int:
+        return 1 if device == "cuda" else self._settings.jobs
 
     def _attempt(self, bench: Bench, installed: Installed, task: Task) -> Outcome:
         wanted = task.bug.meta.dependencies
         try:
             layers = [self._store.layer(installed, bench.warm.facts.packages, wanted)] if wanted else []
-            with tempfile.TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True) as folder:
-                return attempt(bench, task, Path(folder), Extras(layers))
+            outcome = self._attempt_with(bench, task, layers)
+        except ModelTooLarge as error:
+            outcome = Outcome(verdict="skip", reason=str(error), environment=bench.warm.environment)
         except UnavailablePackages as error:
-            reason = f"no wheels of {', '.join(wanted)} go with this build"
-            return Outcome(verdict="skip", reason=reason, log=str(error), environment=bench.warm.environment)
+            outcome = _without_packages(wanted, bench.warm.environment, str(error))
         except (InfraError, OSError) as error:
-            return self._infra(error)
+            outcome = self._infra(error)
+        return outcome.model_copy(update={"build_error": bench.warm.build_error})
 
-    def _infra(self, error: Exception) -> Outcome:
-        log = f"infra: {error}\n\n{error.log if isinstance(error, InfraError) else ''}"
-        return Outcome(verdict="infra", reason=str(error), log=log, environment=self._environment())
+    def _attempt_with(self, bench: Bench, task: Task, packages: list[Path]) -> Outcome:
+        """Attempt a task in a folder of its own, with these packages and its models at hand."""
+        with contextlib.ExitStack() as held:
+            scratch = tempfile.TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True)
+            folder = Path(held.enter_context(scratch))
+            models = {
+                entry: held.enter_context(self._models.use(entry, task.model_commits.get(entry)))
+                for entry in task.bug.meta.models
+            }
+            extras = Extras(
+                packages=packages,
+                readable=[folder / "hub", *(model.files for model in models.values())] if models else [],
+                variables=offline_cache(folder / "hub", models) if models else {},
+                models={entry: model.commit for entry, model in models.items()},
+            )
+            outcome = attempt(bench, task, folder, extras)
+            if outcome.verdict == "skip" and (bare := [m.name for m in models.values() if not m.has_weights]):
+                note = f"{bare[0]} has no safetensors weights, and pickled ones are not fetched"
+                return outcome.model_copy(update={"reason": f"{outcome.reason} ({note})"})
+            return outcome
+
+    def _infra(self, cause: Exception) -> Outcome:
+        error = cause if isinstance(cause, InfraError) else InfraError(str(cause))
+        return Outcome(
+            verdict="infra",
+            reason=str(error),
+            trouble=error.trouble,
+            build_error=error.build_error,
+            log=f"infra: {error}\n\n{error.log}",
+            environment=self._environment(),
+        )
 
     def _environment(self) -> Environment:
         machine = self._machine
@@ -143,6 +216,16 @@ class Worker:
         if (gaps := outcome.environment.sandbox_gaps) and not self._reported_gaps:
             self._reported_gaps = True
             progress(f"Warning: the sandbox is incomplete here: {'; '.join(gaps)}")
+
+
+def _without_packages(wanted: list[str], environment: Environment, log: str) -> Outcome:
+    """Skip a bug whose packages do not go with a build, unless they may still be published for it."""
+    reason = f"no wheels of {', '.join(wanted)} go with this build"
+    date = re.search(r"\.dev(\d{8})\b", environment.torch or "")
+    if date and date[1] >= f"{datetime.now(UTC) - _PACKAGE_DELAY:%Y%m%d}":
+        reason += " yet; they are looked for until two days after its date"
+        return Outcome(verdict="infra", trouble="package", reason=reason, log=log, environment=environment)
+    return Outcome(verdict="skip", reason=reason, log=log, environment=environment)
 
 
 def _at(overlay: Overlay | None) -> str:

@@ -17,12 +17,15 @@ MAX_PROCESSES = 64
 MAX_OUTPUT_BYTES = 16 * 10**6
 MAX_FILE_BYTES = 10**9
 MAX_SCRATCH_BYTES = 2 * 10**9
+LANDLOCK_ABI = 9
+"""The newest version of Landlock that the sandbox uses."""
 
 _SYSTEM = (
     "/usr /bin /sbin /lib /lib32 /lib64 /proc /sys /dev/urandom /dev/random /etc/alternatives "
     "/etc/ld.so.cache /etc/ld.so.conf /etc/ld.so.conf.d /etc/localtime /etc/nsswitch.conf "
-    "/etc/os-release /etc/passwd /etc/group /etc/ssl/openssl.cnf"
+    "/etc/os-release /etc/passwd /etc/group /etc/hosts /etc/ssl/openssl.cnf"
 )
+_WSL_GPU = Path("/dev/dxg")
 _INHERITED = (
     "CXX CC LD_LIBRARY_PATH CPATH CPLUS_INCLUDE_PATH LIBRARY_PATH CUDA_HOME CUDA_VISIBLE_DEVICES "
     "OPENBLAS_CORETYPE"
@@ -55,6 +58,8 @@ def folder_variables(folder: Path) -> dict[str, str]:
         "TMPDIR": str(folder),
         "TORCHINDUCTOR_CACHE_DIR": str(cache),
         "TRITON_CACHE_DIR": str(cache / "triton"),
+        # NVIDIA's driver finds no MPS daemon here, and then uses the GPU directly.
+        "CUDA_MPS_PIPE_DIRECTORY": str(folder / "nvidia-mps"),
     }
 
 
@@ -71,13 +76,15 @@ def sandbox_policy(
     limits = {"RLIMIT_CORE": 0, "RLIMIT_FSIZE": MAX_FILE_BYTES}
     if device == "cuda":
         # The driver names its threads through /proc, and reserves address space far beyond real memory.
-        write += [Path("/proc"), *Path("/dev").glob("nvidia*")]
+        write += [Path("/proc"), *Path("/dev").glob("nvidia*"), _WSL_GPU]
     else:
         limits["RLIMIT_DATA"] = 2 * settings.memory_limit
     return {
         "read": [*_SYSTEM.split(), *map(str, toolchain + read)],
         "write": [str(path) for path in write],
         "hidden": [str(settings.data), str(Path.home())],
+        "scratch": str(scratch),
+        "landlock_abi": LANDLOCK_ABI,
         "rlimits": limits,
         "gpu": device == "cuda",
         "required": settings.sandbox == "required",

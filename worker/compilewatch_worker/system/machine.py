@@ -10,17 +10,20 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from compilewatch_common.errors import CompilewatchError
+from compilewatch_common.vocabulary import Trouble
 
 _AVX512 = {"avx512f", "avx512dq", "avx512vl", "avx512bw"}
 _DRIVER_SECONDS = 30
 
 
 class InfraError(CompilewatchError):
-    """Our side broke. This says nothing about any bug."""
+    """No verdict can be had, for a cause that says nothing about any bug."""
 
-    def __init__(self, reason: str, log: str = "") -> None:
+    def __init__(
+        self, reason: str, log: str = "", trouble: Trouble | None = None, build_error: str | None = None
+    ) -> None:
         super().__init__(reason)
-        self.log = log
+        self.log, self.trouble, self.build_error = log, trouble, build_error
 
 
 @dataclass(frozen=True)
@@ -59,24 +62,30 @@ def inspect_machine() -> Machine:
     )
 
 
+def nvidia_smi(*arguments: str) -> "subprocess.CompletedProcess[str]":
+    command = ["nvidia-smi", *arguments]
+    return subprocess.run(
+        command, capture_output=True, text=True, errors="replace", timeout=_DRIVER_SECONDS, check=False
+    )
+
+
 def has_gpu() -> bool:
     return gpu_problem() is None
 
 
 def gpu_problem() -> str | None:
     """Say why this machine has no working NVIDIA GPU, or return None if it has one."""
-    tool = shutil.which("nvidia-smi")
-    if tool is None:
+    if not shutil.which("nvidia-smi"):
         return "nvidia-smi was not found: there is no NVIDIA driver, or this container was given no GPU"
     if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
         return "CUDA_VISIBLE_DEVICES hides every GPU"
     try:
-        done = subprocess.run([tool, "-L"], capture_output=True, timeout=_DRIVER_SECONDS, check=False)
+        done = nvidia_smi("-L")
     except subprocess.TimeoutExpired:
         return f"nvidia-smi did not answer in {_DRIVER_SECONDS} s"
     except OSError as error:
         return f"nvidia-smi does not run: {error.strerror}"
-    if re.search(rb"^GPU \d+:", done.stdout, re.MULTILINE):
+    if re.search(r"^GPU \d+:", done.stdout, re.MULTILINE):
         return None
-    complaint = " ".join((done.stdout + done.stderr).decode(errors="replace").split())
+    complaint = " ".join((done.stdout + done.stderr).split())
     return f"nvidia-smi lists no GPU: {complaint[:300] or f'it exited with {done.returncode}'}"

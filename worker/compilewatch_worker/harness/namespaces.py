@@ -1,0 +1,113 @@
+"""Gives a run its own loopback, Unix sockets and shared memory, with Linux namespaces.
+
+They need no privileges, but Docker's default profile and some distributions refuse them.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import fcntl
+import os
+import signal
+import socket
+import struct
+from pathlib import Path
+from typing import Iterable, NoReturn
+
+SHARED_MEMORY = Path("/dev/shm")
+
+_libc = ctypes.CDLL(None, use_errno=True)
+
+_MOUNTS, _HOST_NAME, _IPC, _USERS, _PIDS, _NETWORK = (1 << bit for bit in (17, 26, 27, 28, 29, 30))
+_NO_SUID_DEV_EXEC, _BIND, _RECURSIVE, _PRIVATE = 14, 1 << 12, 1 << 14, 1 << 18
+_SET_INTERFACE_FLAGS, _UP = 0x8914, 1
+
+
+def checked(result: int, what: str) -> int:
+    """Return a C function's result, or raise an error that names the step."""
+    if result < 0:
+        raise OSError(f"{what}: {os.strerror(ctypes.get_errno())}")
+    return result
+
+
+def enter(scratch: Path, own_pids: bool) -> None:
+    """Move this process into new namespaces, with `scratch` as their shared memory.
+
+    With `own_pids` this returns in a child. The caller's process waits, and then ends as the child did.
+    """
+    user, group = os.geteuid(), os.getegid()
+    kinds = _USERS | _MOUNTS | _NETWORK | _IPC | _HOST_NAME | (_PIDS if own_pids else 0)
+    checked(_libc.unshare(kinds), "creating namespaces")
+    maps = {"setgroups": "deny", "uid_map": f"{user} {user} 1", "gid_map": f"{group} {group} 1"}
+    for name, text in maps.items():
+        Path("/proc/self", name).write_text(text)
+    _mount("none", "/", flags=_RECURSIVE | _PRIVATE)
+    # gloo listens on whatever the host's name resolves to.
+    socket.sethostname("localhost")
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as control:
+        fcntl.ioctl(control, _SET_INTERFACE_FLAGS, struct.pack("16sH22x", b"lo", _UP))
+    _mount(scratch, SHARED_MEMORY, flags=_BIND)
+    if own_pids:
+        _continue_in_child()
+        _mount("proc", "/proc", "proc", _NO_SUID_DEV_EXEC)
+
+
+def change_root(scratch: Path, shown: Iterable[Path], routes: Iterable[Path]) -> None:
+    """Make a new root that holds only the real paths `shown`, and the symbolic links along `routes`."""
+    root, folder = SHARED_MEMORY, Path.cwd()
+    _mount("tmpfs", root, "tmpfs")
+    paths = set(shown)
+    sources = {path: path for path in paths if paths.isdisjoint(path.parents)}
+    sources[SHARED_MEMORY] = scratch
+    # All of this is written before anything is mounted, so none of it can land in a folder of the host's.
+    for route in routes:
+        _copy_links(route.absolute(), root)
+    places = {root / path.relative_to("/"): source for path, source in sources.items()}
+    for place, source in places.items():
+        place.parent.mkdir(parents=True, exist_ok=True)
+        place.mkdir(exist_ok=True) if source.is_dir() else place.touch()
+    (root / "tmp").mkdir(exist_ok=True)
+    for place, source in places.items():
+        _mount(source, place, flags=_BIND | _RECURSIVE)
+    os.chroot(root)
+    os.chdir(folder)
+
+
+def _mount(source: str | Path, target: str | Path, kind: str = "", flags: int = 0) -> None:
+    names = map(os.fsencode, (source, target, kind))
+    checked(_libc.mount(*names, ctypes.c_ulong(flags), None), f"mounting {target}")
+
+
+def _copy_links(route: Path, root: Path) -> None:
+    for step in (*reversed(route.parents), route):
+        if os.path.islink(step):  # noqa: PTH114 - Path.is_symlink raises on a closed folder
+            folder, target = step.parent.resolve(), os.readlink(step)
+            copy = root / folder.relative_to("/") / step.name
+            if not copy.is_symlink():
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                copy.symlink_to(target)
+                _copy_links(folder / target, root)
+
+
+def _continue_in_child() -> None:
+    """Fork twice, since the first process of a namespace ignores signals and the script must not."""
+    first = os.fork()
+    if first == 0:
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+        while True:
+            signal.pause()
+    second = os.fork()
+    if second:
+        status = os.waitpid(second, 0)[1]
+        os.kill(first, signal.SIGKILL)
+        os.waitpid(first, 0)
+        _end_as(status)
+
+
+def _end_as(status: int) -> NoReturn:
+    if os.WIFSIGNALED(status):
+        with contextlib.suppress(OSError):
+            signal.signal(os.WTERMSIG(status), signal.SIG_DFL)
+        signal.raise_signal(os.WTERMSIG(status))
+    os._exit(os.WEXITSTATUS(status))
