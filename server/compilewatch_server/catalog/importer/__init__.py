@@ -4,7 +4,9 @@ from compilewatch_server.catalog.importer.drafting import (
     MAX_REPORT_BYTES,
     Draft,
     draft_from_issue,
+    draft_from_paste,
     draft_from_text,
+    refusal_clause,
 )
 from compilewatch_server.catalog.importer.saving import Saved, find_duplicate, save
 from compilewatch_server.catalog.importer.selection import NoRepro
@@ -15,7 +17,9 @@ __all__ = [
     "NoRepro",
     "Saved",
     "draft_from_issue",
+    "draft_from_paste",
     "draft_from_text",
     "find_duplicate",
+    "refusal_clause",
     "save",
 ]

@@ -5,31 +5,68 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 
+from compilewatch_server.catalog.importer.imports import STANDARD_IMPORTS
 from compilewatch_server.catalog.importer.program import Definition, Program, dotted
 
-MENTION = re.compile(r"\bcompile\b|\.optimize\(|\bclass Repro\b")
+# These return a function, which is compiled when it is called.
+_ON_CALL = "torch.compile torch.compiler.compile torch._dynamo.optimize torchdynamo.optimize".split()
+# These compile as soon as they are called themselves.
+_AT_ONCE = [
+    f"torch{module}.{name}"
+    for module, names in {
+        "": "cond while_loop",
+        "._dynamo": "export",
+        "._dynamo.compiled_autograd": "enable _enable",
+        "._export": "aot_compile",
+        "._higher_order_ops": "associative_scan cond map scan while_loop",
+        "._higher_order_ops.associative_scan": "associative_scan",
+        "._higher_order_ops.cond": "cond",
+        "._higher_order_ops.map": "map",
+        "._higher_order_ops.scan": "scan",
+        "._higher_order_ops.while_loop": "while_loop",
+        "._inductor": "aot_compile aoti_compile_and_package aoti_load_package compile",
+        ".export": "export export_for_training load",
+        ".nn.attention.flex_attention": "flex_attention",
+    }.items()
+    for name in names.split()
+]
+MENTION = re.compile(
+    r"\bcompile\b|\.optimize\(|\bclass Repro\b|compiled_autograd\b|_higher_order_ops\b|\baoti?_\w++\("
+    r"|\btorch\.export import export as\b"
+    r"|\b(?:export|export_for_training|export\.load|cond|while_loop|scan|associative_scan|flex_attention)\("
+)
 
 
 def compiles(program: Program, nodes: Iterable[ast.AST]) -> bool:
-    """Tell whether any of these nodes of the program compiles something."""
-    spellings = _spellings(program)
-    return any(_is_compile(node, spellings) for node in nodes)
+    """Tell whether any of these nodes of the program compiles something, in any way."""
+    return any(_is_compile(node, program) for node in nodes)
+
+
+def compile_sites(program: Program) -> int:
+    """Count the places in live code that compile something."""
+    return sum(_is_compile(node, program) for node in program.live_nodes)
+
+
+def only_wraps(program: Program, call: ast.Call) -> bool:
+    """Tell whether the call is one such as `torch.compile(f)`, which runs nothing yet."""
+    wrappers = _spellings(program)[0]
+    if isinstance(call.func, ast.Call):  # `torch.compile(backend=...)` was still waiting for its function.
+        return dotted(call.func.func) in wrappers and not call.func.args
+    return dotted(call.func) in wrappers
 
 
 def calls_compiled(program: Program) -> bool:
     """Tell whether code that can run does something with what it compiled."""
-    spellings = _spellings(program)
     nodes = program.live_nodes
     read = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
     unused: set[ast.AST] = set()
     for node in nodes:
         match node:
-            case ast.Assign([ast.Name(name)], ast.Call(func=function) as call) if name not in read:
-                if dotted(function) in spellings or _is_bare_decorator(function, spellings):
-                    unused.update(ast.walk(call))
-            case ast.Expr(ast.Call(func=function) as call) if dotted(function) in spellings:
+            case ast.Assign([ast.Name(name)], ast.Call() as call) if name not in read:
+                unused.update(ast.walk(call) if only_wraps(program, call) else ())
+            case ast.Expr(ast.Call(func=function) as call) if dotted(function) in _spellings(program)[0]:
                 unused.update(ast.walk(call))
-    return any(_is_compile(node, spellings) and node not in unused for node in nodes)
+    return any(_is_compile(node, program) and node not in unused for node in nodes)
 
 
 def idle_definitions(program: Program) -> list[Definition]:
@@ -38,27 +75,28 @@ def idle_definitions(program: Program) -> list[Definition]:
 
 
 @lru_cache(maxsize=1)
-def _spellings(program: Program) -> set[str]:
-    spellings = {"torch.compile", "torch.compiler.compile", "torch._dynamo.optimize", "dynamo.optimize"}
-    spellings |= {"_dynamo.optimize", "torchdynamo.optimize"}
-    for node in program.imports:
-        for alias in node.names:
-            if isinstance(node, ast.Import) and alias.name == "torch" and alias.asname:
-                spellings.add(f"{alias.asname}.compile")
-            elif isinstance(node, ast.ImportFrom) and (node.module, alias.name) == ("torch", "compile"):
-                spellings.add(alias.asname or alias.name)
-    return spellings
+def _spellings(program: Program) -> tuple[set[str], set[str]]:
+    """List how the program would write each of `_ON_CALL`, and each way to compile at all."""
+    supplied = [Program(STANDARD_IMPORTS[name]) for name in program.unbound & STANDARD_IMPORTS.keys()]
+    aliases = {"torch": "torch", "torchdynamo": "torchdynamo"}
+    for each in [*supplied, program]:
+        aliases |= each.aliases
+
+    def spelled(names: list[str]) -> set[str]:
+        pairs = ((name, alias, target) for name in names for alias, target in aliases.items())
+        return {
+            alias + name[len(target) :]
+            for name, alias, target in pairs
+            if f"{name}.".startswith(f"{target}.")
+        }
+
+    return spelled(_ON_CALL), spelled(_ON_CALL + _AT_ONCE)
 
 
-def _is_bare_decorator(node: ast.expr, spellings: set[str]) -> bool:
-    """Tell whether this is `torch.compile(backend=...)`, still waiting for its function."""
-    return isinstance(node, ast.Call) and dotted(node.func) in spellings and not node.args
-
-
-def _is_compile(node: ast.AST, spellings: set[str]) -> bool:
+def _is_compile(node: ast.AST, program: Program) -> bool:
     match node:
-        case ast.Call(func=ast.Attribute(attr="compile"), args=[]):  # A module's own method.
-            return True
-        case ast.Attribute(attr="compile" | "optimize") | ast.Name():
-            return dotted(node) in spellings
+        case ast.Call(func=ast.Attribute(attr="compile") as method, args=[]):  # A module's own method.
+            return dotted(method) not in _spellings(program)[1]
+        case ast.Attribute() | ast.Name():
+            return node not in program.inner_names and dotted(node) in _spellings(program)[1]
     return False

@@ -2,30 +2,50 @@
 
 import ast
 import re
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 from typing import TYPE_CHECKING
 
-from compilewatch_common.bugs import ID_PATTERN, MAX_SCRIPT_BYTES, Bug, Metadata, parse_bug, render_bug
-from compilewatch_common.errors import BadFile
+import tomlkit
+
+from compilewatch_common.bugs import (
+    ID_PATTERN,
+    MAX_SCRIPT_BYTES,
+    SYMPTOM_KINDS,
+    Bug,
+    Metadata,
+    parse_bug,
+    render_bug,
+)
+from compilewatch_common.errors import BadFile, CompilewatchError
 from compilewatch_server.catalog.importer import compiling, imports, markup, naming
+from compilewatch_server.catalog.importer.controls import without_eager_call
 from compilewatch_server.catalog.importer.devices import devices_of
-from compilewatch_server.catalog.importer.eager import without_eager_call
 from compilewatch_server.catalog.importer.environment import environment_of
-from compilewatch_server.catalog.importer.failure import evidence, is_about_strides, reported_failure
+from compilewatch_server.catalog.importer.failure import (
+    ReportedFailure,
+    evidence,
+    is_about_strides,
+    reported_failure,
+)
+from compilewatch_server.catalog.importer.models import models_of
 from compilewatch_server.catalog.importer.privacy import scrub
 from compilewatch_server.catalog.importer.program import Program
-from compilewatch_server.catalog.importer.selection import NoRepro, Repro, choose, repair
+from compilewatch_server.catalog.importer.selection import NEVER_COMPILES, NoRepro, Repro, find_repros, repair
 from compilewatch_server.catalog.importer.snippets import find_snippets
+from compilewatch_server.catalog.importer.symptoms import propose_symptom
 from compilewatch_server.catalog.importer.thread import Thread, is_template_heading, read_thread
 from compilewatch_server.catalog.importer.versions import reported_version
 
 if TYPE_CHECKING:
-    from compilewatch_server.github.client import Issue
+    from compilewatch_server.github.models import Issue
 
 MAX_REPORT_BYTES = 500_000
+_MOST_EXAMPLES = 6
 
 _BLOCK = re.compile(r"^# /// script\n(?:#(?! ///).*+\n)*+(?:# ///\n)?", re.MULTILINE)
+_WHOLE_BLOCK = re.compile(r"^# /// script *\n(?:.*\n)*?# /// *\n", re.MULTILINE)
 _HAS_CODE = re.compile(
     r"^\W{0,40}(?:import (?!torch\._dynamo$)\w|from [\w.]++ import |def \w++\(|class \w++[(:])", re.MULTILINE
 )
@@ -44,11 +64,18 @@ class Draft:
     bug: Bug
     notes: list[str]
     """What was repaired or guessed, for the person who adds the bug to check."""
+    examples: list["Draft"] = field(default_factory=list)
+    """If the report has several examples, a draft of each, starting with this one."""
+    is_further_example: bool = False
+    """Whether it may stand in the catalog beside another bug of its upstream issue."""
 
 
-def draft_from_text(text: str, *, source: object, upstream: str | None = None) -> Draft:
-    """Draft a bug from a saved report or a script. `source` names it in messages.
+def draft_from_text(
+    text: str, *, source: object, upstream: str | None = None, files: Mapping[str, str] | None = None
+) -> Draft:
+    """Draft a bug from a saved report or a script, which `source` names in messages.
 
+    `files` are the helper files of a script that lists some, as in `Bug.files`.
     Raises `NoRepro` if it holds nothing to run, and `BadFile` if it is too large or not text.
     """
     if len(text) > MAX_REPORT_BYTES or len(text.encode(errors="replace")) > MAX_REPORT_BYTES:
@@ -59,12 +86,30 @@ def draft_from_text(text: str, *, source: object, upstream: str | None = None) -
         raise BadFile(source, None, f"the upstream issue must look like owner/repo#123, not {upstream!r}")
     text = markup.normalize(text)
     try:
-        if script := _as_script(text, source):
+        if script := _as_script(text, source, files):
             return _from_script(script, source, upstream)
         thread = read_thread(text)
-        return _from_thread(replace(thread, upstream=upstream or thread.upstream), source)
+        if upstream and upstream != thread.upstream:
+            thread = replace(thread, upstream=upstream, state=None if thread.upstream else thread.state)
+        return _from_thread(thread, source)
     except RecursionError as error:
         raise NoRepro(source, "the code is nested too deeply") from error
+
+
+def draft_from_paste(text: str, upstream: str | None = None) -> Draft:
+    """Draft a bug from text that has no file's name. A refusal is a plain clause, for a form to show."""
+    try:
+        return draft_from_text(text, source="", upstream=upstream)
+    except BadFile as error:
+        raise CompilewatchError(refusal_clause(error)) from error
+
+
+def refusal_clause(error: BadFile) -> str:
+    """Say why a report was refused, without naming where it came from."""
+    if isinstance(error, NoRepro):
+        return error.why
+    cause = f"the report is {error.cause}" if error.cause.startswith("larger") else error.cause
+    return f"{cause} (line {error.line})" if error.line else cause
 
 
 def draft_from_issue(issue: "Issue") -> Draft:
@@ -81,17 +126,17 @@ def draft_from_issue(issue: "Issue") -> Draft:
         raise NoRepro(issue.ref, "the code is nested too deeply") from error
 
 
-def _as_script(text: str, source: object) -> Bug | None:
+def _as_script(text: str, source: object, files: Mapping[str, str] | None) -> Bug | None:
     """Parse the text as a script, or return None if it is a report."""
     try:
-        script = parse_bug("script", text, source)
+        script = parse_bug(PurePath(str(source)).stem or "<id>", text, source, files)
     except BadFile:
         if text.lstrip().startswith("# /// script") or (str(source).endswith(".py") and ">>>" not in text):
             raise
         return None
     is_markdown = any(line.startswith("##") and is_template_heading(line) for line in text.split("\n"))
     # A sentence such as "torch.compile is slow" is valid Python too.
-    has_code = "(" in text and compiling.MENTION.search(text)
+    has_code = script.files or ("(" in text and compiling.MENTION.search(text))
     return script if has_code and not is_markdown else None
 
 
@@ -100,9 +145,10 @@ def _from_script(script: Bug, source: object, upstream: str | None) -> Draft:
     is_named = str(source).endswith(".py") and re.fullmatch(ID_PATTERN, stem)
     if script.meta.model_fields_set - {"dependencies"}:
         # Already a catalog file: its author has decided everything.
-        upstream, title = script.meta.upstream, script.title
-        name = stem if is_named and not upstream else naming.bug_id(upstream, title, script.code)
-        return Draft(parse_bug(name, script.script, source), [])
+        text = _with_upstream(script, upstream, source) if upstream else script.script
+        upstream = script.meta.upstream or upstream
+        name = stem if is_named and not upstream else naming.bug_id(upstream, script.title, script.code)
+        return Draft(parse_bug(name, text, source, script.files), [])
     declared = [item for item in script.meta.dependencies if not re.match(r"(torch|triton)(?![\w-])", item)]
     repro = repair(Program(script.code), imports.STANDARD_IMPORTS, trust_imports=bool(declared))
     docstring = (ast.get_docstring(repro.program.tree) or "").partition("\n")[0]
@@ -112,18 +158,38 @@ def _from_script(script: Bug, source: object, upstream: str | None) -> Draft:
     return _draft(thread, repro, source, declared)
 
 
+def _with_upstream(script: Bug, upstream: str, source: object) -> str:
+    """Write the upstream issue into a catalog file's block, and change nothing else."""
+    if (own := script.meta.upstream) and own.lower() != upstream.lower():
+        raise BadFile(source, None, f"the script's block names {own} as its upstream issue, not {upstream}")
+
+    def linked(block: re.Match[str]) -> str:
+        document = tomlkit.parse("".join(re.findall(r"^#? ?(.*\n)", block[0], re.MULTILINE)[1:-1]))
+        document.setdefault("tool", {}).setdefault("compilewatch", {})["upstream"] = upstream
+        lines = ["/// script", *document.as_string().rstrip("\n").split("\n"), "///"]
+        return "".join(f"# {line}".rstrip() + "\n" for line in lines)
+
+    return script.script if own else _WHOLE_BLOCK.sub(linked, script.script, count=1)
+
+
 def _from_thread(thread: Thread, source: object) -> Draft:
     text = "\n".join(thread.posts)
-    repro = choose(find_snippets(thread.posts)) if compiling.MENTION.search(text) else None
-    if repro is not None:
-        return _draft(thread, repro, source, [])
+    if compiling.MENTION.search(text) and (repros := find_repros(find_snippets(thread.posts))):
+        examples = [
+            _draft(thread, repro, source, [], number)
+            for number, repro in enumerate(repros[:_MOST_EXAMPLES], 1)
+        ]
+        if not (others := len(repros) - 1):
+            return examples[0]
+        note = f"Passed over {others} other runnable {'script' if others == 1 else 'scripts'}."
+        return Draft(examples[0].bug, [*examples[0].notes, note], examples)
     if _HAS_CODE.search(text):
-        raise NoRepro(source, "the code never uses torch.compile")
+        raise NoRepro(source, NEVER_COMPILES)
     pointer = next((f": {why}" for why, pattern in _POINTERS.items() if pattern.search(text)), "")
     raise NoRepro(source, f"the report holds no Python code{pointer}")
 
 
-def _draft(thread: Thread, repro: Repro, source: object, declared: list[str]) -> Draft:
+def _draft(thread: Thread, repro: Repro, source: object, declared: list[str], example: int = 1) -> Draft:
     if repro.obstacle:
         raise NoRepro(source, scrub(repro.obstacle))
     program, notes = repro.program, list(repro.notes)
@@ -133,12 +199,18 @@ def _draft(thread: Thread, repro: Repro, source: object, declared: list[str]) ->
     failure = reported_failure(title or "", said, thread.labels)
     if repro.post and not failure.error:
         failure = reported_failure(title or "", f"{said}\n{description}", thread.labels)
-    if failure.kind == "missing_error":
+    if example > 1 and (own := reported_failure(title or "", repro.trail, thread.labels)).error:
+        failure = own
+    symptom = propose_symptom(title or "", said, program, failure)
+    if symptom:
+        failure = ReportedFailure(SYMPTOM_KINDS[symptom.key])
+        notes.append(str(symptom))
+    elif failure.kind == "missing_error":
         program = without_eager_call(program, notes)
     version = reported_version(description) or reported_version(own_post)
     title = naming.tidy_title(title or naming.title_from_code(program, failure.error))
     meta = Metadata(
-        title=title,
+        title=title if example == 1 else f"{title} (example {example})",
         upstream=thread.upstream,
         upstream_state=thread.state if thread.upstream else None,
         labels=thread.labels,
@@ -149,7 +221,10 @@ def _draft(thread: Thread, repro: Repro, source: object, declared: list[str]) ->
         dependencies=declared or imports.third_party(program)[0],
         env=environment_of(own_post, program, notes),
         compare_strides=is_about_strides(title, program.code, failure),
+        models=models_of(program, notes),
     )
+    if symptom:
+        meta = meta.model_copy(update={symptom.key: symptom.value})
     doubts = {
         "Made up the title, as the report has none.": not thread.title,
         "The report names no torch version.": not version,
@@ -160,4 +235,5 @@ def _draft(thread: Thread, repro: Repro, source: object, declared: list[str]) ->
     script = render_bug(meta, code)
     if len(script.encode()) > MAX_SCRIPT_BYTES:
         raise NoRepro(source, f"the script would be larger than {MAX_SCRIPT_BYTES:,} bytes")
-    return Draft(parse_bug(naming.bug_id(thread.upstream, title, code), script, source), notes)
+    name = naming.bug_id(thread.upstream, title, code) + f"-{example}" * bool(thread.upstream and example > 1)
+    return Draft(parse_bug(name, script, source), notes, is_further_example=example > 1)

@@ -7,7 +7,8 @@ from compilewatch_server.catalog.importer.privacy import scrub
 
 _NAME = (
     r"(?:_?[A-Z]\w*(?:Error|Exception)|BackendCompilerFailed|Unsupported|StopIteration|Exception"
-    r"|GuardOnDataDependentSymNode|PendingUnbackedSymbolNotFound|RecompileLimitExceeded|TritonMissing)"
+    r"|GuardOnDataDependentSymNode|PendingUnbackedSymbolNotFound|RecompileLimitExceeded|FailOnRecompileLimitHit"
+    r"|TritonMissing)"
 )
 _EXCEPTION = re.compile(rf"(?<![\w.])(?P<module>(?:[a-z_]\w*+\.)*+)(?P<type>{_NAME})(?::(?!:) ?|$)")
 _WRAPPERS = {
@@ -50,6 +51,7 @@ def quoted_exceptions(text: str) -> list[Quoted]:
     lines = [line[:_LONGEST_LINE].rstrip() for line in text.split("\n") if line.strip()]
     found: list[Quoted] = []
     causes: list[int] = []
+    wrapped: set[int] = set()
     frame = ""
     for index, line in enumerate(lines):
         if path := _FRAME.search(line):
@@ -64,13 +66,18 @@ def quoted_exceptions(text: str) -> list[Quoted]:
                 continue
             kind, message = _innermost(match, lines[index + 1 : index + 3])
             message = _telling_line(message, lines[index + 1 : index + _LONGEST_DETAIL])
+            if match["type"] in _WRAPPERS or _FAKE_RUN.search(line):
+                wrapped.add(len(found))
             found.append(
                 Quoted(
                     kind,
                     _tidy(message, before),
                     from_compiler=match["type"] in _WRAPPERS
                     or bool(
-                        re.search(r"torch[./\\]_?(dynamo|inductor|functorch|subclasses)", match[0] + frame)
+                        re.search(
+                            r"torch[./\\]_?(dynamo|inductor|functorch|subclasses|export|higher_order)",
+                            match[0] + frame,
+                        )
                     ),
                     in_log=in_log,
                     context=before if not in_log else lines[index - 1] if index else "",
@@ -81,7 +88,8 @@ def quoted_exceptions(text: str) -> list[Quoted]:
             causes.append(len(found) - 1)
     for index in reversed(causes):
         if any(effect.from_compiler for effect in found[index + 1 : index + 2]):
-            found[index] = replace(found[index], from_compiler=True)
+            # A run's signature looks through a wrapper to its cause, but through no other exception.
+            found[index] = replace(found[index], from_compiler=index + 1 in wrapped)
     return found
 
 

@@ -9,50 +9,51 @@ from compilewatch_server.catalog.importer.exceptions import Quoted, quoted_excep
 from compilewatch_server.catalog.importer.program import Program
 
 
-def _words(pattern: str) -> re.Pattern[str]:
+def phrases(pattern: str) -> re.Pattern[str]:
+    """Compile a pattern for prose, in which case does not matter."""
     return re.compile(pattern, re.IGNORECASE)
 
 
 _SIGNALS = {
-    "SIGSEGV": _words(r"SIGSEGV|segmentation fault|\bseg ?fault"),
-    "SIGFPE": _words(r"SIGFPE|floating.point exception"),
-    "SIGILL": _words(r"SIGILL|illegal (hardware )?instruction"),
-    "SIGBUS": _words(r"SIGBUS|\bbus error"),
-    "SIGABRT": _words(
+    "SIGSEGV": phrases(r"SIGSEGV|segmentation fault|\bseg ?fault"),
+    "SIGFPE": phrases(r"SIGFPE|floating.point exception"),
+    "SIGILL": phrases(r"SIGILL|illegal (hardware )?instruction"),
+    "SIGBUS": phrases(r"SIGBUS|\bbus error"),
+    "SIGABRT": phrases(
         r"SIGABRT|\baborted \(core|^aborted$|\baborts\b|IOT instruction|terminate called|double free"
         r"|free\(\): invalid|malloc\(\): |corrupted (size|double-linked)"
     ),
 }
-_HANGS = _words(r"\b(hangs?|hanging|deadlocks?|infinite loop|never (finishes|returns|terminates)|forever)\b")
-_ACCEPTS = _words(
+_HANGS = phrases(r"\b(hangs?|hanging|deadlocks?|infinite loop|never (finishes|returns|terminates)|forever)\b")
+_ACCEPTS = phrases(
     r"silently (accept|succeed|pass|run|allow)|"
     r"(n't|not|fails? to|never) (raise|throw|reject|validate|error out)"
     r"|\b(skips?|miss(es|ing)|bypass(es)?|lacks?|drops?|ignores?|omits?|loses) [^.\n]{0,50}"
     r"\b(check|validation|error)|instead of (raising|throwing|an? (\w+ )?error)|should (raise|throw)"
 )
-_EAGER_RAISES = _words(
-    r"\beager\b(?:(?!compil|inductor|\bbut\b|\bwhile\b|\bno\b|\bnot\b|without)[^.\n]){0,40}"
+_EAGER_RAISES = phrases(
+    r"\beager\b(?:(?!compil|inductor|export|aoti|\bbut\b|\bwhile\b|\bno\b|\bnot\b|without)[^.\n]){0,40}"
     r"\b(raises?|rejects?|throws?|errors|fails)\b|\b(raises?|rejected|throws?) [^.\n]{0,40}\b(in|by) eager"
 )
-_COMPILED_RUNS = _words(
-    r"(compil|inductor)[^\n]{0,80}\b(silently|accepts?|succeeds?|successfully|passes|returns?|runs|works)\b"
+_COMPILED_RUNS = phrases(
+    r"(compil|inductor|export|aoti)[^\n]{0,80}\b(silently|accepts?|succeeds?|successfully|passes|returns?|runs|works)\b"
     r"|\b(runs?|succeeds?|works?|passes|accepted) (\w+ ){0,2}(under|with|in|by) `?(torch\.)?compil"
 )
-_DIFFERS = _words(
+_DIFFERS = phrases(
     r"\b(wrong|incorrect|mismatch|inconsisten|differ|diverge|discrepan|miscompil|accuracy|correctness|garbage"
     r"|silently|(not|n't|fails to) (match|preserve)|(while|but|where|whereas) eager (returns|gives))"
 )
-_DIFFERENT_RESULTS = _words(
+_DIFFERENT_RESULTS = phrases(
     r"\b(wrong|incorrect|different|inconsistent|mismatch(ed|ing)?) (\w+ )?"
     r"(result|output|value|gradient|dtype|stride)"
     r"|\b(results?|outputs?|values|gradients?) (\w+ )?"
     r"(differs?|mismatch|diverges?|(is|are) (wrong|different|incorrect))"
 )
-_COMPARISON = _words(
+_COMPARISON = phrases(
     r"-likes are not|scalars are not|values for attribute|not equal to tolerance|mismatched elements"
     r"|accuracy ?(error|failed)|arrays are not"
 )
-_STRIDES = _words(r"\bstrides?\b(?! ?=)|memory.format|\bcontiguity|output layout")
+_STRIDES = phrases(r"\bstrides?\b(?! ?=)|memory.format|\bcontiguity|output layout")
 _SILENT_LABEL = "module: correctness (silent)"
 
 

@@ -9,7 +9,7 @@ from compilewatch_server.catalog.importer.program import Program, bound_name
 
 _MEMBERS = {
     "collections": "Counter OrderedDict defaultdict deque namedtuple",
-    "contextlib": "contextmanager nullcontext",
+    "contextlib": "contextmanager nullcontext suppress",
     "copy": "deepcopy",
     "dataclasses": "dataclass field",
     "enum": "Enum IntEnum",
@@ -19,20 +19,39 @@ _MEMBERS = {
     "unittest": "mock",
     "torch": "Tensor _dynamo nn optim",
     "torch.compiler": "nested_compile_region",
+    "torch._dynamo": "compiled_autograd",
+    "torch._dynamo.exc": "BackendCompilerFailed FailOnRecompileLimitHit Unsupported UserError",
     "torch._dynamo.debug_utils": "InputReader",
-    "torch._dynamo.testing": "CompileCounter rand_strided",
-    "torch._dynamo.utils": "same",
+    "torch._dynamo.testing": "AotEagerAndRecordGraphs CompileCounter CompileCounterWithBackend "
+    "EagerAndRecordGraphs rand_strided",
+    "torch._dynamo.utils": "counters same",
+    "torch._higher_order_ops.associative_scan": "associative_scan",
+    "torch._higher_order_ops.scan": "scan",
+    "torch._higher_order_ops.while_loop": "while_loop",
+    "torch._inductor": "aoti_compile_and_package aoti_load_package",
+    "torch._inductor.exc": "InductorError",
+    "torch._inductor.utils": "run_and_get_code",
+    "torch.export": "Dim ExportedProgram export",
     "torch.func": "functional_call jacfwd jacrev jvp vjp vmap",
     "torch.fx.experimental.proxy_tensor": "make_fx",
     "torch.nn": "Module Parameter",
     "torch.nn.attention.flex_attention": "create_block_mask flex_attention",
     "torch.testing": "assert_close make_tensor",
+    "torch.overrides": "TorchFunctionMode",
+    "torch.utils._python_dispatch": "TorchDispatchMode",
     "torch.utils.checkpoint": "checkpoint",
+    "torch.utils.data": "DataLoader Dataset TensorDataset",
+    "transformers": "AutoConfig AutoModel AutoModelForCausalLM AutoTokenizer",
 }
 _MODULES = (
     "abc collections contextlib copy dataclasses enum functools gc inspect io itertools json logging math "
-    "numpy operator os pickle random re sys tempfile time torch torchvision traceback triton types typing "
-    "unittest warnings weakref"
+    "multiprocessing numpy operator os pickle pytest random re sys tempfile threading time timeit torch "
+    "torchvision traceback triton types typing unittest warnings weakref"
+)
+# `import torch` does not load these, and scripts that leave them out work only after some other import.
+_SUBMODULES = (
+    "torch._dynamo.testing torch._dynamo.compiled_autograd torch.nn.attention.flex_attention "
+    "torch.distributed._functional_collectives torch.utils.checkpoint"
 )
 STANDARD_IMPORTS = {
     **{name: f"import {name}" for name in _MODULES.split()},
@@ -44,6 +63,7 @@ STANDARD_IMPORTS = {
     "inductor_config": "import torch._inductor.config as inductor_config",
     "pytree": "import torch.utils._pytree as pytree",
     "fwAD": "import torch.autograd.forward_ad as fwAD",
+    "mp": "import torch.multiprocessing as mp",
     "np": "import numpy as np",
     "tl": "import triton.language as tl",
 }
@@ -79,6 +99,12 @@ def import_table(programs: list[Program]) -> dict[str, str]:
 
 def with_missing_imports(program: Program, table: Mapping[str, str], notes: list[str]) -> Program:
     missing = [table[name] for name in program.unbound if name in table]
+    missing += [
+        f"import {module}"
+        for module in _SUBMODULES.split()
+        if f"{module}." in program.code
+        and not re.search(rf"(import|from) {re.escape(module)}\b", program.code)
+    ]
     if not missing:
         return program
     missing.sort(key=lambda line: (line.startswith("from"), line))

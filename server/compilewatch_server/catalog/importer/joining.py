@@ -5,6 +5,7 @@ import re
 from itertools import dropwhile
 
 from compilewatch_server.catalog.importer.compiling import MENTION
+from compilewatch_server.catalog.importer.controls import without_compiled_calls
 from compilewatch_server.catalog.importer.imports import import_table
 from compilewatch_server.catalog.importer.program import Program
 from compilewatch_server.catalog.importer.snippets import Snippet
@@ -40,7 +41,7 @@ class Script:
         """Join the parts, with the failing variant's definitions in place of the working ones."""
         program = self.anchor.program
         if len(self.parts) > 1:
-            program = Program("\n\n".join(part.code for part in self.parts))
+            program = Program("\n\n".join(map(self._code_of, self.parts)))
         if self.variant is None:
             return program
         new = {item.name: ast.unparse(item) for item in self.variant.program.definitions}
@@ -56,6 +57,10 @@ class Script:
         """List the complaints about earlier statements that would have defined one of these."""
         complaints = (complaint for snippet in self._earlier for complaint in snippet.broken)
         return [complaint for complaint in complaints if names & set(re.findall(r"\w+", complaint))]
+
+    def _code_of(self, part: Snippet) -> str:
+        is_borrowed_control = part is not self.anchor and part.is_meant_to_fail
+        return without_compiled_calls(part.program).code if is_borrowed_control else part.code
 
     def _add_definitions(self) -> None:
         """Add the nearest snippet that sets each lacking name, trying earlier ones first."""
@@ -87,6 +92,8 @@ class Script:
             program, defined = snippet.program, self._defined()
             if snippet.post != self.anchor.post or "torch" in program.imported:
                 break
+            if self.anchor.is_meant_to_fail and MENTION.search(snippet.code):
+                break
             if snippet in self.parts or not self._fits(snippet, defined | on_offer):
                 continue
             if program.bound & {item.name for part in self.parts for item in part.program.definitions}:
@@ -108,7 +115,8 @@ class Script:
         is_complete = not snippet.broken and all(
             name in defined or name in self.imports for name in snippet.program.unbound
         )
-        return is_complete and snippet.post == self.anchor.post and not says_it_works(snippet.lead)
+        is_control = says_it_works(snippet.lead) or snippet.is_meant_to_fail
+        return is_complete and snippet.post == self.anchor.post and not is_control
 
     def _is_set_up(self, snippet: Snippet, defined: set[str]) -> bool:
         return snippet in self._earlier and not MENTION.search(snippet.code) and self._fits(snippet, defined)

@@ -7,10 +7,14 @@ from compilewatch_server.catalog.importer.program import Program, bound_name, do
 
 _SIGN = re.compile(r"run_repro|compile_fx_inner|run_fwd_maybe_bwd|minifier|isolate_fails|same_two_models")
 _BACKEND = re.compile(r"""(?:backend=|compiler_name=|optimize\()["'](?!dynamo_)(\w+)""")
+_MODES = {"no_grad": "torch.no_grad()", "autocast=True": 'torch.autocast("cuda")'}
 _ONE_BUILD_ONLY = re.compile(
     r"[\w.]+\.load_config\(|import torch\._inductor\.(overrides|inductor_prims)|isolate_fails_code_str"
-    r"|os\.environ\[.(TORCHDYNAMO_REPRO|\w+_CACHE_DIR)"
+    r"|os\.environ(\[|\.pop\().(TORCHDYNAMO_REPRO|TORCH_(LOGS|TRACE|COMPILE_DEBUG)|\w+_DIR)"
+    r"|if .__compile_source__. in|[\w.]+\.kernel_side_table\.reset_table\("
+    r"|torch\.[\w.]+\.(debug_dir_root|repro_after|repro_level|trace\.\w+) ="
 )
+_SETTING = re.compile(r"torch\.[\w.]*config\.[\w.]+ = ")
 
 
 def is_minified(program: Program) -> bool:
@@ -33,17 +37,27 @@ def without_minifier(program: Program, notes: list[str]) -> Program:
         for node in body
         if node.lineno > last.lineno or _ONE_BUILD_ONLY.match(lines[node.lineno - 1])
     ]
+    # The minifier writes out settings that other builds may lack.
+    edits += [
+        (node, f"with suppress(AttributeError): {ast.unparse(node)}")
+        for node in body
+        if _SETTING.match(lines[node.lineno - 1])
+    ]
     for call in program.calls:
         if dotted(call.func) == "reader.storage" and call.args:
             edits.append((call.args[0], "None"))
+        elif dotted(call.func) == "reader.symint" and call.args:
+            edits.append((call, f"reader.symint({ast.unparse(call.args[0])})"))
         elif isinstance(call.func, ast.Call) and dotted(call.func.func) == "make_fx" and call.func.args:
             edits.append((call, ast.unparse(call.func.args[0])))
     backend = _BACKEND.search(program.code)
     option = f', backend="{backend[1]}"' if backend and backend[1] != "inductor" else ""
+    option += ", dynamic=True" * bool(re.search("tracing_mode=.symbolic", program.code))
     reading = ["reader = InputReader(save_dir=None)", "load_args(reader)", "args = reader.args"] * has_reader
     run = [f"torch.compile(mod{option})(*args)"]
-    if "no_grad" in "\n".join(lines[last.end_lineno :]):
-        run = ["with torch.no_grad():", f"    {run[0]}"]
+    ending = "\n".join(lines[last.end_lineno :])
+    if modes := [mode for sign, mode in _MODES.items() if sign in ending]:
+        run = [f"with {', '.join(modes)}:", f"    {run[0]}"]
     plain = program.edited(edits).followed_by(reading + run)
     notes.append(
         "Rewrote the minifier's script to call torch.compile, on random inputs and without its pickles."

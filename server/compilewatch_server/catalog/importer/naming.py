@@ -8,7 +8,7 @@ import textwrap
 from compilewatch_common.bugs import parse_python
 from compilewatch_server.catalog.importer.privacy import scrub
 from compilewatch_server.catalog.importer.program import Program, dotted
-from compilewatch_server.catalog.importer.thread import PYTORCH, is_template_heading
+from compilewatch_server.catalog.importer.thread import PYTORCH, is_template_heading, without_pleasantries
 
 _LONGEST_TITLE = 160
 _LONGEST_SLUG = 48
@@ -21,7 +21,7 @@ def tidy_title(title: str) -> str:
 
 def opening_sentence(post: str) -> str | None:
     """Return the description's first sentence, if it starts with prose."""
-    lines = (line.strip() for line in post.split("\n"))
+    lines = (without_pleasantries(line.strip()) for line in post.split("\n"))
     first = next((line for line in lines if line and not is_template_heading(line)), "")
     sentence = re.split(r"(?<=\w)[.:](?: |$)", first[:1000])[0]
     is_prose = len(sentence.split()) >= 5 and not sentence.startswith(("import ", "from ", "def ", "```"))

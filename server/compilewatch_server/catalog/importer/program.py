@@ -38,6 +38,11 @@ def names_read(nodes: Iterable[ast.AST]) -> set[str]:
     }
 
 
+def names_written(statement: ast.stmt) -> set[str]:
+    names = (node for node in ast.walk(statement) if isinstance(node, ast.Name))
+    return {name.id for name in names if isinstance(name.ctx, ast.Store)}
+
+
 class Program:
     """Parsed code, with the names that it sets and reads."""
 
@@ -60,6 +65,22 @@ class Program:
     @cached_property
     def imported(self) -> set[str]:
         return {bound_name(alias) for node in self.imports for alias in node.names}
+
+    @cached_property
+    def aliases(self) -> dict[str, str]:
+        """The full name that each imported name stands for."""
+        return {
+            bound_name(alias): f"{node.module}.{alias.name}"
+            if isinstance(node, ast.ImportFrom)
+            else (alias.name if alias.asname else bound_name(alias))
+            for node in self.imports
+            for alias in node.names
+        }
+
+    @cached_property
+    def inner_names(self) -> set[ast.AST]:
+        """The nodes that are only the start of a dotted name, as `a.b` is in `a.b.c`."""
+        return {node.value for node in self.nodes if isinstance(node, ast.Attribute)}
 
     @cached_property
     def definitions(self) -> list[Definition]:

@@ -1,5 +1,6 @@
 """Writing a draft into a catalog folder, once."""
 
+import base64
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,7 +26,8 @@ class Saved:
 def find_duplicate(draft: Draft, known: Iterable[Bug]) -> Bug | None:
     """Find the bug with the same id, upstream issue or code, or whose id shows that it had this code."""
     new, bugs = draft.bug, list(known)
-    upstream, mark = (new.meta.upstream or "").lower(), fingerprint(new.code)
+    upstream = "" if draft.is_further_example else (new.meta.upstream or "").lower()
+    mark = fingerprint(new.code)
     for bug in bugs:
         if bug.id == new.id or (upstream and (bug.meta.upstream or "").lower() == upstream):
             return bug
@@ -43,9 +45,22 @@ def save(draft: Draft, folder: Path, known: Iterable[Bug]) -> Saved:
         with TemporaryDirectory(dir=folder, prefix=".adding-") as staging:
             staged = Path(staging, "draft")
             staged.write_text(draft.bug.script, encoding="utf-8")
+            if not path.exists():
+                _write_files(draft.bug, folder / draft.bug.id)
             path.hardlink_to(staged)
     except OSError as error:
         if isinstance(error, FileExistsError) and path.exists():
             return Saved(path, load_bug(path), created=False)
         raise BadFile(folder, None, f"cannot write here: {error.strerror}") from error
     return Saved(path, draft.bug, created=True)
+
+
+def _write_files(bug: Bug, folder: Path) -> None:
+    """Write the bug's helper files. Those that a removed bug left there must be the same."""
+    contents = {folder / name: base64.b64decode(content) for name, content in bug.files.items()}
+    for path, content in contents.items():
+        if path.exists() and path.read_bytes() != content:
+            raise BadFile(path, None, f"another {path.name} is already in the catalog's folder {bug.id}/")
+    for path, content in contents.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)

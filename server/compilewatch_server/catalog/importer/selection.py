@@ -6,9 +6,12 @@ from dataclasses import dataclass, field
 
 from compilewatch_common.errors import BadFile
 from compilewatch_server.catalog.importer import compiling, imports, minifier
+from compilewatch_server.catalog.importer.controls import without_marked_controls
 from compilewatch_server.catalog.importer.devices import without_other_accelerators
 from compilewatch_server.catalog.importer.entry import with_entry_point, with_trigger_restored
 from compilewatch_server.catalog.importer.joining import Script
+from compilewatch_server.catalog.importer.models import downloads
+from compilewatch_server.catalog.importer.naming import fingerprint
 from compilewatch_server.catalog.importer.program import Program, dotted
 from compilewatch_server.catalog.importer.snippets import Snippet
 from compilewatch_server.catalog.importer.wording import says_it_fails, says_it_works
@@ -16,9 +19,10 @@ from compilewatch_server.catalog.importer.wording import says_it_fails, says_it_
 # The bound keeps the work linear in a report's size.
 _MOST_CANDIDATES = 12
 
-_READERS = {"open", "torch.load", "torch.export.load", "torch.jit.load", "np.load", "Image.open"}
-_WRITES = re.compile(r"""save\w*\(|\.dump\(|\.write\w*\(|["'][wa]b?["']""")
-_DOWNLOADS = re.compile(r"from_pretrained\(|torch\.hub\.|pretrained=True|load_dataset\(|download=True")
+_READERS = {"open", "np.load", "Image.open", "aoti_load_package", "torch._inductor.aoti_load_package"}
+_READERS |= {"torch.load", "torch.export.load", "torch.jit.load"}
+_WRITES = re.compile(r"""save\w*\(|_and_package\(|\.dump\(|\.write\w*\(|["'][wa]b?["']""")
+NEVER_COMPILES = "the code never uses torch.compile, torch.export or another way to compile"
 
 
 class NoRepro(BadFile):
@@ -26,6 +30,7 @@ class NoRepro(BadFile):
 
     def __init__(self, source: object, why: str) -> None:
         super().__init__(source, None, f"no usable repro: {why}")
+        self.why = why
 
 
 @dataclass
@@ -37,6 +42,8 @@ class Repro:
     notes: list[str] = field(default_factory=list)
     obstacle: str | None = None
     """Why it cannot run."""
+    trail: str = ""
+    """What the report says just below it."""
 
 
 def repair(program: Program, table: dict[str, str], *, trust_imports: bool = False) -> Repro:
@@ -45,36 +52,39 @@ def repair(program: Program, table: dict[str, str], *, trust_imports: bool = Fal
     program = minifier.without_minifier(program, notes)
     program = with_trigger_restored(program, notes)
     program = with_entry_point(program, notes)
+    program = without_marked_controls(program, notes)
     program = without_other_accelerators(program, notes)
     program = imports.with_missing_imports(program, table, notes)
     program = imports.without_needless_imports(program, notes)
-    if _DOWNLOADS.search(program.code):
-        notes.append("The code downloads something, and runs have no network.")
     if not compiling.calls_compiled(program):
         notes.append("The code never calls what it compiles.")
     return Repro(program, notes=notes, obstacle=_obstacle(program, trust_imports))
 
 
-def choose(snippets: list[Snippet]) -> Repro | None:
-    """Pick the best repro, which has an obstacle if none can run. None if no snippet compiles."""
+def find_repros(snippets: list[Snippet]) -> list[Repro]:
+    """List the best repro, and then the other examples that can run and are no controls.
+
+    The best has an obstacle if none can run. The list is empty if no snippet mentions compiling.
+    """
     places = [place for place, snippet in enumerate(snippets) if compiling.MENTION.search(snippet.code)]
     scripts = [Script(snippets, place) for place in places[:_MOST_CANDIDATES]]
     candidates = [(script, _repro_from(script)) for script in scripts]
     if not candidates:
-        return None
+        return []
     chosen, best = min(candidates, key=lambda candidate: _drawbacks(*candidate))
-    if best.post:
-        best.notes.insert(0, f"Took the repro from comment {best.post}.")
-    if others := sum(
-        not repro.obstacle and script.anchor not in chosen.parts for script, repro in candidates
-    ):
-        best.notes.append(f"Passed over {others} other runnable {'script' if others == 1 else 'scripts'}.")
-    return best
+    found, taken = {fingerprint(best.program.code): best}, set(chosen.parts)
+    for script, repro in candidates:
+        if script.anchor.is_meant_to_fail and script is not chosen:
+            best.notes.append("Left out a control that is meant to fail.")
+        elif not (repro.obstacle or script.anchor in taken or _is_said_to_work(script)):
+            found.setdefault(fingerprint(repro.program.code), repro)
+            taken.update(script.parts)
+    return list(found.values())
 
 
 def _repro_from(script: Script) -> Repro:
     repro = repair(script.program(), script.imports)
-    repro.post = script.anchor.post
+    repro.post, repro.trail = script.anchor.post, "\n".join(script.parts[-1].trail)
     broken = [complaint for part in script.parts for complaint in part.broken]
     if repro.obstacle and (causes := broken or script.broken_definitions(repro.program.undefined)):
         repro.obstacle = causes[0]
@@ -83,19 +93,20 @@ def _repro_from(script: Script) -> Repro:
         repro.notes.insert(0, "Put the failing variant into the script that the report says works.")
     if len(script.parts) > 1:
         repro.notes.insert(0, f"Joined {len(script.parts)} pieces of code.")
+    if repro.post:
+        repro.notes.insert(0, f"Took the repro from comment {repro.post}.")
     return repro
 
 
 def _drawbacks(script: Script, repro: Repro) -> tuple[bool, ...]:
     """List a repro's drawbacks, worst first. A comment's may hide the bug, so it must be easier to run."""
     program, anchor = repro.program, script.anchor
-    opening_comment = anchor.code.partition("\n")[0] if anchor.code.startswith("#") else ""
     return (
         bool(repro.obstacle),
         not compiling.compiles(program, program.nodes),
         not compiling.calls_compiled(program),
-        not script.variant and (says_it_works(anchor.lead) or says_it_works(opening_comment)),
-        bool(_DOWNLOADS.search(program.code)),
+        anchor.is_meant_to_fail or _is_said_to_work(script),
+        downloads(program),
         bool(imports.third_party(program)[0]),
         minifier.is_minified(anchor.program),
         anchor.post > 0,
@@ -105,9 +116,15 @@ def _drawbacks(script: Script, repro: Repro) -> tuple[bool, ...]:
     )
 
 
+def _is_said_to_work(script: Script) -> bool:
+    anchor = script.anchor
+    opening_comment = anchor.code.partition("\n")[0] if anchor.code.startswith("#") else ""
+    return not script.variant and (says_it_works(anchor.lead) or says_it_works(opening_comment))
+
+
 def _obstacle(program: Program, trust_imports: bool) -> str | None:
     if not compiling.compiles(program, program.nodes):
-        return "the code never uses torch.compile"
+        return NEVER_COMPILES
     if not compiling.compiles(program, program.live_nodes):
         return "the code defines what to compile, but never calls it and gives no inputs"
     if program.undefined:

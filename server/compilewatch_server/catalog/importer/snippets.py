@@ -9,6 +9,7 @@ from functools import cached_property
 from compilewatch_common.bugs import parse_python
 from compilewatch_server.catalog.importer import markup
 from compilewatch_server.catalog.importer.program import Program
+from compilewatch_server.catalog.importer.wording import says_it_is_meant_to_fail
 
 _KEYWORD = r"(?:if|for|while|with|try|def|class|async|match)\b"
 _COMPOUND = re.compile(rf"@|{_KEYWORD}")
@@ -44,6 +45,13 @@ class Snippet:
     lines: list[str] = field(default_factory=list)
     broken: list[str] = field(default_factory=list)
     """A complaint for each statement that was left out because it does not parse."""
+    trail: list[str] = field(default_factory=list)
+    """The prose and logs between it and the next snippet."""
+
+    @cached_property
+    def is_meant_to_fail(self) -> bool:
+        """Whether it is a control, which shows an exception that is right."""
+        return says_it_is_meant_to_fail(self.lead)
 
     @cached_property
     def code(self) -> str:
@@ -64,6 +72,8 @@ def find_snippets(posts: list[str]) -> list[Snippet]:
             for kind, lines in _pieces(passage):
                 if kind == "prose":
                     lead, current, comments = lines[0], None, []
+                    if found and found[-1].post == number:
+                        found[-1].trail.append(lead)
                 elif kind == "comment":
                     (current.lines if current else comments).extend(lines)
                 else:

@@ -9,7 +9,7 @@ _WORKS = re.compile(
     re.IGNORECASE,
 )
 _NEGATED_SUCCESS = re.compile(
-    r"(not|n't|no longer|never) (\w+ )?(work|pass|succeed|correct)\w*", re.IGNORECASE
+    r"(not|n't|no longer|never) (\w+ )?(work|pass|succeed|correct|\w+ as expected)\w*", re.IGNORECASE
 )
 _NEGATED_FAILURE = re.compile(
     r"(not|n't|no longer|no|without( an)?) (fail|crash|repro|error|raise)\w*", re.IGNORECASE
@@ -18,6 +18,15 @@ _FAILS = re.compile(
     r"\b(fail|crash|break|raise|throw|error|wrong|incorrect|segfault|repro|minif|minimal|trigger|mismatch)",
     re.IGNORECASE,
 )
+_RAISING = r"(?:fail|raise|throw|error|reject|refus)"
+_MEANT_TO_FAIL = re.compile(
+    rf"{_RAISING}[^.]{{0,80}}(?:\bas (?:expected|intended|it should)|\((?:expected|correct|good|ok)\)"
+    rf"|which is (?:expected|correct|right|fine))|\b(?:correctly|properly|rightly) {_RAISING}"
+    rf"|{_RAISING}\w* (?:correctly|properly)|\b(?:expected|meant|supposed) to {_RAISING}"
+    rf"|\bcontrol\b(?! flow)[^.]{{0,40}}{_RAISING}",
+    re.IGNORECASE,
+)
+_COMPLAINS = re.compile(r"n't\b|\b(?:not|no|never|instead|silently|bug|but|yet)\b", re.IGNORECASE)
 _LONGEST_SENTENCE = 300
 
 
@@ -31,6 +40,12 @@ def says_it_works(text: str) -> bool:
 def says_it_fails(text: str) -> bool:
     sentence = _last_sentence(text)
     return bool(_NEGATED_SUCCESS.search(sentence) or _FAILS.search(_NEGATED_FAILURE.sub("", sentence)))
+
+
+def says_it_is_meant_to_fail(text: str) -> bool:
+    """Tell "this raises, as expected" from "this is expected to raise, but does not"."""
+    sentence = _last_sentence(text)
+    return bool(_MEANT_TO_FAIL.search(sentence)) and not _COMPLAINS.search(sentence)
 
 
 def _last_sentence(text: str) -> str:

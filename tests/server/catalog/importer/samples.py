@@ -56,3 +56,45 @@ def draft(body, **options):
 WHOLE = report(
     f"{fenced(SCRIPT)}\n### Error logs\n\n{fenced(TRACEBACK, '')}\n### Versions\n\n{VERSIONS}\ncc @ada"
 )
+
+# In the form that torch 2.13's minifier writes, for a graph with a dynamic size.
+MINIFIED_213 = """\
+s77 = 3
+
+import os
+os.environ['TORCHINDUCTOR_CACHE_DIR'] = '/home/ada/cache'
+os.environ.pop('TORCHDYNAMO_REPRO_AFTER', None)
+
+import torch
+from torch._dynamo.testing import rand_strided
+import torch._inductor.inductor_prims
+
+import torch._functorch.config
+torch._dynamo.config.debug_dir_root = '/home/ada/debug'
+torch._functorch.config.selective_decompose = False
+
+isolate_fails_code_str = None
+
+if "__compile_source__" in globals():
+    import linecache
+    linecache.cache[__file__] = (len(__compile_source__), None, __compile_source__.splitlines(True), __file__)
+# torch version: 2.13.0+cpu
+torch._higher_order_ops.triton_kernel_wrap.kernel_side_table.reset_table()
+
+from torch.nn import *
+class Repro(torch.nn.Module):
+    def forward(self, arg0_1, arg1_1):
+        relu = torch.ops.aten.relu.default(arg1_1);  arg1_1 = None
+        return (relu,)
+
+def load_args(reader):
+    reader.symint(3, expr='s77')  # arg0_1
+    buf0 = reader.storage(None, 16*s77)
+    reader.tensor(buf0, (s77, 4), is_leaf=True)  # arg1_1
+load_args._version = 0
+mod = Repro()
+if __name__ == '__main__':
+    from torch._dynamo.repro.after_aot import run_repro
+    with torch.no_grad():
+        run_repro(mod, load_args, command='run', save_dir='/home/ada/debug', tracing_mode='symbolic')
+"""

@@ -5,8 +5,9 @@ import typer
 from typer.testing import CliRunner
 
 from compilewatch.add import add
-from compilewatch_common.bugs import load_bug
-from tests.server.catalog.importer.samples import SCRIPT, WHOLE
+from compilewatch.verify import Verification
+from compilewatch_common.bugs import Metadata, load_bug, render_bug
+from tests.server.catalog.importer.samples import SCRIPT, WHOLE, fenced, report
 
 
 @pytest.fixture
@@ -80,3 +81,41 @@ def test_a_refusal_is_one_line_and_writes_nothing(run, tmp_path, source, content
 
 def test_a_sentence_that_happens_to_parse_is_not_code(run):
     assert "holds no Python code" in run("-", input="torch.compile is slow\n").stderr
+
+
+@pytest.mark.parametrize("typed", ["7", "https://github.com/pytorch/pytorch/issues/7"])
+def test_the_upstream_issue_can_be_given(run, typed):
+    assert json.loads(run("-", "--upstream", typed, "--json", input=WHOLE).stdout)["id"] == "pt7"
+    assert "--upstream: soon is not an issue" in run("-", "--upstream", "soon", input=WHOLE).stderr
+
+
+def test_a_bugs_helper_files_come_along_and_replace_nothing(run, tmp_path):
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine" / "helper.py").write_text(SCRIPT)
+    (tmp_path / "mine.py").write_text(render_bug(Metadata(files=["helper.py"]), "import helper"))
+    run("mine.py", "--catalog", "bugs")
+    assert load_bug(tmp_path / "bugs" / "mine.py") == load_bug(tmp_path / "mine.py")
+    (tmp_path / "bugs" / "mine.py").unlink()
+    (tmp_path / "mine" / "helper.py").write_text("changed = True\n")
+    assert "another helper.py is already in" in run("mine.py", "--catalog", "bugs").stderr
+    assert (tmp_path / "bugs" / "mine" / "helper.py").read_text() == SCRIPT
+
+
+@pytest.mark.parametrize(
+    ("verdicts", "kept"),
+    [
+        (["fail", "pass", "fail"], ["pt7", "pt7-3"]),
+        (["pass", "fail", "skip"], ["pt7-2"]),
+        (["skip", "fail", "pass"], ["pt7", "pt7-2"]),
+        (["pass", "pass", "pass"], ["pt7"]),
+    ],
+)
+def test_verify_keeps_each_example_that_shows_the_bug(run, tmp_path, monkeypatch, verdicts, kept):
+    runs = (Verification("cpu", "2.13.0", verdict, "", reproduced=verdict == "fail") for verdict in verdicts)
+    monkeypatch.setattr("compilewatch.verify.verify", lambda bug, settings: [next(runs)])
+    text = report("Also:\n".join(fenced(SCRIPT.replace("flip", name)) for name in ("flip", "roll", "sort")))
+    result = run("-", "--verify", "--upstream", "7", "--catalog", "bugs", "--json", input=text)
+    first = json.loads(result.stdout)
+    assert [row["id"] for row in [first, *first["further_examples"]]] == kept
+    assert {path.stem for path in (tmp_path / "bugs").iterdir()} == set(kept)
+    assert result.stderr.count("note: Left out pt7") == 3 - len(kept)

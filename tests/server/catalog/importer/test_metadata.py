@@ -3,9 +3,9 @@ import re
 import pytest
 
 from compilewatch_common.bugs import ID_PATTERN, Metadata, render_bug
-from compilewatch_common.errors import BadFile
-from compilewatch_server.catalog.importer import draft_from_issue, draft_from_text
-from compilewatch_server.github.client import Issue, IssueRef
+from compilewatch_common.errors import BadFile, CompilewatchError
+from compilewatch_server.catalog.importer import draft_from_issue, draft_from_paste, draft_from_text
+from compilewatch_server.github.models import Issue, IssueRef
 from tests.server.catalog.importer.samples import SCRIPT, TRACEBACK, WHOLE, draft, fenced
 
 PLAIN = "Flipping trips the compiler"
@@ -230,3 +230,92 @@ def test_a_catalog_file_is_taken_as_it_is():
 def test_a_broken_script_is_refused_at_its_line():
     with pytest.raises(BadFile, match=r"^mine\.py:2: invalid Python"):
         draft_from_text(f"import os\nos.getcwd(]\n{SCRIPT}", source="mine.py")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "Related: https://github.com/pytorch/pytorch/issues/12345",
+        "See: https://github.com/pytorch/pytorch/pull/4242",
+        "See also github.com/pytorch/pytorch/issues/12345.",
+        "Possibly related to pytorch/pytorch#12345",
+        "Duplicate of #12345, #12346",
+        "Fixes #12345",
+        "#12345",
+    ],
+)
+@pytest.mark.parametrize("layout", ["{line}\n\n# Flip\n", "# Flip\n\n{line}\n"])
+def test_a_mention_of_another_issue_is_neither_the_upstream_nor_the_title(line, layout):
+    meta = draft_from_text(layout.format(line=line) + fenced(SCRIPT), source="-").bug.meta
+    assert (meta.title, meta.upstream) == ("Flip", None)
+
+
+@pytest.mark.parametrize(
+    ("opening", "title", "upstream"),
+    [
+        ("Flip fails again, like #12345", "Flip fails again, like #12345", None),
+        ("Flip still fails #12345", "Flip still fails #12345", None),
+        ("Flip\nhttps://github.com/pytorch/pytorch/issues/12345", "Flip", None),
+        ("Flip\nIssue: https://github.com/pytorch/pytorch/issues/12345", "Flip", "pytorch/pytorch#12345"),
+        ("Flip\n#12345\nClosed", "Flip", "pytorch/pytorch#12345"),
+        ("Flip #12345\nada opened this issue on Mar 3, 2025", "Flip", "pytorch/pytorch#12345"),
+        ("a/b · issue #7 · open\n# Flip again #12345", "Flip again #12345", "a/b#7"),
+    ],
+)
+def test_a_number_or_link_beside_the_title_counts_only_as_a_page_or_a_label_gives_it(
+    opening, title, upstream
+):
+    meta = draft_from_text(f"{opening}\n{fenced(SCRIPT)}", source="-").bug.meta
+    assert (meta.title, meta.upstream) == (title, upstream)
+
+
+def test_a_scripts_comment_may_point_to_another_issue():
+    script = f"# See: https://github.com/pytorch/pytorch/pull/4242\n{SCRIPT}"
+    assert draft_from_text(script, source="mine.py").bug.meta.upstream is None
+
+
+@pytest.mark.parametrize(
+    "greeting",
+    [
+        "Hi team,\n\n",
+        "Hello!\n",
+        "Dear PyTorch maintainers\n",
+        "Hey @ada, ",
+        "Hi all, thanks for the great work!\n",
+    ],
+)
+def test_a_greeting_is_no_title(greeting):
+    result = draft_from_text(f"{greeting}Flipping an odd vector trips it. Why?\n{fenced(SCRIPT)}", source="-")
+    assert result.bug.title == "Flipping an odd vector trips it"
+
+
+@pytest.mark.parametrize("title", ["Hierarchical compile fails", "Hello world example fails with a flip"])
+def test_a_title_may_start_like_a_greeting(title):
+    assert draft(fenced(SCRIPT), title=title).bug.title == title
+
+
+def test_a_given_upstream_issue_is_written_into_a_scripts_block():
+    block = '# /// script\n# requires-python = ">=3.9"\n#\n# [tool.compilewatch]\n# timeout = 9  # slow\n'
+    bug = draft_from_text(f"{block}# ///\n{SCRIPT}", source="-", upstream="pytorch/pytorch#7").bug
+    assert (bug.id, bug.script) == ("pt7", f'{block}# upstream = "pytorch/pytorch#7"\n# ///\n{SCRIPT}')
+
+
+def test_a_given_upstream_issue_may_not_contradict_the_block():
+    script = render_bug(Metadata(upstream="a/b#1"), SCRIPT)
+    assert draft_from_text(script, source="-", upstream="a/b#1").bug.script == script
+    with pytest.raises(BadFile, match="names a/b#1 as its upstream issue, not a/b#2"):
+        draft_from_text(script, source="-", upstream="a/b#2")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("It breaks.", "the report holds no Python code"),
+        ("a" * 500_001, "the report is larger than the limit of 500,000 bytes"),
+        ("# /// script\n# ///\nprint(]\n", "invalid Python: closing parenthesis .* \\(line 3\\)"),
+    ],
+    ids=["prose", "large", "broken"],
+)
+def test_the_refusal_of_a_paste_is_one_clause(text, message):
+    with pytest.raises(CompilewatchError, match=f"^{message}$"):
+        draft_from_paste(text)

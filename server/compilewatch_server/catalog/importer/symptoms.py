@@ -1,0 +1,112 @@
+"""Proposing the keys for bugs that are no wrong value and no exception, from a report's words.
+
+The title decides which key. Budgets are tight, since a loose one would call a live bug fixed.
+"""
+
+import math
+import re
+from typing import NamedTuple
+
+from compilewatch_common.signatures import words
+from compilewatch_server.catalog.importer.compiling import compile_sites
+from compilewatch_server.catalog.importer.failure import ReportedFailure, phrases
+from compilewatch_server.catalog.importer.privacy import scrub
+from compilewatch_server.catalog.importer.program import Program
+
+_RECOMPILES = phrases(r"\bre-?compil|cache.size.limit|compiles? (again|twice|for (each|every))")
+_EVERY_TIME = phrases(r"\b(each|every)\b[^.\n]{0,30}\b(call|step|iteration|time|value|shape|size)|_limit")
+_BREAK = r"(graph.?breaks?\b|breaks? (the )?graph)"
+_BREAKS = phrases(_BREAK)
+_BREAK_IS_CIRCUMSTANCE = phrases(
+    rf"\b(after|across|before|around|resum\w+ \w+|without|no|on) (an? |the )?{_BREAK}"
+)
+_WARNS = phrases(r"warn|\bnoisy\b|\bspam")
+_LACKS_WARNING = phrases(r"(\bno|without|should|missing|n't|\bnot|drops?|only) (an? |any |the )?(\w+ )?warn")
+_WARNING = re.compile(
+    r"(?:Warning: |\[WARNING\] |\bW\d{4} [\d:.]++ \d++ [^\s\]]++\] (?:\[[\d/_]++\] )?)(.{1,300})"
+)
+_VARIES = re.compile(r"""[(\[<{]|\S*[\d/]|[.:] |`+\s*$|["']""")
+_SHOULD_REFUSE = phrases(
+    r"(\bnot|n't|fails? to|never) (\w+ )?(raise|throw|error|refuse|reject)|should (raise|throw|error|fail)"
+    r"|silently (falls? back|runs? eager|skips?|succeeds?)|\bno (error|exception)"
+)
+_WANTED_EXCEPTION = re.compile(
+    r"(?i:should|must|expect\w*|supposed to|not|n't|fails? to) [^.\n]{0,30}?(?i:rais|throw|get)\w* "
+    r"(?:an? |the )?`?(?:\w++\.)*+(\w++(?<=Error)|Unsupported)\b"
+)
+_COMPILES_SLOWLY = phrases(
+    r"\bcompil(e|ation).times?\b|(slow|long) (\w+ )?(to compile|compilation|compile\b)"
+    r"|compil(ing|ation) [^.]{0,30}(slow|takes)|(seconds|minutes|hours) to compile"
+)
+_RUNS_SLOWLY = phrases(r"\bslow(er|s? ?down)?\b|perf(ormance)? (regression|drop|degrad)")
+_TIMES_SLOWER = phrases(r"\b(?:x(\d{1,4}(?:\.\d)?)|(\d{1,4}(?:\.\d)?) ?(?:x|\u00d7|times)) (?:\w+ )?slow")
+_CHECKS_ITS_COUNT = re.compile(r"assert.{0,200}(frame_count|graph_count|break_count|\.graphs\b|counters\[)")
+_CHECKS_ITS_REFUSAL = re.compile(r"assertRaises|pytest\.raises")
+_COMPILE_RATIO = 5.0
+_LEAST_SLOWDOWN = 1.5
+
+
+class Symptom(NamedTuple):
+    """A key of the bug file, the value proposed for it, and why."""
+
+    key: str
+    value: float | str
+    why: str
+
+    def __str__(self) -> str:
+        value = f'"{self.value}"' if isinstance(self.value, str) else f"{self.value:g}"
+        return f"Proposed `{self.key} = {value}`, as the report {self.why}. Check the value."
+
+
+def propose_symptom(title: str, text: str, program: Program, failure: ReportedFailure) -> Symptom | None:
+    """Propose the key that the report calls for, unless it tells of another failure or checks for itself."""
+    code = program.code
+    is_strict = bool(
+        re.search(r"fullgraph ?= ?True|error_on_graph_break|error_on_recompile|\bexport\(", code)
+    )
+    if (failure.kind == "missing_error" and failure.error) or failure.kind in ("crash", "timeout"):
+        return None
+    if _SHOULD_REFUSE.search(title) and failure.kind != "missing_error":
+        return None if _CHECKS_ITS_REFUSAL.search(code) else _refusal(f"{title}\n{text}", code)
+    is_about_warning = _WARNS.search(title) and not (_LACKS_WARNING.search(title) or failure.error)
+    if is_about_warning and (warning := _warning(title, text)):
+        return warning
+    # Outside strict modes, `Unsupported` is only the reason that a log gives for a break.
+    is_only_logged = not is_strict and (failure.error or "").startswith("Unsupported")
+    if (failure.kind and not is_only_logged) or _CHECKS_ITS_COUNT.search(code):
+        return None
+    own_breaks = sum(1 for _ in re.finditer(r"\bgraph_break\(\)", code))
+    if _RECOMPILES.search(title) and not re.search(r"(\bnot|n't|fails to) (\w+ )?recompil", title):
+        # Shapes and numbers are first taken as constant, so one recompile is normal when they vary.
+        each = 2 if "dynamic=True" not in code and _EVERY_TIME.search(f"{title}\n{text}") else 1
+        return Symptom("max_graphs", each * (compile_sites(program) + own_breaks), "complains of recompiles")
+    if _BREAKS.search(title) and not (is_strict or _BREAK_IS_CIRCUMSTANCE.search(title)):
+        return Symptom("max_graph_breaks", own_breaks, "complains of a graph break")
+    if _COMPILES_SLOWLY.search(title):
+        return Symptom("max_compile_ratio", _COMPILE_RATIO, "complains of a long compile")
+    return _slowdown(f"{title}\n{text}") if _RUNS_SLOWLY.search(title) else None
+
+
+def _refusal(text: str, code: str) -> Symptom | None:
+    named = _WANTED_EXCEPTION.search(text)
+    if named or re.search(r"fullgraph ?= ?True|error_on_graph_break", code):
+        return Symptom(
+            "expects_refusal", named[1] if named else "Unsupported", "says that the compiler should raise"
+        )
+    return None
+
+
+def _warning(title: str, text: str) -> Symptom | None:
+    """Take the quoted warning that is most like the title, and of it the longest part that cannot vary."""
+    quoted = [scrub(message) for message in _WARNING.findall(f"{text}\n{title}")[:50]]
+    subject = words(title)
+    message = max(quoted, key=lambda message: len(words(message) & subject), default="")
+    steady = max((part.strip(" ,.:;)]>}") for part in _VARIES.split(message)[:3]), key=len)
+    return Symptom("reported_warning", steady, "complains of this warning") if " " in steady else None
+
+
+def _slowdown(text: str) -> Symptom:
+    """Put the budget halfway, on a logarithmic scale, between eager's time and the reported one."""
+    times = _TIMES_SLOWER.search(text)
+    budget = round(math.sqrt(float(times[1] or times[2])), 1) if times else 0
+    return Symptom("max_slowdown", max(budget, _LEAST_SLOWDOWN), "says that compiled code is slow")
