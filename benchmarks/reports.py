@@ -13,7 +13,7 @@ from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.files import decode
 from compilewatch_server.catalog.importer import MAX_REPORT_BYTES, draft_from_text
 
-REPRO = "A title\n\n```python\nimport torch\ntorch.compile(torch.sin)(torch.ones(3))\n"
+REPRO = "A slow warning\n\n```python\nimport torch\ntorch.compile(torch.sin)(torch.ones(3))\n"
 SHAPES = {
     "prose": "```\nif it compiles, then (as they say) all is well.\n",
     "traceback": '  File "/home/a/torch/_inductor/ir.py", line 1, in f\n    x = g(y)\nKeyError: 1\n',
@@ -32,6 +32,9 @@ SHAPES = {
     "blank lines": "\n",
     "settings": "TORCH_A=1 ",
     "eager and compile": "eager compile ",
+    "models": "m = A.from_pretrained('a/b')\n",
+    "controls": "f(1)  # fails as expected\n",
+    "warnings": "```\na.py:1: UserWarning: should raise 3 times slower\n",
 }
 
 

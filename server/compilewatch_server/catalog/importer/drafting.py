@@ -29,6 +29,7 @@ from compilewatch_server.catalog.importer.failure import (
     is_about_strides,
     reported_failure,
 )
+from compilewatch_server.catalog.importer.minifier import is_minified
 from compilewatch_server.catalog.importer.models import models_of
 from compilewatch_server.catalog.importer.privacy import scrub
 from compilewatch_server.catalog.importer.program import Program
@@ -96,10 +97,10 @@ def draft_from_text(
         raise NoRepro(source, "the code is nested too deeply") from error
 
 
-def draft_from_paste(text: str, upstream: str | None = None) -> Draft:
+def draft_from_paste(text: str, upstream: str | None = None, files: Mapping[str, str] | None = None) -> Draft:
     """Draft a bug from text that has no file's name. A refusal is a plain clause, for a form to show."""
     try:
-        return draft_from_text(text, source="", upstream=upstream)
+        return draft_from_text(text, source="", upstream=upstream, files=files)
     except BadFile as error:
         raise CompilewatchError(refusal_clause(error)) from error
 
@@ -154,7 +155,9 @@ def _from_script(script: Bug, source: object, upstream: str | None) -> Draft:
     docstring = (ast.get_docstring(repro.program.tree) or "").partition("\n")[0]
     comments = (line[1:] for line in script.code.split("\n")[:5] if line.startswith("# "))
     upstream = upstream or read_thread("\n".join(comments)).upstream
-    thread = Thread([script.code], docstring or (stem if is_named else None), upstream)
+    # The minifier's file names say nothing about the bug.
+    is_titled = is_named and not is_minified(Program(script.code))
+    thread = Thread([script.code], docstring or (stem if is_titled else None), upstream)
     return _draft(thread, repro, source, declared)
 
 

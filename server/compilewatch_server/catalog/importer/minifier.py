@@ -32,10 +32,10 @@ def without_minifier(program: Program, notes: list[str]) -> Program:
         return program
     last = max(built, inputs[-1], key=lambda node: node.lineno)
     lines = program.code.split("\n")
+    kept = Program("\n".join(lines[: last.end_lineno]) + "\n")
+    body = kept.tree.body
     edits: list[tuple[ast.stmt | ast.expr, str]] = [
-        (node, "")
-        for node in body
-        if node.lineno > last.lineno or _ONE_BUILD_ONLY.match(lines[node.lineno - 1])
+        (node, "") for node in body if _ONE_BUILD_ONLY.match(lines[node.lineno - 1])
     ]
     # The minifier writes out settings that other builds may lack.
     edits += [
@@ -43,7 +43,7 @@ def without_minifier(program: Program, notes: list[str]) -> Program:
         for node in body
         if _SETTING.match(lines[node.lineno - 1])
     ]
-    for call in program.calls:
+    for call in kept.calls:
         if dotted(call.func) == "reader.storage" and call.args:
             edits.append((call.args[0], "None"))
         elif dotted(call.func) == "reader.symint" and call.args:
@@ -58,7 +58,7 @@ def without_minifier(program: Program, notes: list[str]) -> Program:
     ending = "\n".join(lines[last.end_lineno :])
     if modes := [mode for sign, mode in _MODES.items() if sign in ending]:
         run = [f"with {', '.join(modes)}:", f"    {run[0]}"]
-    plain = program.edited(edits).followed_by(reading + run)
+    plain = Program(re.sub(r"\n{4,}", "\n\n\n", kept.edited(edits).code)).followed_by(reading + run)
     notes.append(
         "Rewrote the minifier's script to call torch.compile, on random inputs and without its pickles."
     )

@@ -12,7 +12,10 @@ from compilewatch_server.catalog.importer.thread import PYTORCH, is_template_hea
 
 _LONGEST_TITLE = 160
 _LONGEST_SLUG = 48
-_NOT_THE_SUBJECT = re.compile(r"compile|rand\w*|ones|zeros|empty|tensor|manual_seed|no_grad|reset|_\w*")
+_OVERLOAD = re.compile(r"^(torch\.ops\.\w+\.\w+)\.\w+$")
+_NOT_THE_SUBJECT = re.compile(
+    r"compile|rand\w*|ones|zeros|empty|tensor|manual_seed|no_grad|reset|storage|symint|_\w*"
+)
 
 
 def tidy_title(title: str) -> str:
@@ -30,7 +33,7 @@ def opening_sentence(post: str) -> str | None:
 
 def title_from_code(program: Program, error: str | None) -> str:
     inside = [node for item in program.definitions for node in ast.walk(item) if isinstance(node, ast.Call)]
-    names = (dotted(call.func) for call in inside + program.calls)
+    names = (_OVERLOAD.sub(r"\1", dotted(call.func)) for call in inside + program.calls)
     operators = (name.rpartition(".")[2] for name in names if "." in name)
     subject = ", ".join(
         [name for name in dict.fromkeys(operators) if not _NOT_THE_SUBJECT.fullmatch(name)][:3]

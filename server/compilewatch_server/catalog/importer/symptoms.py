@@ -14,12 +14,12 @@ from compilewatch_server.catalog.importer.privacy import scrub
 from compilewatch_server.catalog.importer.program import Program
 
 _RECOMPILES = phrases(r"\bre-?compil|cache.size.limit|compiles? (again|twice|for (each|every))")
-_EVERY_TIME = phrases(r"\b(each|every)\b[^.\n]{0,30}\b(call|step|iteration|time|value|shape|size)|_limit")
+_EVERY_TIME = phrases(
+    r"\b(each|every)\b[^.\n]{0,30}\b(call|step|iteration|time|value|shape|size)|_limit|\bin range\("
+)
 _BREAK = r"(graph.?breaks?\b|breaks? (the )?graph)"
 _BREAKS = phrases(_BREAK)
-_BREAK_IS_CIRCUMSTANCE = phrases(
-    rf"\b(after|across|before|around|resum\w+ \w+|without|no|on) (an? |the )?{_BREAK}"
-)
+_BREAK_IS_CIRCUMSTANCE = phrases(rf"\b(after|across|before|around|without|no|on) (an? |the )?{_BREAK}|resum")
 _WARNS = phrases(r"warn|\bnoisy\b|\bspam")
 _LACKS_WARNING = phrases(r"(\bno|without|should|missing|n't|\bnot|drops?|only) (an? |any |the )?(\w+ )?warn")
 _WARNING = re.compile(
@@ -42,6 +42,7 @@ _RUNS_SLOWLY = phrases(r"\bslow(er|s? ?down)?\b|perf(ormance)? (regression|drop|
 _TIMES_SLOWER = phrases(r"\b(?:x(\d{1,4}(?:\.\d)?)|(\d{1,4}(?:\.\d)?) ?(?:x|\u00d7|times)) (?:\w+ )?slow")
 _CHECKS_ITS_COUNT = re.compile(r"assert.{0,200}(frame_count|graph_count|break_count|\.graphs\b|counters\[)")
 _CHECKS_ITS_REFUSAL = re.compile(r"assertRaises|pytest\.raises")
+_SHORTEST_WARNING = 12
 _COMPILE_RATIO = 5.0
 _LEAST_SLOWDOWN = 1.5
 
@@ -78,11 +79,12 @@ def propose_symptom(title: str, text: str, program: Program, failure: ReportedFa
     own_breaks = sum(1 for _ in re.finditer(r"\bgraph_break\(\)", code))
     if _RECOMPILES.search(title) and not re.search(r"(\bnot|n't|fails to) (\w+ )?recompil", title):
         # Shapes and numbers are first taken as constant, so one recompile is normal when they vary.
-        each = 2 if "dynamic=True" not in code and _EVERY_TIME.search(f"{title}\n{text}") else 1
+        each = 2 if "dynamic=True" not in code and _EVERY_TIME.search(f"{title}\n{text}\n{code}") else 1
         return Symptom("max_graphs", each * (compile_sites(program) + own_breaks), "complains of recompiles")
     if _BREAKS.search(title) and not (is_strict or _BREAK_IS_CIRCUMSTANCE.search(title)):
         return Symptom("max_graph_breaks", own_breaks, "complains of a graph break")
-    if _COMPILES_SLOWLY.search(title):
+    is_slow_unspecified = _RUNS_SLOWLY.search(title) and "slower" not in title
+    if _COMPILES_SLOWLY.search(f"{title}\n{text}" if is_slow_unspecified else title):
         return Symptom("max_compile_ratio", _COMPILE_RATIO, "complains of a long compile")
     return _slowdown(f"{title}\n{text}") if _RUNS_SLOWLY.search(title) else None
 
@@ -97,12 +99,13 @@ def _refusal(text: str, code: str) -> Symptom | None:
 
 
 def _warning(title: str, text: str) -> Symptom | None:
-    """Take the quoted warning that is most like the title, and of it the longest part that cannot vary."""
+    """Take the quoted warning that is most like the title, and of it the first part that cannot vary."""
     quoted = [scrub(message) for message in _WARNING.findall(f"{text}\n{title}")[:50]]
     subject = words(title)
     message = max(quoted, key=lambda message: len(words(message) & subject), default="")
-    steady = max((part.strip(" ,.:;)]>}") for part in _VARIES.split(message)[:3]), key=len)
-    return Symptom("reported_warning", steady, "complains of this warning") if " " in steady else None
+    parts = (part.strip(" ,.:;)]>}") for part in _VARIES.split(message))
+    steady = next((part for part in parts if " " in part and len(part) >= _SHORTEST_WARNING), None)
+    return Symptom("reported_warning", steady, "complains of this warning") if steady else None
 
 
 def _slowdown(text: str) -> Symptom:

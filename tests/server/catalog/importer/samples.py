@@ -97,4 +97,5 @@ if __name__ == '__main__':
     from torch._dynamo.repro.after_aot import run_repro
     with torch.no_grad():
         run_repro(mod, load_args, command='run', save_dir='/home/ada/debug', tracing_mode='symbolic')
+        # mod, args = run_repro(mod, load_args, command='get_args')
 """

@@ -16,6 +16,7 @@ LOGGED = "W0607 13:28:37.211000 4419 torch/_dynamo/guards.py:18] [0/9] "
         ("A second call of flip recompiles", SCRIPT, "", "max_graphs", 1),
         ("flip recompiles on every call", SCRIPT, "", "max_graphs", 2),
         ("Recompilation for each size", DYNAMIC, "", "max_graphs", 1),
+        ("flip recompiles", f"{SCRIPT}for n in range(9): halve(x)\n", "", "max_graphs", 2),
         ("Needless recompile", f"{SCRIPT}torch.compile(abs)(x)\n", "", "max_graphs", 2),
         ("Graph break on flip", SCRIPT, "", "max_graph_breaks", 0),
         ("flip breaks the graph", SCRIPT, "Unsupported: call_method flip", "max_graph_breaks", 0),
@@ -37,6 +38,7 @@ LOGGED = "W0607 13:28:37.211000 4419 torch/_dynamo/guards.py:18] [0/9] "
             "ValueError",
         ),
         ("Compile time grows steeply with flips", SCRIPT, "", "max_compile_ratio", 5),
+        ("Flips slow everything down", SCRIPT, "Compilation time is an hour.", "max_compile_ratio", 5),
         ("flip is very slow to compile", SCRIPT, "", "max_compile_ratio", 5),
         ("Compiled flip is 16x slower than eager", SCRIPT, "", "max_slowdown", 4),
         ("Compiled flip is slow", SCRIPT, "It is about 9 times slower.", "max_slowdown", 3),
@@ -55,6 +57,7 @@ def test_a_key_is_proposed_and_a_note_says_so(title, script, text, key, value):
     ("title", "script", "text"),
     [
         ("Wrong results after a graph break", SCRIPT, ""),
+        ("A graph break on flip does not resume", SCRIPT, ""),
         ("State is lost across a graph break", SCRIPT, ""),
         ("Graph break on flip", STRICT, "torch._dynamo.exc.Unsupported: call_method flip"),
         ("Recompiling flip crashes", SCRIPT, TRACEBACK),

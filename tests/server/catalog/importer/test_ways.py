@@ -97,6 +97,7 @@ def test_the_minifier_script_of_torch_2_13_loses_what_ties_it_to_that_build(is_s
     assert "from contextlib import suppress\n" in bug.code
     assert bug.code.endswith("with torch.no_grad():\n    torch.compile(mod, dynamic=True)(*args)\n")
     assert bug.meta.reported_version == "2.13.0+cpu"
+    assert not is_script or bug.title == "relu misbehaves under torch.compile"
 
 
 def test_the_aotinductor_minifiers_script_is_refused_for_the_file_that_it_needs():
