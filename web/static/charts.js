@@ -1,5 +1,7 @@
 // Draws the figures that the server put in each `.chart`, in the page's colours.
 
+const BUILD_WIDTH = 14; // Pixels, like the next. It is a little more than a mark.
+const TAP_SLIP = 10;
 let loading;
 
 // Plotly is large, so it is fetched only once there is a chart, and holds nothing else up.
@@ -33,7 +35,41 @@ async function draw(chart) {
   };
   const traces = data.map((trace) => ({ ...trace, x }));
   await Plotly.newPlot(chart, traces, { ...layout, template }, { responsive: true, displayModeBar: false });
-  chart.on("plotly_click", ({ points }) => location.assign(link + encodeURIComponent(targets[points[0].pointIndex])));
+  openOnClick(chart, (index) => targets[index] && location.assign(link + encodeURIComponent(targets[index])));
+  if (matchMedia("(pointer: coarse)").matches) await makeRoomForFingers(Plotly, chart, x.length);
+}
+
+const plotArea = (chart) => chart.querySelector(".nsewdrag").getBoundingClientRect();
+
+// Plotly reports a tap twice, and for the point that was last hovered. So a tap opens the build under it.
+function openOnClick(chart, open) {
+  let pressed;
+  chart.onpointerdown = (event) => (pressed = event);
+  chart.on("plotly_click", ({ points }) => pressed?.pointerType === "mouse" && open(points[0].pointIndex));
+  chart.onpointerup = ({ pointerType, clientX, clientY, target }) => {
+    if (pointerType === "mouse" || !pressed || !target.matches(".nsewdrag")) return;
+    if (Math.hypot(clientX - pressed.clientX, clientY - pressed.clientY) > TAP_SLIP) return;
+    const [{ left, width }, [low, high]] = [plotArea(chart), chart.layout.xaxis.range];
+    open(Math.round(low + ((clientX - left) / width) * (high - low)));
+  };
+}
+
+// Where the marks would overlap, show only as many builds as fit, with buttons for the others.
+async function makeRoomForFingers(Plotly, chart, builds) {
+  if (chart.nextElementSibling?.matches(".pages")) chart.nextElementSibling.remove();
+  const fit = Math.floor(plotArea(chart).width / BUILD_WIDTH);
+  if (builds <= fit) return;
+  const [older, newer] = ["← Older", "Newer →"].map((textContent) => Object.assign(document.createElement("button"), { textContent }));
+  const buttons = Object.assign(document.createElement("p"), { className: "pages" });
+  const show = (wanted) => {
+    const end = Math.min(builds, Math.max(fit, wanted));
+    Object.assign(older, { disabled: end === fit, onclick: () => show(end - fit) });
+    Object.assign(newer, { disabled: end === builds, onclick: () => show(end + fit) });
+    return Plotly.relayout(chart, { "xaxis.range": [end - fit - 0.5, end - 0.5] });
+  };
+  await show(builds);
+  buttons.append(older, newer);
+  chart.after(buttons);
 }
 
 const drawAll = (root) => root.querySelectorAll(".chart").forEach(draw);

@@ -2,9 +2,12 @@
 
 const BUSY_MS = 2000;
 const IDLE_MS = 10000;
+const PATIENCE_MS = 30000;
 const regions = (root) => root.querySelectorAll("[data-live]");
 const controls = (root) => [...root.querySelectorAll("a, button, summary")];
 const seen = new Map([...regions(document)].map((region) => [region.id, region.outerHTML]));
+const notice = Object.assign(document.createElement("p"), { className: "banner warning outdated", role: "alert" });
+let answeredAt = new Date();
 
 // The region itself stays, so that a screen reader hears what changes in a status.
 function update(region, fresh) {
@@ -19,9 +22,11 @@ function update(region, fresh) {
 }
 
 async function refresh() {
-  const response = await fetch(location.href);
-  if (!response.ok) return;
+  const response = await fetch(location.href, { signal: AbortSignal.timeout(PATIENCE_MS) });
+  if (!response.ok) throw new Error(response.statusText);
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  answeredAt = new Date();
+  notice.remove();
   for (const fresh of regions(page)) {
     if (seen.get(fresh.id) === fresh.outerHTML) continue;
     seen.set(fresh.id, fresh.outerHTML);
@@ -29,10 +34,23 @@ async function refresh() {
   }
 }
 
+// What was "just now" no longer is, so each time is given in full until the server answers again.
+function markOutdated() {
+  if (notice.isConnected) return;
+  notice.textContent = `The server has not answered since ${answeredAt.toLocaleTimeString()}, so this page is out of date.`;
+  document.querySelector("main").prepend(notice);
+  for (const time of document.querySelectorAll("[data-live] time")) {
+    time.textContent = time.title;
+    seen.delete(time.closest("[data-live]").id);
+  }
+}
+
 function schedule() {
   const wait = document.querySelector("[data-busy]") ? BUSY_MS : IDLE_MS;
   // A server that is restarting is simply asked again.
-  setTimeout(() => (document.hidden ? Promise.resolve() : refresh()).catch(() => {}).finally(schedule), wait);
+  setTimeout(() => (document.hidden ? Promise.resolve() : refresh()).catch(markOutdated).finally(schedule), wait);
 }
 
+// A tab that was hidden has asked nothing meanwhile.
+addEventListener("visibilitychange", () => document.hidden || refresh().catch(markOutdated));
 schedule();

@@ -10,10 +10,16 @@ addEventListener("click", async ({ target }) => {
   setTimeout(() => (target.textContent = "Copy"), 2000);
 });
 
+// A strip of marks that lacks the room cuts off its oldest.
+function isShown(link) {
+  const [own, room] = [link, link.closest(".strip") ?? link].map((each) => each.getBoundingClientRect());
+  return own.width > 0 && own.left >= room.left && own.right <= room.right;
+}
+
 // Tab goes from title to title. From a title, the arrow keys reach its marks.
 function neighbour(link, key) {
   const row = link.closest("tr");
-  const links = (each) => [...each.querySelectorAll("a")];
+  const links = (each) => [...each.querySelectorAll("a")].filter(isShown);
   if (key === "ArrowLeft" || key === "ArrowRight") {
     return links(row)[links(row).indexOf(link) + (key === "ArrowLeft" ? -1 : 1)];
   }

@@ -8,6 +8,7 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from compilewatch_common.vocabulary import Device
+from compilewatch_server.analysis.answer import count_releases
 from compilewatch_server.analysis.versions import version_key
 from compilewatch_server.db.models import BuildRow, ChannelRow
 
@@ -41,8 +42,6 @@ def known_builds(session: Session) -> dict[str, KnownBuilds]:
         ordered, found = sorted(rows, key=lambda row: version_key(row[1])), {}
         for name, device, *_ in stamp:
             ids = {version: key for channel, version, key in ordered if channel == name}
-            found[name] = KnownBuilds(
-                device, list(ids), ids, sum(not version_key(each).is_prerelease for each in ids)
-            )
+            found[name] = KnownBuilds(device, list(ids), ids, count_releases(ids))
         _last_read[session.get_bind()] = stamp, found
     return found

@@ -23,6 +23,7 @@ from compilewatch_server.web.middleware.admission import Admission, check_body
 from compilewatch_server.web.middleware.headers import Conditional, Policies
 from compilewatch_server.web.middleware.metrics import RequestMetrics
 from compilewatch_server.web.middleware.problems import install_handlers
+from compilewatch_server.web.middleware.sharing import SharedPages
 from compilewatch_server.web.middleware.tables import Tables
 
 
@@ -43,6 +44,7 @@ def create_app(context: WebContext) -> FastAPI:
             Middleware(Admission, context),
             Middleware(GZipMiddleware, compresslevel=3),
             Middleware(Conditional),
+            Middleware(SharedPages),
             Middleware(Tables, context),
         ],
     )

@@ -12,6 +12,7 @@ from fastapi import Depends, HTTPException, Path, Query, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from sqlalchemy.orm import Session
 
+from compilewatch_server.analysis.versions import VERSION_FORMS
 from compilewatch_server.store import tokens
 from compilewatch_server.store.tokens import Scope
 from compilewatch_server.web.context import WebContext
@@ -22,7 +23,7 @@ MAX_READERS = 12
 RowId = Annotated[int, Path(ge=1, le=MAX_ID)]
 """A number in a path, no larger than a column can hold."""
 Name = Annotated[str, Query(max_length=100)]
-TYPED_VERSION = Query(max_length=100, description="As people type it: `2.5`, `v2.5.1`, `2.5.1+cu121`.")
+TYPED_VERSION = Query(max_length=100, description=f"As people type it: {VERSION_FORMS}.")
 
 
 async def _context(request: Request) -> WebContext:

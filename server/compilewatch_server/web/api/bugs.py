@@ -6,6 +6,8 @@ from fastapi import APIRouter, Depends, Response
 
 from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.vocabulary import Device
+from compilewatch_server.analysis.history_items import HistoryItem
+from compilewatch_server.store.known_builds import known_builds
 from compilewatch_server.web.api import PREFIX
 from compilewatch_server.web.dependencies import TYPED_VERSION, Reader
 from compilewatch_server.web.queries.bugs import (
@@ -13,13 +15,13 @@ from compilewatch_server.web.queries.bugs import (
     bug_list,
     load_bug,
 )
-from compilewatch_server.web.queries.builds import channel_rows, check_channel
+from compilewatch_server.web.queries.builds import check_channel
 from compilewatch_server.web.queries.history import history_list, version_status
 from compilewatch_server.web.queries.paging import Paged
 from compilewatch_server.web.rendering import badges
 from compilewatch_server.web.schemas.base import Page
-from compilewatch_server.web.schemas.bugs import BugDetail, BugSummary, Standing
-from compilewatch_server.web.schemas.history import HistoryItem, VersionStatus
+from compilewatch_server.web.schemas.bugs import BugDetail, BugSummary
+from compilewatch_server.web.schemas.history import VersionStatus
 
 router = APIRouter(prefix=PREFIX, tags=["Bugs"])
 
@@ -73,10 +75,6 @@ def get_badge(
         status = version_status(session, bug_id, torch, device or bug.devices[0])
         label, message = f"torch {status.torch} {status.device}", badges.of_version(status)
     else:
-        wanted = [device] if device else bug.devices
-        standings: dict[Device, list[Standing]] = {} if channel else {each: [] for each in wanted}
-        for row in channel_rows(session):
-            if row.device in wanted and row.name in bug.standing and row.name == (channel or row.name):
-                standings.setdefault(row.device, []).append(bug.standing[row.name])
-        label, message = channel or f"torch.compile {device or ''}".strip(), badges.of_standings(standings)
+        label = channel or f"torch.compile {device or ''}".strip()
+        message = badges.of_bug(bug, known_builds(session), channel, device)
     return Svg(badges.svg(label, message), headers={"Cache-Control": "max-age=300"})

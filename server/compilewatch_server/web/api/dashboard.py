@@ -5,18 +5,18 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Path, Query
 
 from compilewatch_common.vocabulary import Mark
+from compilewatch_server.analysis.answer import Answer
 from compilewatch_server.store.freshness import load_series
+from compilewatch_server.store.outlines import load_answers
+from compilewatch_server.store.references import get_bug
 from compilewatch_server.web.api import PREFIX
 from compilewatch_server.web.dependencies import Context, Name, Reader, RowId, Site
-from compilewatch_server.web.queries.answer import Answer, answer
 from compilewatch_server.web.queries.bug_view import BugView, bug_view
-from compilewatch_server.web.queries.bugs import bug_row
 from compilewatch_server.web.queries.build_view import BuildView, build_view
 from compilewatch_server.web.queries.changes import load_bisection
 from compilewatch_server.web.queries.compare import Comparison, Pair, comparison
 from compilewatch_server.web.queries.front import Front, front
 from compilewatch_server.web.queries.grid import Grid, GridQuery, grid
-from compilewatch_server.web.queries.history import load_histories
 from compilewatch_server.web.queries.operations import Operations, operations
 from compilewatch_server.web.queries.paging import PageNumber
 from compilewatch_server.web.queries.probes import Probes, probes
@@ -42,8 +42,8 @@ def get_grid(session: Reader, wanted: Annotated[GridQuery, Depends()]) -> Grid:
 @router.get("/bugs/{bug_id}/answer")
 def get_answer(session: Reader, bug_id: BugId) -> Answer:
     """Get the bug's history in a sentence, and a specifier of the releases that it affects."""
-    meta = bug_row(session, bug_id).bug.meta
-    return answer(bug_id, meta, load_histories(session, bug_id), load_series(session))
+    row = get_bug(session, bug_id)
+    return load_answers(session, [row])[row.id]
 
 
 @router.get("/bisections/{bisection_id}/builds")

@@ -1,18 +1,25 @@
 """Routes for monitoring: `/healthz` and `/metrics`."""
 
+from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, REGISTRY, generate_latest
 from sqlalchemy import text
 
 from compilewatch_server.operations.metrics import StateCollector
-from compilewatch_server.web.dependencies import Reader
+from compilewatch_server.web.dependencies import Context
 
 router = APIRouter(include_in_schema=False)
 
 
 @router.get("/healthz")
-def health(session: Reader) -> dict[str, str]:
-    session.execute(text("SELECT 1"))
+async def health(context: Context) -> dict[str, str]:
+    """Check the database. This takes no turn among the readers and none of their threads."""
+
+    def ask() -> None:
+        with context.database.read() as session:
+            session.execute(text("SELECT 1"))
+
+    await to_thread.run_sync(ask, limiter=CapacityLimiter(1))
     return {"status": "ok"}
 
 

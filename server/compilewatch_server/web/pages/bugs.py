@@ -1,16 +1,22 @@
 """A bug's page, with its form that requests a bisection."""
 
+from urllib.parse import quote
+
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
+from sqlalchemy.orm import Session
 from starlette.datastructures import FormData
 
 from compilewatch_server.results import requested
+from compilewatch_server.store.known_builds import known_builds
+from compilewatch_server.store.references import get_bug
 from compilewatch_server.web.context import WebContext
 from compilewatch_server.web.dependencies import Context, Name, Reader, Site, check_token, site_of
 from compilewatch_server.web.middleware.problems import Refusal
 from compilewatch_server.web.pages.forms import FormRoute, FormText, returns_to
-from compilewatch_server.web.queries.bug_view import bug_view
+from compilewatch_server.web.queries.bug_view import BugView, bug_view
 from compilewatch_server.web.queries.paging import PageNumber
+from compilewatch_server.web.rendering import badges
 from compilewatch_server.web.rendering.templates import render
 
 router = APIRouter(route_class=FormRoute)
@@ -20,15 +26,31 @@ router = APIRouter(route_class=FormRoute)
 def bug_page(
     request: Request, session: Reader, site: Site, bug_id: str, revision: Name = "", page: PageNumber = 1
 ) -> Response:
-    view = bug_view(session, site, bug_id, revision, page)
-    return render(request, "bug", view=view, typed={}, problem=None)
+    if (named := get_bug(session, bug_id).id) != bug_id:
+        return RedirectResponse(f"/bugs/{quote(named)}?{request.url.query}".rstrip("?"))
+    return _page(request, session, bug_view(session, site, bug_id, revision, page), FormData(), None)
+
+
+def _page(
+    request: Request, session: Session, view: BugView, typed: FormData, problem: Refusal | None
+) -> Response:
+    badge = badges.of_bug(view.bug, known_builds(session)).text
+    return render(
+        request,
+        "bug",
+        problem.status if problem else 200,
+        view=view,
+        badge=badge,
+        typed=typed,
+        problem=problem,
+    )
 
 
 def _refused(request: Request, typed: FormData, problem: Refusal) -> Response:
     context: WebContext = request.app.state.context
     with context.database.read() as session:
         view = bug_view(session, site_of(request, context), request.path_params["bug_id"])
-    return render(request, "bug", problem.status, view=view, typed=typed, problem=problem)
+        return _page(request, session, view, typed, problem)
 
 
 @router.post("/bugs/{bug_id}")
@@ -43,6 +65,6 @@ def bisect_from_form(
 ) -> Response:
     check_token(context, token.strip(), "bisections")
     with context.database.write() as session:
-        bisection_id = requested.request(session, bug_id, good, bad, channel or None).id
+        bisection_id = requested.request(session, get_bug(session, bug_id).id, good, bad, channel or None).id
     context.wake.set()
     return RedirectResponse(f"/bisections/{bisection_id}", 303)

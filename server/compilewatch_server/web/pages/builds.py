@@ -4,15 +4,17 @@ from dataclasses import replace
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Request, Response
+from sqlalchemy import select
 
-from compilewatch_common.errors import CompilewatchError, NotFound
+from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.vocabulary import Mark
 from compilewatch_server.alerts.content import reproduce
-from compilewatch_server.db.models import ChannelRow, PointRow, RunRow
+from compilewatch_server.db.models import ChannelRow, PointRow, RevisionRow, RunRow
 from compilewatch_server.store.freshness import load_series
+from compilewatch_server.store.references import get_bug
 from compilewatch_server.web.dependencies import Reader, Site
+from compilewatch_server.web.middleware.problems import refusal_of
 from compilewatch_server.web.pages.forms import filled
-from compilewatch_server.web.queries.bugs import bug_row
 from compilewatch_server.web.queries.build_view import build_view
 from compilewatch_server.web.queries.builds import by_interest
 from compilewatch_server.web.queries.compare import Pair, comparison
@@ -21,15 +23,17 @@ from compilewatch_server.web.queries.paging import PageNumber
 from compilewatch_server.web.rendering.templates import render
 
 router = APIRouter()
-_VERSIONS_SUGGESTED = 40
 
 
 @router.get("/runs/{run_id}")
 def run_page(request: Request, session: Reader, site: Site, run_id: str) -> Response:
     run, row = load_run(session, run_id), session.get_one(RunRow, run_id)
-    bug, device = bug_row(session, run.bug), session.get_one(ChannelRow, run.channel).device
+    bug, device = get_bug(session, run.bug), session.get_one(ChannelRow, run.channel).device
     point = session.get(PointRow, (run.bug, row.build_id)) if run.revision == bug.revision else None
-    command = reproduce(site, run.bug, run.revision, run.build, device)
+    has_files = bool(
+        session.scalar(select(RevisionRow.files).filter_by(bug_id=run.bug, revision=run.revision))
+    )
+    command = reproduce(site, run.bug, run.revision, run.build, device, has_files)
     return render(request, "run", run=run, bug=bug, point=point, command=command)
 
 
@@ -61,7 +65,7 @@ def compare_page(
     try:
         found = comparison(session, pair, everything) if pair.base or pair.head else None
     except CompilewatchError as error:
-        status, problem = 404 if isinstance(error, NotFound) else 422, str(error)
-    recent = (b.version for each in everything.values() for b in each.measured[::-1][:_VERSIONS_SUGGESTED])
-    choices = {"channels": list(everything), "versions": list(dict.fromkeys(recent))}
-    return render(request, "compare", status, pair=pair, found=found, problem=problem, **choices)
+        status, problem, _ = refusal_of(error)
+    return render(
+        request, "compare", status, pair=pair, found=found, problem=problem, channels=list(everything)
+    )

@@ -4,10 +4,13 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 
+from compilewatch_common.errors import CompilewatchError
 from compilewatch_server.store.freshness import load_series
+from compilewatch_server.store.known_builds import known_builds
+from compilewatch_server.store.references import get_bug
 from compilewatch_server.web.dependencies import Context, Reader, Site
+from compilewatch_server.web.middleware.problems import refusal_of
 from compilewatch_server.web.pages.forms import filled
-from compilewatch_server.web.queries.builds import channel_rows
 from compilewatch_server.web.queries.front import front
 from compilewatch_server.web.queries.grid import GridQuery, grid
 from compilewatch_server.web.queries.news import ChangeQuery, numbered_changes
@@ -36,9 +39,16 @@ def front_page(
 def changes_page(
     request: Request, session: Reader, wanted: Annotated[ChangeQuery, Depends(filled(ChangeQuery))]
 ) -> Response:
-    channels = [row.name for row in channel_rows(session)]
+    found, problem = None, None
+    try:
+        if wanted.bug:
+            get_bug(session, wanted.bug)
+        found = numbered_changes(session, wanted)
+    except CompilewatchError as error:
+        problem = refusal_of(error)
+    choices = {"wanted": wanted, "channels": list(known_builds(session))}
     return render(
-        request, "changes", found=numbered_changes(session, wanted), wanted=wanted, channels=channels
+        request, "changes", problem.status if problem else 200, found=found, problem=problem, **choices
     )
 
 

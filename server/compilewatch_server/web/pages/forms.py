@@ -4,7 +4,7 @@ from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
 
-from fastapi import Form, HTTPException, Request, Response
+from fastapi import Form, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
@@ -81,10 +81,6 @@ def _in_form_words(error: Exception) -> Refusal:
     field = next((part for part in reversed(first["loc"]) if isinstance(part, str)), "form")
     reason = first["msg"].removeprefix("Value error, ").replace("String should", "it should")
     return Refusal(422, f"check the {field.replace('_', ' ')} field: {reason[:1].lower()}{reason[1:]}")
-
-
-def refusal(error: HTTPException | CompilewatchError) -> tuple[int, str]:
-    return (error.status_code, error.detail) if isinstance(error, HTTPException) else (422, str(error))
 
 
 def filled(shape: type[T], **defaults: str) -> Callable[[Request], T]:

@@ -1,4 +1,4 @@
-"""Everything on a bug's page, from one read of its runs."""
+"""Everything on a bug's page."""
 
 from urllib.parse import quote
 
@@ -6,22 +6,19 @@ from pydantic import BaseModel, Field
 from sqlalchemy.orm import Session
 
 from compilewatch_server.alerts.content import reproduce
-from compilewatch_server.analysis.assessment import History
+from compilewatch_server.analysis.answer import Answer, ChannelAnswer
+from compilewatch_server.analysis.history_items import HistoryItem
+from compilewatch_server.analysis.timeline import Timeline
 from compilewatch_server.analysis.versions import version_key
-from compilewatch_server.store.freshness import Series, load_series
-from compilewatch_server.store.run_cache import histories
-from compilewatch_server.web.queries.answer import Answer, answer
-from compilewatch_server.web.queries.bugs import at_revision, bug_row, load_bug
+from compilewatch_server.store.outlines import TABLE_ROWS, ChannelOutline, load_outline
+from compilewatch_server.store.references import get_bug
+from compilewatch_server.web.queries.bugs import at_revision, load_bug
 from compilewatch_server.web.queries.builds import Activity, work
 from compilewatch_server.web.queries.changes import BisectionFilter, ChangeFilter, bisection_list, change_list
-from compilewatch_server.web.queries.history import history_items
 from compilewatch_server.web.queries.paging import Pager, Paging, pager
-from compilewatch_server.web.queries.timeline import Timeline, timeline
 from compilewatch_server.web.schemas.bugs import BugDetail, Standing
 from compilewatch_server.web.schemas.changes import Bisection, Change
-from compilewatch_server.web.schemas.history import HistoryItem
 
-_TABLE_ROWS = 25
 _MOST_CHANGES = 30
 _MOST_REQUESTS = 10
 
@@ -47,37 +44,37 @@ class BugView(BaseModel):
 
 
 def bug_view(session: Session, site: str, bug_id: str, revision: str = "", page: int = 1) -> BugView:
-    row, bug = bug_row(session, bug_id), load_bug(session, bug_id, revision)
-    revision, meta = revision or row.revision, at_revision(session, row, revision)[0]
-    found, everything = histories(session, bug_id, revision, meta), load_series(session)
-    told = answer(bug_id, meta, found, everything)
-    changes, requested = _differences(session, bug_id) if revision == row.revision else ([], [])
-    failing = [(p.build, name) for name, history in found.items() for p in history.points if p.is_reference]
-    version, channel = max(failing, key=lambda each: version_key(each[0]), default=(None, None))
-    device = everything[channel].row.device if channel else meta.devices[0]
-    name = quote(bug_id)
+    row = get_bug(session, bug_id)
+    bug, meta = load_bug(session, row.id, revision), at_revision(session, row, revision)[0]
+    revision = revision or row.revision
+    answer, outlines = load_outline(session, row, revision, meta, page)
+    changes, requested = _differences(session, row.id) if revision == row.revision else ([], [])
+    failing = [
+        (build, each.device) for each in answer.channels if (build := outlines[each.channel].last_failing)
+    ]
+    reported = meta.reported_version or "latest", meta.devices[0]
+    version, device = max(failing, key=lambda each: version_key(each[0]), default=reported)
+    name = quote(row.id)
     return BugView(
         bug=bug,
         revision=revision,
-        answer=told,
-        histories=[_history(everything[each.channel], found[each.channel], page) for each in told.channels],
+        answer=answer,
+        histories=[_history(each, outlines[each.channel], page) for each in answer.channels],
         changes=changes,
         requested=requested,
-        command=reproduce(site, bug_id, revision, version or meta.reported_version or "VERSION", device),
+        command=reproduce(site, row.id, revision, version, device, bool(meta.files)),
         badge=f"[![torch.compile bug {name}]({site}/api/v1/bugs/{name}/badge.svg)]({site}/bugs/{name})",
         work=work(session),
     )
 
 
-def _history(series: Series, history: History, page: int) -> ChannelHistory:
-    name, paging = series.row.name, pager(page, len(history.points), _TABLE_ROWS)
-    shown = History(paging.of(history.points[::-1]), steps=history.steps)
+def _history(answer: ChannelAnswer, outline: ChannelOutline, page: int) -> ChannelHistory:
     return ChannelHistory(
-        channel=name,
-        standing=Standing.model_validate(history.standing._asdict()),
-        timeline=timeline(history, [build.version for build in series.builds]),
-        pager=paging,
-        items=history_items({name: shown}),
+        channel=answer.channel,
+        standing=Standing.model_validate(answer),
+        timeline=outline.timeline,
+        pager=pager(page, outline.total, TABLE_ROWS),
+        items=outline.items,
     )
 
 

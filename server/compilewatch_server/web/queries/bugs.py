@@ -10,7 +10,7 @@ from fastapi import Query
 from sqlalchemy import ColumnElement, and_, exists, func, or_, select
 from sqlalchemy.orm import Session
 
-from compilewatch_common.bugs import Metadata, parse_bug
+from compilewatch_common.bugs import SYMPTOM_KINDS, Metadata, parse_bug
 from compilewatch_common.errors import NotFound
 from compilewatch_common.vocabulary import STATUS_ORDER, Device, Kind, Layer, Status
 from compilewatch_server.db.models import (
@@ -22,6 +22,8 @@ from compilewatch_server.db.models import (
     SummaryRow,
     UpstreamRow,
 )
+from compilewatch_server.store.references import find_bugs, get_bug, parse_issue
+from compilewatch_server.web.queries.failing import failing_on
 from compilewatch_server.web.queries.paging import AnyRow, AnySelect, Key, Paging, ordered
 from compilewatch_server.web.schemas.base import Page
 from compilewatch_server.web.schemas.bugs import BugDetail, BugSummary, Standing
@@ -54,7 +56,9 @@ BUG_ORDERS: dict[BugSort, tuple[Key, ...]] = {
 class BugFilter:
     """The filters on a list of bugs. An empty text is no filter."""
 
-    q: Annotated[str | None, Query(description="Words in the id, title, issue or signature.")] = None
+    q: Annotated[
+        str | None, Query(description="Words in the id, title or signature; or an issue's number or URL.")
+    ] = None
     status: Annotated[Status | None, Query(description="In `channel`, or else in any channel.")] = None
     channel: str | None = None
     label: str | None = None
@@ -66,17 +70,20 @@ class BugFilter:
     upstream_state: Literal["open", "closed"] | None = None
     signature: Annotated[str | None, Query(description="Exactly this one.")] = None
     sort: BugSort = "id"
+    torch: Annotated[
+        str | None, Query(max_length=100, description="Bugs that fail on this version, measured or inferred.")
+    ] = None
 
     def conditions(self) -> list[ColumnElement[bool]]:
-        words = (self.q or "").casefold().split()[:_MAX_WORDS]
-        found = [SummaryRow.text.contains(word, autoescape=True) for word in words]
+        """List the conditions for all but `q` and `torch`, which `search_bugs` looks up first."""
+        issue = self.upstream and str(parse_issue(self.upstream) or self.upstream)
         equal = [
             (SummaryRow.kind, self.kind),
             (SummaryRow.signature, self.signature),
-            (SummaryRow.upstream, self.upstream),
+            (func.lower(SummaryRow.upstream), issue),
             (UPSTREAM_STATE, self.upstream_state),
         ]
-        found += [column == value for column, value in equal if value]
+        found = [column == value for column, value in equal if value]
         if not self.include_removed:
             found.append(BugRow.in_catalog.is_(True))
         if self.label:
@@ -85,16 +92,16 @@ class BugFilter:
         if self.device:
             found.append(SummaryRow.devices.contains(self.device))
         if self.layer:
-            found.append(self._stands(StandingRow.layer == self.layer))
+            found.append(self.stands(StandingRow.layer == self.layer))
         if self.status == "unknown":
-            found.append(self._stands(StandingRow.status == "unknown") | self._is_awaited())
+            found.append(self.stands(StandingRow.status == "unknown") | self._is_awaited())
         elif self.status:
-            found.append(self._stands(StandingRow.status == self.status))
+            found.append(self.stands(StandingRow.status == self.status))
         elif self.channel:
-            found.append(self._stands() | self._is_awaited())
+            found.append(self.stands() | self._is_awaited())
         return found
 
-    def _stands(self, *how: ColumnElement[bool]) -> ColumnElement[bool]:
+    def stands(self, *how: ColumnElement[bool]) -> ColumnElement[bool]:
         here = [StandingRow.channel == self.channel] if self.channel else []
         return exists().where(StandingRow.bug_id == BugRow.id, *here, *how).correlate(BugRow)
 
@@ -106,7 +113,7 @@ class BugFilter:
         if self.channel:
             return due.where(ChannelRow.name == self.channel)
         has_builds = exists().where(BuildRow.channel == ChannelRow.name).correlate(ChannelRow)
-        return or_(due.where(has_builds), ~self._stands())
+        return or_(due.where(has_builds), ~self.stands())
 
 
 def select_bugs(wanted: BugFilter) -> AnySelect:
@@ -119,6 +126,17 @@ def select_bugs(wanted: BugFilter) -> AnySelect:
         .outerjoin(UpstreamRow, SAME_ISSUE)
     )
     return ordered(query.where(*wanted.conditions()), BUG_ORDERS[wanted.sort])
+
+
+def search_bugs(session: Session, wanted: BugFilter) -> AnySelect:
+    """Select bugs as `select_bugs` does, and by the words, reference and version that someone typed."""
+    query = select_bugs(wanted)
+    if words := (wanted.q or "").casefold().split()[:_MAX_WORDS]:
+        has_words = and_(*(SummaryRow.text.contains(word, autoescape=True) for word in words))
+        query = query.where(has_words | BugRow.id.in_(find_bugs(session, wanted.q or "")))
+    if wanted.torch:
+        query = query.where(BugRow.id.in_(failing_on(session, wanted.torch, wanted.channel, wanted.device)))
+    return query
 
 
 def summaries(session: Session, rows: Sequence[AnyRow]) -> list[BugSummary]:
@@ -150,28 +168,23 @@ def summaries(session: Session, rows: Sequence[AnyRow]) -> list[BugSummary]:
 
 
 def bug_list(session: Session, wanted: BugFilter, paging: Paging) -> Page[BugSummary]:
-    rows, cursor = paging.rows(session, select_bugs(wanted), *BUG_ORDERS[wanted.sort])
+    rows, cursor = paging.rows(session, search_bugs(session, wanted), *BUG_ORDERS[wanted.sort])
     return Page(items=summaries(session, rows), next=cursor)
 
 
 def load_bug(session: Session, bug_id: str, revision: str | None = None) -> BugDetail:
-    row = bug_row(session, bug_id)
-    listed = session.execute(select_bugs(BugFilter(include_removed=True)).where(BugRow.id == bug_id)).all()
-    revisions = select(RevisionRow.revision).filter_by(bug_id=bug_id).order_by(RevisionRow.created_at)
+    row = get_bug(session, bug_id)
+    listed = session.execute(select_bugs(BugFilter(include_removed=True)).where(BugRow.id == row.id)).all()
+    revisions = select(RevisionRow.revision).filter_by(bug_id=row.id).order_by(RevisionRow.created_at)
+    meta, script = at_revision(session, row, revision)
     return BugDetail(
         **dict(summaries(session, listed)[0]),
         **row.bug.meta.model_dump(include={"reported_version", "reported_error", "workaround"}),
         revision=row.revision,
         revisions=list(session.scalars(revisions)),
-        script=at_revision(session, row, revision)[1],
+        script=script,
+        **meta.model_dump(include={*SYMPTOM_KINDS, "models", "files"}),
     )
-
-
-def bug_row(session: Session, bug_id: str) -> BugRow:
-    row = session.get(BugRow, bug_id)
-    if row is None:
-        raise NotFound(f"there is no bug {bug_id}")
-    return row
 
 
 def at_revision(session: Session, row: BugRow, revision: str | None) -> tuple[Metadata, str]:
@@ -181,4 +194,4 @@ def at_revision(session: Session, row: BugRow, revision: str | None) -> tuple[Me
     earlier = session.get(RevisionRow, (row.id, revision))
     if earlier is None:
         raise NotFound(f"{row.id} has no revision {revision}")
-    return parse_bug(row.id, earlier.script, row.id).meta, earlier.script
+    return parse_bug(row.id, earlier.script, row.id, earlier.files).meta, earlier.script

@@ -10,10 +10,11 @@ from sqlalchemy.orm import Session
 
 from compilewatch_common.errors import NotFound
 from compilewatch_common.jobs import Environment
-from compilewatch_common.vocabulary import Device, Kind, Mark
+from compilewatch_common.vocabulary import Device, Kind, Mark, Trouble
 from compilewatch_server.analysis.versions import pick_version
 from compilewatch_server.db.models import BugRow, BuildRow, EnvironmentRow, PointRow, RunRow
 from compilewatch_server.store.freshness import load_series
+from compilewatch_server.store.run_cache import as_counted
 from compilewatch_server.web.queries.builds import channel_named
 from compilewatch_server.web.queries.news import News, news
 from compilewatch_server.web.queries.paging import Pager, pager
@@ -50,6 +51,11 @@ class BuildView(BaseModel):
     next: str | None
     tally: dict[str, int] = Field(description="How many bugs have each mark.")
     environment: Environment | None = Field(description="That of one of its runs.")
+    trouble: Trouble | None = Field(
+        description="Why nothing could be judged here, if the cause is the build."
+    )
+    trouble_reason: str | None
+    build_error: str | None = Field(description="What torch raises here even for a healthy program.")
     news: News
     pager: Pager
     items: list[BuildItem]
@@ -75,6 +81,9 @@ def build_view(session: Session, channel: str, version: str, mark: Mark | None, 
         date=build.date,
         commit=row.main_commit or row.commit,
         listed=row.listed,
+        trouble=row.trouble,
+        trouble_reason=row.trouble_reason,
+        build_error=row.build_error,
         previous=next((b.version for b in reversed(series.builds[:place]) if b.is_measured), None),
         next=next((b.version for b in series.builds[place + 1 :] if b.is_measured), None),
         tally=build.tally,
@@ -90,17 +99,20 @@ def titles(session: Session, bugs: Iterable[str]) -> dict[str, str]:
 
 
 def showings(session: Session, bugs: Iterable[str], builds: Iterable[int]) -> dict[tuple[str, int], Showing]:
-    query = select(PointRow, RunRow).join(RunRow, RunRow.id == PointRow.run_id)
+    """Load what each of the builds says about each of the bugs."""
+    counted = map(as_counted, ("verdict", "kind", "signature", "reason", "timings"))
+    query = select(PointRow, *counted).join(RunRow, RunRow.id == PointRow.run_id)
+    query = query.join(BuildRow, BuildRow.id == PointRow.build_id)
     return {
         (point.bug_id, point.build_id): Showing(
             mark=point.mark,
             confirmed=point.confirmed,
-            run=run.id,
-            kind=run.kind,
-            detail=run.signature or ("" if run.verdict == "pass" else run.reason),
-            compile_seconds=run.timings.get("compile"),
+            run=point.run_id,
+            kind=kind,
+            detail=signature or ("" if verdict == "pass" else reason),
+            compile_seconds=timings.get("compile"),
         )
-        for point, run in session.execute(
+        for point, verdict, kind, signature, reason, timings in session.execute(
             query.where(PointRow.bug_id.in_(bugs), PointRow.build_id.in_(builds))
         )
     }

@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 from compilewatch_common.errors import NotFound
 from compilewatch_server.analysis.versions import pick_version, version_key
 from compilewatch_server.db.models import BuildRow, ChannelRow
-from compilewatch_server.store import activity, queue
+from compilewatch_server.store import activity, problems, queue
 from compilewatch_server.store.freshness import Series, freshness, load_series
 from compilewatch_server.web.context import WebContext
 from compilewatch_server.web.queries.paging import Paging
@@ -20,6 +20,14 @@ from compilewatch_server.web.schemas.builds import Build, Channel, Overview
 class Activity(BaseModel):
     activity: str = Field(description="What the workers are doing. Empty while they are idle.")
     remaining: int = Field(description="Runs that are planned and due.")
+
+
+class StandingProblem(problems.Problem):
+    """Something that is wrong now, and needs an operator."""
+
+
+def standing_problems(session: Session) -> list[StandingProblem]:
+    return [StandingProblem(**dict(problem)) for problem in problems.standing(session)]
 
 
 def channel_rows(session: Session) -> list[ChannelRow]:

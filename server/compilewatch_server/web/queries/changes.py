@@ -1,6 +1,7 @@
 """Changes, bisections and events, each list in one query."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from fastapi import Query
@@ -12,15 +13,19 @@ from compilewatch_common.vocabulary import BisectionStage, ChangeState, ChangeTy
 from compilewatch_server.analysis.findings import Finding
 from compilewatch_server.analysis.versions import pick_version
 from compilewatch_server.db.models import BisectionRow, BugRow, BuildRow, ChangeRow, EventRow
+from compilewatch_server.store.known_builds import known_builds
+from compilewatch_server.store.references import find_bugs
 from compilewatch_server.web.queries.paging import AnyRow, AnySelect, Key, Paging, ordered
 from compilewatch_server.web.schemas.base import Page
 from compilewatch_server.web.schemas.changes import Bisection, Change, Event, Feed
 
 Order = Literal["oldest", "newest"]
+Sort = Literal["found", "build"]
+Bug = Annotated[str | None, Query(description="A bug's id, or its issue's number or URL.")]
 
 
 def _columns(table: type[ChangeRow | BisectionRow], **renamed: str) -> list[Any]:
-    own = (column for column in table.__table__.columns if column.name != "finding")
+    own = (column for column in table.__table__.columns if column.name not in ("finding", "cause"))
     return [column.label(renamed.get(column.name, column.name)) for column in own]
 
 
@@ -32,13 +37,14 @@ def _lazily(condition: ColumnElement[bool]) -> ColumnElement[bool]:
     return func.coalesce(condition, false())
 
 
+FALLS_BACK = ChangeRow.fallback & (ChangeRow.type == "fixed")
 _FINDING = cast(BisectionRow.finding, Text).label("finding")
 # Subqueries and no join, so that counting changes reads no bisection.
 _ITS_OWN = (
     select().where(BisectionRow.change_id == ChangeRow.id, ~BisectionRow.requested).correlate(ChangeRow)
 )
 _CHANGES = select(
-    *_columns(ChangeRow, bug_id="bug", run_id="run"),
+    *_columns(ChangeRow, bug_id="bug", run_id="run", cause_id="cause"),
     BugRow.title,
     _ITS_OWN.add_columns(BisectionRow.id).label("bisection"),
     _ITS_OWN.add_columns(_FINDING).label("finding"),
@@ -50,18 +56,25 @@ _BISECTIONS = select(
 
 @dataclass
 class ChangeFilter:
-    bug: str | None = None
+    bug: Bug = None
     type: ChangeType | None = None
     channel: str | None = None
     state: Annotated[ChangeState | None, Query(description="By default, any but `withdrawn`.")] = None
     build: Annotated[str | None, Query(max_length=100, description="The version in `after`.")] = None
     include_withdrawn: bool = False
-    order: Annotated[Order, Query(description="By when each was found.")] = "oldest"
+    cause: Annotated[int | None, Query(ge=1, lt=2**31, description="Only the changes with this `cause`.")] = (
+        None
+    )
+    order: Annotated[Order, Query(description="Which end comes first.")] = "oldest"
+    sort: Annotated[Sort, Query(description="By when each was found, or by the date of `after`.")] = "found"
+    fallback: Annotated[
+        bool | None, Query(description="Whether it is a fix that only falls back to eager.")
+    ] = None
 
 
 @dataclass
 class BisectionFilter:
-    bug: str | None = None
+    bug: Bug = None
     channel: str | None = None
     change: Annotated[int | None, Query(ge=1, lt=2**31)] = None
     stage: BisectionStage | None = None
@@ -69,21 +82,33 @@ class BisectionFilter:
     order: Annotated[Order, Query(description="By when each started.")] = "oldest"
 
 
-def select_changes(wanted: ChangeFilter) -> AnySelect:
+def select_changes(session: Session, wanted: ChangeFilter) -> AnySelect:
     """Select changes of present revisions, and of bugs in the catalog unless one is named."""
+    build = wanted.build
+    if build:
+        channels = (each for name, each in known_builds(session).items() if (wanted.channel or name) == name)
+        build = pick_version(build, (version for each in channels for version in each.order)) or build
     equal = [
-        (ChangeRow.bug_id, wanted.bug),
+        (ChangeRow.cause_id, wanted.cause),
         (ChangeRow.type, wanted.type),
         (ChangeRow.channel, wanted.channel),
         (ChangeRow.state, wanted.state),
-        (ChangeRow.after, wanted.build),
+        (ChangeRow.after, build),
     ]
     query = _CHANGES.where(_lazily(ChangeRow.revision == BugRow.revision), *(c == v for c, v in equal if v))
-    if not wanted.bug:
+    if wanted.bug:
+        query = query.where(ChangeRow.bug_id.in_(find_bugs(session, wanted.bug)))
+    else:
         query = query.where(_lazily(BugRow.in_catalog.is_(True)))
+    if wanted.fallback is not None:
+        query = query.where(FALLS_BACK if wanted.fallback else ~FALLS_BACK)
+    if wanted.sort == "build":
+        query = query.join(
+            BuildRow, (BuildRow.channel == ChangeRow.channel) & (BuildRow.version == ChangeRow.after)
+        )
     if not (wanted.state or wanted.include_withdrawn):
         query = query.where(ChangeRow.state != "withdrawn")
-    return ordered(query, [_key(ChangeRow, wanted.order)])
+    return ordered(query, _change_keys(wanted))
 
 
 def as_change(row: AnyRow) -> Change:
@@ -95,7 +120,7 @@ def as_change(row: AnyRow) -> Change:
 
 
 def change_list(session: Session, wanted: ChangeFilter, paging: Paging) -> Page[Change]:
-    rows, cursor = paging.rows(session, select_typed(session, wanted), _key(ChangeRow, wanted.order))
+    rows, cursor = paging.rows(session, select_changes(session, wanted), *_change_keys(wanted))
     return Page(items=list(map(as_change, rows)), next=cursor)
 
 
@@ -107,16 +132,17 @@ def load_change(session: Session, change_id: int) -> Change:
     return as_change(row)
 
 
-def select_bisections(wanted: BisectionFilter) -> AnySelect:
+def select_bisections(session: Session, wanted: BisectionFilter) -> AnySelect:
     """Select bisections of present revisions."""
     equal = [
-        (BisectionRow.bug_id, wanted.bug),
         (BisectionRow.channel, wanted.channel),
         (BisectionRow.change_id, wanted.change),
         (BisectionRow.stage, wanted.stage),
         (BisectionRow.requested, wanted.requested),
     ]
     query = _BISECTIONS.where(*(column == value for column, value in equal if value not in (None, "")))
+    if wanted.bug:
+        query = query.where(BisectionRow.bug_id.in_(find_bugs(session, wanted.bug)))
     return ordered(
         query.where(_lazily(BisectionRow.revision == BugRow.revision)), [_key(BisectionRow, wanted.order)]
     )
@@ -131,7 +157,7 @@ def as_bisection(row: AnyRow) -> Bisection:
 
 
 def bisection_list(session: Session, wanted: BisectionFilter, paging: Paging) -> Page[Bisection]:
-    rows, cursor = paging.rows(session, select_bisections(wanted), _key(BisectionRow, wanted.order))
+    rows, cursor = paging.rows(session, select_bisections(session, wanted), _key(BisectionRow, wanted.order))
     return Page(items=list(map(as_bisection, rows)), next=cursor)
 
 
@@ -152,7 +178,7 @@ def event_feed(session: Session, cursor: str | None, limit: int, bug: str | None
     names = ("id", "type", "state", "before", "after", "created_at")
     query = _CHANGES.add_columns(*(getattr(EventRow, name).label(f"event_{name}") for name in names))
     query = query.join(EventRow, EventRow.change_id == ChangeRow.id).where(EventRow.id > seen)
-    query = query.where(ChangeRow.bug_id == bug) if bug else query
+    query = query.where(ChangeRow.bug_id.in_(find_bugs(session, bug))) if bug else query
     items = [
         Event(
             **{name: getattr(row, f"event_{name}") for name in names},
@@ -170,11 +196,9 @@ def _key(table: type[ChangeRow | BisectionRow], order: Order) -> Key:
     return Key(table.id, descending=order == "newest")
 
 
-def select_typed(session: Session, wanted: ChangeFilter) -> AnySelect:
-    """Select changes, taking `build` as people type it."""
-    if not wanted.build:
-        return select_changes(wanted)
-    known = select(BuildRow.version)
-    known = known.filter_by(channel=wanted.channel) if wanted.channel else known
-    version = pick_version(wanted.build, session.scalars(known)) or wanted.build
-    return select_changes(replace(wanted, build=version))
+def _change_keys(wanted: ChangeFilter) -> list[Key]:
+    descending, found = wanted.order == "newest", _key(ChangeRow, wanted.order)
+    if wanted.sort == "found":
+        return [found]
+    date = func.coalesce(BuildRow.published_at, BuildRow.first_seen_at)
+    return [Key(date, datetime, descending), Key(BuildRow.id, int, descending), found]

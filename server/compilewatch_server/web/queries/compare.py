@@ -13,7 +13,7 @@ from compilewatch_common.errors import NotFound
 from compilewatch_common.jobs import Environment
 from compilewatch_common.vocabulary import Device, Mark
 from compilewatch_server.analysis.findings import PackageChange
-from compilewatch_server.analysis.versions import pick_version
+from compilewatch_server.analysis.versions import pick_version, resolve_version, version_key
 from compilewatch_server.db.models import PointRow
 from compilewatch_server.store.freshness import ChannelBuild, Series
 from compilewatch_server.web.dependencies import Name
@@ -43,6 +43,8 @@ class Side(BaseModel):
     device: Device
     version: str
     tally: dict[str, int]
+    measured: bool = Field(description="Some bug has a result on it, `infra` aside.")
+    nearest: str | None = Field(description="If it is not measured, the channel's nearest build that is.")
 
 
 class ComparedBug(BaseModel):
@@ -110,14 +112,39 @@ def _find(
 ) -> tuple[Side, ChannelBuild]:
     places = [channel_named(everything, channel)] if channel else everything.values()
     builds = [(s, build) for s in places if channel or s.row.device == device for build in s.builds]
-    # An unescaped `+`, as in 2.5.1+cu121, arrives as a space.
-    version = pick_version(typed.strip().replace(" ", "+"), (build.version for _, build in builds))
+    version = pick_version(typed, (build.version for _, build in builds))
     if version is None:
-        raise NotFound(f"there is no build {typed} in {channel or f'a {device.upper()} channel'}")
+        nearest = _nearest(resolve_version(typed, []), [build for _, build in builds])
+        advice = f"; the nearest that was run is {nearest}" if nearest else ""
+        raise NotFound(f"there is no build {typed} in {channel or f'a {device.upper()} channel'}{advice}")
     series, build = max(
         (each for each in builds if each[1].version == version), key=lambda each: sum(each[1].tally.values())
     )
-    return Side(channel=series.row.name, device=series.row.device, version=version, tally=build.tally), build
+    side = Side(
+        channel=series.row.name,
+        device=series.row.device,
+        version=version,
+        tally=build.tally,
+        measured=build.is_measured,
+        nearest=None if build.is_measured else _nearest(version, series.builds),
+    )
+    return side, build
+
+
+def _nearest(version: str, builds: list[ChannelBuild]) -> str | None:
+    """Find the measured build closest to a version: of its own sort, release or nightly, if there is one."""
+    wanted = version_key(version)
+
+    def distance(other: str) -> tuple[int, ...]:
+        key = version_key(other)
+        parts = zip(
+            (key.major, key.minor, key.micro, key.dev or 0),
+            (wanted.major, wanted.minor, wanted.micro, wanted.dev or 0),
+            strict=True,
+        )
+        return key.is_devrelease != wanted.is_devrelease, *(abs(one - another) for one, another in parts)
+
+    return min((build.version for build in builds if build.is_measured), key=distance, default=None)
 
 
 def _marks(session: Session, build: ChannelBuild) -> dict[str, Mark]:

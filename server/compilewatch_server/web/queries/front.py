@@ -8,7 +8,14 @@ from sqlalchemy.orm import Session
 from compilewatch_server.db.models import ChangeRow
 from compilewatch_server.store.freshness import ChannelBuild, Freshness, Series, freshness
 from compilewatch_server.web.context import WebContext
-from compilewatch_server.web.queries.builds import Activity, by_interest, channel_named, work
+from compilewatch_server.web.queries.builds import (
+    Activity,
+    StandingProblem,
+    by_interest,
+    channel_named,
+    standing_problems,
+    work,
+)
 from compilewatch_server.web.queries.changes import ChangeFilter, select_changes
 from compilewatch_server.web.queries.news import News, news
 
@@ -40,6 +47,7 @@ class Trend(BaseModel):
 class Front(BaseModel):
     work: Activity
     catalog_problems: list[str]
+    problems: list[StandingProblem] = Field(description="Those that make what is shown incomplete.")
     channels: list[ChannelNews] = Field(description="The one asked for comes first, or else the main one.")
     trend: Trend | None
 
@@ -53,6 +61,9 @@ def front(session: Session, context: WebContext, everything: dict[str, Series], 
     found = news(session, {*newest.items(), *eventful.items()}, _CHANGES_OF_A_TYPE)
     return Front(
         work=work(session),
+        problems=[
+            p for p in standing_problems(session) if p.is_latest or p.kind in ("catalog", "assessment")
+        ],
         catalog_problems=[problem.brief for problem in context.catalog.problems],
         channels=[
             ChannelNews(
@@ -71,7 +82,7 @@ def front(session: Session, context: WebContext, everything: dict[str, Series], 
 
 
 def _last_eventful(session: Session, recent: dict[str, list[ChannelBuild]]) -> dict[str, str]:
-    query = select_changes(ChangeFilter()).with_only_columns(ChangeRow.channel, ChangeRow.after)
+    query = select_changes(session, ChangeFilter()).with_only_columns(ChangeRow.channel, ChangeRow.after)
     query = (
         query.order_by(None)
         .distinct()

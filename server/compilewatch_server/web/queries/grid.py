@@ -1,7 +1,7 @@
 """The grid of bugs by builds. One page of it reads only its own points."""
 
 from dataclasses import dataclass, replace
-from typing import Annotated, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 from fastapi import Query
 from pydantic import BaseModel, Field
@@ -9,18 +9,26 @@ from sqlalchemy import ColumnElement, and_, case, func, or_, select
 from sqlalchemy.orm import Session
 
 from compilewatch_common.vocabulary import STATUS_ORDER, Device, Mark
-from compilewatch_server.analysis.versions import parse_version, version_key
+from compilewatch_server.analysis.versions import resolve_version, version_key
 from compilewatch_server.db.models import BugRow, PointRow, StandingRow, SummaryRow
 from compilewatch_server.store.freshness import ChannelBuild, Series
 from compilewatch_server.web.dependencies import Name
-from compilewatch_server.web.queries.bugs import BUG_ORDERS, BugFilter, BugSort, select_bugs, summaries
+from compilewatch_server.web.queries.bugs import (
+    BUG_ORDERS,
+    BugFilter,
+    BugSort,
+    search_bugs,
+    summaries,
+)
 from compilewatch_server.web.queries.builds import channel_named
-from compilewatch_server.web.queries.paging import AnySelect, Key, PageNumber, Pager, ordered, pager
+from compilewatch_server.web.queries.paging import AnySelect, Key, PageNumber, Pager, count, ordered, pager
 from compilewatch_server.web.schemas.bugs import BugSummary
 
 _COLUMNS = {1: 28, 2: 12, 3: 6}
 _FEWEST_COLUMNS = 4
 _MOST_LABELS = 300
+
+Caveat = Literal["fallback", "unseen"]
 
 
 @dataclass
@@ -29,6 +37,7 @@ class GridQuery(BugFilter):
     group: Annotated[bool, Query(description="Keep bugs with one signature together, most first.")] = False
     until: Annotated[Name, Query(description="With `channel`: the newest build to show.")] = ""
     page: PageNumber = 1
+    only: Annotated[Caveat | None, Query(description="Only the bugs behind one of the `caveats`.")] = None
 
 
 class Cell(NamedTuple):
@@ -43,6 +52,7 @@ class GridChannel(BaseModel):
     builds: list[str] = Field(description="The newest that have results, oldest first.")
     older: str | None = Field(description="As `until`, it shows the builds before these.")
     newer: str | None
+    newest: str | None = Field(description="Its newest build with evidence.")
 
 
 class GridRow(BaseModel):
@@ -56,6 +66,10 @@ class GridRow(BaseModel):
 class Grid(BaseModel):
     channels: list[GridChannel]
     counts: dict[str, int] = Field(description="What each `status` would match, and `all` for none.")
+    caveats: dict[str, int] = Field(
+        description="Of the fixed, those that only fall back to eager (`fallback`); and of the failing, "
+        "those not seen to fail on their channel's newest measured build (`unseen`)."
+    )
     labels: list[str]
     pager: Pager
     items: list[GridRow]
@@ -71,13 +85,18 @@ def grid(session: Session, wanted: GridQuery, everything: dict[str, Series]) -> 
         shown.sort(key=lambda each: (each.row.device, each.is_nightly))
     width = _COLUMNS.get(len(shown), _FEWEST_COLUMNS)
     windows = [_window(series, width, wanted.until if wanted.channel else "") for series in shown]
-    counts = _counts(session, wanted, everything)
-    paging = pager(wanted.page, counts[wanted.status or "all"])
-    query = _ordered(wanted)
+    matching, caveats = search_bugs(session, replace(wanted, status=None)), _caveats(everything)
+    counts = _counts(session, matching, wanted.channel, everything, caveats)
+    query = matching.where(*wanted.conditions()) if wanted.status else matching
+    if wanted.only:
+        query = query.where(wanted.stands(caveats[wanted.only]))
+    paging = pager(wanted.page, count(session, query) if wanted.only else counts[wanted.status or "all"])
+    query = _ordered(query, wanted)
     rows = session.execute(query.offset(paging.offset).limit(paging.size)).all()
     cells = _cells(session, [row.id for row in rows], [b.id for _, builds in windows for b in builds])
     return Grid(
         channels=[channel for channel, _ in windows],
+        caveats={name: counts.pop(name) for name in caveats},
         counts=counts,
         labels=_labels(session),
         pager=paging,
@@ -92,13 +111,12 @@ def grid(session: Session, wanted: GridQuery, everything: dict[str, Series]) -> 
     )
 
 
-def _ordered(wanted: GridQuery) -> AnySelect:
+def _ordered(query: AnySelect, wanted: GridQuery) -> AnySelect:
     keys = list(BUG_ORDERS[wanted.sort])
     if wanted.channel and wanted.sort == "status":
         rank = case({status: rank for rank, status in enumerate(STATUS_ORDER)}, value=StandingRow.status)
         here = select(rank).where(StandingRow.bug_id == BugRow.id, StandingRow.channel == wanted.channel)
         keys[0] = Key(func.coalesce(here.scalar_subquery(), STATUS_ORDER.index("unknown")))
-    query = select_bugs(wanted)
     if wanted.group:
         alike = func.count(SummaryRow.signature).over(partition_by=SummaryRow.signature).label("alike")
         query, keys = (
@@ -112,7 +130,7 @@ def _window(series: Series, width: int, until: str) -> tuple[GridChannel, list[C
     measured = [build for build in series.builds if build.tally]
     end = len(measured)
     if until:
-        limit = parse_version(until)
+        limit = version_key(resolve_version(until, (build.version for build in series.builds)))
         end = max(sum(version_key(build.version) <= limit for build in measured), min(width, end))
     builds = measured[max(0, end - width) : end]
     channel = GridChannel(
@@ -121,33 +139,53 @@ def _window(series: Series, width: int, until: str) -> tuple[GridChannel, list[C
         builds=[build.version for build in builds],
         older=measured[end - width - 1].version if end > width else None,
         newer=measured[: end + width][-1].version if end < len(measured) else None,
+        newest=series.measured[-1].version if series.measured else None,
     )
     return channel, builds
 
 
-def _counts(session: Session, wanted: GridQuery, everything: dict[str, Series]) -> dict[str, int]:
-    """Count the bugs of each status in one pass, where trying each as a filter would take six."""
+def _caveats(everything: dict[str, Series]) -> dict[str, ColumnElement[bool]]:
+    """Return the conditions on a standing that make a status's count differ from a build's."""
+    behind = (
+        (StandingRow.channel == name) & (StandingRow.as_of != series.measured[-1].version)
+        for name, series in everything.items()
+        if series.measured
+    )
+    return {
+        "fallback": (StandingRow.status == "fixed") & StandingRow.fallback,
+        "unseen": (StandingRow.status == "failing") & or_(StandingRow.latest_mark != "fail", *behind),
+    }
+
+
+def _counts(
+    session: Session,
+    matching: AnySelect,
+    channel: str | None,
+    everything: dict[str, Series],
+    caveats: dict[str, ColumnElement[bool]],
+) -> dict[str, int]:
+    """Count the bugs of each status and caveat in one pass, not in a query for each."""
     due = [each.row for each in everything.values() if each.builds]
     lacks = (
         SummaryRow.devices.contains(row.device) & ~_any(StandingRow.channel == row.name)
-        for row in ([] if wanted.channel else due)
+        for row in ([] if channel else due)
     )
-    tests = {status: _any(StandingRow.status == status) for status in STATUS_ORDER}
+    tests: dict[str, ColumnElement[bool]] = {
+        status: _any(StandingRow.status == status) for status in STATUS_ORDER
+    }
     tests["unknown"] = or_(tests["unknown"], func.count(StandingRow.status) == 0, *lacks)
-    here = [StandingRow.channel == wanted.channel] if wanted.channel else []
+    tests |= {name: _any(condition) for name, condition in caveats.items()}
+    here = [StandingRow.channel == channel] if channel else []
     bugs = (
-        select_bugs(replace(wanted, status=None))
-        .with_only_columns(
-            *(test.label(status) for status, test in tests.items()), maintain_column_froms=True
+        matching.with_only_columns(
+            *(test.label(name) for name, test in tests.items()), maintain_column_froms=True
         )
         .outerjoin(StandingRow, and_(StandingRow.bug_id == BugRow.id, *here))
         .group_by(BugRow.id, SummaryRow.devices)
         .order_by(None)
         .subquery()
     )
-    totals = select(func.count(), *(func.count().filter(bugs.c[status]) for status in tests)).select_from(
-        bugs
-    )
+    totals = select(func.count(), *(func.count().filter(bugs.c[name]) for name in tests)).select_from(bugs)
     return dict(zip(("all", *tests), session.execute(totals).one(), strict=True))
 
 

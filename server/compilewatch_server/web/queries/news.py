@@ -4,16 +4,17 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from pydantic import BaseModel, Field
-from sqlalchemy import case, false, func, or_, select
+from sqlalchemy import false, func, or_
 from sqlalchemy.orm import Session
 
 from compilewatch_server.db.models import ChangeRow
+from compilewatch_server.web.queries.causes import HEADING, STORY, SharedCause, shared_causes
 from compilewatch_server.web.queries.changes import (
     ChangeFilter,
     Order,
+    Sort,
     as_change,
     select_changes,
-    select_typed,
 )
 from compilewatch_server.web.queries.paging import PageNumber, Pager, count, pager
 from compilewatch_server.web.schemas.changes import Change
@@ -21,7 +22,8 @@ from compilewatch_server.web.schemas.changes import Change
 
 class NewsGroup(BaseModel):
     total: int
-    items: list[Change] = Field(description="The first few.")
+    shared: int = Field(description="How many of them are in `causes`.")
+    items: list[Change] = Field(description="The first few, those with a cause of their own first.")
 
 
 class News(BaseModel):
@@ -31,43 +33,64 @@ class News(BaseModel):
     groups: dict[str, NewsGroup] = Field(
         description="By type of change, but with fixes that only fall back to eager under `fallback`."
     )
+    causes: list[SharedCause] = Field(description="Each cause that many of the changes share.")
 
 
 @dataclass
 class ChangeQuery(ChangeFilter):
     order: Order = "newest"
+    sort: Sort = "build"
     page: PageNumber = 1
 
 
 class ChangeList(BaseModel):
     pager: Pager
     items: list[Change]
+    """Of changes that share a cause, only the first."""
+    causes: dict[int, SharedCause]
 
 
 def news(session: Session, builds: Collection[tuple[str, str]], most: int) -> dict[tuple[str, str], News]:
     """Load what each build changed, by channel and version, with at most `most` changes of each type."""
-    heading = case((ChangeRow.fallback & (ChangeRow.type == "fixed"), "fallback"), else_=ChangeRow.type)
-    group = ChangeRow.channel, ChangeRow.after, heading
-    ranked = (
-        select_changes(ChangeFilter())
-        .where(or_(false(), *((ChangeRow.channel == c) & (ChangeRow.after == v) for c, v in builds)))
-        .add_columns(
-            heading.label("heading"),
-            func.row_number().over(partition_by=group, order_by=ChangeRow.id).label("place"),
-            func.count().over(partition_by=group).label("total"),
-        )
-        .order_by(None)
-        .subquery()
+    places = ((ChangeRow.channel == channel) & (ChangeRow.after == version) for channel, version in builds)
+    changes = select_changes(session, ChangeFilter()).where(or_(false(), *places))
+    group, order = (
+        (ChangeRow.channel, ChangeRow.after, HEADING),
+        (ChangeRow.cause_id.is_not(None), ChangeRow.id),
     )
-    found = {(channel, version): News(build=version, groups={}) for channel, version in builds}
-    for row in session.execute(select(ranked).where(ranked.c.place <= most).order_by(ranked.c.id)):
-        groups = found[row.channel, row.after].groups
-        groups.setdefault(row.heading, NewsGroup(total=row.total, items=[])).items.append(as_change(row))
+    ranked = changes.with_only_columns(
+        ChangeRow.id,
+        HEADING.label("heading"),
+        func.row_number().over(partition_by=group, order_by=order).label("place"),
+        func.row_number().over(partition_by=STORY, order_by=ChangeRow.id).label("member"),
+        func.count().over(partition_by=group).label("total"),
+        func.count(ChangeRow.cause_id).over(partition_by=group).label("shared"),
+        maintain_column_froms=True,
+    )
+    rank = ranked.order_by(None).subquery().c
+    leads_many = (rank.member == 1) & ChangeRow.cause_id.is_not(None)
+    query = changes.add_columns(rank.heading, rank.place, rank.member, rank.total, rank.shared)
+    query = query.join(rank.id.table, rank.id == ChangeRow.id).where((rank.place <= most) | leads_many)
+    found, firsts = {place: News(build=place[1], groups={}, causes=[]) for place in builds}, []
+    for row in session.execute(query.order_by(None).order_by(rank.place, ChangeRow.id)):
+        empty, change = NewsGroup(total=row.total, shared=row.shared, items=[]), as_change(row)
+        if row.place <= most:
+            found[row.channel, row.after].groups.setdefault(row.heading, empty).items.append(change)
+        if row.member == 1:
+            firsts.append(change)
+    for cause in shared_causes(session, changes, firsts).values():
+        found[cause.change.channel, cause.change.after].causes.append(cause)
     return found
 
 
 def numbered_changes(session: Session, wanted: ChangeQuery) -> ChangeList:
-    query = select_typed(session, wanted)
-    paging = pager(wanted.page, count(session, query))
-    rows = session.execute(query.offset(paging.offset).limit(paging.size))
-    return ChangeList(pager=paging, items=list(map(as_change, rows)))
+    """Load a page of changes. Those with one cause are one item, unless that cause or a bug is asked for."""
+    changes = items = select_changes(session, wanted)
+    if is_grouped := not (wanted.cause or wanted.bug):
+        firsts = changes.with_only_columns(func.min(ChangeRow.id), maintain_column_froms=True).order_by(None)
+        firsts = firsts.where(ChangeRow.cause_id.is_not(None)).group_by(ChangeRow.cause_id).correlate(None)
+        items = changes.where(ChangeRow.cause_id.is_(None) | ChangeRow.id.in_(firsts))
+    paging = pager(wanted.page, count(session, items))
+    shown = list(map(as_change, session.execute(items.offset(paging.offset).limit(paging.size))))
+    causes = shared_causes(session, changes, shown if is_grouped else [])
+    return ChangeList(pager=paging, items=shown, causes={key: c for key, c in causes.items() if c.total > 1})

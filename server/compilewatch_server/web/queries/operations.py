@@ -1,5 +1,6 @@
 """What an operator watches: workers, the queue, and whatever is stuck."""
 
+from collections.abc import Iterator
 from datetime import datetime
 
 from pydantic import BaseModel, Field
@@ -7,11 +8,13 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from compilewatch_server.alerts import log
-from compilewatch_server.db.models import PointRow, QueueRow, RunRow
+from compilewatch_server.db.models import BuildRow, PointRow, QueueRow, RunRow
 from compilewatch_server.store import activity, queue
 from compilewatch_server.store.fleet_status import SetAside, set_aside
 from compilewatch_server.store.freshness import Freshness, Series, freshness, load_series
+from compilewatch_server.store.run_cache import as_counted
 from compilewatch_server.web.context import WebContext
+from compilewatch_server.web.queries.builds import StandingProblem, standing_problems
 from compilewatch_server.web.queries.paging import PAGE_SIZE, count
 from compilewatch_server.web.schemas.base import Schema
 
@@ -48,6 +51,7 @@ class BrokenBuild(BaseModel):
 class Operations(BaseModel):
     """Each list is cut short at 50 entries or fewer; the counts are whole."""
 
+    problems: list[StandingProblem] = Field(description="Everything that is wrong now. This list is whole.")
     workers: list[Worker]
     worker_count: int
     queue: list[QueuedJob] = Field(description="Most urgent first.")
@@ -66,7 +70,9 @@ class Operations(BaseModel):
 def operations(session: Session, context: WebContext) -> Operations:
     everything, workers, aside = load_series(session), activity.live_workers(session), set_aside(session)
     queued = session.scalars(select(QueueRow).order_by(QueueRow.position).limit(_QUEUE_SHOWN))
-    return Operations(
+    broken = _broken(session, everything)
+    view = Operations(
+        problems=standing_problems(session),
         workers=[
             Worker(
                 name=w.name,
@@ -81,8 +87,8 @@ def operations(session: Session, context: WebContext) -> Operations:
         queue=list(map(QueuedJob.model_validate, queued)),
         queued_jobs=count(session, select(QueueRow.position)),
         queued_runs=queue.remaining(session),
-        broken=_broken(session, everything),
-        broken_count=sum("infra" in build.tally for series in everything.values() for build in series.builds),
+        broken=broken[:PAGE_SIZE],
+        broken_count=len(broken),
         set_aside=aside[:PAGE_SIZE],
         set_aside_count=len(aside),
         undelivered=log.undelivered(session)[:PAGE_SIZE],
@@ -90,23 +96,53 @@ def operations(session: Session, context: WebContext) -> Operations:
         channels=list(map(freshness, everything.values())),
         catalog_problems=[problem.brief for problem in context.catalog.problems],
     )
+    view.problems += [
+        StandingProblem(kind=k, subject=subject, text=text) for k, subject, text in _symptoms(view)
+    ]
+    return view
+
+
+def _symptoms(view: Operations) -> Iterator[tuple[str, str, str]]:
+    """Yield the kind, subject and text of the problems that lie in the other lists."""
+    if view.queue and not view.workers:
+        yield "worker", "", "Runs are waiting, and no worker has been heard from in the last minute."
+    for worker in (worker for worker in view.workers if worker.problem):
+        yield "worker", worker.name, f"The worker {worker.name} refuses work: {worker.problem}"
+    yield from (("quiet", channel.name, channel.warning) for channel in view.channels if channel.warning)
+    newest = {(channel.name, channel.newest) for channel in view.channels}
+    for build in (build for build in view.broken if (build.channel, build.version) in newest):
+        place = f"{build.channel} {build.version}"
+        yield "install", place, f"Our side broke on the newest build, {place}: {build.reason}"
+    if view.set_aside:
+        yield "set_aside", "", "Work that kept killing workers is set aside until `compilewatch retry`."
+    for transport, error in dict.fromkeys(
+        (each.transport, each.error) for each in view.undelivered if each.error
+    ):
+        yield "delivery", f"{transport} {error}", f"Alerts by {transport} were not delivered: {error}"
 
 
 def _broken(session: Session, everything: dict[str, Series]) -> list[BrokenBuild]:
-    builds = [(name, b) for name, series in everything.items() for b in series.builds if "infra" in b.tally]
-    newest = sorted(builds, key=lambda each: (each[1].date, each[1].id), reverse=True)[:PAGE_SIZE]
-    points = PointRow.build_id.in_([build.id for _, build in newest]), PointRow.mark == "infra"
-    samples = select(func.min(PointRow.run_id)).where(*points).group_by(PointRow.build_id)
-    runs = {run.build_id: run for run in session.scalars(select(RunRow).where(RunRow.id.in_(samples)))}
+    """List the builds with `infra` results, newest first. A build's own trouble is a problem instead."""
+    builds = {
+        build.id: (name, build)
+        for name, series in everything.items()
+        for build in series.builds
+        if "infra" in build.tally and not build.trouble
+    }
+    is_ours = func.coalesce(as_counted("trouble"), "package") == "package"
+    samples = (
+        select(PointRow.build_id, func.count().label("bugs"), func.min(RunRow.id).label("run"))
+        .join(RunRow, RunRow.id == PointRow.run_id)
+        .join(BuildRow, BuildRow.id == PointRow.build_id)
+        .where(PointRow.build_id.in_(builds), PointRow.mark == "infra", is_ours)
+        .group_by(PointRow.build_id)
+        .subquery()
+    )
+    query = select(samples, RunRow.reason, RunRow.finished_at).join(RunRow, RunRow.id == samples.c.run)
+    rows = sorted(session.execute(query), key=lambda row: (builds[row[0]][1].date, row[0]), reverse=True)
     return [
         BrokenBuild(
-            channel=name,
-            version=build.version,
-            bugs=build.tally["infra"],
-            reason=runs[build.id].reason,
-            run=runs[build.id].id,
-            at=runs[build.id].finished_at,
+            channel=builds[key][0], version=builds[key][1].version, bugs=bugs, reason=reason, run=run, at=at
         )
-        for name, build in newest
-        if build.id in runs
+        for key, bugs, run, reason, at in rows
     ]

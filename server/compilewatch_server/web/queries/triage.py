@@ -8,11 +8,22 @@ from sqlalchemy import select, tuple_
 from sqlalchemy.orm import Session
 
 from compilewatch_common.vocabulary import HARNESS_VERSION, Mark, Status
-from compilewatch_server.db.models import BugRow, PointRow, RunRow, StandingRow, SummaryRow, UpstreamRow
-from compilewatch_server.store.freshness import Series, load_series
+from compilewatch_server.analysis.versions import version_key
+from compilewatch_server.db.models import (
+    BugRow,
+    ChangeRow,
+    PointRow,
+    RunRow,
+    StandingRow,
+    SummaryRow,
+    UpstreamRow,
+)
+from compilewatch_server.store.known_builds import KnownBuilds, known_builds
 from compilewatch_server.web.queries.bugs import SAME_ISSUE, UPSTREAM_STATE
+from compilewatch_server.web.queries.causes import NamedBug
+from compilewatch_server.web.queries.changes import ChangeFilter, select_changes
 from compilewatch_server.web.queries.paging import PAGE_SIZE, Pager, pager
-from compilewatch_server.web.queries.triage_rules import RULES, Case, ListName, Place
+from compilewatch_server.web.queries.triage_rules import RULES, Case, ListName, Place, unknowable
 
 _PREVIEW = 8
 _HEADINGS: dict[ListName, tuple[str, str]] = {
@@ -59,12 +70,14 @@ class TriageItem(BaseModel):
     upstream: str | None
     grounds: list[Ground]
     comment: str | None = Field(description="Markdown to paste on an issue that can be closed.")
+    others: list[NamedBug] = Field(description="Further stale repros that fail for the same cause.")
 
 
 class TriageList(BaseModel):
     name: ListName
     title: str
     meaning: str
+    unknowable: str | None = Field(description="Why the list is empty whatever is true, if it is.")
     pager: Pager
     items: list[TriageItem]
 
@@ -74,7 +87,7 @@ class Triage(BaseModel):
 
 
 def triage(session: Session, site: str, only: ListName | None, page: int) -> Triage:
-    everything, lists = load_series(session), []
+    everything, lists = known_builds(session), []
     cases = _cases(session, everything)
     for name, rule in RULES.items():
         found = [(bug, places) for bug, case in cases.items() if (places := rule(case))]
@@ -82,6 +95,9 @@ def triage(session: Session, site: str, only: ListName | None, page: int) -> Tri
             # An issue with several repros stays open while any of them is in doubt.
             doubtful = {bug.upstream for bug in cases.keys() - dict(found).keys()} - {None}
             found = [each for each in found if each[0].upstream not in doubtful]
+        others = _sharing_a_cause(session, found) if name == "stale" else {}
+        told = {other.bug for group in others.values() for other in group}
+        found = [each for each in found if each[0].id not in told]
         found.sort(key=lambda each: not all(place.is_current for place in each[1]))
         paging = pager(page if name == only else 1, len(found), PAGE_SIZE if only else _PREVIEW)
         items = [
@@ -91,20 +107,30 @@ def triage(session: Session, site: str, only: ListName | None, page: int) -> Tri
                 upstream=upstream,
                 grounds=[Ground(**place._asdict()) for place in places],
                 comment=_comment(f"{site}/bugs/{bug}", places) if name == "closable" else None,
+                others=others.get(bug, []),
             )
             for (bug, title, upstream), places in (paging.of(found) if only in (None, name) else [])
         ]
         title, meaning = _HEADINGS[name]
-        lists.append(TriageList(name=name, title=title, meaning=meaning, pager=paging, items=items))
+        lists.append(
+            TriageList(
+                name=name,
+                title=title,
+                meaning=meaning,
+                unknowable=None if found else unknowable(name, cases.values()),
+                pager=paging,
+                items=items,
+            )
+        )
     _add_runs(session, [item for each in lists for item in each.items], everything)
     return Triage(lists=lists)
 
 
-def _cases(session: Session, everything: dict[str, Series]) -> dict[_Named, Case]:
+def _cases(session: Session, everything: dict[str, KnownBuilds]) -> dict[_Named, Case]:
     unrun = {
-        name: Place(name, series.row.device, series.is_nightly, series.builds[-1].version)
-        for name, series in everything.items()
-        if series.builds
+        name: Place(name, each.device, version_key(each.order[-1]).is_devrelease, each.order[-1])
+        for name, each in everything.items()
+        if each.order
     }
     columns = (getattr(StandingRow, name) for name in Place._fields[4:])
     standings = select(StandingRow.bug_id, StandingRow.channel, *columns)
@@ -126,9 +152,30 @@ def _cases(session: Session, everything: dict[str, Series]) -> dict[_Named, Case
     }
 
 
-def _add_runs(session: Session, items: list[TriageItem], everything: dict[str, Series]) -> None:
-    ids = {(name, build.version): build.id for name, series in everything.items() for build in series.builds}
-    grounds = [((item.bug, ids[g.channel, g.latest]), g) for item in items for g in item.grounds if g.latest]
+def _sharing_a_cause(session: Session, stale: list[tuple[_Named, list[Place]]]) -> dict[str, list[NamedBug]]:
+    """Group the repros that fail in another way for one cause, under the first of each group."""
+    hidden = {(bug.id, p.channel) for bug, places in stale for p in places if p.latest_mark == "other"}
+    query = select_changes(session, ChangeFilter(type="changed")).where(
+        ChangeRow.bug_id.in_({b for b, _ in hidden})
+    )
+    columns = ChangeRow.bug_id, ChangeRow.channel, ChangeRow.after, ChangeRow.cause_id
+    rows = session.execute(query.with_only_columns(*columns, maintain_column_froms=True))
+    oldest_first = sorted(rows, key=lambda row: version_key(row.after))
+    causes = {bug: cause for bug, channel, _, cause in oldest_first if (bug, channel) in hidden}
+    groups: dict[int, list[NamedBug]] = defaultdict(list)
+    for bug, _ in stale:
+        if cause := causes.get(bug.id):
+            groups[cause].append(NamedBug(bug=bug.id, title=bug.title))
+    return {first.bug: others for first, *others in groups.values()}
+
+
+def _add_runs(session: Session, items: list[TriageItem], everything: dict[str, KnownBuilds]) -> None:
+    grounds = [
+        ((item.bug, everything[g.channel].ids[g.latest]), g)
+        for item in items
+        for g in item.grounds
+        if g.latest
+    ]
     query = select(PointRow.bug_id, PointRow.build_id, RunRow.id, RunRow.reason)
     query = query.join(RunRow, RunRow.id == PointRow.run_id).where(
         PointRow.bug_id.in_({item.bug for item in items}),

@@ -1,6 +1,6 @@
 """Which triage lists a bug belongs on. Strict wherever a list would have someone close an issue."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from compilewatch_common.vocabulary import Mark, Status
@@ -111,6 +111,16 @@ def never_reproduced(case: Case) -> list[Place]:
 def stale(case: Case) -> list[Place]:
     furthest = (_furthest(places, lambda place: place.latest) for places in case.by_device())
     return [place for places in furthest for place in places if place.latest_mark in ("skip", "other")]
+
+
+def unknowable(name: ListName, cases: Iterable[Case]) -> str | None:
+    """Say what has never been run that a list cannot do without."""
+    ran = {place.nightly for case in cases for place in case.places if place.latest}
+    if name in ("blockers", "unreleased") and True not in ran:
+        return "No nightly has been run yet, so this is not known."
+    if name == "blockers" and False not in ran:
+        return "No release has been run yet, so this is not known."
+    return None if ran else "Nothing has been run yet, so this is not known."
 
 
 def _furthest(places: list[Place], build: Callable[[Place], str | None]) -> list[Place]:

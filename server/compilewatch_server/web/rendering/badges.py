@@ -6,8 +6,9 @@ from typing import NamedTuple
 from markupsafe import Markup
 
 from compilewatch_common.vocabulary import Device
+from compilewatch_server.analysis.answer import Builds
 from compilewatch_server.analysis.versions import version_key
-from compilewatch_server.web.schemas.bugs import Standing
+from compilewatch_server.web.schemas.bugs import BugSummary, Standing
 from compilewatch_server.web.schemas.history import VersionStatus
 
 # Each keeps white text at a contrast of 4.5 or more.
@@ -28,6 +29,18 @@ _SVG = Markup(
 class BadgeText(NamedTuple):
     text: str
     colour: str
+
+
+def of_bug(
+    bug: BugSummary, channels: Mapping[str, Builds], channel: str | None = None, device: Device | None = None
+) -> BadgeText:
+    """Word a bug's state in every channel, or in one channel or on one device."""
+    wanted = [device] if device else bug.devices
+    standings: dict[Device, list[Standing]] = {} if channel else {each: [] for each in wanted}
+    for name, each in channels.items():
+        if each.device in wanted and name in bug.standing and name == (channel or name):
+            standings.setdefault(each.device, []).append(bug.standing[name])
+    return of_standings(standings)
 
 
 def of_standings(by_device: Mapping[Device, list[Standing]]) -> BadgeText:

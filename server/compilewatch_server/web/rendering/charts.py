@@ -11,9 +11,10 @@ from html import escape
 from typing import Any
 
 from compilewatch_common.vocabulary import Mark
+from compilewatch_server.analysis.timeline import Timeline
+from compilewatch_server.analysis.versions import version_key
 from compilewatch_server.web.queries.bug_view import ChannelHistory
 from compilewatch_server.web.queries.front import Trend
-from compilewatch_server.web.queries.timeline import Timeline
 from compilewatch_server.web.schemas.changes import Change
 
 Figure = dict[str, Any]
@@ -30,6 +31,7 @@ MARKS: dict[Mark, tuple[str, str, str]] = {
 }
 _CHANGES = {
     "fixed": ("fixed in", "--good"),
+    "fallback": ("falls back in", "--good"),
     "regressed": ("regressed in", "--bad"),
     "changed": ("", "--odd"),
     "slower": ("slower in", "--link"),
@@ -40,7 +42,20 @@ _SERIES = (
     ("eager", "eager call", "y3", 1e6, "--quiet", "square"),
     ("compiled", "compiled call", "y3", 1e6, "--link", "diamond"),
 )
-_AXIS_TITLES = {"y2": "compile, s", "y3": "one call, µs"}
+_BUDGETS = {
+    "max_graphs": "y4",
+    "max_graph_breaks": "y5",
+    "max_compile_ratio": "y6",
+    "max_slowdown": "y7",
+}
+_AXIS_TITLES = {  # Top to bottom.
+    "y4": "graphs",
+    "y5": "graph breaks",
+    "y6": "compile / sample",
+    "y7": "compiled / eager",
+    "y2": "compile, s",
+    "y3": "one call, µs",
+}
 _MOST_LABELS = 3
 _CROWDED = 60
 _ROW, _PLOT, _GAP, _LABEL, _BELOW = 30, 95, 22, 16, 62  # Pixels.
@@ -79,11 +94,12 @@ def history_figure(history: ChannelHistory, changes: Sequence[Change]) -> Figure
     """Chart one channel's verdicts, compile times and steady-state times, over one axis of builds."""
     line = history.timeline
     marks = [mark for mark in MARKS if mark in {"pass", "fail", *line.marks}]
-    timings = list(_timing_traces(line))
-    axes = sorted({trace["yaxis"] for trace in timings})
-    shapes, labels = _change_marks([c for c in changes if c.channel == history.channel], line.builds)
+    timings = [*_budget_traces(line), *_timing_traces(line)]
+    axes = [axis for axis in _AXIS_TITLES if any(trace["yaxis"] == axis for trace in timings)]
+    shapes, labels = _change_marks(_turns(history, changes), line.builds)
     verdicts = _ROW * len(marks)
     inner, top = verdicts + (_PLOT + _GAP) * len(axes), 8 + _LABEL * len(labels)
+    limits = [_budget_line(key, budget) for key, budget in line.budgets.items()]
     layout = {
         "height": top + inner + _BELOW,
         "margin": {"l": 20, "r": 10, "t": top, "b": _BELOW},
@@ -94,9 +110,9 @@ def history_figure(history: ChannelHistory, changes: Sequence[Change]) -> Figure
             "range": [len(marks) - 0.5, -0.5],
             "domain": [1 - verdicts / inner, 1],
         },
-        "shapes": shapes,
-        "annotations": labels,
-        "showlegend": bool(timings),
+        "shapes": shapes + [shape for shape, _ in limits],
+        "annotations": labels + [label for _, label in limits],
+        "showlegend": len(timings) > len(limits),
         "legend": {"orientation": "h", "yref": "container", "y": 0, "yanchor": "bottom"},
     }
     for place, axis in enumerate(reversed(axes)):
@@ -121,21 +137,30 @@ def _build_axis(builds: list[str]) -> Figure:
     }
 
 
-def _change_marks(changes: list[Change], builds: list[str]) -> tuple[list[Figure], list[Figure]]:
+def _turns(history: ChannelHistory, changes: Sequence[Change]) -> list[tuple[str, str]]:
+    """List each change's heading and build, newest first. A fix after a fallback is no change, but a turn."""
+    own = (change for change in changes if change.channel == history.channel)
+    turns = [("fallback" if c.type == "fixed" and c.fallback else c.type, c.after) for c in own]
+    standing = history.standing
+    if standing.status == "fixed" and standing.since and not standing.fallback:
+        turns.append(("fixed", standing.since))
+    return sorted(dict.fromkeys(turns), key=lambda turn: version_key(turn[1]), reverse=True)
+
+
+def _change_marks(turns: list[tuple[str, str]], builds: list[str]) -> tuple[list[Figure], list[Figure]]:
     """Draw a line for each change, and label the newest on rows of their own, to fit a phone."""
     shapes: list[Figure] = []
     labels: list[Figure] = []
-    for change in (change for change in changes if change.after in builds):
-        (words, colour), place = _CHANGES[change.type], builds.index(change.after)
+    for heading, build in (turn for turn in turns if turn[1] in builds):
+        (words, colour), place = _CHANGES[heading], builds.index(build)
         span = {"x0": place, "x1": place, "yref": "paper", "y0": 0, "y1": 1}
         shapes.append(
             span | {"type": "line", "layer": "below", "line": {"color": colour, "dash": "dot", "width": 1}}
         )
         if words and len(labels) < _MOST_LABELS:
-            words = "falls back in" if change.type == "fixed" and change.fallback else words
             labels.append(
                 {
-                    "text": f"{words} {change.after}",
+                    "text": f"{words} {build}",
                     "x": place,
                     "xanchor": "right" if place >= len(builds) / 2 else "left",
                     "yref": "paper",
@@ -174,6 +199,32 @@ def _hover(detail: str | None, confirmed: bool) -> str:
     # Plotly reads tags in labels, and signatures are strangers' text.
     lines = (escape(line, quote=False) for line in textwrap.wrap(detail or "", 48, max_lines=6))
     return "<br>".join(["" if confirmed else ", not yet confirmed", *lines])
+
+
+def _budget_traces(line: Timeline) -> Iterator[Figure]:
+    for key, values in line.budgeted.items():
+        name = _AXIS_TITLES[_BUDGETS[key]]
+        yield {
+            "name": name,
+            "y": values,
+            "yaxis": _BUDGETS[key],
+            "mode": "lines+markers",
+            "showlegend": False,
+            "marker": {"color": "--text", "size": 6 if len(values) < _CROWDED else 3},
+            "line": {"width": 1.5},
+            "hovertemplate": f"%{{x}}: %{{y:.3~r}}, of {line.budgets[key]:g} allowed<extra></extra>",
+        }
+
+
+def _budget_line(key: str, budget: float) -> tuple[Figure, Figure]:
+    """Draw a budget across its quantity's plot: a line, and its label."""
+    place = {"xref": "paper", "yref": _BUDGETS[key]}
+    ends = {"x0": 0, "x1": 1, "y0": budget, "y1": budget}
+    label = {"text": f"budget {budget:g}", "x": 0, "y": budget, "xanchor": "left", "yanchor": "bottom"}
+    return (
+        place | ends | {"type": "line", "line": {"color": "--bad", "dash": "dash", "width": 1}},
+        place | label | {"showarrow": False, "font": {"color": "--bad"}},
+    )
 
 
 def _timing_traces(line: Timeline) -> Iterator[Figure]:

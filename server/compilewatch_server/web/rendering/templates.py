@@ -17,12 +17,20 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer
 
 from compilewatch_common.resources import WEB
-from compilewatch_common.vocabulary import Mark
+from compilewatch_common.vocabulary import HARNESS_VERSION, Mark, Way
 from compilewatch_server.db.models import now
 from compilewatch_server.web.queries.grid import Cell
 from compilewatch_server.web.rendering import charts
 
 _LONGEST_HIGHLIGHTED = 100_000
+_WAYS: dict[Way, str] = {
+    "compile": "torch.compile",
+    "export": "torch.export",
+    "aoti": "AOTInductor",
+    "compiled_autograd": "compiled autograd",
+    "inductor": "Inductor, called directly",
+    "higher_order": "a higher-order operator",
+}
 
 
 def _python(code: str) -> str:
@@ -39,11 +47,11 @@ def _prose(text: object) -> Markup:
     return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", escape(str(text))))
 
 
-def _sentence(text: object) -> Markup:
-    """Make a sentence of an error's message."""
-    message = str(text).strip()
+def _sentence(text: object, lead: str = "") -> Markup:
+    """Make a sentence of an error's message, after a few words of the page's own if there are any."""
+    message = f"{lead}: {text}" if lead else str(text)
     first, _, rest = message.partition(" ")
-    message = f"{first.capitalize()} {rest}".strip() if first.isalpha() and first.islower() else message
+    message = f"{first.capitalize() if first.isalpha() and first.islower() else first} {rest}".strip()
     return _prose(message if message.endswith((".", "?", "!")) else f"{message}.")
 
 
@@ -104,7 +112,12 @@ _environment.filters.update(
     history_figure=charts.history_figure,
     trend_figure=charts.trend_figure,
 )
-_environment.globals.update(here=_here, MARKS={mark: look[0] for mark, look in charts.MARKS.items()})
+_environment.globals.update(
+    here=_here,
+    HARNESS_VERSION=HARNESS_VERSION,
+    WAYS=_WAYS,
+    MARKS={mark: look[0] for mark, look in charts.MARKS.items()},
+)
 _environment.policies["json.dumps_function"] = lambda value, **_: to_json(value).decode()  # For speed.
 
 

@@ -1,9 +1,8 @@
-"""Bugs, and reports on their way to becoming bugs."""
+"""Bugs, and their status in each channel."""
 
 from datetime import datetime
-from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from compilewatch_common.vocabulary import Device, Kind, Layer, Status
 from compilewatch_server.web.schemas.base import ChannelName, Schema
@@ -41,33 +40,11 @@ class BugDetail(BugSummary):
     reported_error: str | None
     workaround: str | None
     script: str
-
-
-class Submission(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    report: str = Field(description="A report's text, a script, or a GitHub issue's URL.")
-    upstream: str | None = None
-    preview: bool = Field(False, strict=True, description="Say what would be added, and add nothing.")
-
-
-class Submitted(Schema):
-    id: str
-    title: str
-    script: str
-    devices: list[Device]
-    reported_version: str | None
-    reported_error: str | None
-    notes: list[str]
-    created: bool
-    duplicate: bool
-
-
-class Candidate(Schema):
-    id: int
-    upstream: str
-    title: str
-    state: Literal["pending", "approved", "rejected", "unusable"]
-    bug_id: str | None
-    script: str | None
-    notes: list[str]
+    max_graphs: int | None = Field(description="A run fails if it compiles more graphs.")
+    max_graph_breaks: int | None = Field(description="A run fails if it has more graph breaks.")
+    reported_warning: str | None = Field(description="A run fails if only compiling logs this text.")
+    expects_refusal: str | None = Field(description="A run fails unless the compiler raises this.")
+    max_compile_ratio: float | None = Field(description="The most compile time, over the build's sample's.")
+    max_slowdown: float | None = Field(description="The most time for the compiled call, over eager's.")
+    models: list[str] = Field(description="The Hugging Face repositories that the script loads.")
+    files: list[str] = Field(description="Its helper modules and data, as paths in its folder.")

@@ -34,6 +34,7 @@ class Change(Schema):
     conclusion: Conclusion | None
     sentence: str
     commit: Commit | None = Field(description="The cause, if a single commit was proved to be it.")
+    cause: int | None = Field(description="Equal for the changes of many bugs that have one cause.")
 
 
 class Bisection(Schema):

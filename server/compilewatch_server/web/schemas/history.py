@@ -1,37 +1,13 @@
 """What runs showed."""
 
 from datetime import datetime
-from typing import Literal
 
 from pydantic import Field
 
 from compilewatch_common.jobs import Environment, Timings
-from compilewatch_common.vocabulary import Device, Kind, Layer, Verdict
+from compilewatch_common.vocabulary import Device, Kind, Layer, Trouble, Verdict, Way
 from compilewatch_server.analysis.inference import Basis
 from compilewatch_server.web.schemas.base import Schema
-
-
-class HistoryItem(Schema):
-    channel: str
-    build: str
-    verdict: Verdict
-    kind: Kind | None
-    signature: str | None
-    reason: str
-    is_reference: bool = Field(description="The failure is the bug's own, not another.")
-    layer: Layer | None
-    fallback: bool
-    confirmed: bool = Field(description="False while a difference awaits its repeats.")
-    change: Literal["fixed", "regressed", "changed"] | None = Field(
-        description="The confirmed difference from the previous build with evidence."
-    )
-    attempts: int
-    failure_rate: float | None
-    imported: bool
-    hardware: str = Field(description="Timings are comparable only where this is equal.")
-    timings: Timings
-    run: str = Field(description="The run that stands for this build.")
-    runs: list[str]
 
 
 class VersionStatus(Schema):
@@ -67,3 +43,7 @@ class Run(Schema):
     environment: Environment
     finished_at: datetime
     log: str
+    way: Way | None = Field(description="For a failure, the way of compiling in which it showed.")
+    trouble: Trouble | None = Field(description="For `infra`, a cause that is more than a passing mishap.")
+    build_error: str | None = Field(description="What torch raises on this build even for a healthy program.")
+    discounted: bool = Field(description="Its build was found blind afterwards, so it counts as `infra`.")

@@ -8,6 +8,7 @@ import pytest
 from playwright.sync_api import expect
 from pydantic import TypeAdapter
 
+from compilewatch_server.analysis import history_items
 from compilewatch_server.db.models import CandidateRow
 from compilewatch_server.store import tokens
 from compilewatch_server.web.schemas import base, bugs, builds, changes, history
@@ -62,7 +63,11 @@ def test_schemathesis_finds_nothing(service, site, fixed_bug, tmp_path, monkeypa
 @pytest.mark.database("sqlite")
 def test_examples_have_the_fields_of_real_answers(client):
     shapes = client.get("/api/v1/openapi.json").json()["components"]["schemas"]
-    models = {name: each for m in (base, bugs, builds, changes, history) for name, each in vars(m).items()}
+    models = {
+        name: each
+        for m in (base, bugs, builds, changes, history, history_items)
+        for name, each in vars(m).items()
+    }
     examples = {name: shapes[name]["examples"][0] for name in models if "examples" in shapes.get(name, {})}
     assert examples.keys() >= {"BugSummary", "HistoryItem", "VersionStatus", "Change", "Bisection", "Problem"}
     for name, example in examples.items():

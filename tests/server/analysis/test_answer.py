@@ -9,8 +9,8 @@ from packaging.specifiers import SpecifierSet
 
 from compilewatch_common.bugs import Metadata
 from compilewatch_server.analysis.assessment import assess
-from compilewatch_server.web.queries.sentence import tell
-from compilewatch_server.web.queries.specifier import affected, with_implied
+from compilewatch_server.analysis.sentence import tell
+from compilewatch_server.analysis.specifier import affected, with_implied
 from tests.support.factories import BUG, attempt, write_bug
 from tests.support.scenes import stage, versions
 

@@ -12,6 +12,11 @@ _SPANS_SPELLED_OUT = 3
 
 def tell(history: History, known: Sequence[str], seen_elsewhere: bool = False) -> str:
     """Put a history into words. `known` are the channel's builds, tested or not, oldest first."""
+    return story(history, known, seen_elsewhere) + unknown_after(history.standing.as_of, known)
+
+
+def story(history: History, known: Sequence[str], seen_elsewhere: bool = False) -> str:
+    """Tell a history up to the last build that ran it."""
     evidence = history.evidence
     if not evidence:
         return "No build has been able to run it yet." if history.points else "Not run yet."
@@ -23,10 +28,13 @@ def tell(history: History, known: Sequence[str], seen_elsewhere: bool = False) -
         text = _not_seen(history, seen_elsewhere)
     if spans and (start := evidence.index(spans[0][0])) and evidence[start - 1].is_other:
         text += ". Earlier builds fail in another way"
-    newest = history.standing.as_of or evidence[-1].build
-    if known and version_key(known[-1]) > version_key(newest):
-        return f"{text}. Nothing is known after {newest}."
-    return f"{text}."
+    return f"{text}. {history.missing}".strip()
+
+
+def unknown_after(newest: str | None, known: Sequence[str]) -> str:
+    """Return a further sentence if there are builds after the newest one with evidence."""
+    is_behind = newest and known and version_key(known[-1]) > version_key(newest)
+    return f" Nothing is known after {newest}." if is_behind else ""
 
 
 def _span(points: Sequence[Point]) -> str:
@@ -51,10 +59,15 @@ def _ending(history: History, failing: Point, known: Sequence[str]) -> str:
     if last.is_other:
         passed = f"passes {_span(passes)}, but " if passes else ""
         return f"; {passed}{last.build} fails in another way, which may hide it"
+    if passes and standing.status == "never_reproduced":
+        return f" under an older harness only; passes {_span(passes)}"
     if passes:
         return f"; passes {_span(passes)}, but that is not confirmed"
     if last.verdict == "flaky":
         return f"; flaky on {last.build}, where {last.failures} of {len(last.counted)} attempts fail"
+    skips = (point for point in history.points[history.points.index(last) :] if point.verdict == "skip")
+    if skipped := next(skips, None):
+        return f"; skipped since {skipped.build}"
     return ", the newest build tested" + ("" if last.is_confirmed else ", which awaits its repeats")
 
 
@@ -64,12 +77,14 @@ def _fix(history: History, failing: Point, passes: list[Point], known: Sequence[
             return f"; passes {_span(passes)}, but only by falling back to eager"
         falling = next(point for point in reversed(passes) if point.fallback)
         return f"; passes {_span(passes)}, but on {falling.build} only by falling back to eager"
-    compiled = next(p for p in passes if not p.fallback and p.platform == passes[0].platform)
-    before = passes[passes.index(compiled) - 1] if compiled is not passes[0] else failing
-    low, high = version_key(before.build), version_key(compiled.build)
+    since = history.standing.since or passes[0].build
+    fallbacks = [
+        point for point in passes if point.fallback and version_key(point.build) < version_key(since)
+    ]
+    low, high = version_key([failing, *fallbacks][-1].build), version_key(since)
     has_gap = any(low < version_key(version) < high for version in known)
-    text = f"; fixed in {compiled.build}" + (" or earlier" if has_gap else "")
-    return text if before is failing else f"{text}, after falling back to eager from {passes[0].build}"
+    text = f"; fixed in {since}" + (" or earlier" if has_gap else "")
+    return f"{text}, after falling back to eager from {fallbacks[0].build}" if fallbacks else text
 
 
 def _not_seen(history: History, seen_elsewhere: bool) -> str:

@@ -1,0 +1,101 @@
+"""Which versions have a bug: the first thing that its page says."""
+
+from collections.abc import Iterable, Mapping
+from typing import Protocol
+
+from pydantic import BaseModel, Field
+
+from compilewatch_common.bugs import Metadata
+from compilewatch_common.vocabulary import Device, Layer, Status
+from compilewatch_server.analysis.assessment import History
+from compilewatch_server.analysis.sentence import story, unknown_after
+from compilewatch_server.analysis.specifier import Affected, affected, is_release, with_implied
+from compilewatch_server.analysis.versions import version_key
+
+
+class Builds(Protocol):
+    """A channel's device, and the versions of its builds, oldest first."""
+
+    @property
+    def device(self) -> Device: ...
+
+    @property
+    def order(self) -> list[str]: ...
+
+
+class ChannelAnswer(BaseModel):
+    channel: str
+    device: Device
+    status: Status
+    fallback: bool = Field(description="It passes only by falling back to eager.")
+    layer: Layer | None
+    sentence: str
+    since: str | None = Field(description="The build from which the status holds.")
+    as_of: str | None = Field(description="The newest build that it rests on.")
+    latest: str = Field(description="The newest build that ran it, evidence or not.")
+
+
+class Answer(BaseModel):
+    bug: str
+    sentence: str = Field(examples=["Fails from 2.9.0 to 2.11.0; fixed in 2.12.0."])
+    channels: list[ChannelAnswer] = Field(description="Those that have run it, releases first.")
+    unmeasured: list[Device] = Field(description="Devices that it was reported on and has not been run on.")
+    affected: dict[str, Affected] = Field(description="By device, where a release has shown the bug.")
+    workaround: str | None
+
+
+def count_releases(versions: Iterable[str]) -> int:
+    return sum(map(is_release, versions))
+
+
+def is_nightly(channel: Builds) -> bool:
+    return bool(channel.order) and version_key(channel.order[-1]).is_devrelease
+
+
+def draft_answer(
+    bug_id: str, meta: Metadata, found: Mapping[str, History], builds: Mapping[str, Builds]
+) -> Answer:
+    """Work out all of an answer that a further nightly leaves as it is. `finish_answer` adds the rest."""
+    ran = sorted(found, key=lambda name: (builds[name].device, is_nightly(builds[name]), name))
+    is_seen = any(point.is_reference for history in found.values() for point in history.points)
+    devices = list(dict.fromkeys(builds[name].device for name in ran))
+    specifiers = {
+        str(device): affected(
+            [found[name] for name in ran if builds[name].device == device],
+            (version for each in builds.values() if each.device == device for version in each.order),
+        )
+        for device in devices
+    }
+    return Answer(
+        bug=bug_id,
+        sentence="",
+        channels=[_channel(name, builds[name], found[name], is_seen) for name in ran],
+        unmeasured=[device for device in meta.devices if device not in devices],
+        affected={device: each for device, each in specifiers.items() if each},
+        workaround=meta.workaround,
+    )
+
+
+def finish_answer(draft: Answer, builds: Mapping[str, Builds]) -> Answer:
+    """Add to a draft that newer builds are untested, and join its sentences."""
+    channels = [
+        each.model_copy(
+            update={"sentence": each.sentence + unknown_after(each.as_of, builds[each.channel].order)}
+        )
+        for each in draft.channels
+    ]
+    sentences = [f"{c.channel}: {c.sentence}" if len(channels) > 1 else c.sentence for c in channels]
+    if draft.unmeasured:
+        sentences.append(f"Not run on {' or '.join(map(str.upper, draft.unmeasured))} yet.")
+    return draft.model_copy(update={"channels": channels, "sentence": " ".join(sentences)})
+
+
+def _channel(name: str, builds: Builds, history: History, is_seen: bool) -> ChannelAnswer:
+    known = with_implied(builds.order) if any(map(is_release, builds.order)) else builds.order
+    return ChannelAnswer(
+        **history.standing._asdict(),
+        channel=name,
+        device=builds.device,
+        sentence=story(history, known, is_seen),
+        latest=history.points[-1].build,
+    )
