@@ -14,7 +14,8 @@ from compilewatch_server.db.models.alerts import AllowanceRow
 class TooMany(CompilewatchError):
     def __init__(self, what: str, wait: timedelta) -> None:
         self.seconds = max(1, round(wait.total_seconds()))
-        super().__init__(f"too many {what}; try again in {-(-self.seconds // 60)} minutes")
+        minutes = -(-self.seconds // 60)
+        super().__init__(f"too many {what}; try again in {minutes} minute{'s' * (minutes > 1)}")
 
 
 def take(session: Session, what: str, whose: str, limit: int, period: timedelta) -> None:

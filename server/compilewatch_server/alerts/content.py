@@ -3,23 +3,25 @@
 import json
 import re
 import shlex
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
-from sqlalchemy import Select, and_
+from sqlalchemy import Select, Text, and_, cast
 from sqlalchemy.orm import Session
 
 from compilewatch_common.resources import WEB
 from compilewatch_common.vocabulary import ChangeState, ChangeType, Device, Kind, Layer
 from compilewatch_server.alerts.outbox import enqueue
 from compilewatch_server.analysis.findings import Finding
-from compilewatch_server.db.models import BisectionRow, BugRow, ChangeRow, ChannelRow, now
+from compilewatch_server.db.models import BisectionRow, BugRow, ChangeRow, ChannelRow, RevisionRow, now
 from compilewatch_server.db.models.alerts import DeliveryRow, DeliveryType, SubscriptionRow
 
+_HAS_FILES = cast(RevisionRow.files, Text) != "{}"
 _COMMITS = 5
 _LINE = 500
 # Control characters, those that reorder text, and those that XML forbids.
@@ -50,6 +52,8 @@ class Told(BaseModel):
     summary: str
     command: str
     updated_at: datetime
+    cause_id: int | None
+    """Equal for the changes of many bugs that share one cause."""
 
     @property
     def gist(self) -> str:
@@ -59,21 +63,53 @@ class Told(BaseModel):
         return json.dumps([self.state, self.before, self.after, finding.conclusion, cause])
 
 
-def told(session: Session, site: str, changes: Select[ChangeRow], limit: int | None = None) -> list[Told]:
+class Item(NamedTuple):
+    """What a reader sees as one piece of news: a change, or all the changes with one shared cause."""
+
+    lead: Told
+    """The change whose bisection stands for them all."""
+    changes: list[Told]
+
+    @property
+    def is_shared(self) -> bool:
+        return len(self.changes) > 1
+
+
+def item_key(change: Told | ChangeRow) -> tuple[int, bool]:
+    """Return what the changes of one item have in common."""
+    return (-change.cause_id if change.cause_id else change.id), change.state == "withdrawn"
+
+
+def items(changes: Sequence[Told]) -> list[Item]:
+    """Join the changes that share a cause, in the place of the first of them."""
+    groups = defaultdict(list)
+    for change in changes:
+        groups[item_key(change)].append(change)
+    by_bug = (sorted(group, key=lambda change: change.bug) for group in groups.values())
+    return [Item(min(group, key=lambda c: (c.id != c.cause_id, c.id)), group) for group in by_bug]
+
+
+def told(session: Session, site: str, changes: Select[ChangeRow]) -> list[Told]:
     """Load the selected changes as alerts and feeds describe them, the latest first."""
     query = (
-        changes.add_columns(BugRow.title, BugRow.meta, ChannelRow.device, BisectionRow.finding)
+        changes.add_columns(BugRow.title, BugRow.meta, ChannelRow.device, BisectionRow.finding, _HAS_FILES)
         .join(BugRow, BugRow.id == ChangeRow.bug_id)
+        .join(RevisionRow, and_(RevisionRow.bug_id == BugRow.id, RevisionRow.revision == ChangeRow.revision))
         .join(ChannelRow, ChannelRow.name == ChangeRow.channel)
         .join(BisectionRow, and_(BisectionRow.change_id == ChangeRow.id, ~BisectionRow.requested))
         .order_by(ChangeRow.updated_at.desc(), ChangeRow.id.desc())
-        .limit(limit)
     )
     return [_told(site, *row) for row in session.execute(query)]
 
 
 def _told(
-    site: str, change: ChangeRow, title: str, meta: dict[str, Any], device: Device, stored: dict[str, Any]
+    site: str,
+    change: ChangeRow,
+    title: str,
+    meta: dict[str, Any],
+    device: Device,
+    stored: dict[str, Any],
+    has_files: bool,
 ) -> Told:
     finding = Finding.model_validate(stored)
     summary = finding.sentence
@@ -81,7 +117,7 @@ def _told(
         finding.commit_count = finding.commit_count or len(finding.commits)
         finding.commits = finding.commits[:_COMMITS]
     showing = change.before if change.type == "fixed" else change.after
-    command = reproduce(site, change.bug_id, change.revision, showing, device)
+    command = reproduce(site, change.bug_id, change.revision, showing, device, has_files)
     return Told(
         **{name: getattr(change, name) for name in Told.model_fields if hasattr(ChangeRow, name)},
         bug=change.bug_id,
@@ -95,12 +131,16 @@ def _told(
     )
 
 
-def reproduce(site: str, bug_id: str, revision: str, version: str, device: Device) -> str:
+def reproduce(
+    site: str, bug_id: str, revision: str, version: str, device: Device, has_files: bool = False
+) -> str:
     """Return the shell command that downloads a bug and checks it on one version."""
-    file = f"{bug_id}.py"
-    fetch = ["curl", "-fsSLo", file, f"{site}/bugs/{bug_id}/{revision}.py"]
+    file, source = f"{bug_id}.py", f"{site}/bugs/{bug_id}/{revision}"
+    fetch = shlex.join(["curl", "-fsSLo", file, f"{source}.py"])
+    if has_files:
+        fetch = f"curl -fsSL {shlex.quote(f'{source}.tar.gz')} | tar xzf -"
     check = ["compilewatch", "check", file, "--torch", version, "--device", device]
-    return f"{shlex.join(fetch)} && {shlex.join(check)}"
+    return f"{fetch} && {shlex.join(check)}"
 
 
 def line(text: object) -> str:
@@ -115,7 +155,7 @@ _templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.filters["line"] = line
+_templates.filters.update(line=line, as_items=items)
 
 
 def word(template: str, **context: Any) -> str:

@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 
 from compilewatch_common.settings import Settings
 from compilewatch_common.settings.alerts import AlertSettings
-from compilewatch_server.alerts import comments, content
+from compilewatch_server.alerts import comments, content, troubles
 from compilewatch_server.analysis.bug_analysis import Urgency
 from compilewatch_server.analysis.versions import version_key
 from compilewatch_server.db.engine import Database
@@ -48,18 +48,21 @@ def gather(database: Database, settings: Settings) -> bool:
     for subscriber in sorted(subscribers):
         with database.write() as session:
             # Asked again, since another process may have had its turn first.
-            for group in _due(session, settings.alerts, NoticeRow.subscriber_id == subscriber):
+            for group in _due(session, settings.alerts, subscriber):
                 _digest(session, settings, group)
     return bool(subscribers)
 
 
-def _due(session: Session, settings: AlertSettings, *only: ColumnElement[bool]) -> list[Group]:
+def _due(session: Session, settings: AlertSettings, only: int | None = None) -> list[Group]:
     columns = (NoticeRow.subscriber_id, ChangeRow.channel, _BUILD)
-    notices = select(*columns).join_from(NoticeRow, ChangeRow).where(*only)
+    notices = select(*columns).join_from(NoticeRow, ChangeRow)
+    notices = notices.where(NoticeRow.subscriber_id == only) if only else notices
     oldest = notices.add_columns(func.min(NoticeRow.waiting_since)).group_by(*columns)
     waiting = {
         Group(*row[:3]): row[3] for row in session.execute(oldest.where(NoticeRow.waiting_since.is_not(None)))
     }
+    for asking, build in troubles.untold_breakages(session, only):
+        waiting.setdefault(Group(asking.subscriber_id, build.channel, build.version), build.troubled_at)
     if not waiting:
         return []
     sending = notices.join(DeliveryRow, DeliveryRow.number == NoticeRow.told_in)
@@ -69,8 +72,8 @@ def _due(session: Session, settings: AlertSettings, *only: ColumnElement[bool]) 
         ChangeRow.state == "narrowing"
     )
     ranges = defaultdict(list)
-    for subscriber, channel, build, before, told_build in session.execute(narrowing.distinct()):
-        ranges[subscriber, channel].append((None if told_build else before, build))
+    for subscriber, channel, after, before, told_build in session.execute(narrowing.distinct()):
+        ranges[subscriber, channel].append((None if told_build else before, after))
     running = {place for place in {group[1:] for group in waiting} if _is_running(session, *place)}
     due = []
     for group in waiting.keys() - held:
@@ -132,12 +135,14 @@ def _digest(session: Session, settings: Settings, group: Group) -> None:
             is_new = change.state != "withdrawn"  # The digest that told it never arrived.
         if is_new and subscriptions.keys() & notice.subscriptions:
             changes.append(change)
-    if not changes:
+    asking = {key for change in changes for key in notices[change.id].subscriptions}
+    broken = troubles.untold_breakages(session, group.subscriber)
+    asking.update(row.id for row, build in broken if (build.channel, build.version) == group[1:])
+    if not asking:
         return
     changes.sort(
         key=lambda change: (change.state == "withdrawn", _WORST_FIRST.index(change.type), change.bug)
     )
-    asking = {key for change in changes for key in notices[change.id].subscriptions}
     causes = [subscriptions[key] for key in sorted(asking & subscriptions.keys())]
     first_told = [notices[change.id] for change in changes if not notices[change.id].told]
     for change in changes:
@@ -145,7 +150,22 @@ def _digest(session: Session, settings: Settings, group: Group) -> None:
     if causes[0].subscriber.transport == "github":
         comments.revise(session, settings, causes[0], changes)
         return
-    place = {"channel": group.channel, "build": group.build, "follow_up": follow_up}
-    delivery = content.compose(session, settings.site, causes, "digest", **place, changes=changes)
+    data = {
+        "channel": group.channel,
+        "build": group.build,
+        "follow_up": follow_up,
+        "changes": changes,
+        "build_error": troubles.claim_breakage(session, *group),
+        "shared_causes": [
+            {
+                "id": item.lead.cause_id,
+                "signature": item.lead.signature,
+                "bugs": [c.bug for c in item.changes],
+            }
+            for item in content.items(changes)
+            if item.is_shared
+        ],
+    }
+    delivery = content.compose(session, settings.site, causes, "digest", **data)
     for notice in first_told:
         notice.told_in = delivery.number

@@ -11,8 +11,10 @@ from compilewatch_server.db.models.alerts import (
     DeliveryRow,
     DeliveryState,
     DeliveryType,
+    SubscriberRow,
     TransportName,
 )
+from compilewatch_server.store import problems
 
 _SHOWN = 100
 _UNDELIVERED = (
@@ -45,8 +47,8 @@ def caused_by(subscription_ids: list[int]) -> Select[DeliveryRow]:
     return select(DeliveryRow).where(DeliveryRow.number.in_(numbers)).options(defer(DeliveryRow.body))
 
 
-def latest(session: Session, query: Select[DeliveryRow]) -> list[Delivery]:
-    return [shown(row) for row in session.scalars(query.order_by(DeliveryRow.number.desc()).limit(_SHOWN))]
+def latest(session: Session, query: Select[DeliveryRow], most: int = _SHOWN) -> list[Delivery]:
+    return [shown(row) for row in session.scalars(query.order_by(DeliveryRow.number.desc()).limit(most))]
 
 
 def undelivered(session: Session) -> list[Delivery]:
@@ -56,3 +58,20 @@ def undelivered(session: Session) -> list[Delivery]:
 
 def count_undelivered(session: Session) -> int:
     return session.scalar(select(func.count()).select_from(DeliveryRow).where(*_UNDELIVERED)) or 0
+
+
+def report_failing_confirmations(session: Session) -> None:
+    """List it as a problem while confirmation mails fail, and no mail has gone out since they were queued."""
+    mails = select(DeliveryRow).join(SubscriberRow).where(SubscriberRow.transport == "email")
+    sent = mails.where(DeliveryRow.state == "delivered").with_only_columns(func.max(DeliveryRow.ended_at))
+    failing = mails.where(DeliveryRow.type == "confirmation", DeliveryRow.error.is_not(None))
+    failing = failing.where(DeliveryRow.state.in_(("pending", "failed")))
+    if last_sent := session.scalar(sent):
+        failing = failing.where(DeliveryRow.created_at > last_sent)
+    errors = session.scalars(failing.with_only_columns(DeliveryRow.error).order_by(DeliveryRow.number)).all()
+    if not errors:
+        problems.clear(session, "mail")
+        return
+    count = "A confirmation mail" if len(errors) == 1 else f"{len(errors)} confirmation mails"
+    text = f"{count} could not be sent, and no address gets alerts without one: {errors[-1]}."
+    problems.report(session, "mail", "confirmations", text)

@@ -4,11 +4,20 @@ from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime, time, timedelta
 
-from sqlalchemy import or_, select
+from sqlalchemy import ColumnElement, func, or_, select
 from sqlalchemy.orm import Session
 
 from compilewatch_server.analysis.versions import version_key
-from compilewatch_server.db.models import BugRow, BuildRow, ChangeRow, EventRow, RevisionRow, now
+from compilewatch_server.db.models import (
+    BugRow,
+    BuildRow,
+    ChangeRow,
+    EventRow,
+    RevisionRow,
+    RunRow,
+    StandingRow,
+    now,
+)
 from compilewatch_server.db.models.alerts import (
     CauseRow,
     DeliveryRow,
@@ -40,6 +49,20 @@ def record(session: Session, event: EventRow) -> None:
     )
 
 
+def catch_up(session: Session, subscription: SubscriptionRow) -> None:
+    """Give a subscription the notices of the changes that were found between its sign-up and now."""
+    missed = select(ChangeRow).where(
+        ChangeRow.found_at >= subscription.created_at, ChangeRow.state != "withdrawn", ~ChangeRow.imported
+    )
+    for change in session.scalars(missed).all():
+        if not _wanting(session, change, SubscriptionRow.id == subscription.id):
+            continue
+        key = {"subscriber_id": subscription.subscriber_id, "change_id": change.id}
+        notice = session.get(NoticeRow, key) or NoticeRow(**key, subscriptions=[], waiting_since=now())
+        notice.subscriptions = sorted({*notice.subscriptions, subscription.id})
+        session.add(notice)
+
+
 def enqueue(
     session: Session, causes: Iterable[SubscriptionRow], what: DeliveryType, subject: str, body: str
 ) -> DeliveryRow:
@@ -65,27 +88,65 @@ def appeared_at(build: BuildRow) -> datetime | None:
     return build.first_seen_at
 
 
-def _wanting(session: Session, change: ChangeRow) -> dict[int, list[int]]:
+def _wanting(session: Session, change: ChangeRow, *only: ColumnElement[bool]) -> dict[int, list[int]]:
     """Return the ids of the subscriptions that cover the change as it now stands, by subscriber."""
-    build = session.scalars(select(BuildRow).filter_by(channel=change.channel, version=change.after)).one()
-    appeared = appeared_at(build)
-    revision = session.get_one(RevisionRow, (change.bug_id, change.revision))
-    if appeared is None or appeared < revision.created_at:
-        return {}
     is_released = any(not version_key(each).is_prerelease for each in (change.after, change.first_after))
     topics = ["changes", "release_fix"] if change.type == "fixed" and is_released else ["changes"]
     labels = session.get_one(BugRow, change.bug_id).meta.get("labels", [])
     row = SubscriptionRow
-    query = select(row.id, row.subscriber_id, row.types).where(
+    query = select(row.id, row.subscriber_id, row.types, row.created_at).where(
         row.state == "active",
-        row.created_at <= appeared,
+        *only,
         row.topic.in_(topics),
         or_(row.bug_id.is_(None), row.bug_id == change.bug_id),
         or_(row.label.is_(None), row.label.in_(labels)),
         or_(row.channel.is_(None), row.channel == change.channel),
     )
+    covering = [
+        each
+        for each in session.execute(query.order_by(row.id))
+        if not each.types or change.type in each.types
+    ]
+    if not covering:
+        return {}
+    appeared, outdated_since = _appeared_for(session, change), _outdated_page_since(session, change)
     found = defaultdict(list)
-    for key, subscriber, types in session.execute(query.order_by(row.id)):
-        if not types or change.type in types:
+    for key, subscriber, _, asked in covering:
+        if (appeared and asked <= appeared) or (
+            outdated_since and outdated_since <= asked <= change.found_at
+        ):
             found[subscriber].append(key)
     return found
+
+
+def _appeared_for(session: Session, change: ChangeRow) -> datetime | None:
+    """Return when the change's build appeared, or None if it is older than the bug's script."""
+    build = session.scalars(select(BuildRow).filter_by(channel=change.channel, version=change.after)).one()
+    appeared = appeared_at(build)
+    revision = session.get_one(RevisionRow, (change.bug_id, change.revision))
+    return appeared if appeared and appeared >= revision.created_at else None
+
+
+def _outdated_page_since(session: Session, change: ChangeRow) -> datetime | None:
+    """Return since when the bug's page showed the status that this change has replaced, if it ever did.
+
+    Whoever subscribed in that time had not seen the change, however long its build had been listed.
+    """
+    standing = session.get(StandingRow, (change.bug_id, change.channel))
+    if (
+        change.metric
+        or standing is None
+        or version_key(standing.since or "0") > version_key(change.first_after)
+    ):
+        return None
+    first_runs = (
+        select(BuildRow.version, func.min(RunRow.finished_at))
+        .join_from(RunRow, BuildRow)
+        .where(RunRow.bug_id == change.bug_id, RunRow.revision == change.revision)
+        .where(BuildRow.channel == change.channel, RunRow.verdict.in_(("pass", "fail")))
+        .group_by(BuildRow.version)
+    )
+    version, moment = min(
+        session.execute(first_runs).tuples(), key=lambda each: each[1], default=(None, None)
+    )
+    return moment if version and version_key(version) < version_key(change.after) else None

@@ -17,6 +17,7 @@ from tenacity import Retrying, retry_if_exception_type, stop_after_delay, stop_w
 
 from compilewatch_common.settings import Settings
 from compilewatch_server.alerts import comments, digests, quiet, subscriptions
+from compilewatch_server.alerts.log import report_failing_confirmations
 from compilewatch_server.alerts.transports import TRANSPORTS
 from compilewatch_server.alerts.transports.base import (
     DeliveryError,
@@ -116,6 +117,8 @@ class Sender:
                 row.state, row.ended_at = "delivered", now()
             elif row.state == "pending":
                 self._reschedule(session, row, failure)
+            if row.subscriber.transport == "email":
+                report_failing_confirmations(session)
 
     def _attempt(self, claim: Claim) -> None:
         failure = self.send(claim)
@@ -182,4 +185,5 @@ def tidy(database: Database, settings: Settings) -> None:
     quiet.watch(database, settings.site)
     with database.write() as session:
         subscriptions.expire(session)
+        report_failing_confirmations(session)
         session.execute(delete(DeliveryRow).where(DeliveryRow.ended_at < now() - _LOG_LIFE))

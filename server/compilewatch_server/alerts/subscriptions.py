@@ -4,96 +4,68 @@ import contextlib
 import re
 from collections.abc import Sequence
 from datetime import timedelta
-from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy import delete, exists, select, update
 from sqlalchemy.orm import Session
 
 from compilewatch_common.errors import CompilewatchError, Conflict, NotFound
 from compilewatch_common.settings import Settings
-from compilewatch_common.vocabulary import ChangeType
-from compilewatch_server.alerts import allowances, content
+from compilewatch_server.alerts import allowances, content, coverage, links, outbox
+from compilewatch_server.alerts.coverage import MAX_TARGET, Wanted
 from compilewatch_server.alerts.transports import TRANSPORTS
 from compilewatch_server.alerts.transports.webhook import new_secret
 from compilewatch_server.db.engine import Database
-from compilewatch_server.db.models import BugRow, ChannelRow, SummaryRow, now
+from compilewatch_server.db.models import now
 from compilewatch_server.db.models.alerts import (
     AllowanceRow,
     CauseRow,
     DeliveryRow,
     SubscriberRow,
     SubscriptionRow,
-    Topic,
+    new_key,
 )
+from compilewatch_server.store import tokens
 
 _HOUR, _DAY = timedelta(hours=1), timedelta(days=1)
 _CONFIRMATION_LIFE = timedelta(days=3)
 _TESTS_AN_HOUR = 10
-_MAX_TARGET = 1000
-
-_Name = Annotated[str, Field(min_length=1, max_length=200)]
-
-
-class Wanted(BaseModel):
-    """A request for a subscription. With neither `bug` nor `label`, it covers every bug."""
-
-    model_config = ConfigDict(
-        extra="forbid",
-        str_strip_whitespace=True,
-        json_schema_extra={
-            "examples": [
-                {"transport": "webhook", "target": "https://bot.example/hook", "types": ["regressed"]}
-            ]
-        },
-    )
-
-    transport: Literal["webhook", "email", "chat"]
-    target: str = Field(
-        min_length=1, max_length=_MAX_TARGET, description="A URL, an address, or an Apprise URL."
-    )
-    topic: Topic = Field(
-        default="changes",
-        description="`release_fix`: a release has the fix. `quiet`: a channel went quiet (operators).",
-    )
-    bug: _Name | None = None
-    label: _Name | None = None
-    channel: _Name | None = None
-    types: list[ChangeType] = Field(default=[], max_length=20, description="For `changes`. Empty means all.")
 
 
 def subscribe(
     database: Database, settings: Settings, wanted: Wanted, owner: str
 ) -> tuple[SubscriptionRow, bool]:
     """Store a token's subscription, and return it with whether it is new. Asking twice makes one."""
-    target = _checked(database, settings, wanted)
+    wanted = _checked(database, settings, wanted)
     with database.write() as session:
-        return _store(session, settings, wanted, target, owner)
+        return _store(session, settings, wanted, owner)
 
 
 def sign_up(database: Database, settings: Settings, wanted: Wanted, client: str) -> None:
     """Store a visitor's subscription, without revealing whether the address was known."""
-    target = _checked(database, settings, wanted)
+    wanted = _checked(database, settings, wanted)
     with database.write() as session:
         allowances.take(session, "sign-ups", client, settings.alerts.signups_per_client, _HOUR)
         with contextlib.suppress(allowances.TooMany):
-            _store(session, settings, wanted, target, None)
+            _store(session, settings, wanted, None)
 
 
 def awaiting(session: Session, key: str) -> SubscriptionRow:
     """Find the subscription that a confirmation mail's link names."""
     row = session.scalar(select(SubscriptionRow).filter_by(key=key))
     if row is None or row.subscriber.transport != "email":
-        raise NotFound("this link has expired, or the subscription was ended")
+        raise NotFound(
+            "this link has expired or is cut short, or the subscription was ended; subscribe again"
+        )
     return row
 
 
-def managed(session: Session, key: str) -> Sequence[SubscriptionRow]:
-    """List all of an address's subscriptions by the key in its mail, or one by its own key."""
-    by_key = (SubscriberRow.key == key) | (SubscriptionRow.key == key)
-    return session.scalars(
-        select(SubscriptionRow).join(SubscriberRow).where(by_key).order_by(SubscriptionRow.id)
-    ).all()
+def confirm(session: Session, key: str) -> SubscriptionRow:
+    """Activate the subscription that a confirmation link names, with what it missed while it waited."""
+    row = awaiting(session, key)
+    if row.state != "active":
+        row.state = "active"
+        outbox.catch_up(session, row)
+    return row
 
 
 def send_test(session: Session, site: str, row: SubscriptionRow) -> DeliveryRow:
@@ -108,13 +80,19 @@ def send_test(session: Session, site: str, row: SubscriptionRow) -> DeliveryRow:
 def remove(session: Session, ids: Sequence[int]) -> None:
     """Delete subscriptions, cancel what was queued for them alone, and forget unused addresses."""
     ending = SubscriptionRow.id.in_(ids)
-    theirs = set(session.scalars(select(SubscriptionRow.subscriber_id).where(ending)))
+    rows = session.scalars(select(SubscriptionRow).where(ending)).all()
+    theirs = {row.subscriber_id for row in rows}
+    for row in rows:
+        links.retire(session, row)
     session.execute(delete(SubscriptionRow).where(ending))
     is_wanted = exists().where(CauseRow.delivery == DeliveryRow.number)
     queued = update(DeliveryRow).where(DeliveryRow.subscriber_id.in_(theirs), DeliveryRow.state == "pending")
     session.execute(queued.where(~is_wanted).values(state="cancelled", ended_at=now()))
     has_more = exists().where(SubscriptionRow.subscriber_id == SubscriberRow.id)
-    session.execute(delete(SubscriberRow).where(SubscriberRow.id.in_(theirs), ~has_more))
+    unused = (SubscriberRow.id.in_(theirs), ~has_more)
+    for subscriber in session.scalars(select(SubscriberRow).where(*unused)).all():
+        links.retire(session, subscriber)
+    session.execute(delete(SubscriberRow).where(*unused))
 
 
 def expire(session: Session) -> None:
@@ -122,43 +100,39 @@ def expire(session: Session) -> None:
     if ids := session.scalars(stale.where(SubscriptionRow.created_at < now() - _CONFIRMATION_LIFE)).all():
         remove(session, ids)
     session.execute(delete(AllowanceRow).where(AllowanceRow.expires_at < now()))
+    links.expire(session)
 
 
-def _checked(database: Database, settings: Settings, wanted: Wanted) -> str:
-    """Validate a request, and return its target as it is stored."""
-    if wanted.bug and wanted.label:
-        raise CompilewatchError("give a bug or a label, not both")
-    if wanted.topic == "quiet" and (wanted.bug or wanted.label):
-        raise CompilewatchError("a quiet channel concerns no bug or label")
-    if wanted.topic != "changes" and wanted.types:
-        raise CompilewatchError("types of change can be chosen only for the topic `changes`")
+def revoke_token(session: Session, name: str, heir: str | None = None) -> int:
+    """Revoke a token, and end its subscriptions or give them to the token `heir`. Return how many."""
+    tokens.revoke(session, name)
+    rows = session.scalars(select(SubscriptionRow).filter_by(owner=name)).all()
+    if heir is None:
+        remove(session, [row.id for row in rows])
+        return len(rows)
+    scope = "operator" if any(row.topic == "quiet" for row in rows) else "subscriptions"
+    if scope not in tokens.named(session, heir).scopes:
+        raise Conflict(f"the token {heir} lacks the scope `{scope}`, so it cannot take these subscriptions")
+    for row in rows:
+        row.owner = heir
+        if row.subscriber.transport != "email":
+            row.key = new_key()  # The revoked token's holder has the old link to its page.
+    return len(rows)
+
+
+def _checked(database: Database, settings: Settings, wanted: Wanted) -> Wanted:
+    """Validate a request, and return it with its target and bug spelt as they are stored."""
     target = TRANSPORTS[wanted.transport](database, settings).parse(wanted.target)
-    if len(target.encode()) > _MAX_TARGET:
-        raise CompilewatchError(f"a target may be up to {_MAX_TARGET:,} bytes, once encoded")
-    configured = [channel.name for channel in settings.channels(has_gpu=True)]
+    if len(target.encode()) > MAX_TARGET:
+        raise CompilewatchError(f"a target may be up to {MAX_TARGET:,} bytes, once encoded")
     with database.read() as session:
-        if wanted.bug and session.get(BugRow, wanted.bug) is None:
-            raise NotFound(f"there is no bug {wanted.bug}")
-        if wanted.label and wanted.label not in labels(session):
-            raise NotFound(f"no bug has the label {wanted.label}")
-        if (
-            wanted.channel
-            and wanted.channel not in configured
-            and not session.get(ChannelRow, wanted.channel)
-        ):
-            raise NotFound(f"there is no channel {wanted.channel}")
-    return target
-
-
-def labels(session: Session) -> list[str]:
-    listed = session.scalars(select(SummaryRow.labels).distinct())
-    return sorted({label for each in listed for label in each.split("\n") if label})
+        return coverage.checked(session, settings, wanted).model_copy(update={"target": target})
 
 
 def _store(
-    session: Session, settings: Settings, wanted: Wanted, target: str, owner: str | None
+    session: Session, settings: Settings, wanted: Wanted, owner: str | None
 ) -> tuple[SubscriptionRow, bool]:
-    place = {"transport": wanted.transport, "target": target}
+    place = {"transport": wanted.transport, "target": wanted.target}
     query = select(SubscriptionRow).filter_by(owner=owner).join(SubscriberRow).filter_by(**place)
     siblings = session.scalars(query).all()
     filters = wanted.model_dump(include={"topic", "label", "channel"})
@@ -167,7 +141,7 @@ def _store(
     # An address that has confirmed one of a token's subscriptions has agreed to hear from that token.
     must_confirm = wanted.transport == "email" and not (owner and any(s.state == "active" for s in siblings))
     if must_confirm:
-        mailbox = re.sub(r"\+[^@]*", "", target)
+        mailbox = re.sub(r"\+[^@]*", "", wanted.target)
         limit = settings.alerts.signups_per_address
         allowances.take(session, "mails to this address", f"{owner or ''}\n{mailbox}", limit, _DAY)
     row = known or SubscriptionRow(**filters, owner=owner, state="unconfirmed")

@@ -12,9 +12,16 @@ from compilewatch_server.catalog import importer
 from compilewatch_server.catalog.sync import catalog_bugs
 from compilewatch_server.db.engine import Database
 from compilewatch_server.db.models import CandidateRow, UpstreamRow, now
-from compilewatch_server.github.client import GitHub, GitHubError, Issue, IssueUnavailable, RateLimited
+from compilewatch_server.github.client import GitHub
+from compilewatch_server.github.errors import GitHubError, IssueUnavailable, RateLimited
+from compilewatch_server.github.models import Issue
+from compilewatch_server.store import problems
 
 log = logging.getLogger(__name__)
+
+PROBLEM = "github_sync"
+_RESERVE = 40
+"""Of the 60 requests an hour that GitHub allows without a token, so many are left for commit searches."""
 
 
 class GitHubSync:
@@ -28,16 +35,22 @@ class GitHubSync:
         """Sync once and return the seconds until the next round, which resumes after a rate limit."""
         with self._database.read() as session:
             bugs = catalog_bugs(session)
+        delay, failure = self._settings.interval, None
         try:
-            with GitHub.configured(self._settings) as github:
+            with GitHub.configured(self._settings, reserve=0 if self._settings.token else _RESERVE) as github:
                 self._follow_search(github, bugs)
                 self._refresh_states(github, bugs)
         except RateLimited as limit:
             log.warning("%s", limit)
-            return max(1.0, (limit.until - now()).total_seconds() + 1)
+            delay = max(1.0, (limit.until - now()).total_seconds() + 1)
         except GitHubError as error:
             log.warning("GitHub sync: %s", error)
-        return self._settings.interval
+            failure = (
+                f"GitHub sync fails, so no candidates are found and no issue's state is refreshed: {error}"
+            )
+        with self._database.write() as session:
+            problems.replace_all(session, PROBLEM, {"search": failure} if failure else {})
+        return delay
 
     def _follow_search(self, github: GitHub, bugs: list[Bug]) -> None:
         tracked = {bug.meta.upstream.lower() for bug in bugs if bug.meta.upstream}
@@ -61,7 +74,9 @@ class GitHubSync:
             draft = _draft(github, issue)
             row.state, row.notes = "pending", draft.notes
             row.bug_id, row.script = draft.bug.id, draft.bug.script
-        except (BadFile, IssueUnavailable) as error:
+        except BadFile as error:
+            row.state, row.notes = "unusable", [importer.refusal_clause(error)]
+        except IssueUnavailable as error:
             row.state, row.notes = "unusable", [str(error)]
         with self._database.write() as session:
             session.merge(row)

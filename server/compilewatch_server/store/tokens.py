@@ -38,10 +38,13 @@ def create(session: Session, name: str, scopes: Iterable[str] = USUAL_SCOPES) ->
 
 
 def revoke(session: Session, name: str) -> None:
-    row = _row(session, name)
-    if row is None:
-        raise CompilewatchError(f"there is no token named {name}")
-    session.delete(row)
+    session.delete(_existing(session, name))
+    session.flush()
+
+
+def named(session: Session, name: str) -> Grant:
+    """Look up what the token of that name may do."""
+    return _grant(_existing(session, name))
 
 
 def every(session: Session) -> list[TokenRow]:
@@ -51,10 +54,18 @@ def every(session: Session) -> list[TokenRow]:
 def grant(session: Session, token: str) -> Grant | None:
     """Look up what a token may do. Return None if it was never made, or was revoked."""
     row = session.scalar(select(TokenRow).filter_by(digest=_digest(token)))
-    if row is None:
-        return None
+    return _grant(row) if row else None
+
+
+def _grant(row: TokenRow) -> Grant:
     scopes = frozenset(row.scopes.split())
     return Grant(row.name, scopes.union(USUAL_SCOPES) if "operator" in scopes else scopes)
+
+
+def _existing(session: Session, name: str) -> TokenRow:
+    if row := _row(session, name):
+        return row
+    raise CompilewatchError(f"there is no token named {name}")
 
 
 def _row(session: Session, name: str) -> TokenRow | None:

@@ -1,8 +1,9 @@
 """What every way of delivering has in common."""
 
 import contextlib
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from datetime import datetime, timedelta
 from http import HTTPStatus
 from ipaddress import ip_address
@@ -17,6 +18,7 @@ from compilewatch_server.db.engine import Database
 from compilewatch_server.db.models import now
 
 _NOT_PUBLIC = "the address is not public, and alerts.allow_networks does not allow it"
+_NOWHERE = re.compile(r"https?://(?:0\.0\.0\.0|\[::\]|::)(?::\d+)?(?![\w.:])")
 _LONGEST_PAUSE = 24 * 3600
 
 
@@ -93,10 +95,27 @@ class Transport(ABC):
                 raise CompilewatchError(_NOT_PUBLIC)
 
 
-def check_status(response: requests.Response) -> None:
+def no_public_url(site: str) -> str | None:
+    """Say what is wrong, if links would lead to the address that stands for every interface."""
+    return (
+        f"its links would lead to {site}, since the operator has not set public_url"
+        if _NOWHERE.match(site)
+        else None
+    )
+
+
+def with_public_links(body: str, site: str) -> str:
+    """Point the links of a message that was written before `public_url` was set at the site, or refuse it."""
+    if problem := no_public_url(site):
+        raise DeliveryError(problem)
+    return _NOWHERE.sub(lambda _: site, body)
+
+
+def check_status(response: requests.Response, gone: Container[int] = (HTTPStatus.GONE,)) -> None:
+    """Raise unless the receiver took the message. The statuses in `gone` stop its subscriptions."""
     status, pause = response.status_code, response.headers.get("retry-after", "")
-    if status == HTTPStatus.GONE:
-        raise ReceiverGone("the receiver answered 410, so its subscriptions are stopped")
+    if status in gone:
+        raise ReceiverGone(f"the receiver answered {status}, so its subscriptions are stopped")
     if not HTTPStatus.OK <= status < HTTPStatus.MULTIPLE_CHOICES:
         until = now() + timedelta(seconds=min(float(pause), _LONGEST_PAUSE)) if pause.isdecimal() else None
         remark = "; redirects are not followed" if response.is_redirect else ""

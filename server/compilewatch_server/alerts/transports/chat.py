@@ -2,6 +2,7 @@
 
 import logging
 import re
+from http import HTTPStatus
 
 from apprise import Apprise, AppriseAsset, NotifyBase, NotifyFormat, OverflowMode
 
@@ -36,7 +37,8 @@ class ChatTransport(Transport):
         sender = Apprise(plugin, asset=plugin.asset)
         if not sender.notify(inert(message.body), inert(message.subject), body_format=NotifyFormat.TEXT):
             if guard.response is not None:
-                check_status(guard.response)
+                # A chat service answers 404 for a webhook that was deleted.
+                check_status(guard.response, gone=(HTTPStatus.NOT_FOUND, HTTPStatus.GONE))
             raise DeliveryError("the chat service did not take the message")
 
 

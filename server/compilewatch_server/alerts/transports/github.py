@@ -10,9 +10,11 @@ from compilewatch_server.alerts.transports.base import (
     OutgoingMessage,
     PermanentDeliveryError,
     Transport,
+    with_public_links,
 )
 from compilewatch_server.db.models.alerts import CommentRow
-from compilewatch_server.github.client import GitHub, GitHubError, IssueUnavailable, RateLimited
+from compilewatch_server.github.client import GitHub
+from compilewatch_server.github.errors import GitHubError, IssueUnavailable, RateLimited
 
 PAUSE_SECONDS = 1.0
 """What GitHub asks for between writes."""
@@ -30,6 +32,7 @@ class CommentTransport(Transport):
         return ANYWHERE
 
     def _send(self, message: OutgoingMessage, guard: Guard) -> None:
+        message = message._replace(body=with_public_links(message.body, self._all_settings.site))
         try:
             with GitHub.configured(self._all_settings.github) as github:
                 comment_id = self._publish(github, message)

@@ -17,6 +17,8 @@ from compilewatch_server.alerts.transports.base import (
     OutgoingMessage,
     PermanentDeliveryError,
     Transport,
+    no_public_url,
+    with_public_links,
 )
 
 # At the usual 78 columns, a long unsubscribe link is folded into encoded words, which no client follows.
@@ -41,6 +43,8 @@ class MailTransport(Transport):
                 "this server cannot send email, as its operator has not set alerts.smtp.host; "
                 "the Atom feed at /feed.atom needs no sign-up"
             )
+        if problem := no_public_url(self._all_settings.site):
+            raise Conflict(f"this server cannot send email: {problem}")
         try:
             address = validate_email(target, check_deliverability=False, allow_smtputf8=False).ascii_email
         except EmailNotValidError as error:
@@ -51,6 +55,7 @@ class MailTransport(Transport):
 
     def _send(self, message: OutgoingMessage, guard: Guard) -> None:
         smtp = self._settings.smtp
+        message = message._replace(body=with_public_links(message.body, self._all_settings.site))
         try:
             with contextlib.closing(self._connect()) as client:
                 if smtp.security == "starttls":

@@ -18,7 +18,7 @@ DeliveryState = Literal["pending", "delivered", "failed", "cancelled"]
 _NEVER_REUSE_IDS = {"sqlite_autoincrement": True}
 
 
-def _key() -> str:
+def new_key() -> str:
     return secrets.token_urlsafe(24)
 
 
@@ -35,7 +35,7 @@ class SubscriberRow(Base):
     id: Mapped[int] = mapped_column(primary_key=True)
     transport: Mapped[TransportName]
     target: Mapped[str]
-    key: Mapped[str] = mapped_column(unique=True, default=_key)
+    key: Mapped[str] = mapped_column(unique=True, default=new_key)
     """Manages all its subscriptions. Only mail to the address carries it."""
 
 
@@ -54,7 +54,7 @@ class SubscriptionRow(Base):
     types: Mapped[list[Any]]
     """Empty for every type of change."""
     state: Mapped[SubscriptionState]
-    key: Mapped[str] = mapped_column(unique=True, default=_key)
+    key: Mapped[str] = mapped_column(unique=True, default=new_key)
     """Manages this subscription alone. For an email address it is what confirms it."""
     secret: Mapped[str | None]
     """Signs webhooks. Each owner has its own for a URL."""
@@ -123,14 +123,27 @@ class NoticeRow(Base):
 
 
 class SilenceRow(Base):
-    """A silence of a channel that a subscriber was told of."""
+    """A channel's silence, or a blind or broken build of it, that a subscriber was told of."""
 
     __tablename__ = "silences"
 
     subscriber_id: Mapped[int] = mapped_column(_subscriber(), primary_key=True)
     channel: Mapped[str] = mapped_column(primary_key=True)
     mark: Mapped[str] = mapped_column(primary_key=True)
-    """What failed to arrive, and the last that did."""
+    """What failed to arrive and the last that did, or the trouble and its build."""
+
+
+class EndedLinkRow(Base):
+    """The link of a subscriber or subscription that has been deleted. See `alerts.links`."""
+
+    __tablename__ = "ended_links"
+
+    digest: Mapped[str] = mapped_column(primary_key=True)
+    receiver: Mapped[str]
+    """A hash of the address or URL, keyed with the link."""
+    covers_all: Mapped[bool]
+    """It was the address's own link, which ends all its subscriptions."""
+    ended_at: Mapped[datetime] = mapped_column(default=now)
 
 
 class AllowanceRow(Base):
@@ -150,6 +163,6 @@ class CommentRow(Base):
     __tablename__ = "upstream_comments"
 
     issue: Mapped[str] = mapped_column(primary_key=True)
-    marker: Mapped[str] = mapped_column(default=_key)
+    marker: Mapped[str] = mapped_column(default=new_key)
     """Stored before posting and hidden in the comment, so that it is found again after a crash."""
     comment_id: Mapped[str | None]

@@ -30,6 +30,12 @@ class CandidateRow(Base):
     state: Mapped[str]
     """`pending`, `approved`, `rejected`, or `unusable` while it has no repro."""
     bug_id: Mapped[str | None]
+    draft_id: Mapped[str | None]
+    """Its own id, while it is approved as a duplicate and `bug_id` names the bug that was there before."""
     script: Mapped[str | None]
     notes: Mapped[list[Any]]
     issue_updated_at: Mapped[datetime | None]
+
+    @property
+    def duplicate(self) -> bool:
+        return self.draft_id is not None

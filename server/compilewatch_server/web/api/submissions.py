@@ -1,18 +1,16 @@
 """Routes that add and remove bugs, and decide on candidates."""
 
-from typing import Literal
-
 from fastapi import APIRouter, Depends, Response
 from sqlalchemy import select
 
-from compilewatch_server.catalog import submissions
+from compilewatch_server.catalog import candidates, submissions
 from compilewatch_server.db.models import CandidateRow
 from compilewatch_server.web.api import PREFIX
 from compilewatch_server.web.context import WebContext
 from compilewatch_server.web.dependencies import Context, Reader, RowId, require
 from compilewatch_server.web.queries.paging import Key, Paged
 from compilewatch_server.web.schemas.base import Page
-from compilewatch_server.web.schemas.bugs import Candidate, Submission, Submitted
+from compilewatch_server.web.schemas.submissions import Candidate, Submission, Submitted
 
 router = APIRouter(prefix=PREFIX)
 
@@ -48,7 +46,7 @@ def remove_bug(context: Context, bug_id: str) -> None:
 
 @router.get("/candidates", tags=["Candidates"])
 def list_candidates(
-    session: Reader, paging: Paged, state: Literal["pending", "approved", "rejected", "unusable"] = "pending"
+    session: Reader, paging: Paged, state: candidates.CandidateState = "pending"
 ) -> Page[Candidate]:
     """List issues that the followed GitHub search found."""
     rows, cursor = paging.rows(session, select(CandidateRow).filter_by(state=state), Key(CandidateRow.id))
@@ -61,16 +59,17 @@ def list_candidates(
     dependencies=[Depends(require("bugs"))],
     responses={409: {}},
 )
-def decide_candidate(
-    context: Context, candidate_id: RowId, decision: Literal["approve", "reject"]
-) -> Candidate:
-    """Approve a candidate, which adds it to the catalog, or reject it. Needs the scope `bugs`."""
-    return Candidate.model_validate(submissions.decide(context.catalog, candidate_id, decision == "approve"))
+def decide_candidate(context: Context, candidate_id: RowId, decision: candidates.Decision) -> Candidate:
+    """Approve a candidate, reject it, or undo either. Needs the scope `bugs`.
+
+    Approving adds its bug to the catalog. Rejecting or undoing an approved one takes that bug out again.
+    """
+    return Candidate.model_validate(candidates.decide(context.catalog, candidate_id, decision))
 
 
 def submit(context: WebContext, submission: Submission) -> Submitted:
     """Draft a bug from a report, and save it unless it is a preview or a duplicate."""
-    draft = submissions.draft(context.settings, submission.report, submission.upstream)
+    draft = submissions.draft(context.settings, submission.report, submission.upstream, submission.files)
     saved, duplicate = submissions.submit(context.catalog, draft, submission.preview)
     return Submitted(
         id=saved.bug.id,

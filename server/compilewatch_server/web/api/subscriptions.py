@@ -14,7 +14,7 @@ from compilewatch_common.errors import NotFound
 from compilewatch_common.vocabulary import ChangeType
 from compilewatch_server.alerts import log, subscriptions
 from compilewatch_server.alerts.allowances import TooMany
-from compilewatch_server.alerts.subscriptions import Wanted
+from compilewatch_server.alerts.coverage import Wanted
 from compilewatch_server.db.models.alerts import (
     DeliveryRow,
     SubscriptionRow,
@@ -54,7 +54,9 @@ class Subscription(Schema):
     label: str | None
     channel: str | None
     types: list[ChangeType]
-    state: SubscriptionState = Field(description="`stopped` once its receiver has answered 410.")
+    state: SubscriptionState = Field(
+        description="`stopped` once its receiver has answered 410, or a chat service 404."
+    )
     owner: str | None = Field(description="The name of the token that made it.")
     created_at: datetime
 
@@ -168,7 +170,7 @@ def _one(session: Session, visible: Select[SubscriptionRow], key: int) -> Subscr
 
 
 def admit(
-    request: Request, context: WebContext, token: str, wanted: subscriptions.Wanted
+    request: Request, context: WebContext, token: str, wanted: Wanted
 ) -> tuple[SubscriptionRow, bool] | None:
     """Subscribe, and return the subscription and whether it is new. A visitor without a token gets None."""
     with limited():

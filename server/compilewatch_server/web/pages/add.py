@@ -1,26 +1,34 @@
 """The page that turns a pasted report into a bug."""
 
-from typing import Any
-
-from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
+from starlette.datastructures import FormData
 
-from compilewatch_common.errors import CompilewatchError
+from compilewatch_server.catalog.importer import MAX_REPORT_BYTES
 from compilewatch_server.web.api.submissions import submit
 from compilewatch_server.web.dependencies import Context, check_token
-from compilewatch_server.web.pages.forms import FormText, refusal
+from compilewatch_server.web.middleware.problems import Refusal
+from compilewatch_server.web.pages.forms import FormRoute, FormText, returns_to
 from compilewatch_server.web.rendering.templates import render
-from compilewatch_server.web.schemas.bugs import Submission
+from compilewatch_server.web.schemas.submissions import Submission, Submitted
 
-router = APIRouter()
+router = APIRouter(route_class=FormRoute)
+
+
+def _page(
+    request: Request, typed: FormData, problem: Refusal | None = None, result: Submitted | None = None
+) -> Response:
+    status = problem.status if problem else 200
+    return render(request, "add", status, typed=typed, limit=MAX_REPORT_BYTES, result=result, problem=problem)
 
 
 @router.get("/add")
 def add_page(request: Request) -> Response:
-    return render(request, "add", report="", upstream="", token="", result=None, problem=None)
+    return _page(request, FormData())
 
 
 @router.post("/add")
+@returns_to(_page, limits={"report": MAX_REPORT_BYTES})
 def add_from_form(
     request: Request,
     context: Context,
@@ -29,14 +37,9 @@ def add_from_form(
     token: FormText = "",
     action: FormText = "preview",
 ) -> Response:
-    typed: dict[str, Any] = {"report": report, "upstream": upstream, "token": token}
-    try:
-        check_token(context, token)
-        submission = Submission(report=report, upstream=upstream.strip(), preview=action != "add")
-        result = submit(context, submission)
-    except (HTTPException, CompilewatchError) as error:
-        status, problem = refusal(error)
-        return render(request, "add", status, **typed, result=None, problem=problem)
+    check_token(context, token)
+    text = report.replace("\r\n", "\n")
+    result = submit(context, Submission(report=text, upstream=upstream.strip(), preview=action != "add"))
     if result.created:
         return RedirectResponse(f"/bugs/{result.id}", 303)
-    return render(request, "add", **typed, result=result, problem=None)
+    return _page(request, FormData(report=report, upstream=upstream, token=token), result=result)

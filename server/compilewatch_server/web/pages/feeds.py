@@ -1,4 +1,4 @@
-"""Atom feeds, and the scripts that alerts' commands download."""
+"""Atom feeds."""
 
 from datetime import UTC, datetime
 from html import escape
@@ -6,20 +6,18 @@ from typing import Annotated, Literal
 from urllib.parse import urlencode
 
 from fastapi import APIRouter, Query, Response
-from fastapi.responses import PlainTextResponse
 from feedgen.feed import FeedGenerator
-from sqlalchemy import select
 
-from compilewatch_common.errors import NotFound
 from compilewatch_common.vocabulary import ChangeType
-from compilewatch_server.alerts import content
-from compilewatch_server.db.models import BugRow, ChangeRow, RevisionRow
+from compilewatch_server.alerts import content, coverage
+from compilewatch_server.db.models import BugRow, ChangeRow
+from compilewatch_server.store.references import get_bug
 from compilewatch_server.web.dependencies import Context, Reader
-from compilewatch_server.web.queries.bugs import BugFilter, bug_row, select_bugs
+from compilewatch_server.web.queries.bugs import BugFilter, select_bugs
+from compilewatch_server.web.queries.feed import entries
 
 router = APIRouter()
 
-_ENTRIES = 200
 _NEVER = datetime.fromtimestamp(0, UTC)
 
 
@@ -33,17 +31,16 @@ def feed(
     kind: Annotated[ChangeType | Literal[""], Query(alias="type")] = "",
 ) -> Response:
     """Serve an Atom feed with one entry per change, revised as the change narrows or is withdrawn."""
-    if bug:
-        bug_row(session, bug)
-    site = context.settings.site
-    equal = {"bug_id": bug, "channel": channel, "type": kind}
-    query = select(ChangeRow).filter_by(imported=False, **{k: v for k, v in equal.items() if v})
+    site, bug = context.settings.site, bug and get_bug(session, bug).id
+    coverage.check_channel(session, context.settings, channel)
+    equal = ((ChangeRow.bug_id, bug), (ChangeRow.channel, channel), (ChangeRow.type, kind))
+    wanted = [column == value for column, value in equal if value]
     if label:
+        coverage.check_label(label, coverage.labels(session, include_removed=True))
         labelled = select_bugs(BugFilter(label=label)).order_by(None)
         labelled = labelled.with_only_columns(BugRow.id, maintain_column_froms=True).correlate(None)
-        query = query.where(ChangeRow.bug_id.in_(labelled))
-    query = query.where(ChangeRow.revision == BugRow.revision)
-    changes = content.told(session, site, query, limit=_ENTRIES)
+        wanted.append(ChangeRow.bug_id.in_(labelled))
+    found = entries(session, site, *wanted)
 
     filters = {k: v for k, v in {"bug": bug, "label": label, "channel": channel, "type": kind}.items() if v}
     url = f"{site}/feed.atom?{urlencode(filters)}".rstrip("?")
@@ -52,22 +49,14 @@ def feed(
     document.title(content.line(f"compilewatch: {', '.join(filters.values()) or 'every change'}"))
     document.author(name="compilewatch")
     document.link([{"href": url, "rel": "self"}, {"href": f"{site}/bugs/{bug}" if bug else f"{site}/"}])
-    document.updated(changes[0].updated_at if changes else _NEVER)
-    for change in changes:
-        title, _, details = content.word("entry", change=change).partition("\n\n")
+    document.updated(found[0].updated if found else _NEVER)
+    for key, updated, item in found:
+        title, _, details = content.word("entry", item=item).partition("\n\n")
         entry = document.add_entry(order="append")
-        entry.id(f"{change.url}#change-{change.id}")
+        entry.id(key)
         entry.title(title)
-        entry.link(href=change.url)
-        entry.category(term=change.type)
-        entry.updated(change.updated_at)
+        entry.link(href=item.lead.url)
+        entry.category(term=item.lead.type)
+        entry.updated(updated)
         entry.content(f"<pre>{escape(details)}</pre>", type="html")
     return Response(document.atom_str(), media_type="application/atom+xml")
-
-
-@router.get("/bugs/{bug_id}/{revision}.py")
-def script(session: Reader, bug_id: str, revision: str) -> Response:
-    row = session.get(RevisionRow, (bug_id, revision))
-    if row is None:
-        raise NotFound(f"there is no revision {revision} of a bug {bug_id}")
-    return PlainTextResponse(row.script)

@@ -1,31 +1,32 @@
 """The page "Is this known?"."""
 
-from typing import Annotated
-
-from fastapi import APIRouter, Form, Request, Response
-from sqlalchemy.orm import Session
+from fastapi import APIRouter, Request, Response
+from starlette.datastructures import FormData
 
 from compilewatch_server.web.dependencies import Reader
-from compilewatch_server.web.queries.known import MAX_CHARACTERS, known
+from compilewatch_server.web.middleware.problems import Refusal
+from compilewatch_server.web.pages.forms import FormRoute, FormText, returns_to
+from compilewatch_server.web.queries.known import MAX_CHARACTERS, Known, known
 from compilewatch_server.web.rendering.templates import render
 
-router = APIRouter()
+router = APIRouter(route_class=FormRoute)
+
+
+def _page(request: Request, text: str, found: Known | None, problem: Refusal | None = None) -> Response:
+    status = problem.status if problem else 200
+    return render(request, "known", status, text=text, limit=MAX_CHARACTERS, found=found, problem=problem)
+
+
+def _refused(request: Request, typed: FormData, problem: Refusal) -> Response:
+    return _page(request, str(typed.get("text", "")), None, problem)
 
 
 @router.get("/known")
 def known_page(request: Request, session: Reader, text: str = "") -> Response:
-    return _known(request, session, text)
+    return _page(request, text, known(session, text[:MAX_CHARACTERS]) if text.strip() else None)
 
 
 @router.post("/known")
-def known_from_form(request: Request, session: Reader, text: Annotated[str, Form()] = "") -> Response:
-    return _known(request, session, text.replace("\r\n", "\n"))
-
-
-def _known(request: Request, session: Session, text: str) -> Response:
-    typed = {"text": text, "limit": MAX_CHARACTERS}
-    if len(text) > MAX_CHARACTERS:
-        problem = f"This has {len(text):,} characters, which is too many. Paste only the last traceback."
-        return render(request, "known", 422, **typed, found=None, problem=problem)
-    found = known(session, text) if text.strip() else None
-    return render(request, "known", 200, **typed, found=found, problem=None)
+@returns_to(_refused, limits={"text": MAX_CHARACTERS})
+def known_from_form(request: Request, session: Reader, text: FormText = "") -> Response:
+    return known_page(request, session, text.replace("\r\n", "\n"))

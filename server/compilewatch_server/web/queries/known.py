@@ -1,7 +1,6 @@
 """Is this known? The bugs that fail as a pasted traceback does."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
@@ -11,18 +10,18 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from compilewatch_common.signatures import Failure, same_failure, words
-from compilewatch_common.vocabulary import HARNESS_VERSION, Kind
-from compilewatch_server.analysis.assessment import History, assess
-from compilewatch_server.analysis.points import Attempt
+from compilewatch_common.vocabulary import Kind
+from compilewatch_server.analysis.answer import Answer
 from compilewatch_server.analysis.versions import version_key
-from compilewatch_server.db.models import BugRow, BuildRow, RunRow, SummaryRow
-from compilewatch_server.store.freshness import load_series
-from compilewatch_server.web.queries.answer import Answer, answer
-from compilewatch_server.web.queries.tracebacks import pasted_failures
+from compilewatch_server.db.models import BugRow, BuildRow, PointRow, RunRow, SummaryRow
+from compilewatch_server.store.outlines import load_answers
+from compilewatch_server.web.queries.tracebacks import is_too_general, lacks_torch, pasted_failures
 
 MAX_CHARACTERS = 100_000
 _MOST_MATCHES = 10
 _MOST_BUILDS = 20
+_NO_TORCH = "No frame of this traceback is in torch, so it is not how a compiler bug fails."
+_TOO_GENERAL = "Any Python program can raise this. Paste the whole traceback, which says where it was raised."
 _QUOTED = re.compile(r"'(\w+)'")
 
 
@@ -32,7 +31,8 @@ class KnownBug(BaseModel):
     upstream: str | None
     kind: Kind
     signature: str = Field(description="The bug's failure that matched.")
-    exact: bool = Field(description="The signatures are equal, not only alike.")
+    exact: bool = Field(description="The signatures are equal, not only alike. Never true of a crash.")
+    signal_only: bool = Field(description="A crash that matched by its signal, as unrelated crashes do too.")
     is_reference: bool = Field(
         description="False if the repro fails so on some builds, but it is not the bug."
     )
@@ -44,6 +44,7 @@ class Known(BaseModel):
     signatures: list[str] = Field(description="What was read from the text, the last exception first.")
     items: list[KnownBug] = Field(description=f"The {_MOST_MATCHES} best matches.")
     total: int
+    note: str | None = Field(description="Why the text could match no bug, whatever the catalog holds.")
 
 
 class _Match(NamedTuple):
@@ -57,13 +58,16 @@ class _Match(NamedTuple):
 
 
 def known(session: Session, text: str) -> Known:
-    pasted = pasted_failures(text.encode(errors="replace").decode())
+    text = text.encode(errors="replace").decode()
+    read = pasted_failures(text)
+    pasted = [each for each in read if not is_too_general(each, text)]
+    note = None if pasted else _TOO_GENERAL if read else _NO_TORCH if lacks_torch(text) else None
     best: dict[str, _Match] = {}
     for match in sorted(_matches(session, pasted)):
         best.setdefault(match.bug, match)
     shown = list(best.values())[:_MOST_MATCHES]
     rows = {row.id: row for row in session.scalars(select(BugRow).where(BugRow.id.in_(m.bug for m in shown)))}
-    found, everything = _histories(session, rows), load_series(session)
+    answers = load_answers(session, rows.values())
     items = [
         KnownBug(
             bug=match.bug,
@@ -71,14 +75,15 @@ def known(session: Session, text: str) -> Known:
             upstream=rows[match.bug].bug.meta.upstream,
             kind=match.failure.kind,
             signature=match.failure.signature,
-            exact=not match.is_loose,
+            exact=not match.is_loose and match.failure.kind != "crash",
+            signal_only=match.failure.kind == "crash",
             is_reference=not match.is_other,
-            seen_on=_seen_on(found[match.bug], match.failure),
-            answer=answer(match.bug, rows[match.bug].bug.meta, found[match.bug], everything),
+            seen_on=_seen_on(session, match),
+            answer=answers[match.bug],
         )
         for match in shown
     ]
-    return Known(signatures=[each.signature for each in pasted], items=items, total=len(best))
+    return Known(signatures=[each.signature for each in read], items=items, total=len(best), note=note)
 
 
 def _matches(session: Session, pasted: list[Failure]) -> Iterator[_Match]:
@@ -114,21 +119,8 @@ def _resembles(mine: Failure, theirs: Failure) -> bool:
 _words = lru_cache(maxsize=10_000)(words)
 
 
-def _histories(session: Session, bugs: dict[str, BugRow]) -> dict[str, dict[str, History]]:
-    """Assess the bugs' histories from one query, by bug and then by channel."""
-    fields = (getattr(RunRow, name) for name in Attempt._fields)
-    query = select(RunRow.bug_id, BuildRow.channel, BuildRow.version, *fields).join_from(RunRow, BuildRow)
-    query = query.join(BugRow, (BugRow.id == RunRow.bug_id) & (BugRow.revision == RunRow.revision))
-    query = query.where(RunRow.bug_id.in_(bugs), RunRow.harness_version == HARNESS_VERSION)
-    runs: dict[str, dict[str, dict[str, list[Attempt]]]] = {bug: defaultdict(dict) for bug in bugs}
-    for bug, channel, build, *rest in session.connection().execute(
-        query.order_by(RunRow.finished_at, RunRow.id)
-    ):
-        runs[bug][channel].setdefault(build, []).append(Attempt._make(rest))
-    return {bug: assess(runs[bug], row.bug.meta) for bug, row in bugs.items()}
-
-
-def _seen_on(found: dict[str, History], failure: Failure) -> list[str]:
-    points = (point for history in found.values() for point in history.points if point.failures)
-    builds = {point.build for point in points if point.shown.failure == failure}
+def _seen_on(session: Session, match: _Match) -> list[str]:
+    query = select(BuildRow.version).join_from(PointRow, BuildRow).join(RunRow, RunRow.id == PointRow.run_id)
+    same = (RunRow.kind == match.failure.kind, RunRow.signature == match.failure.signature)
+    builds = session.scalars(query.where(PointRow.bug_id == match.bug, *same).distinct())
     return sorted(builds, key=version_key)[-_MOST_BUILDS:]
