@@ -21,4 +21,4 @@ Mark = Literal["fail", "other", "flaky", "pass", "fallback", "skip", "infra"]
 STATUS_ORDER: tuple[Status, ...] = ("failing", "flaky", "fixed", "never_reproduced", "unknown")
 
 # Raise this whenever the same script on the same build could be judged differently.
-HARNESS_VERSION = 1
+HARNESS_VERSION = 2

@@ -175,7 +175,7 @@ print(loss)
     "broken_inside_the_call": ("torch.compile(lambda x: x @ x[1:])(x)", "skip", None, "broken in eager"),
     "broken_after_the_call": ("each(lambda t: t)(lambda x: x * 2)(x)\nnn.ReLU()", "skip", None, "NameError"),
     "never_called": ("torch.compile(lambda x: x * 2)", "skip", None, "no compiled call"),
-    "needs_a_gpu": ("torch.compile(lambda x: x * 2)(x.cuda())", "skip", None, "broken in eager"),
+    "needs_a_gpu": ("torch.compile(lambda x: x * 2)(x.cuda())", "skip", None, "needs a CUDA GPU"),
 }
 
 

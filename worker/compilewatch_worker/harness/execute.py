@@ -13,12 +13,14 @@ import sys
 import threading
 import traceback
 import types
+import weakref
+import zlib
 from pathlib import Path
 from typing import Any, Callable, NoReturn
 
 import numpy
 
-from . import probes
+from . import lanes, listeners, probes, sandbox
 from .recording import Recorder, describe_exception
 
 SEED = 0
@@ -55,19 +57,72 @@ class _AfterImport:
 
 
 def main(run: dict[str, Any]) -> NoReturn:
-    recorder = Recorder(run["files"])
+    """Run the script, record how it ended, and exit."""
+    recorder, first_process = Recorder(run["files"]), os.getpid()
+    observers = _prepare(run, recorder, SEED)
+    sys.argv = [run["script"]]
+    sys.path[:0] = [run["scratch"]]
+    sys.path.extend(run["extra_paths"])
+    recorder.emit("start")
+
+    module = types.ModuleType("__main__")
+    ending = _run_script(module, run["script"])
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(Exception):
+            stream.flush()
+    if os.getpid() != first_process:
+        os._exit(1 if ending else 0)
+    gc.collect()  # A corrupted heap often shows only when it is freed.
+    peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    alive = {name: each() is not None for name, each in vars(module).items() if type(each) is weakref.ref}
+    recorder.emit(
+        "end",
+        **ending,
+        alive=alive,
+        vector_bits=probes.vector_bits(),
+        peak_bytes=peak and int(peak[1]) * 1024,
+    )
+    for observer in observers:
+        observer.repeat_calls()
+    os._exit(0)
+
+
+def join(run: dict[str, Any], files: dict[str, Any], lane: str) -> None:
+    """Observe this interpreter, which the script has started, as part of the same pass."""
+    run["files"] = {
+        name: handle.detach() if hasattr(handle, "detach") else handle for name, handle in files.items()
+    }
+    lanes.enter_process(lane)
+    _prepare(run, Recorder(run["files"]), zlib.crc32(lane.encode()))
+
+
+def _prepare(run: dict[str, Any], recorder: Recorder, seed: int) -> list[Any]:
+    """Set up the hooks of a pass. Return a list that gets the observer once torch has been imported."""
     observers: list[Any] = []
 
+    def report(error: BaseException) -> None:
+        recorder.emit("failed", raised=describe_exception(error, run["script"]))
+
+    def report_warning() -> None:
+        if run["mode"] == "compiled" or not lanes.current.lane.is_making:
+            recorder.emit("warned")
+
     def prepare_torch(torch: Any) -> None:
-        from . import interception
+        from . import exports, interception
         from .observer import Observer
 
-        torch.manual_seed(SEED)
+        torch.manual_seed(seed)
         if run["default_device"]:
             torch.set_default_device(run["default_device"])
-        observers.append(Observer(run, recorder))
-        hooks.on("torch._dynamo", lambda dynamo: interception.install(dynamo, observers[0]))
+        observer = Observer(run, recorder)
+        observers.append(observer)
+        hooks.on("torch._dynamo", lambda dynamo: interception.install(dynamo, observer))
+        hooks.on(
+            "torch._dynamo.compiled_autograd", lambda it: interception.watch_compiled_autograd(it, observer)
+        )
         hooks.on("torch._inductor.config", prepare_inductor)
+        if run["mode"] != "identity":
+            exports.Exports(observer).install(hooks.on)
         for name in probes.MODULES:
             hooks.on(name, lambda module: probes.remember(module, Path(run["warm_cache"])))
 
@@ -76,42 +131,48 @@ def main(run: dict[str, Any]) -> NoReturn:
         if run["fallback_random"]:
             config.fallback_random = True
 
+    sandbox.allow_renames()
     hooks = _AfterImport()
     hooks.on("torch", prepare_torch)
+    hooks.on("unittest.result", lambda module: listeners.hear_unittest(module, report))
+    hooks.on("multiprocessing.process", lambda module: lanes.follow_processes(module, report))
+    hooks.on("multiprocessing.spawn", lambda module: lanes.follow_spawns(module, run))
+    # The server would import the script before any child has joined.
+    hooks.on("multiprocessing.forkserver", lambda module: module.set_forkserver_preload([]))
+    lanes.follow_threads_and_forks(report)
+    if run["warning"]:
+        listeners.hear_warnings(run["warning"], report_warning)
+    if run["mode"] == "eager":
+        listeners.hear_clocks(run["scratch"], lambda: observers[0].marks.add("clock") if observers else None)
     faulthandler.enable()
     gc.set_threshold(50_000)  # Importing and tracing make many objects and little garbage.
-    random.seed(SEED)
-    numpy.random.seed(SEED)
-    sys.argv = [run["script"]]
-    sys.path[:0] = [run["scratch"]]
-    sys.path.extend(run["extra_paths"])
-    recorder.emit("start")
-
-    ending = _run_script(run["script"])
-    gc.collect()  # A corrupted heap often shows only when it is freed.
-    peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    recorder.emit("end", **ending, vector_bits=probes.vector_bits(), peak_bytes=peak and int(peak[1]) * 1024)
-    for stream in (sys.stdout, sys.stderr):
-        with contextlib.suppress(Exception):
-            stream.flush()
-    if run["time_budget"] and observers:
-        with contextlib.suppress(Exception):
-            observers[0].time_last_call(run["time_budget"])
-    os._exit(0)
+    random.seed(seed)
+    numpy.random.seed(seed)
+    return observers
 
 
-def _run_script(path: str) -> dict[str, Any]:
-    module = types.ModuleType("__main__")
+def _run_script(module: types.ModuleType, path: str) -> dict[str, Any]:
     module.__file__ = path
     sys.modules["__main__"] = module
     try:
         exec(compile(Path(path).read_text("utf-8"), path, "exec", dont_inherit=True), vars(module))
-        for thread in threading.enumerate():
-            if thread is not threading.current_thread() and not thread.daemon:
-                thread.join()
+        _wait_for_others()
     except BaseException as error:
         if not isinstance(error, SystemExit):
             traceback.print_exc()
         if not isinstance(error, SystemExit) or error.code:
             return {"raised": describe_exception(error, path)}
     return {}
+
+
+def _wait_for_others() -> None:
+    """Wait for the threads and processes that Python would wait for as it exits."""
+    for stop_pool in reversed(getattr(threading, "_threading_atexits", [])):
+        stop_pool()
+    for thread in threading.enumerate():
+        if thread is not threading.current_thread() and not thread.daemon:
+            thread.join()
+    processes: Any = sys.modules.get("multiprocessing")
+    for child in processes.active_children() if processes else ():
+        if not (child.daemon or "Manager" in child.name):
+            child.join()

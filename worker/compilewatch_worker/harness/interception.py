@@ -7,14 +7,16 @@ the real thing, and keeps the observer outside the frames that Dynamo evaluates.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import sys
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, Iterator
 
 import torch
 
+from . import exports, higher_order, lanes  # noqa: F401 - The warm-up preloads this module alone.
 from .observer import Observer
 
 _TORCH = str(Path(torch.__file__).parent) + "/"
@@ -32,15 +34,20 @@ def install(dynamo: Any, observer: Observer) -> None:
     compile_frame = dynamo.convert_frame._compile
 
     def wrap(context: Any, target: Any) -> Any:
-        if observer.depth and observer.compiling:
+        lane = lanes.current.lane
+        if lane.is_making or (lane.depth and observer.compiling):
             return compile_function(context, target)
-        if not (vars(context).get("_observed") or _asked_by_script()):
+        way = vars(context).get("_observed") or _way_of_caller()
+        if way is None or (
+            way == "higher_order" and (observer.mode == "identity" or higher_order.is_transformed())
+        ):
             return compile_function(context, target)
-        context._observed = True
-        if observer.mode == "identity" or observer.depth:
+        context._observed = way
+        if observer.mode == "identity" or lane.depth:
             return target
         try:
-            compiled = compile_function(context, target)
+            with observer.unreplaced():
+                compiled = compile_function(context, target)
         except Exception as error:
             if observer.compiling:
                 observer.note_error(error)
@@ -48,11 +55,12 @@ def install(dynamo: Any, observer: Observer) -> None:
             compiled = target
         if isinstance(target, (torch.nn.Module, type, staticmethod)):
             return compiled  # torch has come back here with the function inside.
-        return _observed(observer, target, compiled)
+        return _observed(observer, way, target, compiled, getattr(context, "compiler_config", None) or {})
 
     @functools.wraps(optimize)
     def optimize_with_backend(*args: Any, **kwargs: Any) -> Any:
-        if observer.depth or _asked_by_script():
+        lane = lanes.current.lane
+        if not lane.is_making and (lane.depth or _way_of_caller() == "compile"):
             args, kwargs = args[1:], {**kwargs, "backend": observer.backend}
         return optimize(*args, **kwargs)
 
@@ -71,7 +79,7 @@ def install(dynamo: Any, observer: Observer) -> None:
 
     class Engine(torch._C._ImperativeEngine):  # type: ignore[misc]
         def run_backward(self, *args: Any, **kwargs: Any) -> Any:
-            if observer.depth:
+            if lanes.current.lane.depth:
                 return engine.run_backward(*args, **kwargs)
             return observer.watch_backward(engine.run_backward, args, kwargs)
 
@@ -82,20 +90,42 @@ def install(dynamo: Any, observer: Observer) -> None:
     if observer.backend:
         dynamo.optimize = optimize_with_backend
     # After a graph break these can be entered while Dynamo is watching for frames to compile.
-    sample = _observed(observer, len, len)
+    sample = _observed(observer, "compile", len, len, {})
     for function in (wrap, optimize_with_backend, Engine.run_backward, sample):
         dynamo.eval_frame.skip_code(function.__code__)
+    if not observer.compiling:
+        higher_order.replace(lambda: observer.marks.add("plain_operators"))
     observer.start(dynamo)
 
 
-def _observed(observer: Observer, original: Any, compiled: Any) -> Any:
+def watch_compiled_autograd(module: Any, observer: Observer) -> None:
+    """Have backward passes observed while compiled autograd is on. In eager, it stays off."""
+    name = "_enable" if hasattr(module, "_enable") else "enable"
+    enable = getattr(module, name)
+
+    @contextlib.contextmanager
+    def enabled(*args: Any, **kwargs: Any) -> Iterator[None]:
+        observer.autograd_compilers += 1
+        observer.marks.add("compiled_autograd")
+        try:
+            with enable(*args, **kwargs) if observer.compiling else contextlib.nullcontext():
+                yield
+        finally:
+            observer.autograd_compilers -= 1
+
+    setattr(module, name, enabled)
+
+
+def _observed(observer: Observer, way: str, original: Any, compiled: Any, options: dict[str, Any]) -> Any:
     target = compiled if observer.compiling else original
 
     @functools.wraps(compiled)
     def observed(*args: Any, **kwargs: Any) -> Any:
-        if observer.depth:
+        if lanes.current.lane.depth:
             return target(*args, **kwargs)
-        return observer.watch_call(target, original, args, kwargs)
+        settings = sys.modules.get("torch._inductor.config")
+        eager_random = options.get("fallback_random") or getattr(settings, "fallback_random", False)
+        return observer.watch_call(way, compiled, original, args, kwargs, eager_random=bool(eager_random))
 
     # With torch's own marks, Dynamo looks through this wrapper exactly as it does through its own.
     marks = vars(observed)
@@ -105,15 +135,18 @@ def _observed(observer: Observer, original: Any, compiled: Any) -> Any:
     return observed
 
 
-def _asked_by_script() -> bool:
-    """Say whether the script asked for this compilation, and not torch itself, as `torch.cond` does."""
+def _way_of_caller() -> str | None:
+    """Name the way in which a compilation was asked for. Return None if torch wants it for its own ends."""
     frame: Any = sys._getframe(1)
     while frame is not None and frame.f_code.co_filename.startswith((_TORCH, _HARNESS)):
-        code = frame.f_code
-        if code.co_filename.startswith(_TORCH) and (
-            code.co_filename[len(_TORCH) :] not in _PUBLIC_ROUTES
-            or code.co_name in ("export", "explain", "inner")
-        ):
-            return False
-        frame = frame.f_back
-    return True
+        code, frame = frame.f_code, frame.f_back
+        file = code.co_filename[len(_TORCH) :]
+        if code.co_filename.startswith(_HARNESS) or file == "_higher_order_ops/utils.py":
+            continue
+        if file in higher_order.FILES:
+            return "higher_order"
+        # `explain` compiles for the script, in a function that is named as the old export's is.
+        is_export = code.co_name in ("export", "inner") and "break_reasons" not in code.co_cellvars
+        if file not in _PUBLIC_ROUTES or is_export:
+            return None
+    return "compile"

@@ -2,22 +2,29 @@
 
 from __future__ import annotations
 
-import collections
 import contextlib
-import statistics
+import functools
+import os
+import resource
 import sys
 import time
 import weakref
-from typing import Any, Callable
+from typing import Any, Callable, Iterator
 
 import torch
+from torch.utils._python_dispatch import _disable_current_modes
 
-from . import randomness, snapshot
-from .recording import Recorder, Recording, describe_exception
+from . import contrary, lanes, randomness, repeats, snapshot, thread_state
+from .effects import Effects, script_frames
+from .recording import MAKING, Recorder, Recording, describe_exception, inputs_digest
 from .shadow import Reference
+from .walk import Walk
 
 MAX_CALLS_PER_LINE = 100
 """Later calls from the same line are watched only for exceptions."""
+_MAX_KEPT_CALLS = 8
+
+Found = Callable[[], "dict[str, Any]"]
 
 
 class Observer:
@@ -33,93 +40,280 @@ class Observer:
         self.mode: str = run["mode"]
         self.compiling = self.mode == "compiled"
         self.backend: str | None = run["backend"]
-        self.depth = 0
+        self.script: str = run["script"]
         self.compile_seconds = 0.0
-        self._script: str = run["script"]
+        self.autograd_compilers = 0
+        """Above zero while compiled autograd is on."""
+        self.marks: set[str] = set()
+        """What the call in progress has been seen to do, such as reading a clock."""
+        self._run = run
         self._recorder = recorder
-        self._keeps_last_call = bool(run["time_budget"])
         self._eager = Recording(run["eager"]) if run["eager"] else None
         self._reference = Reference(Recording(run["replay"]), run["fill"]) if run["replay"] else None
-        self._calls: collections.Counter[str] = collections.Counter()
+        self._counters: Any = {}
+        self._counted = (0, 0)
+        self._calls = 0
         self._leaves: dict[str, weakref.ref[Any]] = {}
-        self._last_call: tuple[Callable[[], Any], bool] | None = None
+        self._kept: dict[int, repeats.KeptCall] = {}
+        self._has_run_backward = False
+        self._replaced: list[tuple[Any, str, Any, Any]] = []
 
     def start(self, dynamo: Any) -> None:
+        """Begin, now that Dynamo has been imported."""
         self._counters = dynamo.utils.counters
         if self._reference:
             self._reference.__enter__()
 
+    def note(self, what: str) -> None:
+        """Record that something happened which could not be observed."""
+        self._recorder.emit("note", what=what)
+
     def note_error(self, error: BaseException) -> None:
         """Record an error of the compiler's that no call may ever raise."""
-        self._recorder.emit("error", raised=describe_exception(error, self._script))
+        self._recorder.emit("error", raised=describe_exception(error, self.script))
 
-    def watch_call(self, target: Any, original: Any, args: Any, kwargs: Any) -> Any:
+    def replace_outside_calls(self, owner: Any, name: str, ours: Any) -> None:
+        """Set an attribute, which has its old value during observed calls so that no tracer meets it."""
+        self._replaced.append((owner, name, ours, getattr(owner, name)))
+        setattr(owner, name, ours)
+
+    @contextlib.contextmanager
+    def unreplaced(self) -> Iterator[None]:
+        """Give the replaced attributes their old values for a while."""
+        hidden = [each for each in self._replaced if vars(each[0]).get(each[1]) is each[2]]
+        for owner, name, _, theirs in hidden:
+            setattr(owner, name, theirs)
+        try:
+            yield
+        finally:
+            for owner, name, ours, _ in hidden:
+                setattr(owner, name, ours)
+
+    @contextlib.contextmanager
+    def inside(self) -> Iterator[None]:
+        """Keep nested calls from being observed."""
+        lane = lanes.current.lane
+        lane.depth += 1
+        try:
+            with self.unreplaced():
+                yield
+        finally:
+            lane.depth -= 1
+
+    @contextlib.contextmanager
+    def making(self) -> Iterator[None]:
+        """Let an export or the like be real. In eager, its failures and warnings are not the script's."""
+        lane, started = lanes.current.lane, time.perf_counter()
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(self.inside())
+            stack.callback(setattr, lane, "is_making", lane.is_making)
+            lane.is_making = True
+            if self._reference:
+                stack.enter_context(_disable_current_modes())
+            if not self.compiling:
+                stack.enter_context(_silenced())
+                self._recorder.emit("enter", key=MAKING)
+                stack.callback(self._recorder.emit, "leave", key=MAKING)
+            try:
+                yield
+            except Exception as error:
+                vars(error)[MAKING] = True
+                raise
+            finally:
+                self.compile_seconds = max(self.compile_seconds, time.perf_counter() - started)
+
+    def watch_call(self, way: str, compiled: Any, original: Any, args: Any, kwargs: Any, **facts: Any) -> Any:
+        """Observe a call of a function that Dynamo compiles, and all the state around it."""
+
         def reachable() -> dict[str, Any]:
-            walk = snapshot.Walk(self._script)
-            for name, value in (*((f"args[{i}]", arg) for i, arg in enumerate(args)), *kwargs.items()):
-                walk.add(name, value)
+            walk = self._walk(args, kwargs)
             walk.add_surroundings(original)
             return walk.found
 
-        self.depth += 1
+        return self._watch_either(way, compiled, original, args, kwargs, reachable, facts)
+
+    def watch_program(
+        self, way: str, real: Any, eager: Any, args: Any, kwargs: Any, holder: Any = None
+    ) -> Any:
+        """Observe a call of an exported or packaged program, which changes nothing but tensors."""
+        if lanes.current.lane.depth:
+            return (real if self.compiling else eager)(*args, **kwargs)
+
+        def reachable() -> dict[str, Any]:
+            walk = self._walk(args, kwargs)
+            for name, tensor in (*holder.named_parameters(), *holder.named_buffers()) if holder else ():
+                walk.add(f"self.{name}", tensor)
+            return walk.found
+
+        return self._watch_either(way, real, eager, args, kwargs, reachable, {})
+
+    def watch_step(self, way: str, act: Callable[[], Any], made: list[Any], module: Any) -> None:
+        """Observe an export or the like, which `act` does and then tries out. `module` must stay as it is."""
+        import torch._dynamo  # noqa: F401 - The reference pass starts with it.
+
+        def reachable() -> dict[str, Any]:
+            return self._walk((), {"self": module}).found
+
+        generators = randomness.capture()
         try:
-            result = self._watch("call", lambda: target(*args, **kwargs), reachable)
+            with self.inside():
+                self._watch(act, reachable, {"kind": "step", "way": way, "made": made})
+        except Exception:
+            if (
+                self.compiling and not made
+            ):  # Otherwise only the trial failed, which the script never asked for.
+                raise
         finally:
-            self.depth -= 1
-        if self._keeps_last_call:
-            self._last_call = (lambda: target(*args, **kwargs), torch.is_grad_enabled())
-        return result
+            with snapshot.unseen():
+                randomness.restore(generators)
 
     def watch_backward(self, run_backward: Any, args: Any, kwargs: Any) -> Any:
+        """Observe a backward pass, if compiled autograd runs it or a compiled call may lie on its way."""
+        lane, is_compiled = lanes.current.lane, self.autograd_compilers > 0
+        act = functools.partial(run_backward, *args, **kwargs)
+        if lane.is_in_backward or not (self._calls or is_compiled):
+            return act()
+
         def gradients() -> dict[str, Any]:
-            leaves = ((name, leaf()) for name, leaf in self._leaves.items())
+            leaves = ((name, leaf()) for name, leaf in list(self._leaves.items()))
             return {f"{name}.grad": leaf.grad for name, leaf in leaves if leaf is not None}
 
-        if not self._calls:
-            return run_backward(*args, **kwargs)
-        return self._watch("backward", lambda: run_backward(*args, **kwargs), gradients)
+        if is_compiled:
+            with snapshot.unseen():
+                roots = args[0] if args else kwargs["tensors"]
+                self._remember_leaves({f"loss[{index}]": root for index, root in enumerate(roots)})
+        lane.is_in_backward = self._has_run_backward = True
+        try:
+            with self.inside() if is_compiled else contextlib.nullcontext():
+                way = "compiled_autograd" if is_compiled else "compile"
+                return self._watch(act, gradients, {"kind": "backward", "way": way})
+        finally:
+            lane.is_in_backward = False
 
-    def _watch(self, kind: str, act: Callable[[], Any], reachable: Callable[[], dict[str, Any]]) -> Any:
-        line = self._script_line()
-        site = f"{kind} at line {line}"
-        self._calls[site] += 1
-        key = f"{site} #{self._calls[site]}"
-        detailed = self._calls[site] <= MAX_CALLS_PER_LINE
-        event: dict[str, Any] = {"key": key, "kind": kind, "line": line, "detailed": detailed}
+    def repeat_calls(self) -> None:
+        """Make the measurements that repeat calls. The script has ended, so they cannot disturb it."""
+        kept = list(self._kept.values())
+        with self.inside():
+            for call in kept if self._has_run_backward else ():
+                with contextlib.suppress(Exception):
+                    if call.random_inputs:
+                        self._recorder.emit("draws", key=call.key, errors=repeats.gradient_errors(call))
+            if kept and self._run["measures_slowdown"]:
+                with contextlib.suppress(Exception):
+                    self._recorder.emit("slowdown", ratio=repeats.slowdown(kept))
+            if kept and self._run["time_budget"]:
+                with contextlib.suppress(Exception):
+                    self._recorder.emit("timing", **repeats.steady_time(kept[-1], self._run["time_budget"]))
+
+    def _walk(self, args: Any, kwargs: Any) -> Walk:
+        walk = Walk(self.script)
+        for name, value in (*((f"args[{i}]", arg) for i, arg in enumerate(args)), *kwargs.items()):
+            walk.add(name, value)
+        return walk
+
+    def _watch_either(
+        self,
+        way: str,
+        compiled: Any,
+        eager: Any,
+        args: Any,
+        kwargs: Any,
+        reachable: Found,
+        facts: dict[str, Any],
+    ) -> Any:
+        act = functools.partial(compiled if self.compiling else eager, *args, **kwargs)
+        event = {"kind": "call", "way": way, **facts}
+        with self.inside():
+            result = self._watch(act, reachable, event)
+            drew = event.get("generators", {}).keys() & {"cpu", "cuda"} and torch.is_grad_enabled()
+            is_wanted = drew or self._run["time_budget"] or self._run["measures_slowdown"]
+            if is_wanted and self._run["keeps_calls"] and "key" in event and not lanes.current.lane.name:
+                with snapshot.unseen():
+                    inputs = _differentiable(reachable()) if drew else []
+                self._kept.pop(event["line"], None)
+                self._kept[event["line"]] = repeats.KeptCall(
+                    event["key"],
+                    act,
+                    functools.partial(eager, *args, **kwargs),
+                    torch.is_grad_enabled(),
+                    inputs,
+                )
+                self._kept = dict(list(self._kept.items())[-_MAX_KEPT_CALLS:])
+        return result
+
+    def _watch(self, act: Callable[[], Any], reachable: Found, event: dict[str, Any]) -> Any:
+        if torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
+            self.note("capture")  # Reading a tensor now would end the capture with an error.
+            return act()
+        state = thread_state.capture()
         with snapshot.unseen():
-            if detailed:
-                event["before"] = self._record_inputs(kind, key, reachable())
+            self._begin(event, reachable)
+            # Exported programs leave out Python's side effects by design.
+            is_python = event["way"] in ("compile", "compiled_autograd") and not event["concurrent"]
+            effects = Effects(self.script) if event["detailed"] and is_python else None
             generators = randomness.capture()
-        self._recorder.emit("enter", key=key)
-        counts, self.compile_seconds = self._graph_counts(), 0.0
+        self._recorder.emit("enter", key=event["key"])
+        self.marks, self.compile_seconds, cpu_seconds = set(), 0.0, _cpu_seconds()
         result = None
         try:
-            with self._reference.inside() if self._reference else contextlib.nullcontext():
-                result = act()
-            _wait_for_device()  # A device-side assert is raised only by a later CUDA call.
+            with self._reference.inside(event["key"]) if self._reference else contextlib.nullcontext():
+                is_spoilt = self._run["spoil"] and event["kind"] == "call"
+                result = contrary.spoil(self._run["spoil"], act) if is_spoilt else act()
+            snapshot.wait_for_device()  # A device-side assert is raised only by a later CUDA call.
             return result
         except BaseException as error:
-            event["raised"] = describe_exception(error, self._script)
+            event["raised"] = describe_exception(error, self.script)
             raise
         finally:
-            event["graphs"], event["breaks"] = (max(0, a - b) for a, b in zip(self._graph_counts(), counts))
-            event["compile_seconds"] = self.compile_seconds
+            event["states"] = [state, thread_state.capture()]
+            event["cpu_seconds"], event["compile_seconds"] = (
+                _cpu_seconds() - cpu_seconds,
+                self.compile_seconds,
+            )
             with snapshot.unseen():
-                event["generators"] = self._align_generators(key, generators)
-                if detailed and "raised" not in event:
-                    walk = snapshot.Walk(self._script)
-                    walk.add("output", result)
-                    event["outputs"] = self._describe(walk.found)
+                event["generators"] = self._align_generators(event, generators)
+                if event["detailed"] and "raised" not in event:
+                    event["outputs"] = self._describe(self._walk((), {"output": result}).found)
                     event["after"] = self._describe(reachable())
-            event["erratic"] = bool(self._reference and self._reference.erratic)
-            self._recorder.emit("call", **event)
+                if effects:
+                    event["effects"] = self._describe_effects(event["key"], effects)
+            self._end(event)
 
-    def _record_inputs(self, kind: str, key: str, found: dict[str, Any]) -> dict[str, Any]:
-        if kind == "call":
+    def _begin(self, event: dict[str, Any], reachable: Found) -> None:
+        lane, lines = lanes.current.lane, [frame.f_lineno for frame in script_frames(self.script)]
+        site = f"{event['way']} {event['kind']} at line {lines[0] if lines else 0}"
+        lane.calls[site] += 1
+        self._calls += event["kind"] != "backward"
+        event.update(key=f"{lane.name}{site} #{lane.calls[site]}", site=site, lane=lane.name, lines=lines)
+        event.update(line=lines[0] if lines else 0, detailed=lane.calls[site] <= MAX_CALLS_PER_LINE)
+        event["concurrent"] = lanes.has_company()
+        if not event["concurrent"]:
+            self._counted = self._graph_counts()
+        if not event["detailed"]:
+            return
+        found = reachable()
+        if lane.name and self._eager:
+            # A pool hands out its tasks in no fixed order.
+            described = {path: snapshot.describe(value, self._recorder) for path, value in found.items()}
+            event["key"] = self._eager.key_for(event["key"], site, inputs_digest(described))
+        if event["kind"] == "call":
             self._remember_leaves(found)
             if self._reference:
-                self._reference.replay(key, found)
-        return {path: snapshot.describe(value, self._recorder) for path, value in found.items()}
+                self._reference.replay(event["key"], found)
+        event["before"] = {path: snapshot.describe(value, self._recorder) for path, value in found.items()}
+
+    def _end(self, event: dict[str, Any]) -> None:
+        counts, counted = self._graph_counts(), self._counted
+        self._counted = counts  # So that threads which overlap count each graph once.
+        event["graphs"], event["breaks"] = (max(0, new - old) for new, old in zip(counts, counted))
+        if event["kind"] == "step":
+            event["made"] = bool(event["made"])
+            event["graphs"] = int(event["made"])
+        if _has_fake_collectives():
+            self.marks.add("fake_collectives")
+        if self._reference and self._reference.erratic:
+            self.marks.add("erratic")
+        self._recorder.emit("call", **event, marks=sorted(self.marks))
 
     def _describe(self, found: dict[str, Any]) -> dict[str, Any]:
         facts = {path: snapshot.describe(value, self._recorder) for path, value in found.items()}
@@ -128,11 +322,20 @@ class Observer:
                 facts[path].update(self._reference.describe(value, self._recorder))
         return facts
 
+    def _describe_effects(self, key: str, effects: Effects) -> dict[str, Any]:
+        """Describe the old and new value of whatever this call changed, or changed in eager."""
+        in_eager = self._eager.calls.get(key, {}).get("effects", {}) if self._eager else {}
+        changes = effects.changes(in_eager)
+        new = self._describe({path: value for path, (_, value) in changes.items()})
+        return {
+            path: [snapshot.describe(old, self._recorder), new[path]] for path, (old, _) in changes.items()
+        }
+
     def _remember_leaves(self, found: dict[str, Any]) -> None:
         """Note the tensors whose gradient may flow through this call, by their first name."""
-        self._leaves = {name: leaf for name, leaf in self._leaves.items() if leaf() is not None}
+        self._leaves = {name: leaf for name, leaf in list(self._leaves.items()) if leaf() is not None}
         known = {id(leaf()) for leaf in self._leaves.values()}
-        number = sum(self._calls.values())
+        number = sum(lanes.current.lane.calls.values())
         for path, value in found.items():
             if snapshot.is_tensor(value) and value.requires_grad:
                 unknown = [leaf for leaf in _leaves_of(value) if id(leaf) not in known]
@@ -141,11 +344,11 @@ class Observer:
                     self._leaves[f"{name}@{number}"] = weakref.ref(leaf)
                     known.add(id(leaf))
 
-    def _align_generators(self, key: str, before: dict[str, bytes]) -> dict[str, Any]:
+    def _align_generators(self, event: dict[str, Any], before: dict[str, bytes]) -> dict[str, Any]:
         """Leave the generators where the eager pass left them, and return those that this call advanced."""
         advanced = {name: state for name, state in randomness.capture().items() if state != before.get(name)}
-        if self._eager and key in self._eager.calls:
-            recorded = self._eager.calls[key]["generators"]
+        if self._eager and event["key"] in self._eager.calls and not event["concurrent"]:
+            recorded = self._eager.calls[event["key"]]["generators"]
             if recorded or advanced:
                 randomness.restore({**before, **{k: self._eager.load(v) for k, v in recorded.items()}})
         return {name: self._recorder.store(state) for name, state in advanced.items()}
@@ -153,37 +356,42 @@ class Observer:
     def _graph_counts(self) -> tuple[int, int]:
         counters = self._counters
         # A frame that Dynamo gives up on is counted as unimplemented, not as a break.
-        breaks = max(sum(counters.get(name, {}).values()) for name in ("graph_break", "unimplemented"))
+        breaks = max(sum(list(counters.get(name, {}).values())) for name in ("graph_break", "unimplemented"))
         return counters.get("stats", {}).get("unique_graphs", 0), breaks
 
-    def _script_line(self) -> int:
-        frame: Any = sys._getframe()
-        while frame is not None and frame.f_code.co_filename != self._script:
-            frame = frame.f_back
-        return int(frame.f_lineno) if frame else 0
 
-    def time_last_call(self, budget: float) -> None:
-        """Time the last call by repeating it. The script has ended, so this cannot reach the verdict."""
-        if self._last_call is None:
-            return
-        call, grad_enabled = self._last_call
-        self.depth += 1
-        torch.set_grad_enabled(grad_enabled)
-        call()
-        samples: list[float] = []
-        while len(samples) < 5 or (sum(samples) < budget and len(samples) < 2000):
-            _wait_for_device()
-            started = time.perf_counter()
-            call()
-            _wait_for_device()
-            samples.append(time.perf_counter() - started)
-        low, median, high = statistics.quantiles(samples, n=4)
-        self._recorder.emit("timing", median=median, spread=high - low)
+@contextlib.contextmanager
+def _silenced() -> Iterator[None]:
+    sys.stderr.flush()
+    kept, nowhere = os.dup(2), os.open(os.devnull, os.O_WRONLY)
+    os.dup2(nowhere, 2)
+    try:
+        yield
+    finally:
+        sys.stderr.flush()
+        os.dup2(kept, 2)
+        os.close(kept)
+        os.close(nowhere)
 
 
-def _wait_for_device() -> None:
-    if torch.cuda.is_initialized():
-        torch.cuda.synchronize()
+def _cpu_seconds() -> float:
+    """Return the processor time of this process and its finished children, which load does not change."""
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
+
+
+def _has_fake_collectives() -> bool:
+    distributed = torch.distributed
+    return (
+        distributed.is_available()
+        and distributed.is_initialized()
+        and "fake" in str(distributed.get_backend())
+    )
+
+
+def _differentiable(found: dict[str, Any]) -> list[Any]:
+    tensors = {id(value): value for value in found.values() if snapshot.is_tensor(value)}
+    return [each for each in tensors.values() if each.requires_grad and each.is_floating_point()]
 
 
 def _leaves_of(tensor: Any) -> list[Any]:

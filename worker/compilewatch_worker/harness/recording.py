@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
+import fcntl
 import hashlib
 import json
 import os
 import re
+import threading
 import traceback
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, Iterator
 
 DISK_FULL = 228
 """The exit status of a pass that has no room to say what it saw."""
+MAKING = "_compilewatch_making"
+"""Names the time that eager spends in a real export, and marks the exceptions that come out of one."""
 _MAX_MESSAGE = 20_000
 # Exceptions that only carry the real one out of the compiler.
 _CARRIERS = frozenset(
@@ -26,35 +31,41 @@ class Recorder:
     """Writes a pass's events and bytes at once, so that what was seen survives a crash."""
 
     def __init__(self, files: dict[str, int]) -> None:
-        self._events = open(files["events"], "ab", closefd=False)  # noqa: SIM115
-        self._blobs = open(files["blobs"], "ab", closefd=False)  # noqa: SIM115
-        self._pid = os.getpid()
+        self._files = files
         self._stored: dict[str, dict[str, Any]] = {}
+        self._turn = threading.RLock()
         self.stored_bytes = 0
+        os.register_at_fork(after_in_child=lambda: setattr(self, "_turn", threading.RLock()))
 
     def emit(self, event: str, **fields: Any) -> None:
-        if os.getpid() == self._pid:
-            _write(self._events, json.dumps({"event": event, **fields}).encode() + b"\n")
+        # The first line break ends whatever a killed process left half written.
+        self._append("events", b"\n" + json.dumps({"event": event, **fields}).encode() + b"\n")
 
     def store(self, data: bytes) -> dict[str, Any]:
         digest = hashlib.sha1(data).hexdigest()
         if digest not in self._stored:
-            self._stored[digest] = {"digest": digest, "offset": self.stored_bytes, "size": len(data)}
-            self.stored_bytes += len(data)
-            if os.getpid() == self._pid:
-                _write(self._blobs, data)
+            offset = self._append("blobs", data)
+            self._stored[digest] = {"digest": digest, "offset": offset, "size": len(data)}
+            self.stored_bytes = offset + len(data)
         return self._stored[digest]
 
-
-def _write(file: BinaryIO, data: bytes) -> None:
-    try:
-        file.write(data)
-        file.flush()
-    except OSError as error:
-        # Raised into the script, this could be caught, or pass for a failure of its own.
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            os._exit(DISK_FULL)
-        raise
+    def _append(self, name: str, data: bytes) -> int:
+        """Add to a file that the script's threads and processes share, and return where the data start."""
+        file = self._files[name]
+        with self._turn:
+            fcntl.lockf(file, fcntl.LOCK_EX)
+            try:
+                offset, rest = os.fstat(file).st_size, memoryview(data)
+                while rest:
+                    rest = rest[os.write(file, rest) :]
+                return offset
+            except OSError as error:
+                # Raised into the script, this could be caught, or pass for a failure of its own.
+                if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                    os._exit(DISK_FULL)
+                raise
+            finally:
+                fcntl.lockf(file, fcntl.LOCK_UN)
 
 
 class Recording:
@@ -62,13 +73,41 @@ class Recording:
 
     def __init__(self, folder: str) -> None:
         self._folder = Path(folder)
-        lines = (self._folder / "events").read_text().split("\n")[:-1]
-        self.calls = {event["key"]: event for event in map(json.loads, lines) if event["event"] == "call"}
+        self.calls = {e["key"]: e for e in read_events(self._folder) if e.get("event") == "call"}
+        self._keys: dict[tuple[str, str], list[str]] = {}
+        for key, call in self.calls.items():
+            if call["lane"] and call["detailed"]:
+                self._keys.setdefault((call["site"], inputs_digest(call["before"])), []).append(key)
+
+    def key_for(self, own: str, site: str, inputs: str) -> str:
+        """Return the key of the call that had these inputs at this site, preferring `own`."""
+        keys = self._keys.get((site, inputs)) or [own]
+        return own if own in keys else keys[0]
 
     def load(self, blob: dict[str, Any]) -> bytes:
         with (self._folder / "blobs").open("rb") as file:
             file.seek(blob["offset"])
             return file.read(blob["size"])
+
+
+def read_events(folder: Path) -> Iterator[dict[str, Any]]:
+    """Yield a pass's events. One that is killed leaves half a line, and a script can write anything."""
+    with (folder / "events").open("rb") as lines:
+        for line in filter(bytes.strip, lines):
+            with contextlib.suppress(ValueError, RecursionError):
+                event = json.loads(line)
+                if isinstance(event, dict):
+                    yield event
+
+
+def inputs_digest(described: dict[str, Any]) -> str:
+    """Hash the arguments of a call."""
+    facts = [
+        (path, value.get("shape"), value.get("text"), (value.get("values") or {}).get("digest"))
+        for path, value in described.items()
+        if path.startswith("args[")
+    ]
+    return hashlib.sha1(json.dumps(facts).encode()).hexdigest()
 
 
 def describe_exception(error: BaseException, script: str) -> dict[str, Any]:
@@ -83,6 +122,8 @@ def describe_exception(error: BaseException, script: str) -> dict[str, Any]:
     own_frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == script]
     return {
         "type": type(inner).__name__,
+        "types": sorted({kind.__name__ for each in (error, inner) for kind in type(each).__mro__}),
+        "in_making": MAKING in vars(error),
         "message": str(inner)[:_MAX_MESSAGE],
         "frames": [[frame.filename, frame.name] for frame in traceback.extract_tb(inner.__traceback__)][-30:],
         "lines": [frame.lineno for frame in own_frames][:30],

@@ -8,6 +8,7 @@ whether random numbers reached it and the coarsest floating type that it was com
 from __future__ import annotations
 
 import contextlib
+import threading
 from dataclasses import dataclass
 from typing import Any, Iterator
 
@@ -25,6 +26,12 @@ _UNINITIALISED = frozenset(
 )
 # Arguments that some operators write to although their schema does not say so.
 _UNDECLARED_WRITES = frozenset(("running_mean", "running_var", "noise"))
+_CONVOLUTIONS = frozenset(
+    "convolution convolution_backward _convolution _cudnn_rnn _cudnn_rnn_backward".split()
+)
+_PRODUCTS = frozenset("mm bmm addmm baddbmm addbmm mv addmv dot _addmm_activation".split())
+_TF32_EPSILON = 2.0**-8
+"""TF32 has ten bits. Two more are allowed, since eager may well have used a kernel that is exact."""
 
 
 @dataclass
@@ -47,16 +54,23 @@ class Reference(TorchDispatchMode):  # type: ignore[misc]
         self._compiled = compiled
         self._fill = fill
         self._inside = 0
+        self._is_seeded_alike = False
         self._epsilon = 0.0
         self._twins: dict[int, _Twin] = {}
 
     @contextlib.contextmanager
-    def inside(self) -> Iterator[None]:
+    def inside(self, key: str) -> Iterator[None]:
+        """Shadow one call."""
+        self._is_seeded_alike = self._compiled.calls.get(key, {}).get("eager_random", False)
         self.erratic, self._epsilon = False, 0.0
-        self._twins = {key: twin for key, twin in self._twins.items() if not twin.keeps_address.expired()}
+        self._twins = {
+            key: twin for key, twin in list(self._twins.items()) if not twin.keeps_address.expired()
+        }
         self._inside += 1
         try:
-            yield
+            # A mode acts only in the thread that entered it.
+            with contextlib.nullcontext() if threading.current_thread() is threading.main_thread() else self:
+                yield
         finally:
             self._inside -= 1
 
@@ -97,20 +111,27 @@ class Reference(TorchDispatchMode):  # type: ignore[misc]
         result = func(*args, **kwargs)
 
         drew = is_seeded and (randomness.capture() != generators or named.get("generator") is not None)
+        is_random = drew and not self._is_seeded_alike
         from_random = any(twin.arbitrary for twin in sources) and not name.endswith("_like")
         if from_random and self._inside and _leaks_into_python(func, name, named):
             self.erratic = True
         created = [t for t in _tensors(result) if not any(self._twin(t) is source for source in sources)]
         epsilon = max([0.0, *map(_epsilon, inputs + created), *(twin.epsilon for twin in sources)])
+        if _may_use_tf32(name, inputs):
+            epsilon = max(epsilon, _TF32_EPSILON)
         self._epsilon = max(self._epsilon, epsilon)
         for tensor in created + written:
             twin = self._twin(tensor)
-            twin.arbitrary |= from_random or bool(self._inside and (drew or self.erratic))
+            twin.arbitrary |= from_random or bool(self._inside and (is_random or self.erratic))
             twin.epsilon = epsilon
 
         if name in _UNINITIALISED:
             for tensor in created if self._inside else []:
                 tensor.fill_(float("nan") if self._fill and tensor.is_floating_point() else self._fill)
+        elif "c10d" in str(func):
+            # A collective is not run twice. Its results may come later, so their twins are made when needed.
+            for tensor in inputs:
+                self._twin(tensor).wide = None
         elif created or written:
             if drew or not self._shadow(func, wide_args, wide_kwargs, result, created):
                 for tensor in written:
@@ -177,6 +198,18 @@ def _epsilon(tensor: Any) -> float:
     with contextlib.suppress(TypeError, NotImplementedError):
         return float(torch.finfo(tensor.dtype).eps)
     return 0.0
+
+
+def _may_use_tf32(name: str, inputs: list[Any]) -> bool:
+    """Say whether the settings let this operator round float32 inputs to fewer bits."""
+    if not (inputs and inputs[0].dtype == torch.float32):
+        return False
+    try:
+        if name in _CONVOLUTIONS:
+            return bool(inputs[0].is_cuda and torch.backends.cudnn.allow_tf32)
+        return name in _PRODUCTS and inputs[0].is_cuda and bool(torch.backends.cuda.matmul.allow_tf32)
+    except RuntimeError:  # The script used the newer settings, whose one purpose is to choose TF32.
+        return True
 
 
 def _leaks_into_python(func: Any, name: str, named: dict[str, Any]) -> bool:

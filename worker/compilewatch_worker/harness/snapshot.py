@@ -1,12 +1,9 @@
-"""Finds the values that a call can read or write, and describes them without disturbing them."""
+"""Describes values, tensors above all, without disturbing them."""
 
 from __future__ import annotations
 
-import collections
 import contextlib
 import enum
-import functools
-import types
 from typing import Any, Iterator
 
 import numpy
@@ -14,15 +11,12 @@ import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
 from .recording import Recorder
+from .walk import SCALARS
 
 MAX_ELEMENTS = 1 << 24
 """A larger tensor is recorded as an evenly spaced sample."""
 MAX_STORED_BYTES = 1 << 29
-_MAX_DEPTH = 24
-_MAX_VALUES = 20_000
-_SCALARS = (type(None), bool, int, float, complex, str, bytes, torch.dtype, torch.device)
-_OPAQUE = (type, types.ModuleType, types.BuiltinFunctionType, types.CodeType, types.FrameType)
-_MODULE_INTERNALS = frozenset(vars(torch.nn.Module())) - {"training"}
+_TRACING_TYPES = frozenset(("FakeTensor", "FunctionalTensor", "Proxy", "SymInt", "SymFloat", "SymBool"))
 
 
 @contextlib.contextmanager
@@ -37,99 +31,9 @@ def unseen() -> Iterator[None]:
         del guard
 
 
-class Walk:
-    """Collects everything reachable from some roots, by a path that is the same in every pass."""
-
-    def __init__(self, script: str) -> None:
-        self.found: dict[str, Any] = {}
-        self._script = script
-        self._entered: set[int] = set()
-
-    def add(self, path: str, value: Any, depth: int = 0) -> None:
-        if depth > _MAX_DEPTH or len(self.found) >= _MAX_VALUES:
-            return
-        self.found[path] = value
-        if issubclass(type(value), _SCALARS + _OPAQUE) or id(value) in self._entered:
-            return
-        # A container that appears twice is walked twice, unless it holds itself.
-        self._entered.add(id(value))
-        with contextlib.suppress(Exception):
-            for suffix, child in list(self._children(value)):
-                self.add(path + suffix, child, depth + 1)
-        self._entered.discard(id(value))
-
-    def add_surroundings(self, function: Any) -> None:
-        """Add what `function` reaches without being passed it: its object, closure and globals."""
-        queue, seen = collections.deque([("self", function)]), set()
-        while queue:
-            name, value = queue.popleft()
-            if id(value) in seen:
-                continue
-            seen.add(id(value))
-            if isinstance(value, types.MethodType):
-                queue.extend([(name, value.__self__), (name, value.__func__)])
-            elif isinstance(value, functools.partial):
-                queue.extend([(name, value.func), (f"{name}.bound", (value.args, value.keywords))])
-            elif isinstance(value, types.FunctionType):
-                queue.extend(self._named_by(value))
-            elif not issubclass(type(value), _SCALARS + _OPAQUE):
-                known = len(self.found)
-                self.add(name + "'" * sum(path.rstrip("'") == name for path in self.found), value)
-                for child in list(self.found.values())[known:]:
-                    if issubclass(type(child), torch.nn.Module):
-                        queue.append((name, type(child).forward))
-
-    def _named_by(self, function: Any) -> Iterator[tuple[str, Any]]:
-        # Real compilation unwraps a compiled function, so both passes look through one.
-        function = vars(function).get("_observed_function", function)
-        if not isinstance(function, types.FunctionType):
-            yield "self", function
-            return
-        code = function.__code__
-        is_own = code.co_filename == self._script
-        for name, cell in zip(code.co_freevars, function.__closure__ or ()):
-            with contextlib.suppress(ValueError):  # An empty cell.
-                value = cell.cell_contents
-                if is_own or isinstance(value, (torch.nn.Module, types.FunctionType, types.MethodType)):
-                    yield name if is_own else "self", value
-        codes = [code] if is_own else []
-        for nested in codes:
-            codes.extend(const for const in nested.co_consts if isinstance(const, types.CodeType))
-            scope = function.__globals__
-            yield from ((name, scope[name]) for name in nested.co_names if name in scope)
-
-    def _children(self, value: Any) -> Iterator[tuple[str, Any]]:
-        kind = type(value)
-        if issubclass(kind, torch.Tensor):
-            if value.is_leaf and value.grad is not None:
-                yield ".grad", value.grad
-            tangent = torch.autograd.forward_ad.unpack_dual(value).tangent
-            if tangent is not None:
-                yield ".tangent", tangent
-        elif issubclass(kind, dict):
-            for index, (key, child) in enumerate(dict.items(value)):
-                yield f"[{key!r}]" if isinstance(key, (str, int)) else f"[#{index}]", child
-        elif issubclass(kind, (list, tuple, collections.deque)):
-            yield from ((f"[{index}]", child) for index, child in enumerate(value))
-        elif issubclass(kind, torch.nn.Module):
-            attributes = vars(value)
-            for table in ("_parameters", "_buffers", "_modules"):
-                yield from ((f".{name}", child) for name, child in attributes[table].items())
-            if "_orig_mod" not in attributes["_modules"]:
-                yield from _attributes(value, _MODULE_INTERNALS)
-        elif not issubclass(kind, (types.FunctionType, enum.Enum)) and (
-            kind.__module__.split(".")[0] not in ("torch", "logging", "threading")
-            or kind.__module__.startswith(("torch.optim", "torch.distributions"))
-        ):
-            yield from _attributes(value, frozenset())
-
-
-def _attributes(value: Any, ignored: frozenset[str]) -> Iterator[tuple[str, Any]]:
-    names = [*getattr(value, "__dict__", ()), *getattr(type(value), "__slots__", ())]
-    for name in names:
-        if name not in ignored and "dynamo" not in name and not name.startswith("__"):
-            with contextlib.suppress(AttributeError):
-                yield f".{name}", object.__getattribute__(value, name)
+def wait_for_device() -> None:
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
 
 
 def is_tensor(value: Any) -> bool:
@@ -138,6 +42,8 @@ def is_tensor(value: Any) -> bool:
 
 def describe(value: Any, recorder: Recorder) -> dict[str, Any]:
     kind = type(value)
+    if kind.__name__ in _TRACING_TYPES and kind.__module__.startswith("torch"):
+        return {"type": kind.__name__, "traced": True}
     if is_tensor(value):
         return _describe_tensor(value, recorder)
     if issubclass(kind, (numpy.ndarray, numpy.generic)) and value.dtype.kind in "biufc":
@@ -146,11 +52,11 @@ def describe(value: Any, recorder: Recorder) -> dict[str, Any]:
         return {**facts, "values": _store_array(array.reshape(-1)[:: sample_step(array.size)], recorder)}
     if kind in (float, complex):
         return {"type": kind.__name__, "values": _store_array(numpy.array([value]), recorder)}
-    if issubclass(kind, (*_SCALARS, enum.Enum)):
+    if issubclass(kind, (*SCALARS, enum.Enum)):
         return {"type": kind.__name__, "text": hex(value) if kind is int and value >> 64 > 0 else repr(value)}
     if issubclass(kind, (set, frozenset)):
-        members = sorted(repr(member) for member in value if isinstance(member, _SCALARS))
-        return {"type": kind.__name__, "text": f"{len(value)} members: {members}"}
+        members = sorted(repr(member) for member in value if isinstance(member, SCALARS))
+        return {"type": "set", "text": f"{len(value)} members: {members}"}
     if hasattr(kind, "__next__"):
         return {"type": "iterator"}  # Looking inside would use it up.
     return {"type": "callable" if callable(value) and not isinstance(value, type) else kind.__name__}
@@ -158,6 +64,8 @@ def describe(value: Any, recorder: Recorder) -> dict[str, Any]:
 
 def _describe_tensor(tensor: Any, recorder: Recorder) -> dict[str, Any]:
     facts: dict[str, Any] = {"type": "Tensor"}
+    if not type(tensor).__module__.startswith(("torch.nn", "torch.distributed._functional")):
+        facts["subclass"] = None if type(tensor) is torch.Tensor else type(tensor).__name__
     # Nested, fake and batched tensors each refuse some of these questions; the rest still count.
     with contextlib.suppress(Exception):
         facts.update(dtype=str(tensor.dtype)[len("torch.") :], requires_grad=tensor.requires_grad)
@@ -190,6 +98,8 @@ def sample_step(elements: int) -> int:
 def store_values(tensor: Any, recorder: Recorder) -> dict[str, Any] | None:
     while torch._C._functorch.is_functorch_wrapped_tensor(tensor):
         tensor = torch._C._functorch.get_unwrapped(tensor)
+    if hasattr(type(tensor), "trigger_wait"):
+        tensor = tensor.trigger_wait()  # The result of a collective that may still be under way.
     tensor = tensor.detach()
     if tensor.is_nested:
         tensor = torch.cat([part.reshape(-1) for part in tensor.unbind()])
@@ -198,7 +108,9 @@ def store_values(tensor: Any, recorder: Recorder) -> dict[str, Any] | None:
     elif tensor.layout != torch.strided:
         tensor = tensor.to_dense()
     elif hasattr(type(tensor), "__tensor_flatten__"):
-        tensor = torch.cat([getattr(tensor, name).reshape(-1) for name in tensor.__tensor_flatten__()[0]])
+        parts = [getattr(tensor, name) for name in tensor.__tensor_flatten__()[0]]
+        parts = [getattr(part, "trigger_wait", part.detach)() for part in parts if is_tensor(part)]
+        tensor = torch.cat([part.reshape(-1) for part in parts])
     # Always a copy: `numpy()` would forbid the script to resize the original.
     flat = tensor.reshape(-1)[:: sample_step(tensor.numel())].to("cpu", copy=True)
     if flat.is_floating_point() and flat.dtype not in (torch.float32, torch.float64):

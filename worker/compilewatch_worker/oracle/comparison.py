@@ -1,14 +1,14 @@
 """Compares one call's outputs and side effects between the eager pass and the compiled pass."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
 
 import numpy as np
 
-from compilewatch_common.bugs import Metadata
-from compilewatch_worker.oracle import numerics
+from compilewatch_worker.oracle import numerics, source
+from compilewatch_worker.oracle.case import Case
 from compilewatch_worker.oracle.trace import Call, Trace, Value
 
 _MAX_ALIASED_OUTPUTS = 200
@@ -21,36 +21,70 @@ class Difference:
     detail: str
 
 
-@dataclass
 class CallComparison:
-    key: str
-    eager: Trace
-    compiled: Trace
-    references: Callable[[], list[Trace]]
-    """Two reference passes. They are run only once something differs."""
-    meta: Metadata
+    """Compares one call. The reference passes are run only once something differs."""
 
-    def __post_init__(self) -> None:
-        self._want, self._got = self.eager.calls[self.key], self.compiled.calls[self.key]
+    def __init__(self, key: str, case: Case) -> None:
+        self.key, self.eager, self.compiled, self.meta = key, case.eager, case.compiled, case.bug.meta
+        self.references, self._case = case.evidence.references, case
+        self._want, self._got = self.eager.calls[key], self.compiled.calls[key]
+        self._is_dynamo = self._want.way == "compile" and "plain_operators" not in self._want.marks
 
     @property
     def is_possible(self) -> bool:
-        """Whether both calls had inputs of the same shapes, which random ones may not."""
+        """Whether both calls had like inputs, which random shapes and racing threads can prevent."""
         inputs = self._got.before
+        pairs = [(path, value, inputs[path]) for path, value in self._want.before.items() if path in inputs]
+        if self._want.lane or self._want.concurrent:
+            return all(
+                (a.form, a.text) == (b.form, b.text) for path, a, b in pairs if path.startswith("args")
+            )
         return self._want.kind == "backward" or all(
-            path not in inputs or inputs[path].form == value.form for path, value in self._want.before.items()
+            a.form == b.form for path, a, b in pairs if not self._is_fact(path)
         )
 
     def first_difference(self) -> Difference | None:
+        if self._want.raised or self._got.raised:
+            return self._thread_state()
         want, got = _results(self._want), _results(self._got)
-        paths = [*self._want.outputs, *self._changed_state()]
+        # Whatever only the compiled call changed has, in eager, the value that it had before.
+        want = {path: old for path, (old, _) in self._got.effects.items()} | want
+        paths = list(dict.fromkeys([*self._want.outputs, *self._changed_state(), *self._side_effects()]))
         form = next(self._differences_in_form(paths, want, got), None)
         if form:
             return None if self._is_erratic() else self._named(form)
         alike = (path for path in paths if path in got and want[path].form == got[path].form)
         contents = filter(None, (self._content(path, want[path], got[path]) for path in alike))
-        found = next(chain(contents, self._aliasing(want, got)), None)
-        return self._named(found) if found else None
+        found = next(chain(contents, self._aliasing()), None)
+        return self._named(found) if found else self._thread_state()
+
+    def _thread_state(self) -> Difference | None:
+        (want_before, want), (got_before, got) = self._want.states, self._got.states
+        for name, value in got.items():
+            is_cut_short = self._got.raised and not self._want.raised and value == got_before.get(name)
+            if want_before.get(name) == got_before.get(name) and want.get(name) != value and not is_cut_short:
+                return Difference("state", name, f"eager leaves it {want.get(name)}, compiled {value}")
+        return None
+
+    def _is_fact(self, path: str) -> bool:
+        """Say whether a path leads to what the script collects about compiling."""
+        return not self._case.checks.compile_facts.isdisjoint(re.findall(r"(?:^|\.)(\w+)", path))
+
+    def _side_effects(self) -> Iterator[str]:
+        for path, (old, new) in self._got.effects.items():
+            if self._is_fact(path):
+                continue
+            if path in self._want.effects:
+                before, after = self._want.effects[path]
+                if _differ(before, after) and (before.values or not _differ(before, old)):
+                    yield path
+            # While it compiles, the compiler may run any of the script's code for its own ends.
+            elif (
+                self._got.kind == "call"
+                and _differ(old, new)
+                and (path in self._got.after or not self._got.compile_seconds)
+            ):
+                yield path
 
     def _named(self, difference: Difference) -> Difference:
         path = re.sub(r"@\d+(?=\.grad$)", "", difference.path)
@@ -58,30 +92,58 @@ class CallComparison:
         return Difference("gradient" if is_gradient else difference.aspect, path, difference.detail)
 
     def _changed_state(self) -> Iterator[str]:
-        for path, value in self._want.after.items():
-            # Compiling keeps books of its own in Python objects, so only tensors count when it alone acts.
-            if _changed(path, self._want) or (value.type == "Tensor" and _changed(path, self._got)):
+        want, got = self._want, self._got
+        for path, value in want.after.items():
+            if self._is_fact(path) or (
+                (want.concurrent or got.concurrent) and not path.startswith("args") and want.kind == "call"
+            ):
+                continue
+            if value.type == "Tensor":
+                if _changed(path, want) or _changed(path, got):
+                    yield path
+            # Libraries keep their own books when compiled, and exported programs leave Python's state be.
+            elif (
+                want.way == "compile"
+                and _changed(path, want)
+                and not _differ(want.before.get(path), got.before.get(path))
+            ):
                 yield path
 
     def _differences_in_form(
         self, paths: list[str], want: dict[str, Value], got: dict[str, Value]
     ) -> Iterator[Difference]:
+        for path, value in got.items():
+            is_new = not any(each.traced for each in (want.get(path), self._got.before.get(path)) if each)
+            if value.traced and is_new and not self._is_fact(path):
+                yield Difference("structure", path, f"compiling has left a {value.type} here")
         for path in self._got.outputs:
             if path not in want:
                 yield Difference("structure", path, "only compiled returns this")
         for path in paths:
             expected, actual = want[path], got.get(path)
             if actual is None or actual.type != expected.type:
-                if not self._is_empty_gradient(path, expected, actual):
-                    found = actual.type if actual else "nothing"
-                    yield Difference("structure", path, f"eager has {expected.type}, compiled {found}")
+                if not (self._is_empty_gradient(path, expected, actual) or self._is_recast(expected, actual)):
+                    detail = f"eager has {expected.type}, compiled {actual.type if actual else 'Nothing'}"
+                    yield Difference("structure", path, detail.replace("Nothing", "nothing"))
                 continue
             facts = {name: (getattr(expected, name), getattr(actual, name)) for name in _FACTS}
             if self.meta.compare_strides:
                 facts["strides"] = (_telling_strides(expected), _telling_strides(actual))
+            if not self._is_dynamo and not expected.requires_grad:
+                del facts["requires_grad"]  # A higher-order operator gives all its outputs one node.
             for name, (in_eager, in_compiled) in facts.items():
                 if in_eager != in_compiled:
-                    yield Difference(name, path, f"eager has {in_eager}, compiled {in_compiled}")
+                    yield Difference(
+                        "structure" if name == "subclass" else name,
+                        path,
+                        f"eager has {in_eager}, compiled {in_compiled}",
+                    )
+
+    def _is_recast(self, expected: Value, actual: Value | None) -> bool:
+        """Say whether a type differs as this way of compiling is meant to make it."""
+        types = {expected.type, actual.type if actual else ""}
+        is_number = self._want.way == "aoti" and "Tensor" in types and types & {"int", "float", "bool"}
+        return not self._is_dynamo and (types <= {"list", "tuple", "immutable_list"} or bool(is_number))
 
     def _is_empty_gradient(self, path: str, expected: Value, actual: Value | None) -> bool:
         """Say whether compiled gave zeros to an input that eager's backward never reaches."""
@@ -90,7 +152,10 @@ class CallComparison:
             return False
         return not self.compiled.array(actual.values).any()
 
-    def _aliasing(self, want: dict[str, Value], got: dict[str, Value]) -> Iterator[Difference]:
+    def _aliasing(self) -> Iterator[Difference]:
+        if self._want.way == "aoti" or self._want.concurrent or "plain_operators" in self._want.marks:
+            return
+        want, got = self._want.outputs | self._want.after, self._got.outputs | self._got.after
         tensors = [path for path, value in want.items() if value.span and path in got and got[path].span]
         outputs = (path for path in tensors if path in self._want.outputs and self._want.kind == "call")
         for path in islice(outputs, _MAX_ALIASED_OUTPUTS):
@@ -101,7 +166,7 @@ class CallComparison:
                     yield Difference("aliasing", path, f"shares memory with {other} {where}")
 
     def _content(self, path: str, want: Value, got: Value) -> Difference | None:
-        if want.content == got.content:
+        if want.content == got.content or "fake_collectives" in self._got.marks or self._is_noise(want, got):
             return None
         if want.values is None or got.values is None:
             return self._text(path, want, got) if want.text != got.text else None
@@ -112,6 +177,17 @@ class CallComparison:
         if agree.all() or self._is_explained(path, want, actual, expected):
             return None
         return Difference("value", path, numerics.describe_mismatch(actual, expected, agree))
+
+    def _is_noise(self, want: Value, got: Value) -> bool:
+        """Say whether a Python value is a time or an address, which no two passes share."""
+        if want.type == "Tensor":
+            return False
+        if "clock" in self._want.marks:
+            return True
+        texts = [re.sub(r"(?<=.)0x[0-9a-f]+", "", value.text or "") for value in (want, got)]
+        if source.takes_addresses(self._case.bug.code):
+            texts = [re.sub(r"-?\d{3,}", "", text) for text in texts]
+        return want.text is not None and texts[0] == texts[1]
 
     def _text(self, path: str, want: Value, got: Value) -> Difference | None:
         seen = {value.text for _, value in self._in_references(path)}
@@ -159,7 +235,7 @@ class CallComparison:
         if self._want.generators.keys() & {"python", "numpy"} and self._want.kind == "call":
             return _shapes(self._want) != _shapes(self._got)
         return bool(self._want.generators) and any(
-            trace.calls[self.key].erratic for trace in self.references() if self.key in trace.calls
+            "erratic" in trace.calls[self.key].marks for trace in self.references() if self.key in trace.calls
         )
 
     def _had_same_inputs(self) -> bool:
@@ -172,11 +248,17 @@ class CallComparison:
         return True
 
 
-_FACTS = ("dtype", "shape", "device", "layout", "requires_grad")
+_FACTS = ("dtype", "shape", "device", "layout", "requires_grad", "subclass")
 
 
 def _results(call: Call) -> dict[str, Value]:
-    return call.outputs | call.after
+    return {path: new for path, (_, new) in call.effects.items()} | call.outputs | call.after
+
+
+def _differ(one: Value | None, other: Value | None) -> bool:
+    if one is None or other is None:
+        return one is not other
+    return (one.form, one.content, one.strides) != (other.form, other.content, other.strides)
 
 
 def _shapes(call: Call) -> list[list[int] | None]:
@@ -184,10 +266,7 @@ def _shapes(call: Call) -> list[list[int] | None]:
 
 
 def _changed(path: str, call: Call) -> bool:
-    before, after = call.before.get(path), call.after.get(path)
-    if before is None or after is None:
-        return before is not after
-    return (before.form, before.content, before.strides) != (after.form, after.content, after.strides)
+    return _differ(call.before.get(path), call.after.get(path))
 
 
 def _telling_strides(value: Value) -> list[int]:

@@ -9,7 +9,10 @@ from compilewatch_common.vocabulary import Device
 _SETS_VARIABLES = re.compile(
     r"\benviron\s*(\[[^\]\n]*\]\s*\+?=(?!=)|\.(update|setdefault|pop)\b|\|=)|\bputenv\("
 )
-_OPAQUE_CHECKS = re.compile(r"_dynamo\.(testing|utils)|_inductor\.(utils|metrics)|frame_count|(unit|py)test")
+_WATCHES_MEMORY = re.compile(
+    r"weakref|\bgc\.|getrefcount|tracemalloc|memory_(allocated|info)|ru_maxrss|__del__"
+)
+_TAKES_ADDRESSES = re.compile(r"\b(id|hash)\(|data_ptr|getpid|get_ident")
 _DEVICE_NAME = re.compile(r"""(?<=["'])(cpu|cuda)(?::\d+)?(?=["'])|(?<=\.)cuda(?=\(\))""")
 _CLOSING_CALLS = frozenset(("print", "exit", "_exit", "SystemExit", "flush", "format", "str", "repr"))
 
@@ -19,9 +22,14 @@ def sets_variables(code: str) -> bool:
     return bool(_SETS_VARIABLES.search(code))
 
 
-def has_opaque_checks(code: str) -> bool:
-    """Say whether a script counts compilations or uses a test runner, which hides why a check failed."""
-    return bool(_OPAQUE_CHECKS.search(code))
+def watches_memory(code: str) -> bool:
+    """Say whether a script looks at how long objects live, so that the harness must keep none."""
+    return bool(_WATCHES_MEMORY.search(code))
+
+
+def takes_addresses(code: str) -> bool:
+    """Say whether a script reads numbers that differ from process to process."""
+    return bool(_TAKES_ADDRESSES.search(code))
 
 
 def moved_to(device: Device, code: str) -> tuple[str, Device | None]:

@@ -1,7 +1,8 @@
 """What the harness recorded during one pass over a script."""
 
 import contextlib
-import json
+import re
+import signal
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -11,6 +12,16 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from compilewatch_common.signatures import exception_signature
+from compilewatch_common.vocabulary import Way
+from compilewatch_worker.harness.recording import read_events
+
+_FATAL = re.compile(r"^Fatal Python error: (Segmentation fault|Aborted|Bus error|Floating)", re.MULTILINE)
+_SIGNALS = {
+    "Segmentation fault": "SIGSEGV",
+    "Aborted": "SIGABRT",
+    "Bus error": "SIGBUS",
+    "Floating": "SIGFPE",
+}
 
 
 class Blob(BaseModel, frozen=True):
@@ -31,6 +42,9 @@ class Value(BaseModel):
     device: str | None = None
     layout: str | None = None
     requires_grad: bool | None = None
+    subclass: str | None = None
+    traced: bool = False
+    """It is a tracer's stand-in, such as a fake tensor, which no script should ever hold."""
     span: tuple[int, int] | None = None
     values: Blob | None = None
     # Only the reference pass knows these.
@@ -49,36 +63,74 @@ class Value(BaseModel):
 
 class Raised(BaseModel):
     type: str
+    types: list[str] = []
+    """Every class that it, or the exception that carried it, is an instance of."""
     message: str
     frames: list[tuple[str, str]]
     lines: list[int]
     """The script's own lines in the traceback, outermost first."""
     from_compiler: bool
+    in_making: bool = False
+    """It came out of an export or the like."""
     traceback: str
 
     @property
     def signature(self) -> str:
         return exception_signature(self.type, self.message, self.frames)
 
+    @property
+    def text(self) -> str:
+        return f"{self.type}: {self.message}"
+
+    @property
+    def brief(self) -> str:
+        return f"{self.type}: {self.message.strip().partition(chr(10))[0][:200]}".removesuffix(": ")
+
+    @property
+    def is_at_the_door(self) -> bool:
+        """Whether torch turned the arguments down before doing any work."""
+        return sum("/torch/" in file for file, _ in self.frames) <= 1 or self.type == "FileNotFoundError"
+
 
 class Call(BaseModel):
     key: str
-    kind: Literal["call", "backward"]
+    kind: Literal["call", "backward", "step"]
+    """A step compiles ahead of any call, as exporting does, and is tried on its example inputs."""
+    way: Way
+    lane: str
     line: int
+    lines: list[int]
+    """The script's lines on the stack, innermost first."""
+    concurrent: bool
     detailed: bool
     before: dict[str, Value] = {}
     after: dict[str, Value] = {}
     outputs: dict[str, Value] = {}
     raised: Raised | None = None
     generators: dict[str, Blob] = {}
-    erratic: bool = False
+    effects: dict[str, tuple[Value, Value]] = {}
+    """The old and new value of what changed among the script's variables."""
+    states: tuple[dict[str, str], dict[str, str]]
+    """torch's settings for the thread, before and after."""
+    marks: set[str] = set()
+    made: bool = False
+    """The step itself went through, so any exception came from trying its result."""
+    eager_random: bool = False
+    cpu_seconds: float = 0.0
     graphs: int = 0
     breaks: int = 0
     compile_seconds: float = 0.0
 
+    @property
+    def is_compiled(self) -> bool:
+        """Whether the script asked for it to be compiled, which it does not of an ordinary backward."""
+        return self.kind != "backward" or self.way == "compiled_autograd"
+
 
 class Ending(BaseModel):
     raised: Raised | None = None
+    alive: dict[str, bool] = {}
+    """For each of the script's weak references, whether its object still lives."""
     vector_bits: int | None = None
     peak_bytes: int | None = None
 
@@ -98,29 +150,47 @@ class Trace:
     output: str = ""
     started: bool = False
     sandbox_gaps: list[str] = field(default_factory=list)
+    not_private: str | None = None
+    """Why the run has no loopback and shared memory of its own."""
     calls: dict[str, Call] = field(default_factory=dict)
     unfinished: set[str] = field(default_factory=set)
     errors: list[Raised] = field(default_factory=list)
+    failures: list[Raised] = field(default_factory=list)
+    """Those of the script's tests, threads and child processes."""
+    notes: set[str] = field(default_factory=set)
+    warned: bool = False
     ending: Ending | None = None
+    draws: dict[str, list[float]] = field(default_factory=dict)
+    slowdown: float | None = None
     steady: Steady | None = None
 
     def read_events(self) -> None:
-        with (self.folder / "events").open("rb") as lines:
-            for line in lines:
-                # A pass that is killed leaves half a line, and a script can write anything.
-                with contextlib.suppress(ValueError, KeyError, TypeError):
-                    self._apply(json.loads(line))
+        for event in read_events(self.folder):
+            with contextlib.suppress(ValueError, KeyError, TypeError):  # A script can write anything.
+                self._apply(event)
 
     def _apply(self, event: dict[str, Any]) -> None:
-        if self.ending and event["event"] != "timing":
+        if self.ending and event["event"] not in ("timing", "draws", "slowdown"):
             return
         match event["event"]:
             case "sandbox" if not self.started:
-                self.sandbox_gaps = event["gaps"]
+                self.sandbox_gaps, self.not_private = event["gaps"], event.get("not_private")
             case "start":
                 self.started = True
             case "enter":
                 self.unfinished.add(event["key"])
+            case "leave":
+                self.unfinished.discard(event["key"])
+            case "failed" if event["raised"]["lines"]:
+                self.failures.append(Raised.model_validate(event["raised"]))
+            case "note":
+                self.notes.add(event["what"])
+            case "warned":
+                self.warned = True
+            case "draws":
+                self.draws[event["key"]] = list(map(float, event["errors"]))
+            case "slowdown":
+                self.slowdown = float(event["ratio"])
             case "call":
                 self.calls[event["key"]] = Call.model_validate(event)
                 self.unfinished.discard(event["key"])
@@ -137,14 +207,61 @@ class Trace:
 
     @property
     def raised(self) -> Raised | None:
-        """The exception that ended the script."""
-        return self.ending.raised if self.ending else None
+        """The exception that made the script fail."""
+        return next(iter(self.failures), self.ending.raised if self.ending else None)
+
+    @property
+    def exceptions(self) -> list[Raised]:
+        """Every exception that was seen, caught or not."""
+        every = (*self.errors, *(call.raised for call in self.calls.values()), *self.failures, self.raised)
+        return [raised for raised in every if raised]
+
+    @property
+    def graphs(self) -> int:
+        return sum(call.graphs for call in self.calls.values())
+
+    @property
+    def breaks(self) -> int:
+        return sum(call.breaks for call in self.calls.values())
+
+    @property
+    def way(self) -> Way:
+        """The way of compiling that the script used last, which a failure outside any call is put down to."""
+        return next((call.way for call in reversed(self.calls.values()) if call.is_compiled), "compile")
+
+    @property
+    def ended_in_a_call(self) -> bool:
+        calls = {call.lane: call.raised for call in self.calls.values()}.values()
+        end = self.raised
+        return any(last and end and (end.in_making or last.text == end.text) for last in calls)
+
+    @property
+    def has_crashed_child(self) -> bool:
+        return any(key.startswith("process") for key in self.unfinished) and bool(_FATAL.search(self.output))
+
+    @property
+    def death(self) -> str:
+        """What killed the pass, or one of its children."""
+        if self.exceeded:
+            return f"over the {self.exceeded} limit"
+        if -self.exit_code in list(signal.Signals):
+            return signal.Signals(-self.exit_code).name
+        fatal = _FATAL.search(self.output)
+        return _SIGNALS[fatal[1]] if fatal else f"exit status {self.exit_code} inside a call"
+
+    def has_warned(self, text: str) -> bool:
+        """Say whether the reported warning was given, by Python or as a line of a native library's log."""
+        with (self.folder / "log").open(errors="replace") as lines:
+            return self.warned or any(
+                text in line and re.match(r"\[?[WEI]\d|\[?W(arn|ARN)", line) for line in lines
+            )
 
     @property
     def died(self) -> bool:
         """Killed, or gone in the middle of a call. `os._exit` between calls is only a way to end."""
-        return self.ending is None and bool(self.exceeded or self.exit_code < 0 or self.unfinished)
+        is_inside = any(not key.startswith("process") for key in self.unfinished)
+        return self.ending is None and bool(self.exceeded or self.exit_code < 0 or is_inside)
 
     @property
     def succeeded(self) -> bool:
-        return not self.raised if self.ending else not (self.died or self.exit_code)
+        return not self.raised if self.ending else not (self.died or self.exit_code or self.failures)

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from compilewatch_common.jobs import Outcome, Task, Timings, storable
 from compilewatch_common.signatures import Failure, same_failure
-from compilewatch_common.vocabulary import Layer
-from compilewatch_worker.oracle.verdict import Judgement, judge
+from compilewatch_common.vocabulary import Layer, Way
+from compilewatch_worker.oracle.case import Case, Judgement
+from compilewatch_worker.oracle.verdict import judge
 from compilewatch_worker.running.passes import Bench, Extras, Passes
 
 _LAYER_BY_BACKEND: dict[str, Layer] = {"eager": "dynamo", "aot_eager": "aotautograd"}
@@ -14,49 +15,54 @@ _LAYER_BY_BACKEND: dict[str, Layer] = {"eager": "dynamo", "aot_eager": "aotautog
 
 def attempt(bench: Bench, task: Task, folder: Path, extras: Extras) -> Outcome:
     passes = Passes(bench, task.bug, folder, extras, task.fresh, task.timed)
-    judgement = _judge(passes)
+    case = _case(passes)
+    judgement = judge(case)
     failure, layer = judgement.failure, None
     if failure and task.layered is not None and not any(same_failure(failure, old) for old in task.layered):
-        layer = _failing_layer(passes, failure)
+        layer = _failing_layer(passes, failure, judgement.way or "compile")
     compiled = passes.done.get("compiled")
-    calls = compiled.calls.values() if compiled else None
+    counted = compiled if compiled and compiled.calls else None
+    gaps = passes.done["eager"].sandbox_gaps if passes.done else []
     return Outcome(
         verdict=judgement.verdict,
         kind=failure.kind if failure else None,
         signature=_storable(failure.signature, passes) if failure else None,
         reason=_storable(judgement.reason, passes),
         layer=layer,
-        graphs=sum(call.graphs for call in calls) if calls else None,
-        graph_breaks=sum(call.breaks for call in calls) if calls else None,
+        way=judgement.way,
+        graphs=counted.graphs if counted else None,
+        graph_breaks=counted.breaks if counted else None,
         fresh=task.fresh or passes.needs_fresh,
-        timings=_timings(passes, judgement),
-        environment=bench.warm.environment.model_copy(
-            update={"sandbox_gaps": passes.eager().sandbox_gaps, "models": extras.models}
-        ),
+        timings=_timings(passes, judgement).model_copy(update=case.measured),
+        environment=bench.warm.environment.model_copy(update={"sandbox_gaps": gaps, "models": extras.models}),
         log=_storable(_log(passes, judgement), passes),
     )
 
 
-def _judge(passes: Passes) -> Judgement:
-    return judge(passes.bug, passes.bench.device, passes.bench.warm.facts.vector_bits, passes)
+def _case(passes: Passes) -> Case:
+    return Case(passes.bug, passes.bench.device, passes.bench.warm.facts.vector_bits, passes)
 
 
-def _failing_layer(passes: Passes, failure: Failure) -> Layer | None:
+def _failing_layer(passes: Passes, failure: Failure, way: Way) -> Layer | None:
     """Find the first layer with which the failure shows. Return None if another failure hides it."""
+    if way in ("aoti", "inductor"):
+        return "inductor"
+    if way in ("export", "higher_order"):  # These take no backend.
+        return "dynamo" if "_dynamo/" in failure.signature else "aotautograd"
     for backend, layer in _LAYER_BY_BACKEND.items():
-        judgement = _judge(passes.with_backend(backend))
+        judgement = judge(_case(passes.with_backend(backend)))
         if judgement.failure and same_failure(judgement.failure, failure):
             return layer
     return "inductor" if judgement.verdict == "pass" or "_inductor/" in failure.signature else None
 
 
 def _timings(passes: Passes, judgement: Judgement) -> Timings:
-    eager, compiled = passes.eager(), passes.done.get("compiled")
+    compiled = passes.done.get("compiled")
     if compiled is None or judgement.verdict not in ("pass", "fail"):
         return Timings()
     # Where a call raised, the two passes may have timed different calls.
     comparable = not any(call.raised for call in compiled.calls.values())
-    slow, fast = (eager.steady, compiled.steady) if comparable else (None, None)
+    slow, fast = (passes.eager().steady, compiled.steady) if comparable else (None, None)
     return Timings(
         compile=sum(call.compile_seconds for call in compiled.calls.values()) or None,
         eager=slow.median if slow and fast else None,

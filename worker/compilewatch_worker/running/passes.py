@@ -1,15 +1,17 @@
 """Runs the passes over one script that the oracle asks for."""
 
+import base64
 import re
 import tempfile
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from compilewatch_common.bugs import Bug
+from compilewatch_common.bugs import SCRIPT_NAME, Bug
 from compilewatch_common.settings import Settings
 from compilewatch_common.vocabulary import Device
 from compilewatch_worker.harness.recording import DISK_FULL
 from compilewatch_worker.oracle import source
+from compilewatch_worker.oracle.script_checks import ScriptChecks
 from compilewatch_worker.oracle.trace import Trace
 from compilewatch_worker.running.warm import WarmProcess
 from compilewatch_worker.system import confinement, disk
@@ -17,6 +19,10 @@ from compilewatch_worker.system.machine import InfraError, Machine
 
 _KEPT_OUTPUT_BYTES = 32_000
 _STEADY_SECONDS = 0.05
+_SAMPLE = """import torch
+torch.compile(lambda x: (x * 0.318273).sin().sum(1))(torch.ones(8, 32))
+"""
+"""What `max_compile_ratio` is measured against. Changing it changes the meaning of every such budget."""
 _START_UP_SECONDS = 15
 """Added to a fresh interpreter's time limit, for the work that a fork finds done."""
 
@@ -58,17 +64,24 @@ class Passes:
 
     @property
     def needs_fresh(self) -> bool:
-        """Whether passes need a new interpreter: torch reads variables and packages only on import."""
+        """Whether passes need a new interpreter.
+
+        torch reads variables and packages only on import. The warm process has used up the warnings that are
+        given once, and has paid a part of every compile time.
+        """
+        meta = self.bug.meta
         has_own_environment = (
-            self.bug.meta.env or self.extras.packages or source.sets_variables(self.bug.code)
+            meta.env or self.extras.packages or self.extras.variables or source.sets_variables(self.bug.code)
         )
-        return bool(has_own_environment) or not self.bench.warm.facts.forks
+        is_about_first_use = meta.reported_warning or meta.max_compile_ratio
+        return bool(has_own_environment or is_about_first_use) or not self.bench.warm.facts.forks
 
     def eager(self) -> Trace:
         return self._once("eager", "eager", timed=self.timed)
 
-    def compiled(self) -> Trace:
-        return self._once("compiled", "compiled", eager=self.eager(), timed=self.timed)
+    def compiled(self, repeat: int = 0) -> Trace:
+        name = f"compiled {repeat}" if repeat else "compiled"
+        return self._once(name, "compiled", eager=self.eager(), timed=self.timed and not repeat)
 
     def references(self) -> list[Trace]:
         eager, compiled = self.eager(), self.compiled()
@@ -81,6 +94,13 @@ class Passes:
 
     def with_eager_random(self) -> Trace:
         return self._once("eager random", "compiled", eager=self.eager(), fallback_random=True)
+
+    def spoilt(self, how: str) -> Trace:
+        return self._once(f"spoilt {how}", "eager", spoil=how)
+
+    def sample(self, repeat: int) -> Trace:
+        sample = replace(self, bug=Bug(id="sample", script=_SAMPLE, meta=self.bug.meta), backend=None)
+        return sample._once(f"sample {repeat}", "compiled")
 
     def with_backend(self, backend: str) -> "Passes":
         """Return passes over the same script, with every compilation sent to `backend`."""
@@ -97,6 +117,7 @@ class Passes:
         fill: int = 0,
         timed: bool = False,
         fallback_random: bool = False,
+        spoil: str | None = None,
     ) -> Trace:
         if name not in self.done:
             options: dict[str, object] = {
@@ -107,6 +128,10 @@ class Passes:
                 "fill": fill,
                 "time_budget": _STEADY_SECONDS if timed else 0,
                 "fallback_random": fallback_random,
+                "spoil": spoil,
+                "warning": self.bug.meta.reported_warning,
+                "measures_slowdown": mode == "compiled" and bool(self.bug.meta.max_slowdown),
+                "keeps_calls": mode in ("eager", "compiled") and not source.watches_memory(self.bug.code),
             }
             self.done[name] = self._run(options, [trace.folder for trace in (eager, replay) if trace])
         return self.done[name]
@@ -119,11 +144,7 @@ class Passes:
         records = {name: trace.folder / name for name in ("events", "blobs", "log")}
         for path in records.values():
             path.touch()
-        code, default_device = self.bug.code, None
-        if self.bug.on_either_device or (bench.device == "cuda" and "cuda" not in code):
-            code, default_device = source.moved_to(bench.device, code)
-        script = scratch / "repro.py"
-        script.write_text(code, encoding="utf-8")
+        default_device = self._write_files(scratch, is_compiled=options["mode"] == "compiled")
         readable = [*warm.facts.paths, warm.cache, *self.extras.packages, *self.extras.readable, *earlier]
         fresh = self.needs_fresh or (self.confirming and options["mode"] == "compiled")
         request = {
@@ -135,7 +156,7 @@ class Passes:
             ),
             "run": options
             | {
-                "script": str(script),
+                "script": str(scratch / SCRIPT_NAME),
                 "scratch": str(scratch),
                 "warm_cache": str(warm.cache),
                 "extra_paths": [str(path) for path in self.extras.packages],
@@ -152,6 +173,19 @@ class Passes:
         _require_unhindered(trace)
         return trace
 
+    def _write_files(self, scratch: Path, is_compiled: bool) -> Device | None:
+        """Put the script and its files into a pass's folder. Return the default device to set, if any."""
+        code, default_device, device = self.bug.code, None, self.bench.device
+        if self.bug.on_either_device or (device == "cuda" and "cuda" not in code):
+            code, default_device = source.moved_to(device, code)
+        for name, content in self.bug.files.items():
+            (scratch / name).parent.mkdir(parents=True, exist_ok=True)
+            (scratch / name).write_bytes(base64.b64decode(content))
+        (scratch / SCRIPT_NAME).write_text(
+            code if is_compiled else ScriptChecks(code).code_for_eager, "utf-8"
+        )
+        return default_device
+
 
 def _ends_of(log: Path) -> str:
     size = log.stat().st_size
@@ -165,9 +199,8 @@ def _ends_of(log: Path) -> str:
 
 def _require_unhindered(trace: Trace) -> None:
     """Raise if the pass met a full disk, even if room has come back since or only a quota was hit."""
-    raised = (trace.raised, *trace.errors, *(call.raised for call in trace.calls.values()))
     if trace.exit_code == DISK_FULL or any(
-        each and re.search(disk.NO_SPACE, each.message) for each in raised
+        re.search(disk.NO_SPACE, each.message) for each in trace.exceptions
     ):
         raise InfraError("the disk is full: a write failed during the run", trace.output)
     disk.require_room(trace.folder)

@@ -1,0 +1,80 @@
+"""What the oracle is given about a script, and the judgement that it gives back."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Protocol
+
+from compilewatch_common.bugs import Bug
+from compilewatch_common.signatures import Failure, with_way
+from compilewatch_common.vocabulary import Device, Kind, Verdict, Way
+from compilewatch_worker.oracle.script_checks import ScriptChecks
+from compilewatch_worker.oracle.trace import Raised, Trace
+
+
+class Evidence(Protocol):
+    """The passes over one script. Each is run when it is first asked for."""
+
+    def eager(self) -> Trace: ...
+
+    def compiled(self, repeat: int = 0) -> Trace: ...
+
+    def references(self) -> list[Trace]: ...
+
+    def identity(self) -> Trace: ...
+
+    def with_eager_random(self) -> Trace: ...
+
+    def spoilt(self, how: str) -> Trace:
+        """Run eager with each call's `values` changed, or with `raise` in its place."""
+
+    def sample(self, repeat: int) -> Trace:
+        """Compile the fixed sample that compile times are measured against."""
+
+
+@dataclass
+class Case:
+    bug: Bug
+    device: Device
+    vector_bits: int | None
+    evidence: Evidence
+    measured: dict[str, float] = field(default_factory=dict)
+    """The ratios that budgets were held against, by their names in `Timings`."""
+
+    @property
+    def eager(self) -> Trace:
+        return self.evidence.eager()
+
+    @property
+    def compiled(self) -> Trace:
+        return self.evidence.compiled()
+
+    @cached_property
+    def checks(self) -> ScriptChecks:
+        return ScriptChecks(self.bug.code)
+
+
+@dataclass(frozen=True)
+class Judgement:
+    verdict: Verdict
+    reason: str
+    failure: Failure | None = None
+    detail: str = ""
+    way: Way | None = None
+
+
+def fail(kind: Kind, signature: str, reason: str, detail: str = "", way: Way = "compile") -> Judgement:
+    return Judgement("fail", reason, Failure(kind, with_way(signature, way)), detail, way)
+
+
+def skip(reason: str, raised: Raised | None = None) -> Judgement:
+    return _with_cause("skip", reason, raised)
+
+
+def infra(reason: str, raised: Raised | None = None) -> Judgement:
+    return _with_cause("infra", reason, raised)
+
+
+def _with_cause(verdict: Verdict, reason: str, raised: Raised | None) -> Judgement:
+    if raised is None:
+        return Judgement(verdict, reason)
+    return Judgement(verdict, f"{reason}: {raised.brief}", detail=raised.traceback)

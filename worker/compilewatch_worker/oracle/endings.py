@@ -1,0 +1,97 @@
+"""Judges how the script itself ended: by its own checks, or by an exception outside any call."""
+
+import re
+
+from compilewatch_worker.oracle import refusals, source
+from compilewatch_worker.oracle.case import Case, Judgement, fail, skip
+from compilewatch_worker.oracle.trace import Raised
+
+_CHECK_TYPES = ("AssertionError", "SystemExit", "Failed")
+_NOT_RAISED = re.compile(r"^(\w+) not raised|DID NOT RAISE (?:<class ')?(?:\w+\.)*(\w+)")
+_COMPARES = re.compile(r"/(torch|numpy)/testing/")
+
+
+def is_check(case: Case, raised: Raised) -> bool:
+    """Say whether the script raised this on purpose."""
+    if raised.type in _CHECK_TYPES and not (raised.from_compiler or refusals.ABSENT.search(raised.message)):
+        return True
+    return bool(raised.lines) and source.is_raise_statement(case.bug.code, raised.lines[-1])
+
+
+def is_broken(case: Case) -> bool:
+    """Say whether eager ended in an accident: not on purpose, and not for want of a call's result."""
+    raised = case.eager.raised
+    if raised is None or raised.in_making or any(call.raised for call in case.eager.calls.values()):
+        return False
+    return not is_check(case, raised) and not case.evidence.identity().succeeded
+
+
+def failure(case: Case) -> Judgement | None:
+    """Find a script that fails only when compiled, although no call differed."""
+    eager, compiled, evidence = case.eager, case.compiled, case.evidence
+    raised = compiled.raised
+    if compiled.succeeded or refusals.is_asked_for(case.bug, raised):
+        return None
+    if not (eager.succeeded or evidence.identity().succeeded):
+        return None
+    if raised and (block := next((b for b in case.checks.expecting if set(b) & set(raised.lines)), None)):
+        if is_check(case, raised):
+            return _unmet_expectation(case, raised, block)
+    elif raised and _is_muted(case, raised) and not (is_check(case, raised) or raised.from_compiler):
+        return skip("the script's own check cannot be made", raised)
+    if any(call.generators for call in eager.calls.values()) and evidence.with_eager_random().succeeded:
+        return None
+    if raised is None or (raised.type in _CHECK_TYPES and not raised.from_compiler):
+        cause = raised.brief if raised else f"exit status {compiled.exit_code}"
+        reason = f"the script's own check fails only when compiled: {cause}"
+        return fail("wrong", "check in the script", reason, raised.traceback if raised else "", compiled.way)
+    return fail(
+        "error", raised.signature, f"only when compiled, {raised.brief}", raised.traceback, compiled.way
+    )
+
+
+def failing_in_eager(case: Case) -> Judgement | None:
+    """Skip a script whose own check fails in eager, unless it only insists on a bug that is gone."""
+    eager, compiled = case.eager, case.compiled
+    if eager.succeeded or eager.ended_in_a_call or refusals.is_asked_for(case.bug, eager.raised):
+        return None
+    lines = eager.raised.lines if eager.raised else []
+    ends_alike = not compiled.succeeded and lines == (compiled.raised.lines if compiled.raised else [])
+    if ends_alike and not source.has_work_after(case.bug.code, lines) and _insists(case):
+        return None
+    return skip(
+        f"the script's own check fails {'in both passes' if ends_alike else 'in eager'}", eager.raised
+    )
+
+
+def _insists(case: Case) -> bool:
+    """Say whether the check that fails in both passes would hold if the compiled call went wrong."""
+    raised = case.eager.raised
+    if raised and any(_COMPARES.search(file) for file, _ in raised.frames):
+        return False
+    if raised and raised.lines and case.checks.claims_a_difference(raised.lines[-1]):
+        return True
+    return any(case.evidence.spoilt(how).succeeded for how in ("values", "raise"))
+
+
+def _is_muted(case: Case, raised: Raised) -> bool:
+    return any(line in block for block in case.checks.muted for line in raised.lines)
+
+
+def _unmet_expectation(case: Case, raised: Raised, block: range) -> Judgement | None:
+    inside = [key for key, call in case.compiled.calls.items() if set(call.lines) & set(block)]
+    pairs = [(case.eager.calls[key], case.compiled.calls[key]) for key in inside if key in case.eager.calls]
+    if not pairs or any(
+        want.raised and got.raised and want.raised.text == got.raised.text for want, got in pairs
+    ):
+        return skip("the script's own check fails in eager", raised)
+    missing, way = _NOT_RAISED.search(raised.message), pairs[-1][1].way
+    if missing is None:
+        reason = f"the exception is not the one that the script expects: {raised.brief}"
+        return fail("wrong", "check in the script", reason, raised.traceback, way)
+    if case.bug.meta.reported_kind == "error":
+        return None  # The exception that it waits for is the bug.
+    name = missing[1] or missing[2]
+    return fail(
+        "missing_error", name, f"the script expects {name}, which is not raised", raised.traceback, way
+    )

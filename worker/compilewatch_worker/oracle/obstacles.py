@@ -1,0 +1,94 @@
+"""Finds what kept a script from being judged: our own side, the sandbox, a limit or a missing GPU."""
+
+import re
+
+from compilewatch_worker.oracle.case import Case, Judgement, infra, skip
+from compilewatch_worker.oracle.trace import Raised, Trace
+
+_OUR_FAULT = re.compile(
+    r"No space left on device|Disk quota exceeded|InvalidCxxCompiler|Killed signal terminated program|"
+    r"Failed to find C compiler|Python\.h: No such file|\[Errno 13\] Permission denied|"
+    r"Invalid cross-device link"
+)
+_TAKES_NOTES = re.compile(r"/harness/(snapshot|randomness|recording|walk|effects|thread_state)\.py$")
+_CUDA_DID_NOT_START = re.compile(
+    r"CUDA driver initialization failed|CUDA unknown error|cudaGetDeviceCount|No CUDA GPUs are available|"
+    r"Found no NVIDIA driver|busy or unavailable|CUDA error: (initialization error|OS call failed|"
+    r"no CUDA-capable device|system not yet initialized|uncorrectable ECC)"
+)
+_NEEDS_CUDA = re.compile(r"not compiled with CUDA|No CUDA GPUs|no NVIDIA driver|from the 'CUDA' backend")
+_SOCKET = re.compile(r"socket|gloo|TCPStore|connection\.py|resource_sharer|urllib|http/client", re.IGNORECASE)
+_REFUSED = re.compile(r"Operation not permitted|Permission denied")
+_OFFLINE = re.compile(r"Network is unreachable|Name or service not known|failure in name resolution|gaierror")
+_NO_MODEL = re.compile(
+    r"OfflineModeIsEnabled|LocalEntryNotFoundError|couldn't connect to 'https://huggingface"
+)
+_NO_MEMORY = re.compile(
+    r"^MemoryError|can't allocate memory|Cannot allocate memory|std::bad_alloc|Unable to allocate"
+)
+_OUTSIDE = re.compile(r"(Permission denied|Read-only file system|No such file or directory)\W+'?(/[^'\s]+)")
+
+
+def our_fault(case: Case, trace: Trace) -> Judgement | None:
+    """Find a failure of this machine or of the harness, which says nothing about the bug."""
+    if not trace.started:
+        cause = "; ".join(trace.sandbox_gaps) or trace.output.strip().rpartition("\n")[2]
+        return infra(f"the run could not start: {cause}")
+    if trace.raised and any(_TAKES_NOTES.search(file) for file, _ in trace.raised.frames):
+        return infra("the harness does not work on this build", trace.raised)
+    for raised in trace.exceptions:
+        if case.device == "cuda" and _CUDA_DID_NOT_START.search(raised.message):
+            return infra("CUDA did not start", raised)
+        if (raised.from_compiler or raised.in_making) and (found := _OUR_FAULT.search(raised.text)):
+            return Judgement("infra", f"this machine cannot compile: {found[0]}", detail=raised.traceback)
+    probed = trace.ending.vector_bits if trace.ending else None
+    if (
+        probed is not None
+        and probed < (case.vector_bits or 0)
+        and "vec_isa_ok" not in case.bug.script.lower()
+    ):
+        return infra(f"Inductor's probe lost this CPU's {case.vector_bits}-bit vector instructions")
+    return None
+
+
+def confinement(case: Case, trace: Trace) -> Judgement | None:
+    """Name what the sandbox, a limit or the device denied to a pass, if it failed for that."""
+    for raised in trace.exceptions:
+        if denied := _denied(case, trace, raised):
+            return skip(denied, raised)
+    return None
+
+
+def without_gpu(case: Case) -> Judgement | None:
+    if case.device == "cpu" and "cpu" not in case.bug.meta.devices:
+        return skip("this bug shows only on CUDA, and this run is on the CPU")
+    return None
+
+
+def _denied(case: Case, trace: Trace, raised: Raised) -> str | None:
+    text, where = raised.text, " ".join(file for file, _ in raised.frames)
+    if case.device == "cpu" and _NEEDS_CUDA.search(text):
+        return "it needs a CUDA GPU, and this run is on the CPU"
+    if _NO_MODEL.search(f"{text} {raised.traceback}"):
+        return "it loads a model that its `models` do not list, and the sandbox has no network"
+    if _REFUSED.search(text) and trace.not_private:
+        is_shared_memory = re.search(r"shared memory|shm|synchronize\.py", f"{text} {where}")
+        if is_shared_memory or _SOCKET.search(f"{text} {where}"):
+            what = "shared memory" if is_shared_memory else "a socket"
+            return (
+                f"the sandbox refused {what}, as this machine cannot give a run its own ({trace.not_private})"
+            )
+    if _OFFLINE.search(text) or (re.search("ConnectionRefused|Permission", text) and _SOCKET.search(where)):
+        return "the sandbox refused a socket to somewhere outside the run"
+    if "File too large" in text:
+        return "it wrote a file larger than the limit for one file"
+    if _NO_MEMORY.search(text) and trace is case.eager:
+        return "it needs more than the memory limit"
+    if (outside := _OUTSIDE.search(text)) and not outside[2].startswith(
+        (str(trace.folder.parent), "/dev/shm/")
+    ):
+        is_hidden = outside[1].startswith("No such")
+        return "it uses a file outside its own folder, which the sandbox " + (
+            "hides" if is_hidden else "refused"
+        )
+    return None
