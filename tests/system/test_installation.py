@@ -60,7 +60,7 @@ def test_a_port_in_use_is_named():
         assert "try --port" in compilewatch("serve", "--port", taken.getsockname()[1]).stderr
 
 
-@pytest.mark.parametrize("arguments", [[], ["--python", "/absent/python"], ["--torch", "latest"]])
+@pytest.mark.parametrize("arguments", [[], ["--python", "/absent/python"], ["--torch", "newest of all"]])
 def test_check_exits_125_when_it_cannot_tell(arguments):
     done = compilewatch("check", "x.py", *arguments)
     assert (done.returncode, done.stderr[:6]) == (125, "error:")

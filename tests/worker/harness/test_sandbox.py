@@ -5,20 +5,21 @@ import socket
 
 import pytest
 
+from tests.support.kernel import needs_namespaces
 from tests.support.processes import eventually, mentioning
 from tests.worker.harness import faulty
 
 pytestmark = pytest.mark.torch
 
 CALL = "each(lambda t: t)(lambda x: x * 2)(x)\n"
+# A run's own loopback has none of the host's servers, and its own root none of the host's other files.
+REFUSALS = "(PermissionError, ConnectionRefusedError, FileNotFoundError)"
 
 
 @pytest.fixture
 def attempt(judge):
     def run(statement):
-        guarded = (
-            f"try:\n    {statement}\n    print('allowed')\nexcept PermissionError:\n    print('refused')\n"
-        )
+        guarded = f"try:\n    {statement}\n    print('allowed')\nexcept {REFUSALS}:\n    print('refused')\n"
         outcome = judge(faulty.PREAMBLE + "import socket\n" + guarded + CALL)
         assert (outcome.verdict, outcome.environment.sandbox_gaps) == ("pass", []), outcome.log
         return outcome.log.split()[-1]
@@ -48,13 +49,21 @@ def test_the_data_folder_and_the_workers_variables_are_out_of_sight(attempt, jud
     assert "XDG_DATA_HOME" not in judge(faulty.PREAMBLE + "print(list(os.environ))\n" + CALL).log
 
 
-def test_there_is_no_network(attempt):
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        server.setblocking(False)
-        assert attempt(f"socket.create_connection({server.getsockname()})") == "refused"
-        assert attempt("socket.socket(socket.AF_INET, socket.SOCK_DGRAM)") == "refused"
-        with pytest.raises(BlockingIOError):
-            server.accept()
+def test_the_hosts_servers_are_out_of_reach(attempt, tmp_path_factory):
+    path = str(tmp_path_factory.mktemp("u") / "s")
+    for family, address in ((socket.AF_INET, ("127.0.0.1", 0)), (socket.AF_UNIX, path)):
+        with socket.create_server(address, family=family) as server:
+            server.setblocking(False)
+            assert attempt(f"socket.socket({family:d}).connect({server.getsockname()!r})") == "refused"
+            with pytest.raises(BlockingIOError):
+                server.accept()
+
+
+@needs_namespaces
+@pytest.mark.parametrize("strategy", ["file_descriptor", "file_system"])
+def test_a_data_loaders_worker_can_share_tensors(attempt, strategy):
+    choose = f"torch.multiprocessing.set_sharing_strategy({strategy!r})"
+    assert attempt(f"{choose}; list(torch.utils.data.DataLoader([x, x], num_workers=1))") == "allowed"
 
 
 def test_the_worker_cannot_be_signalled(attempt):

@@ -1,16 +1,13 @@
 """Trouble with the machine is `infra`, with its reason."""
 
 import contextlib
-import os
 import subprocess
 import sys
-import venv
 from types import SimpleNamespace
 
 import pytest
 
 from compilewatch_common.bugs import Bug, Metadata
-from compilewatch_common.jobs import Task
 from compilewatch_common.settings import load_settings
 from compilewatch_worker.harness.recording import DISK_FULL
 from compilewatch_worker.oracle.trace import Ending, Raised, Trace
@@ -18,33 +15,13 @@ from compilewatch_worker.running.passes import Bench, Extras, Passes, _require_u
 from compilewatch_worker.running.worker import Worker
 from compilewatch_worker.system import disk
 from compilewatch_worker.system.machine import InfraError, inspect_machine
-
-TOO_OLD = "The NVIDIA driver on your system is too old (found version 11040). Please update your GPU driver."
-
-
-def outcome_on(folder, device, torch_code):
-    venv.create(folder / "venv", symlinks=True)
-    packages = next(folder.glob("venv/lib/*/site-packages"))
-    (packages / "numpy.py").touch()
-    (packages / "torch.py").write_text(torch_code)
-    task = Task(bug=Bug(id="bug", script="import torch\n", meta=Metadata()))
-    with contextlib.closing(Worker(load_settings(data=folder / "data"))) as worker:
-        [(_, outcome)] = worker.attempt_all(folder / "venv/bin/python", device, [task], print)
-    return outcome.verdict, outcome.reason
-
-
-def test_a_driver_too_old_for_the_build(tmp_path, monkeypatch):
-    (tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho 'GPU 0: Tesla T4 (UUID: GPU-0)'\n")
-    (tmp_path / "nvidia-smi").chmod(0o755)
-    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
-    reason = f"the NVIDIA driver is too old for this build: RuntimeError: {TOO_OLD}"
-    assert outcome_on(tmp_path, "cuda", f"raise RuntimeError({TOO_OLD!r})") == ("infra", reason)
+from tests.support.environments import environment_with, outcome_on
 
 
 def test_nothing_starts_on_a_disk_that_is_nearly_full(tmp_path, monkeypatch):
     monkeypatch.setattr(disk, "LEAST_FREE_BYTES", 10**18)
-    verdict, reason = outcome_on(tmp_path, "cpu", "")
-    assert (verdict, reason.partition(":")[0]) == ("infra", "the disk is full")
+    outcome = outcome_on(tmp_path, environment_with(tmp_path, ""))
+    assert (outcome.verdict, outcome.reason.partition(":")[0]) == ("infra", "the disk is full")
 
 
 def passes_on_a_gpu(folder, fork):

@@ -201,6 +201,16 @@ def test_files_outside_stay_closed(run, abi, tmp_path):
     assert (len(told), "reached" in told) == (3, False), told
 
 
+def test_a_run_can_make_no_further_namespace(run, abi):
+    code = """
+        import ctypes
+        libc, seccomp = ctypes.CDLL(None, use_errno=True), ctypes.CDLL("libseccomp.so.2")
+        clone, new_user = seccomp.seccomp_syscall_resolve_name(b"clone"), 1 << 28
+        print(libc.unshare(new_user), libc.syscall(clone, new_user, 0, 0, 0, 0), ctypes.get_errno())
+    """
+    assert run(code, preexec_fn=without_namespaces) == ["-1 -1 1"]
+
+
 def test_without_namespaces_a_run_is_told_why_and_gets_no_sockets(start):
     code = "tell(socket.socket)\ntell(multiprocessing.Lock)\ntell(socket.socketpair)"
     with start(code, preexec_fn=without_namespaces) as process:

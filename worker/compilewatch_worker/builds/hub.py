@@ -10,6 +10,7 @@ import sys
 from pathlib import Path, PurePosixPath
 
 from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, model_info
+from huggingface_hub.errors import LocalEntryNotFoundError
 
 # Weights, configuration and vocabularies. None of these formats can hold code that loading would run.
 _DATA = frozenset(".safetensors .json .txt .model .spm .tiktoken .codes .vocab .jinja".split())
@@ -39,4 +40,6 @@ if __name__ == "__main__":
     try:
         print(json.dumps((list_files if sys.argv[1] == "list" else download)(*sys.argv[2:])))
     except Exception as error:
-        sys.exit(" ".join(f"{type(error).__name__}: {error}".split()))
+        # This one says only that the file is not in the cache either.
+        cause = (isinstance(error, LocalEntryNotFoundError) and error.__cause__) or error
+        sys.exit(" ".join(f"{type(cause).__name__}: {cause}".split()))

@@ -6,7 +6,7 @@ import os
 import re
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
@@ -87,9 +87,9 @@ class Models:
                 _ask_hub(DOWNLOAD_SECONDS, "download", name, commit, folder / "files", *sizes)
 
 
-def offline_cache(folder: Path, models: Mapping[str, Model]) -> dict[str, str]:
+def offline_cache(folder: Path, models: Iterable[Model]) -> dict[str, str]:
     """Link the models into `folder` as huggingface_hub's cache, and return the variables that point to it."""
-    for model in models.values():
+    for model in models:
         root = folder / f"models--{model.name.replace('/', '--')}"
         snapshot = root / "snapshots" / model.commit
         snapshot.parent.mkdir(parents=True, exist_ok=True)

@@ -19,7 +19,7 @@ SHARED_MEMORY = Path("/dev/shm")
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
-_MOUNTS, _HOST_NAME, _IPC, _USERS, _PIDS, _NETWORK = (1 << bit for bit in (17, 26, 27, 28, 29, 30))
+_MOUNTS, _HOST_NAME, _IPC, USERS, _PIDS, _NETWORK = (1 << bit for bit in (17, 26, 27, 28, 29, 30))
 _NO_SUID_DEV_EXEC, _BIND, _RECURSIVE, _PRIVATE = 14, 1 << 12, 1 << 14, 1 << 18
 _SET_INTERFACE_FLAGS, _UP = 0x8914, 1
 
@@ -37,7 +37,7 @@ def enter(scratch: Path, own_pids: bool) -> None:
     With `own_pids` this returns in a child. The caller's process waits, and then ends as the child did.
     """
     user, group = os.geteuid(), os.getegid()
-    kinds = _USERS | _MOUNTS | _NETWORK | _IPC | _HOST_NAME | (_PIDS if own_pids else 0)
+    kinds = USERS | _MOUNTS | _NETWORK | _IPC | _HOST_NAME | (_PIDS if own_pids else 0)
     checked(_libc.unshare(kinds), "creating namespaces")
     maps = {"setgroups": "deny", "uid_map": f"{user} {user} 1", "gid_map": f"{group} {group} 1"}
     for name, text in maps.items():

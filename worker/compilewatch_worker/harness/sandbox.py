@@ -225,6 +225,9 @@ def _restrict_calls(policy: dict[str, Any], support: Support) -> None:
     answer(_REFUSED, errno.EPERM)
     answer(_IGNORED, 0)
     answer("prlimit64", errno.EPERM, 0, _NOT_EQUAL, 0)
+    # A run gets no further namespaces. A filter cannot read `clone3`'s flags, and libc does without it.
+    answer("clone", errno.EPERM, 0, _MASKED_EQUAL, namespaces.USERS, namespaces.USERS)
+    answer("clone3", errno.ENOSYS)
     if support.not_private is None:
         answer("socket", errno.EPERM, 0, _GREATER, max(_PRIVATE_FAMILIES))
         for family in set(range(max(_PRIVATE_FAMILIES))).difference(_PRIVATE_FAMILIES):

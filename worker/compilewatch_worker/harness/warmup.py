@@ -44,8 +44,10 @@ def warm_up(device: str, cache: Path) -> dict[str, Any]:
         import torch._dynamo
     import torch._inductor.config
 
-    with _step("device"):
-        torch.ones(1, device=device).neg().cpu()
+    on_gpu = device == "cuda"
+    if on_gpu:
+        with _step("device"):
+            torch.ones(1, device=device).neg().cpu()
     # A compile pool does not survive a fork, and 2.0 ignores the variable that turns it off.
     torch._inductor.config.compile_threads = 1
     # What these imports raise, the sample or the build's proof will meet again.
@@ -63,7 +65,6 @@ def warm_up(device: str, cache: Path) -> dict[str, Any]:
     # Older builds link kernels with -ffast-math, and loading one changes eager's arithmetic too.
     torch.set_flush_denormal(False)
 
-    on_gpu = device == "cuda"
     return {
         "torch": torch.__version__,
         "folder": str(Path(torch.__file__).parent),

@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import hashlib
 import re
 import shutil
 import tempfile
@@ -152,7 +153,8 @@ class Worker:
         python, caches = installed.python, installed.folder / "warm"
         if overlay:
             python, caches = self._held.enter_context(views.overlaid(installed, overlay))
-        cache = caches / f"{device}-{self._environment().hardware}"
+        # A precompiled header serves only the very compiler that made it, down to its patch level.
+        cache = caches / f"{device}-{hashlib.sha256(repr(self._machine).encode()).hexdigest()[:12]}"
         warm = self._held.enter_context(warmed(python, device, cache, self._machine, self._variables))
         if isinstance(target, BuildSpec):
             if Version(warm.facts.torch).public != target.version:
@@ -188,7 +190,7 @@ class Worker:
             extras = Extras(
                 packages=packages,
                 readable=[folder / "hub", *(model.files for model in models.values())] if models else [],
-                variables=offline_cache(folder / "hub", models) if models else {},
+                variables=offline_cache(folder / "hub", models.values()) if models else {},
                 models={entry: model.commit for entry, model in models.items()},
             )
             outcome = attempt(bench, task, folder, extras)

@@ -1,0 +1,47 @@
+"""A bug's extra packages on a nightly, with real uv installs of tiny stand-in wheels."""
+
+from datetime import UTC, datetime
+
+import pytest
+
+from compilewatch_common.jobs import Environment
+from compilewatch_common.settings import ChannelSettings, load_settings
+from compilewatch_server.scheduling.discovery import discover
+from compilewatch_worker.builds.installer import UnavailablePackages
+from compilewatch_worker.builds.store import Store
+from compilewatch_worker.running.worker import _without_packages
+from tests.support.wheels import stand_in
+
+NIGHTLY = "2.15.0.dev20260902"
+
+
+def test_a_nightly_gets_its_own_torchvision_once_that_is_published(tmp_path, monkeypatch):
+    monkeypatch.setenv("UV_OFFLINE", "1")
+    folder = tmp_path / "wheels"
+    for name, version in (("numpy", "2.0"), ("setuptools", "80"), ("torch", NIGHTLY)):
+        stand_in(folder, name, version)
+    pins = {"0.2.2": "", "0.29.0": "==2.14.0", "0.30.0.dev20260902": "==2.15.0.dev20260901"}
+    for version, pin in pins.items():
+        stand_in(folder, "torchvision", version, requires=[f"torch{pin}"])
+    store = Store(load_settings(data=tmp_path / "data"))
+    with store.use(discover(ChannelSettings(name="c", index=str(folder)), None)[0].spec, print) as installed:
+        with pytest.raises(UnavailablePackages):
+            store.layer(installed, {"torch": NIGHTLY}, ["torchvision"])
+        stand_in(folder, "torchvision", "0.30.0.dev20260903", requires=[f"torch=={NIGHTLY}"])
+        layer = store.layer(installed, {"torch": NIGHTLY}, ["torchvision"])
+    assert [path.stem for path in layer.glob("*.dist-info")] == ["torchvision-0.30.0.dev20260903"]
+
+
+@pytest.mark.parametrize(
+    ("torch", "day", "expected"),
+    [
+        (f"{NIGHTLY}+cpu", 2, ("infra", "package")),
+        (f"{NIGHTLY}+cpu", 4, ("infra", "package")),
+        (f"{NIGHTLY}+cpu", 5, ("skip", None)),
+        ("2.14.0+cpu", 2, ("skip", None)),
+    ],
+)
+def test_a_missing_package_is_awaited_for_two_days_on_a_nightly(time_machine, torch, day, expected):
+    time_machine.move_to(datetime(2026, 9, day, 23, tzinfo=UTC))
+    outcome = _without_packages(["torchvision"], Environment(torch=torch), "")
+    assert (outcome.verdict, outcome.trouble) == expected
