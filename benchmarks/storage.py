@@ -23,8 +23,8 @@ from compilewatch_server.db.engine import Database
 from compilewatch_server.db.models import BuildRow, LogRow, PointRow, RunRow
 from compilewatch_server.operations.backups import restore_backup, write_backup
 from compilewatch_server.operations.copying import copy_database
+from compilewatch_server.operations.importing import import_lines
 from compilewatch_server.operations.metrics import StateCollector
-from compilewatch_server.operations.transfer import import_lines
 from compilewatch_server.store import logs
 
 _SQLITE_SIZES = """
@@ -33,8 +33,8 @@ _POSTGRESQL_SIZES = "SELECT relname, pg_total_relation_size(relid) FROM pg_stat_
 
 
 def fill(service: Service, nights: int) -> None:
-    with gzip.open(BUNDLED_HISTORY, "rt") as lines, service.database.write() as session:
-        import_lines(session, lines, BUNDLED_HISTORY)
+    with gzip.open(BUNDLED_HISTORY, "rt") as lines:
+        import_lines(service.database, lines, BUNDLED_HISTORY, service.settings.data)
     service.assess()
     with service.database.write() as session:
         connection = session.connection()

@@ -10,14 +10,16 @@ from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import typer
+from sqlalchemy.exc import DBAPIError
 
 from compilewatch.options import ConfigOption, DataOption, inert, say
 from compilewatch_common.errors import BadFile, CompilewatchError
 from compilewatch_common.resources import BUNDLED_HISTORY
 from compilewatch_common.settings import load_settings
+from compilewatch_server.alerts import subscriptions
 from compilewatch_server.app.service import Service
 from compilewatch_server.db.engine import Database
-from compilewatch_server.operations import transfer
+from compilewatch_server.operations import exporting, history_format, importing
 from compilewatch_server.store import tokens
 
 app = typer.Typer(add_completion=False)
@@ -41,7 +43,7 @@ def export(
 ) -> None:
     """Write the history as JSON Lines, to a file or to standard output."""
     with Database.configured(load_settings(config, data)).read() as session:
-        lines = (f"{line}\n".encode() for line in transfer.export_lines(session, note))
+        lines = (f"{line}\n".encode() for line in exporting.export_lines(session, note))
         if file == _STANDARD_STREAM:
             sys.stdout.buffer.writelines(lines)
             return
@@ -66,10 +68,16 @@ def import_(
     if (file is not None) == bundled:
         raise CompilewatchError("name a file to import, or give --bundled")
     path = file or BUNDLED_HISTORY
-    service = Service(load_settings(config, data))
-    with service.database.write() as session:
-        imported = transfer.import_lines(session, _lines(path), path)
-    service.assess()
+    settings = load_settings(config, data)
+    try:
+        service = Service(settings)
+        imported = importing.import_lines(service.database, _lines(path), path, settings.data)
+        service.assess()
+    except (DBAPIError, OSError) as error:
+        cause = str(error.orig).partition("\n")[0] if isinstance(error, DBAPIError) else error.strerror
+        raise CompilewatchError(
+            f"the import stopped: {cause}. Nothing is lost; once that is mended, run it again"
+        ) from error
     if imported.note:
         say(imported.note)
     typer.echo(f"Imported {imported.added} runs; {imported.known} were here already.")
@@ -81,7 +89,7 @@ def _lines(path: Path) -> Iterator[str]:
             sys.stdin.buffer if path == _STANDARD_STREAM else path.open("rb") as raw,
             io.TextIOWrapper(gzip.open(raw) if path.suffix == ".gz" else raw, "utf-8-sig") as text,
         ):
-            while line := text.readline(transfer.MAX_LINE_CHARACTERS + 1):
+            while line := text.readline(history_format.MAX_LINE_CHARACTERS + 1):
                 yield line
     except UnicodeDecodeError as error:
         raise BadFile(path, None, "an export is UTF-8 text, in a file named .gz if compressed") from error
@@ -109,7 +117,14 @@ def list_tokens(config: ConfigOption = None, data: DataOption = None) -> None:
 
 
 @token_app.command("revoke")
-def revoke_token(name: str, config: ConfigOption = None, data: DataOption = None) -> None:
-    """Make a token useless at once."""
+def revoke_token(
+    name: str,
+    hand_over: Annotated[str | None, typer.Option(help="Give its subscriptions to this token.")] = None,
+    config: ConfigOption = None,
+    data: DataOption = None,
+) -> None:
+    """Make a token useless at once, and end its subscriptions or hand them over."""
     with Database.configured(load_settings(config, data)).write() as session:
-        tokens.revoke(session, name)
+        count = subscriptions.revoke_token(session, name, hand_over)
+    if count:
+        say(f"Subscriptions {f'handed over to {hand_over}' if hand_over else 'ended'}: {count}")

@@ -16,6 +16,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+from compilewatch_common.bugs import ID_PATTERN, load_bug
 from compilewatch_common.catalog import bug_files
 from compilewatch_common.errors import BadFile, CompilewatchError, Conflict
 from compilewatch_common.settings import Settings
@@ -26,7 +27,8 @@ from compilewatch_server.operations.copying import copy_database
 VERSION = 1
 _HEADER = "compilewatch-backup.json"
 _TABLES = "compilewatch.db"
-_MEMBER = re.compile(rf"{re.escape(_TABLES)}|catalog/[^/\0]{{1,200}}\.py")
+_FILE = r"\w[\w.+-]{0,99}(/\w[\w.+-]{0,99}){0,9}"
+_MEMBER = re.compile(rf"{re.escape(_TABLES)}|catalog/([^/\0]{{1,200}}\.py|{ID_PATTERN}/{_FILE})")
 _MAX_HEADER_BYTES = 10_000
 
 
@@ -48,9 +50,9 @@ def write_backup(settings: Settings, file: BinaryIO) -> dict[str, int]:
             for name in (_HEADER, _TABLES):
                 archive.add(scratch / name, name)
             # After the tables, so that no bug in them lacks its file.
-            for path in bug_files([settings.own_catalog]):
-                if path.is_file() and _MEMBER.fullmatch(name := f"catalog/{path.name}"):
-                    archive.add(path, name)
+            for name in _catalog_files(settings.own_catalog):
+                if _MEMBER.fullmatch(f"catalog/{name}"):
+                    archive.add(settings.own_catalog / name, f"catalog/{name}")
     return counts
 
 
@@ -63,18 +65,29 @@ def restore_backup(settings: Settings, file: BinaryIO, name: object, replace: bo
             source = stack.enter_context(_opened(scratch))
         except CompilewatchError as error:
             raise BadFile(name, None, str(error).replace(str(scratch / _TABLES), "its database")) from error
-        bugs = bug_files([scratch / "catalog"])
-        for bug in bugs:
-            present = catalog / bug.name
-            if not replace and present.exists() and present.read_bytes() != bug.read_bytes():
+        unpacked = scratch / "catalog"
+        # Scripts go last, so that a server which is watching finds their files in place.
+        paths = [path.relative_to(unpacked) for path in unpacked.rglob("*") if path.is_file()]
+        paths.sort(key=lambda path: len(path.parts), reverse=True)
+        for path in paths:
+            present = catalog / path
+            if not replace and present.exists() and present.read_bytes() != (unpacked / path).read_bytes():
                 raise Conflict(f"{present} differs from the backup's; --replace overwrites it")
         staged = stack.enter_context(_scratch(catalog))  # From here they can be renamed into place.
-        for bug in bugs:
-            shutil.copy(bug, staged)
+        shutil.copytree(unpacked, staged, dirs_exist_ok=True)
         counts = copy_database(source, Database.configured(settings), replace)
-        for bug in bugs:
-            (staged / bug.name).replace(catalog / bug.name)
+        for path in paths:
+            (catalog / path).parent.mkdir(parents=True, exist_ok=True)
+            (staged / path).replace(catalog / path)
     return counts
+
+
+def _catalog_files(folder: Path) -> Iterator[str]:
+    """Yield the path from `folder` of each bug's script, and of the files that it names."""
+    for path in filter(Path.is_file, bug_files([folder])):
+        yield path.name
+        with contextlib.suppress(BadFile):
+            yield from (f"{path.stem}/{name}" for name in load_bug(path).files)
 
 
 def require_sqlite(settings: Settings) -> None:
@@ -100,6 +113,7 @@ def _unpack(file: BinaryIO, name: object, folder: Path) -> None:
                     is_ours = member.isfile() and _MEMBER.fullmatch(member.name)
                     if not is_ours or (content := archive.extractfile(member)) is None:
                         raise BadFile(name, None, f"{problem}: it holds {member.name!r:.80}")
+                    (folder / member.name).parent.mkdir(parents=True, exist_ok=True)
                     with (folder / member.name).open("wb") as copy:
                         shutil.copyfileobj(content, copy)
             while packed.read(1 << 20):  # The checksum is at the very end.

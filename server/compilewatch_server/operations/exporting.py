@@ -1,0 +1,72 @@
+"""Writes the history in the format of `history_format`."""
+
+import json
+from collections.abc import Iterator
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from compilewatch_server.db.models import (
+    BugRow,
+    BuildRow,
+    ChannelRow,
+    EnvironmentRow,
+    LogRow,
+    RevisionRow,
+    RunRow,
+)
+from compilewatch_server.operations.history_format import (
+    FORMAT,
+    VERSION,
+    BuildRecord,
+    EndRecord,
+    EnvironmentRecord,
+    RevisionRecord,
+    RunRecord,
+)
+from compilewatch_server.store import logs
+from compilewatch_server.store.run_cache import as_counted
+
+_NOT_EXPORTED = ("overlay", "is_echo")
+
+
+def export_lines(session: Session, note: str) -> Iterator[str]:
+    """Yield the lines of an export, without their line ends."""
+    yield json.dumps({"format": FORMAT, "version": VERSION, "note": note})
+    count = 0
+    for line in _records(session):
+        count += 1
+        yield line
+    yield EndRecord(records=count).model_dump_json()
+
+
+def _records(session: Session) -> Iterator[str]:
+    # A bug's present revision goes last, which is how an importer that lacks the bug knows it.
+    revisions = select(RevisionRow).join(BugRow).order_by(BugRow.id, RevisionRow.revision == BugRow.revision)
+    for row in session.scalars(revisions.order_by(RevisionRow.revision)):
+        fields = {
+            "revision": row.revision,
+            "script": row.script,
+            "files": row.files,
+            "created_at": row.created_at,
+        }
+        yield RevisionRecord(bug=row.bug_id, **fields).model_dump_json()
+    # Builds that were never run go too, or those around them would pass for adjacent.
+    builds = select(BuildRow, ChannelRow.device).join(ChannelRow)
+    for build, device in session.execute(builds.order_by(BuildRow.channel, BuildRow.version)):
+        yield BuildRecord(
+            channel=build.channel, device=device, version=build.version, published_at=build.published_at
+        ).model_dump_json()
+    for environment in session.scalars(select(EnvironmentRow).order_by(EnvironmentRow.id)):
+        yield EnvironmentRecord(id=environment.id, facts=environment.facts).model_dump_json()
+    names = sorted(RunRecord.model_fields.keys() & RunRow.__table__.c.keys())
+    runs = (
+        select(RunRow.bug_id, BuildRow.channel, BuildRow.version, LogRow.content, *map(as_counted, names))
+        .join_from(RunRow, BuildRow)
+        .outerjoin(LogRow, LogRow.id == RunRow.log_id)
+        .order_by(RunRow.finished_at, RunRow.id)
+    )
+    for bug, channel, version, log, *values in session.execute(runs.execution_options(yield_per=500)):
+        place = {"bug": bug, "channel": channel, "build": version, "log": logs.unpacked(log)}
+        record = RunRecord.model_validate(place | dict(zip(names, values, strict=True)))
+        yield record.model_dump_json(exclude={"environment", *_NOT_EXPORTED})

@@ -1,0 +1,67 @@
+"""History as JSON Lines: a header, then bug revisions, builds, environments and runs, and an end marker.
+
+Wheel addresses are left out: they may be private, and a stranger's file must not say what to install.
+"""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, AwareDatetime, BaseModel, Field, TypeAdapter
+
+from compilewatch_common.bugs import ID_PATTERN, Bug, parse_bug
+from compilewatch_common.jobs import Environment, Result
+from compilewatch_common.settings import CHANNEL_PATTERN
+from compilewatch_common.vocabulary import Device
+from compilewatch_server.analysis.versions import parse_version
+
+FORMAT = "compilewatch-history"
+VERSION = 2
+"""Version 1 had no end marker, and is still read."""
+MAX_LINE_CHARACTERS = 8_000_000
+
+_PublicVersion = Annotated[str, AfterValidator(lambda text: str(parse_version(text)))]
+
+
+class RevisionRecord(BaseModel):
+    type: Literal["revision"] = "revision"
+    bug: str = Field(pattern=f"^{ID_PATTERN}$")
+    revision: str
+    script: str
+    files: dict[str, str] = {}
+    created_at: AwareDatetime
+
+    def parsed(self) -> Bug:
+        return parse_bug(self.bug, self.script, f"the script of {self.bug}", self.files)
+
+
+class BuildRecord(BaseModel):
+    type: Literal["build"] = "build"
+    channel: str = Field(pattern=CHANNEL_PATTERN)
+    device: Device
+    version: _PublicVersion
+    published_at: AwareDatetime | None
+
+
+class EnvironmentRecord(BaseModel):
+    type: Literal["environment"] = "environment"
+    id: str
+    facts: Environment
+
+
+class RunRecord(Result):
+    type: Literal["run"] = "run"
+    id: str = Field(pattern=r"^[0-9a-f]{32}$")
+    build: _PublicVersion
+    harness_version: int = Field(ge=0, lt=2**31)
+    finished_at: AwareDatetime
+    environment_id: str
+    overlay: None = None
+
+
+class EndRecord(BaseModel):
+    type: Literal["end"] = "end"
+    records: int
+    """How many lie between the header and this."""
+
+
+Record = RevisionRecord | BuildRecord | EnvironmentRecord | RunRecord | EndRecord
+RECORD: TypeAdapter[Record] = TypeAdapter(Annotated[Record, Field(discriminator="type")])

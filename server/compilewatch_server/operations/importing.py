@@ -1,0 +1,204 @@
+"""Reads a history in the format of `history_format`."""
+
+import contextlib
+import gzip
+import json
+import tempfile
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TextIO
+
+from pydantic import ValidationError
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from compilewatch_common.errors import BadFile, CompilewatchError
+from compilewatch_common.jobs import Environment, Result
+from compilewatch_common.vocabulary import Device
+from compilewatch_server.catalog.sync import store_bug
+from compilewatch_server.db.engine import Database
+from compilewatch_server.db.models import (
+    BugRow,
+    BuildRow,
+    ChannelRow,
+    RevisionRow,
+)
+from compilewatch_server.operations.history_format import (
+    FORMAT,
+    MAX_LINE_CHARACTERS,
+    RECORD,
+    VERSION,
+    BuildRecord,
+    EndRecord,
+    EnvironmentRecord,
+    Record,
+    RevisionRecord,
+    RunRecord,
+)
+from compilewatch_server.store import ingest
+
+_RECORDS_AT_ONCE, _CHARACTERS_AT_ONCE = 1000, 20_000_000
+_YIELD_SECONDS = 0.1
+"""Between transactions, so that other processes' writers get their turn."""
+
+
+@dataclass
+class Imported:
+    added: int = 0
+    known: int = 0
+    note: str = ""
+
+
+def import_lines(database: Database, lines: Iterable[str], source: object, scratch: Path) -> Imported:
+    """Import an export in short transactions, once all of it has been read into `scratch` and found sound.
+
+    A bad line raises `BadFile`, and nothing is stored. An import that was interrupted can be repeated.
+    """
+    with database.read() as session:
+        checker = _Checker(dict(session.execute(select(ChannelRow.name, ChannelRow.device)).all()))
+    with tempfile.TemporaryFile(dir=scratch) as spool:
+        with gzip.open(spool, "wt", compresslevel=1, encoding="utf-8") as copy:
+            importer = _Importer(checker.check_all(lines, source, copy))
+        spool.seek(0)
+        with gzip.open(spool, "rt", encoding="utf-8") as copy:
+            for batch in _batches(copy):
+                with database.write() as session:
+                    importer.store(session, batch)
+                time.sleep(_YIELD_SECONDS)
+    # Only now, so that a running server draws no conclusions from half a history.
+    with database.write() as session:
+        ingest.mark_for_assessment(session, {bug for bug, _ in checker.revisions})
+    return importer.counts
+
+
+def _batches(lines: Iterable[str]) -> Iterator[list[Record]]:
+    batch, size = [], 0
+    for line in lines:
+        batch.append(RECORD.validate_json(line))
+        size += len(line)
+        if len(batch) == _RECORDS_AT_ONCE or size > _CHARACTERS_AT_ONCE:
+            yield batch
+            batch, size = [], 0
+    yield batch
+
+
+def _read_header(line: str, source: object) -> dict[str, Any]:
+    header: Any = None
+    with contextlib.suppress(ValueError, RecursionError):
+        header = json.loads(line)
+    if not isinstance(header, dict) or header.get("format") != FORMAT:
+        raise BadFile(source, 1, "this is not an export of compilewatch history")
+    if header.get("version") not in (1, VERSION):
+        raise BadFile(
+            source, 1, f"format version {header.get('version')!r:.20} is unknown; upgrade compilewatch"
+        )
+    return header
+
+
+class _Checker:
+    """Finds whatever would stop an import half-way."""
+
+    def __init__(self, devices: dict[str, Device]) -> None:
+        self.revisions: set[tuple[str, str]] = set()
+        self._devices = devices
+        self._builds: set[tuple[str, str]] = set()
+        self._environments: set[str] = set()
+        self._count, self._has_ended = 0, False
+
+    def check_all(self, lines: Iterable[str], source: object, copy: TextIO) -> str:
+        """Check each line and write it to `copy`. Return the header's note."""
+        numbered = ((number, line) for number, line in enumerate(lines, 1) if line.strip())
+        header = _read_header(next(numbered, (1, ""))[1], source)
+        for number, line in numbered:
+            try:
+                if len(line) > MAX_LINE_CHARACTERS:
+                    raise CompilewatchError(f"the line is longer than {MAX_LINE_CHARACTERS:,} characters")
+                self._check(RECORD.validate_json(line))
+            except ValidationError as error:
+                problem = error.errors()[0]
+                cause = ": ".join([*map(str, problem["loc"][1:]), problem["msg"]])
+                raise BadFile(source, number, cause) from error
+            except CompilewatchError as error:
+                raise BadFile(source, number, str(error)) from error
+            copy.write(f"{line.strip()}\n")
+        if header["version"] != 1 and not self._has_ended:
+            raise BadFile(source, None, "the export is cut short: its end marker is missing")
+        return str(header.get("note", ""))
+
+    def _check(self, record: Record) -> None:
+        if self._has_ended:
+            raise CompilewatchError("this line follows the end marker")
+        match record:
+            case RevisionRecord():
+                if record.parsed().revision != record.revision:
+                    raise CompilewatchError(f"the script of {record.bug} does not match its revision")
+                self.revisions.add((record.bug, record.revision))
+            case BuildRecord():
+                if (device := self._devices.setdefault(record.channel, record.device)) != record.device:
+                    raise CompilewatchError(f"the channel {record.channel} is for {device} here")
+                self._builds.add((record.channel, record.version))
+            case EnvironmentRecord():
+                self._environments.add(record.id)
+            case RunRecord():
+                self._check_run(record)
+            case EndRecord():
+                if record.records != self._count:
+                    raise CompilewatchError(
+                        f"the export had {record.records:,} records, but this file has {self._count:,}"
+                    )
+                self._has_ended = True
+        self._count += 1
+
+    def _check_run(self, record: RunRecord) -> None:
+        if (
+            (record.bug, record.revision) not in self.revisions
+            or (record.channel, record.build) not in self._builds
+            or record.environment_id not in self._environments
+        ):
+            raise CompilewatchError("this run's revision, build or environment is on no earlier line")
+        if (record.verdict == "fail") != (record.kind is not None) or record.verdict == "flaky":
+            raise CompilewatchError("a run is pass, skip, infra, or fail with a kind")
+
+
+class _Importer:
+    def __init__(self, note: str) -> None:
+        self.counts = Imported(note=note)
+        self._new_bugs: set[str] = set()
+        self._environments: dict[str, Environment] = {}
+
+    def store(self, session: Session, records: Iterable[Record]) -> None:
+        runs = []
+        for record in records:
+            match record:
+                case RevisionRecord():
+                    self._add_revision(session, record)
+                case BuildRecord():
+                    _add_build(session, record)
+                case EnvironmentRecord():
+                    self._environments[record.id] = record.facts
+                case RunRecord():
+                    fields = {name: getattr(record, name) for name in Result.model_fields}
+                    runs.append(Result(**fields | {"environment": self._environments[record.environment_id]}))
+        stored = ingest.store_results(session, runs, imported=True, marks=False)
+        self.counts.added += stored.added
+        self.counts.known += stored.known
+
+    def _add_revision(self, session: Session, record: RevisionRecord) -> None:
+        bug = record.parsed()
+        if bug.id in self._new_bugs or session.get(BugRow, bug.id) is None:
+            store_bug(session, bug, in_catalog=False)  # It can be browsed, but is never run.
+            self._new_bugs.add(bug.id)
+        elif session.get(RevisionRow, (bug.id, bug.revision)) is None:
+            session.add(RevisionRow(bug_id=bug.id, revision=bug.revision, script=bug.script, files=bug.files))
+        revision = session.get_one(RevisionRow, (bug.id, bug.revision))
+        revision.created_at = min(revision.created_at, record.created_at)
+
+
+def _add_build(session: Session, record: BuildRecord) -> None:
+    if session.get(ChannelRow, record.channel) is None:
+        session.add(ChannelRow(name=record.channel, device=record.device))
+    place = {"channel": record.channel, "version": record.version}
+    if session.scalar(select(BuildRow).filter_by(**place)) is None:
+        session.add(BuildRow(**place, published_at=record.published_at))
