@@ -10,10 +10,11 @@ import typer
 from compilewatch.check import CANNOT_TELL
 from compilewatch.options import ConfigOption, DataOption, JsonOption, inert
 from compilewatch_common.bugs import Bug, load_bug
-from compilewatch_common.catalog import bug_files
+from compilewatch_common.catalog import bug_files, load_catalog
 from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.settings import Settings, load_settings
 from compilewatch_server.app.standalone_bisection import BisectionOutcome, bisect_alone
+from compilewatch_server.store.references import pick_bugs
 from compilewatch_worker.running.worker import Worker
 
 app = typer.Typer(add_completion=False)
@@ -47,17 +48,22 @@ def bisect(
 
 
 def _find(settings: Settings, name: str) -> Bug:
+    if Path(name).is_file():
+        return load_bug(Path(name))
     paths = {path.stem: path for path in bug_files(settings.catalog_folders)}
-    if not (Path(name).is_file() or name in paths):
-        raise CompilewatchError(f"{name} is neither a file nor a bug of the catalog")
-    return load_bug(Path(name) if Path(name).is_file() else paths[name])
+    if name in paths:
+        return load_bug(paths[name])
+    bugs = load_catalog(settings.catalog_folders).bugs
+    for found in pick_bugs(name, {bug.id: bug.meta.upstream for bug in bugs.values()}):
+        return bugs[found]
+    raise CompilewatchError(f"{name} is neither a file nor a bug of the catalog")
 
 
 def _as_json(bug: Bug, answer: BisectionOutcome) -> str:
     finding = answer.finding
     commit = finding.commits[0].sha if finding.conclusion == "commit" else None
     fields = {"bug": bug.id, "type": answer.type, "signature": answer.signature, "commit": commit}
-    return json.dumps(fields | finding.model_dump(mode="json") | {"summary": finding.sentence})
+    return json.dumps(finding.model_dump(mode="json") | fields | {"summary": finding.sentence})
 
 
 def _as_text(answer: BisectionOutcome) -> str:

@@ -40,7 +40,7 @@ def sweep(
     channel: Annotated[list[str] | None, typer.Option(help="Only this channel; may be repeated.")] = None,
     torch: Annotated[list[str] | None, typer.Option(help="Only this version; may be repeated.")] = None,
 ) -> None:
-    """Do the same work once, without serving. Exits 1 if a channel was unreachable or infra remains."""
+    """Do the same work once, without serving. Exits 1 if anything could not be reached, run or judged."""
     settings = begin(config, data)
     from compilewatch import serving
 
@@ -87,10 +87,12 @@ def retry(
     """Hand out again what was set aside for killing workers."""
     from compilewatch_server.db.engine import Database
     from compilewatch_server.store import fleet_status
+    from compilewatch_server.store.references import find_bugs
 
     with Database.configured(load_settings(config, data)).write() as session:
-        released = fleet_status.retry(session, bugs or ())
-        for bug in sorted(set(bugs or ()) - {each.bug for each in released}):
+        ids = [key for text in bugs or () for key in find_bugs(session, text)[:1] or [text]]
+        released = fleet_status.retry(session, ids)
+        for bug in sorted(set(ids) - {each.bug for each in released}):
             raise CompilewatchError(f"{bug} is not set aside")
     for each in released:
         say(f"{each.bug or 'Every bug'} will be tried again on {each.channel} {each.build}")

@@ -1,4 +1,4 @@
-"""Rough sizes of a torch install, known before anything is downloaded."""
+"""What is known of a torch wheel before it is downloaded: where it runs, and roughly its size."""
 
 from packaging.utils import parse_wheel_filename
 from pydantic import ByteSize
@@ -21,6 +21,12 @@ def download_size(wheel: Wheel) -> int:
 def installed_size(wheel: Wheel) -> int:
     """Estimate an install with its warm cache. CUDA's libraries hardly compress, and the rest does."""
     return download_size(wheel) * (5 if _is_cpu_only(wheel) else 2)
+
+
+def runs_on(wheel: Wheel, machine: str) -> bool:
+    """Say whether a wheel is for Linux on an architecture such as `x86_64`."""
+    platforms = (tag.platform for tag in parse_wheel_filename(wheel.filename)[3])
+    return any(each == "any" or ("linux" in each and each.endswith(f"_{machine}")) for each in platforms)
 
 
 def shown_size(size: int) -> str:

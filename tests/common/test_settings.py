@@ -73,3 +73,14 @@ def test_a_size_is_read_whole_or_refused(size):
     assert load_settings(disk_budget=" 1.5GB ").disk_budget == 1_500_000_000
     with pytest.raises(CompilewatchError, match="write a size like"):
         load_settings(bisection={"archive_budget": size})
+
+
+@pytest.mark.parametrize("depth", [300, 5000])
+@pytest.mark.parametrize("nested", ["[]", ("{index=", "}")])
+def test_deep_nesting_gets_a_message(tmp_path, monkeypatch, depth, nested):
+    (tmp_path / "config.toml").write_text(f"channel = {nested[0] * depth}1{nested[1] * depth}\n")
+    with pytest.raises(CompilewatchError, match=r"config\.toml"):
+        load_settings(tmp_path / "config.toml")
+    monkeypatch.setenv("COMPILEWATCH_CHANNEL", "[" * depth + "]" * depth)
+    with pytest.raises(CompilewatchError, match="COMPILEWATCH_"):
+        load_settings()

@@ -288,7 +288,12 @@ def _requests(history: History, fix: Step | None) -> list[Request]:
         pairs.append((fix.before, fix.after))
     pairs += [(p, p) for p in history.evidence if p.verdict == "flaky" and not p.is_confirmed]
     failing = [point for point in history.evidence if point.is_reference]
-    if failing and not (fix or pairs) and (request := _first_repeat(failing, history)):
+    if (
+        failing
+        and failing[-1] is history.evidence[-1]
+        and not pairs
+        and (request := _first_repeat(failing, history))
+    ):
         return [request]
     return [
         Request(point.build, wanted, before.build, after.build)

@@ -12,7 +12,7 @@ from sqlalchemy.exc import OperationalError
 from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.settings import ChannelSettings
 from compilewatch_server.app.background_task import BackgroundTask
-from compilewatch_server.app.loop import Loop
+from compilewatch_server.app.loop import PATIENCE_SECONDS, Loop, unanswered
 from compilewatch_server.app.service import Service
 from compilewatch_server.db.models import BugRow, now
 from compilewatch_server.db.models.fleet import JobRow
@@ -22,7 +22,7 @@ from compilewatch_server.fleet.pending_results import close_job, open_job
 from compilewatch_server.fleet.reaper import Reaper
 from compilewatch_server.fleet.state import BlockedWork, FleetState, read_fleet_state
 from compilewatch_server.scheduling.jobs import make_job
-from compilewatch_server.scheduling.planner import SLOW_RETRY, Batch, Plan, plan, queue_rows
+from compilewatch_server.scheduling.planner import SLOW_RETRY, Plan, plan, queue_rows
 from compilewatch_server.scheduling.sharing import Share, share_out
 from compilewatch_server.store import queue
 
@@ -31,7 +31,6 @@ log = logging.getLogger(__name__)
 _LOOK_SECONDS = 0.5
 """Workers may report to another server process, which cannot wake this one."""
 _PLAN_SECONDS = 5
-_PATIENCE_SECONDS = 1
 _AWAY_SECONDS = 2
 
 
@@ -48,12 +47,10 @@ class FleetLoop(Loop):
     ) -> None:
         super().__init__(service, channels, versions)
         self._publisher = publisher
+        self._poller.has_fleet = True
         self._leadership = leadership
         self._reaper = Reaper(service.database, service.settings, leadership, publisher)
-        self._assessing = BackgroundTask(service.assess)
-        self._advancing = BackgroundTask(self._advance)
-        self._advanced: dict[str, int] = {}
-        """Each bug's `input_version` when its search for a commit was last up to date."""
+        self._assessing = BackgroundTask(service.assess, service.wake)
         self._complaints: set[str] = set()
 
     def start(self) -> None:
@@ -72,16 +69,20 @@ class FleetLoop(Loop):
                     fleet = read_fleet_state(session, service.settings.fleet.lease)
                 is_busy = fleet.jobs and not any(room > 0 for room in fleet.room.values())
                 began = time.monotonic()
-                if began < next_plan and (is_busy or planned_for == (fleet, self._advanced)):
+                if began < next_plan and (
+                    is_busy
+                    or planned_for
+                    == (fleet, (self._advanced, self._advancing.is_busy, self._overlaying.is_busy))
+                ):
                     if fleet.input_version != fleet.assessed_version:
                         self._assessing.ask(0)
                     service.wake.wait(_LOOK_SECONDS)
                     continue
                 # An idle worker's next job may well be to confirm its last results, so they are worth a wait.
-                if self._assessing.ask(_PATIENCE_SECONDS):
-                    self._advancing.ask(_PATIENCE_SECONDS / 4)
-                advanced, began = self._advanced, time.monotonic()
-                fleet, outstanding = self._round(advanced)
+                if self._assessing.ask(PATIENCE_SECONDS):
+                    self._advancing.ask(PATIENCE_SECONDS / 4)
+                was_searching, advanced, began = self._advancing.is_busy, self._advanced, time.monotonic()
+                fleet, outstanding = self._round(advanced, was_searching)
             except OperationalError as error:
                 self._reaper.note_outage()
                 self._complain({f"Planning waits for the database: {str(error.orig).splitlines()[0]}"})
@@ -89,12 +90,15 @@ class FleetLoop(Loop):
                 continue
             if outstanding:
                 return outstanding
-            planned_for, next_plan = (fleet, advanced), time.monotonic() + _PLAN_SECONDS
+            planned_for, next_plan = (
+                (fleet, (advanced, was_searching, self._overlaying.is_busy)),
+                time.monotonic() + _PLAN_SECONDS,
+            )
             # Planning a large catalog without a pause would starve the requests that store results.
             service.stopping.wait(min(time.monotonic() - began, _LOOK_SECONDS))
         return Plan()
 
-    def _round(self, advanced: Mapping[str, int]) -> tuple[FleetState, Plan | None]:
+    def _round(self, advanced: Mapping[str, int], is_searching: bool) -> tuple[FleetState, Plan | None]:
         """Plan once and hand out jobs. The plan is returned only if nothing is left to do."""
         service, settings = self._service, self._service.settings.fleet
         with service.database.read() as session:
@@ -109,24 +113,29 @@ class FleetLoop(Loop):
             with service.database.write() as session:
                 queue.publish(session, queue_rows(wanted))
 
-        free = [_unanswered(blocked.not_handed_out(batch), input_version, advanced) for batch in wanted]
+        free = [unanswered(blocked.not_handed_out(batch), input_version, advanced) for batch in wanted]
         complaints = set()
         for device in {batch.build.device for batch in free}:
             if device not in fleet.workers:
                 complaints.add(f"Waiting for a {device} worker")
                 continue
             its = [batch for batch in free if batch.build.device == device]
+            for build in (batch.build for batch in its):
+                if not any(worker.can_run(build) for worker in fleet.workers[device]):
+                    complaints.add(
+                        f"Waiting for a worker of an architecture that {build.channel} {build.version} has"
+                    )
             for share in share_out(
                 its, fleet.workers[device], fleet.room[device], settings.batch, blocked.suspects
             ):
                 try:
-                    if not self._hand_out(share, input_version):
+                    if self._has_overlay(share.batch) and not self._hand_out(share, input_version):
                         break
                 except CompilewatchError as error:
                     complaints.add(f"{' '.join(share.build)} cannot be handed out: {error}")
         self._complain(complaints)
 
-        if wanted or fleet.jobs or input_version != advanced:
+        if wanted or fleet.jobs or input_version != advanced or is_searching:
             return fleet, None
         aside = [now() + SLOW_RETRY for batch in outstanding.batches for _ in batch.runs]
         return fleet, Plan(retries=outstanding.retries + aside)
@@ -147,18 +156,7 @@ class FleetLoop(Loop):
                 close_job(session, row)
         return False
 
-    def _advance(self) -> None:
-        while True:
-            with self._service.database.read() as session:
-                input_version = dict(session.execute(select(BugRow.id, BugRow.assessed_version)).all())
-            if self._scope.versions or not self._service.coordinator.advance():
-                self._advanced = input_version
-                return
-            self._service.wake.set()
-
     def _start_helpers(self) -> None:
-        self._service.repeat("assessment", self._assessing.step)
-        self._service.repeat("commits", self._advancing.step)
         self._service.repeat("leases", self._reaper.step)
 
     def _poll_step(self, channel: ChannelSettings) -> float:
@@ -179,10 +177,3 @@ class FleetLoop(Loop):
         for complaint in complaints - self._complaints:
             log.warning("%s", complaint)
         self._complaints = complaints
-
-
-def _unanswered(batch: Batch, input_version: Mapping[str, int], advanced: Mapping[str, int]) -> Batch:
-    """Drop the commit runs that a result may have answered since they were asked for."""
-    if not batch.commit:
-        return batch
-    return replace(batch, runs=[r for r in batch.runs if advanced.get(r.bug_id) == input_version[r.bug_id]])

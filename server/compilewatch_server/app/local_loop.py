@@ -3,13 +3,16 @@
 import logging
 from collections.abc import Callable, Sequence
 
+from sqlalchemy import select
+
 from compilewatch_common.jobs import BuildSpec, Job, Reporter, Result
 from compilewatch_common.settings import ChannelSettings
-from compilewatch_server.app.loop import Loop
+from compilewatch_server.app.loop import IDLE_SECONDS, PATIENCE_SECONDS, Loop, unanswered
 from compilewatch_server.app.service import Service
-from compilewatch_server.db.models import now
+from compilewatch_server.bisection.spans import Unavailable
+from compilewatch_server.db.models import BugRow, now
 from compilewatch_server.scheduling.jobs import MAX_TASKS, make_job
-from compilewatch_server.scheduling.planner import Plan, plan, queue_rows
+from compilewatch_server.scheduling.planner import Batch, Plan, plan, queue_rows
 from compilewatch_server.store import activity, ingest, queue
 
 log = logging.getLogger(__name__)
@@ -35,26 +38,38 @@ class LocalLoop(Loop):
 
     def work(self) -> Plan:
         service = self._service
-        while True:
+        while not service.stopping.is_set():
             service.wake.clear()
             service.assess()
-            if not self._scope.versions and service.coordinator.advance():
-                continue
+            is_settled = self._advancing.ask(0 if self._advancing.is_busy else PATIENCE_SECONDS)
+            advanced = self._advanced
             with service.database.read() as session:
                 outstanding = plan(session, self._scope, now(), self._warm)
+                input_version = dict(session.execute(select(BugRow.id, BugRow.input_version)).all())
             with service.database.write() as session:
                 queue.publish(session, queue_rows(outstanding.batches))
-            if not outstanding.batches or service.stopping.is_set():
-                is_looking = self._scope.backfills and len(self._poller.polled) < len(self._scope.channels)
-                self._doing = "Looking for builds" if is_looking else ""
-                self._heartbeat()
-                return outstanding
-            batch = outstanding.batches[0]
             self._announce([each.build for each in outstanding.batches])
-            self._warm = batch.build
-            self._run_job(
-                make_job(service.database, service.coordinator, batch, batch.runs[:MAX_TASKS]), self
-            )
+            batches = (unanswered(batch, input_version, advanced) for batch in outstanding.batches)
+            if batch := next((each for each in batches if each.runs and self._has_overlay(each)), None):
+                self._run(batch)
+                continue
+            is_looking = self._scope.backfills and len(self._poller.polled) < len(self._scope.channels)
+            is_done = is_settled and not outstanding.batches
+            self._doing = "Looking for builds" if is_looking else "" if is_done else "Looking up commits"
+            self._heartbeat()
+            if is_done:
+                return outstanding
+            service.wake.wait(IDLE_SECONDS)
+        return Plan()
+
+    def _run(self, batch: Batch) -> None:
+        try:
+            job = make_job(self._service.database, self._service.coordinator, batch, batch.runs[:MAX_TASKS])
+        except Unavailable as problem:
+            log.warning("The search for a commit is put off: %s", problem)
+            return
+        self._warm = batch.build
+        self._run_job(job, self)
 
     def result(self, result: Result) -> None:
         if self._service.stopping.is_set():

@@ -1,27 +1,36 @@
 """What planning for one machine and for a fleet have in common: polling, and working until it is done."""
 
+import contextlib
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import replace
 from datetime import timedelta
 from functools import partial
+
+from sqlalchemy import select
 
 from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.jobs import BuildSpec
 from compilewatch_common.settings import ChannelSettings
 from compilewatch_common.wheels import download_size, shown_size
 from compilewatch_server.analysis.versions import pick_version
+from compilewatch_server.app.background_task import BackgroundTask
 from compilewatch_server.app.service import Service
-from compilewatch_server.db.models import now
+from compilewatch_server.bisection.spans import Unavailable
+from compilewatch_server.db.models import BugRow, now
 from compilewatch_server.scheduling.discovery import Listed
-from compilewatch_server.scheduling.planner import QUICK_RETRIES, Plan, Scope
+from compilewatch_server.scheduling.planner import QUICK_RETRIES, Batch, Plan, Scope
 from compilewatch_server.scheduling.polling import Poller
+from compilewatch_server.store import problems
 
 log = logging.getLogger(__name__)
 
-_IDLE_SECONDS = 5
+PATIENCE_SECONDS = 1
+IDLE_SECONDS = 5
 """Another process, serving pages beside this one, may have stored a request."""
+_GATHERING = timedelta(seconds=5)
 
 
 class Loop(ABC):
@@ -36,6 +45,12 @@ class Loop(ABC):
         self._scope = Scope(channels, now(), versions, backfills)
         self._poller = Poller(service.database, service.settings, service.wake)
         self._announced: set[tuple[str, str]] = set()
+        # git and GitHub can take minutes, so all that uses them runs beside the planning.
+        self._advancing = BackgroundTask(self._advance, service.wake)
+        self._advanced: dict[str, int] = {}
+        """Each bug's `input_version` when its search for a commit was last up to date."""
+        self._overlaying = BackgroundTask(self._make_overlay, service.wake)
+        self._to_overlay: Batch | None = None
 
     @abstractmethod
     def work(self) -> Plan:
@@ -46,7 +61,8 @@ class Loop(ABC):
         """Start the threads that `work` needs beside it."""
 
     def sweep(self) -> bool:
-        """Do all the work once. Return False if a channel was unreachable or `infra` remains."""
+        """Do all the work once. Return False if anything could not be reached, run or assessed."""
+        self._poller.forget_others(self._scope.channels)
         self._start_helpers()
         with ThreadPoolExecutor(max(1, len(self._scope.channels))) as pool:
             polls = [pool.submit(self._poller.poll, channel) for channel in self._scope.channels]
@@ -55,24 +71,31 @@ class Loop(ABC):
             wait(polls, timeout=5)
             while not all(poll.done() for poll in polls):
                 self.work()
-                self._service.wake.wait(_IDLE_SECONDS)
+                self._service.wake.wait(IDLE_SECONDS)
         for poll in polls:
             poll.result()
         outstanding = self.finish()
         if outstanding.retries:
             log.warning("%d runs are still `infra`", len(outstanding.retries))
-        return not (self._poller.problems or outstanding.retries)
+        with self._service.database.read() as session:
+            standing = problems.standing(session)
+        for problem in standing:
+            if problem.kind in ("blind", "broken", "unsupported", "assessment", "commit_search"):
+                log.warning("%s", problem.text)
+        is_assessed = all(problem.kind != "assessment" for problem in standing)
+        return is_assessed and not (self._poller.problems or outstanding.retries)
 
     def finish(self) -> Plan:
         """Work until nothing is left but `infra` that has used up its quick retries."""
         while True:
             outstanding = self.work()
-            pause = min(outstanding.retries) - now() if outstanding.retries else timedelta.max
-            if pause > max(QUICK_RETRIES) or self._service.stopping.wait(pause.total_seconds()):
+            pause = _until_due(outstanding)
+            if pause > max(QUICK_RETRIES) + _GATHERING or self._service.stopping.wait(pause.total_seconds()):
                 return outstanding
 
     def start(self) -> None:
         """Poll and work in the background until the service stops. Each channel has its own thread."""
+        self._poller.forget_others(self._scope.channels)
         for channel in self._scope.channels:
             self._service.repeat(channel.name, partial(self._poll_step, channel))
         self._start_helpers()
@@ -82,10 +105,29 @@ class Loop(ABC):
         return self._poller.step(channel)
 
     def _work_step(self) -> float:
-        retries = self.work().retries
-        seconds = (min(retries) - now()).total_seconds() if retries else _IDLE_SECONDS
-        self._service.wake.wait(min(seconds, _IDLE_SECONDS))
+        self._service.wake.wait(min(_until_due(self.work()).total_seconds(), IDLE_SECONDS))
         return 0
+
+    def _advance(self) -> None:
+        while True:
+            with self._service.database.read() as session:
+                assessed = dict(session.execute(select(BugRow.id, BugRow.assessed_version)).all())
+            if self._scope.versions or not self._service.coordinator.advance():
+                self._advanced = assessed
+                return
+            self._service.wake.set()
+
+    def _has_overlay(self, batch: Batch) -> bool:
+        """Say whether the batch's job can be made without waiting for git, and see to it that it soon can."""
+        if batch.commit and not self._overlaying.is_busy:
+            self._to_overlay = batch
+            return self._overlaying.ask(PATIENCE_SECONDS)
+        return not batch.commit
+
+    def _make_overlay(self) -> None:
+        if batch := self._to_overlay:
+            with contextlib.suppress(Unavailable):  # Making the job raises it again, and at once.
+                self._service.coordinator.overlay(batch.build, batch.commit)
 
     def _announce(self, builds: list[BuildSpec]) -> None:
         for name in {build.channel for build in builds}:
@@ -102,3 +144,18 @@ class Loop(ABC):
         for text in self._scope.versions:
             if pick_version(text, offered) is None:
                 raise CompilewatchError(f"no channel that answered offers torch {text}")
+
+
+def unanswered(batch: Batch, input_version: Mapping[str, int], advanced: Mapping[str, int]) -> Batch:
+    """Drop the commit runs that a result may have answered since they were asked for."""
+    if not batch.commit:
+        return batch
+    return replace(batch, runs=[r for r in batch.runs if advanced.get(r.bug_id) == input_version[r.bug_id]])
+
+
+def _until_due(outstanding: Plan) -> timedelta:
+    """Choose the pause before the next retries. Those that fall due close together share one plan and job."""
+    if not outstanding.retries:
+        return timedelta.max
+    first = min(outstanding.retries)
+    return max(due for due in outstanding.retries if due - first <= _GATHERING) - now()

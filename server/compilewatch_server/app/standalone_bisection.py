@@ -3,6 +3,7 @@
 That database stays until the bisection has ended, so an interrupted one resumes.
 """
 
+import base64
 import contextlib
 import hashlib
 import logging
@@ -19,7 +20,7 @@ from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.settings import ChannelSettings, Settings
 from compilewatch_common.vocabulary import ChangeType
 from compilewatch_server.analysis.findings import Finding
-from compilewatch_server.analysis.versions import parse_version, pick_version, version_key
+from compilewatch_server.analysis.versions import pick_version, read_version, version_key
 from compilewatch_server.app.local_loop import LocalLoop, RunJob
 from compilewatch_server.app.service import Service
 from compilewatch_server.db.engine import Database
@@ -46,7 +47,7 @@ def bisect_alone(
     channel, listing, ends = _builds(settings, bug, good, bad, name)
     if not re.fullmatch(ID_PATTERN, bug.id):
         bug = bug.model_copy(update={"id": "script"})
-    identity = (bug.script, channel.name, ends, settings.bisection.clone)
+    identity = (bug.script, bug.revision, channel.name, ends, settings.bisection.clone)
     with _own_service(settings, bug, identity) as service:
         with service.database.write() as session:
             store_listing(session, channel, listing)
@@ -60,7 +61,7 @@ def bisect_alone(
     seen = {point.build: point for point in points}
     if change is None:
         finding.conclusion = finding.conclusion or "untestable"
-        finding.note = " ".join(
+        finding.note = finding.note or " ".join(
             f"{v} is {seen[v].verdict}: {seen[v].shown.reason}." for v in ends if v in seen
         )
         return BisectionOutcome(None, None, finding)
@@ -79,6 +80,10 @@ def _own_service(settings: Settings, bug: Bug, identity: object) -> Iterator[Ser
         raise CompilewatchError("this same bisection is running already") from error
     with lock:
         (folder / "catalog" / f"{bug.id}.py").write_text(bug.script, encoding="utf-8")
+        for name, content in bug.files.items():
+            path = folder / "catalog" / bug.id / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(base64.b64decode(content))
         only_asked = settings.bisection.model_copy(update={"automatic": False})
         own = {"data": folder, "database": None, "catalog": [folder / "catalog"], "bisection": only_asked}
         service = Service(settings.model_copy(update=own))
@@ -94,7 +99,7 @@ def _builds(
     settings: Settings, bug: Bug, good: str, bad: str, name: str | None
 ) -> tuple[ChannelSettings, list[Listed], list[str]]:
     """List the builds between two versions: one channel's, or else with releases for nightlies now gone."""
-    parse_version(good), parse_version(bad)
+    read_version(good), read_version(bad)
     configured = settings.channels(has_gpu=True)
     device = min(bug.meta.devices)
     channels = [c for c in configured if c.name == name or (not name and c.device == device)]

@@ -7,9 +7,11 @@ from compilewatch_server.app.service import Service
 from compilewatch_server.catalog.github_sync import GitHubSync
 from compilewatch_server.fleet.leadership import Leadership
 from compilewatch_server.operations import retention
+from compilewatch_server.results.derivation import retry_failed
 
 _CATALOG_SECONDS, _LONGEST_CATALOG_SECONDS = 2, 15
 _IDLE_SECONDS, _DIGEST_SECONDS, _TIDY_SECONDS = 1, 2, 60
+_REASSESS_SECONDS = 3600
 
 
 def start(service: Service) -> None:
@@ -17,6 +19,7 @@ def start(service: Service) -> None:
     watch_catalog(service)
     send_alerts(service)
     expire_logs(service)
+    service.every("failed assessments", _REASSESS_SECONDS, lambda: retry_failed(service.database))
 
 
 def watch_catalog(service: Service) -> None:

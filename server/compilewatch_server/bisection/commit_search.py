@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from compilewatch_server.analysis.findings import Commit, Finding
 from compilewatch_server.analysis.versions import version_key
@@ -10,6 +11,7 @@ from compilewatch_server.bisection.cases import Case, End
 from compilewatch_server.bisection.paths import is_native
 from compilewatch_server.bisection.spans import REPOSITORY, Logged, Span, Unavailable, is_sha
 from compilewatch_server.bisection.upstream import Upstream
+from compilewatch_server.results.changes import KEPT_BY_ASSESSMENTS
 
 MAX_LISTED = 50
 _SITE = f"https://github.com/{REPOSITORY}"
@@ -23,11 +25,15 @@ class Report:
     """By build and commit."""
     main_commits: dict[int, str] = field(default_factory=dict)
     """Newly looked up, by build."""
+    retry_at: datetime | None = None
+    """When to search again, if GitHub or the clone ended this search."""
 
 
 def unnarrowed(case: Case, note: str = "") -> Finding:
     """Conclude with what the builds alone say."""
-    kept = case.finding.model_dump(include={"before", "after", "confidence", "untested", "releases"})
+    kept = case.finding.model_dump(
+        include={"before", "after", "confidence", "untested", *KEPT_BY_ASSESSMENTS}
+    )
     return Finding(**kept, packages=case.packages, note=note).ended_at_builds()
 
 
@@ -50,9 +56,9 @@ class CommitSearch:
                 if self._case.sides and may_run and not span.obstacle:
                     self._search(span, self._case.sides)
                 elif not span.commits or (self._case.sides and may_run):
-                    self._finding.note = span.obstacle
+                    self._finding.note, self._report.retry_at = span.obstacle, span.retry_at
         except Unavailable as problem:
-            self._finding.note = str(problem)
+            self._finding.note, self._report.retry_at = str(problem), problem.retry_at
         return self._report
 
     def _span(self) -> Span | None:
@@ -65,11 +71,7 @@ class CommitSearch:
             self._finding.compare_url = f"{_SITE}/compare/{old}...{new}"
             old, new = self._source(before, old), self._source(after, new)
         if old == new:
-            self._finding.compare_url = None
-            self._finding.note = (
-                f"Both were made from commit {old[:12]}, so a dependency or the build changed."
-            )
-            self._finding.conclusion = "native" if self._case.sides else self._finding.conclusion
+            self._blame_no_commit(old)
             return None
         self._finding.compare_url = f"{_SITE}/compare/{old}...{new}"
         return self._upstream.span(old, new)
@@ -104,6 +106,15 @@ class CommitSearch:
             return
         finding.conclusion = "commit_range" if span.count > 1 else finding.conclusion
         finding.note = "The commits' files could not be tested on either build."
+
+    def _blame_no_commit(self, sha: str) -> None:
+        finding, same = self._finding, f"Both were made from commit {sha[:12]}"
+        finding.compare_url = None
+        if not finding.packages:
+            finding.note = f"{same}, and no package is known to differ, so the cause was not found."
+            return
+        finding.note = f"{same}, so a dependency or the build changed."
+        finding.conclusion = "native" if self._case.sides else finding.conclusion
 
     def _blame_native(self, span: Span, note: str) -> None:
         self._finding.conclusion, self._finding.note = "native", note

@@ -5,34 +5,43 @@ Every step follows from the stored commit runs. What is kept in memory only save
 
 import logging
 import threading
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from sqlalchemy import select, update
+from sqlalchemy import ColumnElement, select, update
+from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session, aliased
 
 from compilewatch_common.jobs import BuildSpec, Overlay
 from compilewatch_common.settings import Settings
 from compilewatch_server.analysis.bug_analysis import Urgency
+from compilewatch_server.analysis.findings import Finding
 from compilewatch_server.bisection.cases import Case, read_case
 from compilewatch_server.bisection.commit_search import CommitSearch, Report, source_commit, unnarrowed
 from compilewatch_server.bisection.spans import Unavailable
 from compilewatch_server.bisection.upstream import Upstream
 from compilewatch_server.db.engine import Database
-from compilewatch_server.db.models import BisectionRow, BugRow, BuildRow, ChangeRow, NeedRow
-from compilewatch_server.results.changes import OPEN, record_finding
+from compilewatch_server.db.models import BisectionRow, BugRow, BuildRow, ChangeRow, NeedRow, now
+from compilewatch_server.results.changes import KEPT_BY_ASSESSMENTS, OPEN, record_finding, reopen
 
 log = logging.getLogger(__name__)
 
+_FAILED = "The search for the commit failed; the server's log says why."
+_AFTER_AN_ERROR = timedelta(hours=6)
+_LEAST_PAUSE = timedelta(seconds=10)
+"""So that searches which keep failing leave the loop idle in between, and a sweep can end."""
 
-class _Open(NamedTuple):
-    """A bisection at the stage `commits`. While these stay the same, so does its report."""
+
+class _Search(NamedTuple):
+    """The search of one bisection. While these stay the same, so does its report."""
 
     id: int
     bug_id: str
     before: str
     after: str
-    is_followed: bool
+    may_run: bool
     input_version: int
+    retry_at: datetime | None
 
 
 class Coordinator:
@@ -41,40 +50,65 @@ class Coordinator:
     def __init__(self, database: Database, settings: Settings, stopping: threading.Event) -> None:
         self._database, self._settings, self._stopping = database, settings, stopping
         self._upstream = Upstream(settings, stopping)
-        self._reports: dict[_Open, Report] | None = None
+        self._opened: dict[int, _Search] | None = None
+        self._reports: dict[_Search, Report] = {}
         """Those still open, as last stored."""
         self._is_stale = False
         """Set by `overlay`, perhaps in another thread."""
+        self._has_started = False
 
     def advance(self) -> bool:
-        """Move on every bisection at the stage `commits`, and return whether anything new was stored."""
+        """Move on every search that is open or due to resume, and return whether anything new was stored."""
         if self._is_stale:
-            self._is_stale, self._reports = False, None
-        known = self._reports or {}
-        with self._database.read() as session:
-            opened = _opened(session)
-            if self._reports is not None and known.keys() == set(opened):
-                return False
-            cases = {each: read_case(session, each.id) for each in opened if each not in known}
+            self._is_stale, self._opened, self._reports = False, None, {}
+        # Whoever restarted us may have mended what stopped a search.
+        due = now() if self._has_started else now() + _AFTER_AN_ERROR
         automatic = self._settings.bisection.automatic
-        new = {
-            each: _report(case, self._upstream, automatic or each.is_followed) for each, case in cases.items()
+        with self._database.read() as session:
+            opened = _opened(session, due, automatic)
+            if opened == self._opened:
+                self._has_started = True
+                return False
+            cases = {each: _case(session, each) for each in set(opened.values()) - self._reports.keys()}
+        if any(each.retry_at for each in cases):  # It is due, or someone has asked again.
+            self._upstream.forget_failures()
+        reports = self._reports | {
+            each: self._report(each, cases[each]) for each in sorted(cases, key=lambda each: each.id)
         }
         if self._stopping.is_set():
             return False  # A wait was cut short, which is no reason to give up.
         with self._database.write() as session:
             # A run that came meanwhile may have answered what a report asks for, but cannot make it false.
-            standing = {each._replace(input_version=0) for each in _opened(session)}
-            reports = {
-                each: (known | new)[each] for each in opened if each._replace(input_version=0) in standing
+            standing = {
+                key: each._replace(input_version=0) for key, each in _opened(session, due, automatic).items()
             }
-            stored = [_store_report(session, each, reports[each]) for each in new if each in reports]
+            opened = {
+                key: each
+                for key, each in opened.items()
+                if standing.get(key) == each._replace(input_version=0)
+            }
+            stored = [_store_report(session, key, each, reports[each]) for key, each in opened.items()]
+            reports = {each: reports[each] for each in opened.values() if reports[each].wanted}
             stored.append(_store_needs(session, reports))
-        self._reports = {each: report for each, report in reports.items() if report.wanted}
+        self._opened = {key: each for key, each in opened.items() if each in reports}
+        self._reports, self._has_started = reports, True
         return any(stored)
 
+    def _report(self, search: _Search, case: Case | None) -> Report:
+        try:
+            if case:
+                return CommitSearch(case, self._upstream).report(search.may_run)
+        except Exception:
+            log.exception("The search for the commit between %s and %s failed", search.before, search.after)
+        finding = (
+            unnarrowed(case, _FAILED)
+            if case
+            else Finding(before=search.before, after=search.after).ended_at_builds(note=_FAILED)
+        )
+        return Report(finding, retry_at=now() + _AFTER_AN_ERROR)
+
     def overlay(self, build: BuildSpec, commit: str) -> Overlay:
-        """Make the overlay for a run that `advance` asked for. If that fails, its search is ended."""
+        """Make the overlay for a run that `advance` asked for. If that fails, its search is put off."""
         channel = BuildRow.channel == build.channel
         builds = select(BuildRow.version, BuildRow.commit, BuildRow.main_commit).where(channel)
         needs = select(NeedRow.low, NeedRow.high).filter_by(commit=commit).order_by(NeedRow.bug_id)
@@ -94,48 +128,83 @@ class Coordinator:
             raise
 
 
-def _opened(session: Session) -> list[_Open]:
+def _opened(session: Session, due: datetime, automatic: bool) -> dict[int, _Search]:
+    """Map each bisection that is to be moved on to its search. Changes with one cause share the first's."""
     follower = aliased(BisectionRow)
-    followers = select(follower.id).where(
-        follower.change_id == ChangeRow.id, follower.requested, follower.stage.in_(OPEN)
+    is_waiting = follower.stage.in_(OPEN) | follower.retry_at.is_not(None)
+    is_followed = (
+        select(follower.id).where(follower.change_id == ChangeRow.id, follower.requested, is_waiting).exists()
     )
-    ends = ChangeRow.before, ChangeRow.after
+    own = (
+        BisectionRow.id,
+        BugRow.id,
+        ChangeRow.before,
+        ChangeRow.after,
+        is_followed,
+        BugRow.input_version,
+        BisectionRow.retry_at,
+    )
     query = (
-        select(BisectionRow.id, BugRow.id, *ends, followers.exists(), BugRow.input_version)
-        .join_from(BisectionRow, ChangeRow)
-        .join_from(ChangeRow, BugRow)
-        .where(BisectionRow.stage == "commits", ~BisectionRow.requested)
+        select(ChangeRow.cause_id, *own)
+        .select_from(BisectionRow)
+        .join(ChangeRow)
+        .join(BugRow, BugRow.id == ChangeRow.bug_id)
+        .where(~BisectionRow.requested, BugRow.problem.is_(None))
+        .order_by(BisectionRow.id)
     )
-    return [_Open(*row) for row in session.execute(query.order_by(BisectionRow.id))]
+
+    def searches(condition: ColumnElement[bool]) -> list[tuple[int | None, _Search]]:
+        return [(row[0], _Search(*row[1:])) for row in session.execute(query.where(condition))]
+
+    opened = searches((BisectionRow.stage == "commits") | (BisectionRow.retry_at <= due))
+    causes = {cause for cause, _ in opened if cause}
+    firsts = {
+        (cause, each.before, each.after): each
+        for cause, each in reversed(searches(ChangeRow.cause_id.in_(causes)) if causes else [])
+    }
+    # A bug that someone asked about is searched with its own runs.
+    return {
+        each.id: each
+        if each.may_run
+        else firsts.get((cause, each.before, each.after), each)._replace(may_run=automatic)
+        for cause, each in opened
+    }
 
 
-def _report(case: Case, upstream: Upstream, may_run: bool) -> Report:
+def _case(session: Session, search: _Search) -> Case | None:
     try:
-        return CommitSearch(case, upstream).report(may_run)
+        return read_case(session, search.id)
+    except DBAPIError:
+        raise
     except Exception:
-        # All planning waits for `advance`, so one change must not be able to stop it.
-        log.exception(
-            "The search for the commit between %s and %s failed", case.before.version, case.after.version
-        )
-        return Report(unnarrowed(case, "The search for the commit failed; the server's log says why."))
+        # One change must not be able to stop the others.
+        log.exception("The runs of %s could not be read for its search", search.bug_id)
+        return None
 
 
-def _store_report(session: Session, opened: _Open, report: Report) -> bool:
+def _store_report(session: Session, bisection_id: int, search: _Search, report: Report) -> bool:
     for build_id, sha in report.main_commits.items():
         session.execute(update(BuildRow).filter_by(id=build_id).values(main_commit=sha))
-    row = session.get_one(BisectionRow, opened.id)
-    # Assessments keep this one field up to date meanwhile.
-    releases = row.finding.get("releases")
-    finding = report.finding.model_copy(update={"releases": releases and tuple(releases)})
+    row = session.get_one(BisectionRow, bisection_id)
+    kept = {name: row.finding[name] for name in KEPT_BY_ASSESSMENTS if name in row.finding}
+    shared = {"searched_with": None if search.id == row.id else search.bug_id}
+    finding = Finding.model_validate(report.finding.model_dump() | kept | shared)
     if report.wanted and finding.model_dump(mode="json") == row.finding:
         return False
-    if report.wanted and finding.commit_count != row.finding.get("commit_count"):
-        log.info("%s: commits left to search: %s", opened.bug_id, finding.commit_count)
-    record_finding(session, row, finding, "commits" if report.wanted else "done")
-    return True
+    if report.wanted and search.id == row.id and finding.commit_count != row.finding.get("commit_count"):
+        log.info("%s: commits left to search: %s", search.bug_id, finding.commit_count)
+    has_come_further = (
+        report.wanted or not report.retry_at or finding.commit_count != row.finding.get("commit_count")
+    )
+    is_new = row.stage != "done" or bool(has_come_further)
+    if is_new and row.stage == "done" and row.change:
+        reopen(session, row.change)
+    retry_at = report.retry_at and max(report.retry_at, now() + _LEAST_PAUSE)
+    record_finding(session, row, finding, "commits" if report.wanted else "done", retry_at)
+    return is_new
 
 
-def _store_needs(session: Session, reports: dict[_Open, Report]) -> bool:
+def _store_needs(session: Session, reports: dict[_Search, Report]) -> bool:
     wanted: dict[tuple[str, int, str], tuple[list[bool], str, str]] = {}
     for each, report in reports.items():
         for (build_id, commit), fresh in report.wanted.items():

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple
 
@@ -16,6 +17,11 @@ _MAX_TITLE = 200
 
 class Unavailable(CompilewatchError):
     """The commits cannot be had. The message is a sentence for anyone to read: no path, address or secret."""
+
+    def __init__(self, note: str, retry_at: datetime | None = None) -> None:
+        super().__init__(note)
+        self.retry_at = retry_at
+        """When to ask again, if the cause may pass."""
 
 
 class Edit(NamedTuple):
@@ -41,6 +47,8 @@ class Span:
     """Oldest first, without `old`."""
     obstacle: str = ""
     """Why its commits cannot be laid over a build."""
+    retry_at: datetime | None = None
+    """When to ask again, if that obstacle may pass."""
     since: str | None = None
     """When the oldest was committed. Set only if they were listed by GitHub."""
 

@@ -2,11 +2,10 @@
 
 import logging
 import threading
-import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import cached_property, lru_cache
 from typing import TypeVar
 
@@ -20,7 +19,7 @@ from compilewatch_server.bisection.paths import Leads, touches
 from compilewatch_server.bisection.spans import REPOSITORY, Logged, Span, Unavailable
 from compilewatch_server.db.models import now
 from compilewatch_server.github.client import GitHub
-from compilewatch_server.github.errors import GitHubError, RateLimited, Unanswered
+from compilewatch_server.github.errors import GitHubError, RateLimited, Unanswered, Unknown
 
 log = logging.getLogger(__name__)
 
@@ -28,9 +27,8 @@ _NO_CLONE = "With a clone of PyTorch in `bisection.clone`, the search would go o
 _TRIES = 3
 _PAUSE_SECONDS = 0.5
 _LONGEST_WAIT = timedelta(seconds=65)
-"""Planning waits with us, so only a secondary rate limit is waited out."""
-_FAILURE_SECONDS = 300
-"""A build can break fifty bugs, and each must not wait for the same failure."""
+"""Other searches wait with us, so only a secondary rate limit is waited out."""
+_LONGEST_PAUSE_SECONDS = 300
 _LEADS_ASKED = 6
 """Each costs a request, of sixty an hour without a token."""
 
@@ -42,7 +40,8 @@ class Upstream:
 
     def __init__(self, settings: Settings, stopping: threading.Event) -> None:
         self._settings, self._stopping = settings, stopping
-        self._failures: dict[object, tuple[float, str]] = {}
+        self._failures: dict[object, tuple[str, datetime]] = {}
+        """A build can break fifty bugs, and each must not wait for the same failure."""
         self._cloned_span = lru_cache(32)(lambda old, new: self._clone().span(old, new))
         self._listed_span = lru_cache(32)(self._list)
         self._touching = lru_cache(512)(self._ask_touching)
@@ -54,7 +53,7 @@ class Upstream:
             return self._from_clone((old, new), lambda: self._cloned_span(old, new))
         except Unavailable as problem:
             span = self._instead(problem, lambda: self._listed_span(old, new))
-            return replace(span, obstacle=span.obstacle or str(problem))
+            return span if span.obstacle else replace(span, obstacle=str(problem), retry_at=problem.retry_at)
 
     def overlay(self, old: str, new: str, sha: str) -> Overlay:
         """Make one commit's overlay. After a failure, `span` gives that as the obstacle."""
@@ -71,6 +70,10 @@ class Upstream:
                 break
             weights |= Counter(dict.fromkeys(shas, weight))
         return weights
+
+    def forget_failures(self) -> None:
+        """Let the next question reach the clone or GitHub, even if they have just failed."""
+        self._failures = {}
 
     def _main_commit(self, sha: str) -> str:
         try:
@@ -102,11 +105,12 @@ class Upstream:
         return GitHub.configured(self._settings.github)
 
     def _clone(self) -> Clone:
-        if self._settings.bisection.clone is None:
-            raise Unavailable(_NO_CLONE)
+        assert self._settings.bisection.clone
         return Clone(self._settings.bisection.clone)
 
     def _from_clone(self, subject: object, read: Callable[[], T]) -> T:
+        if self._settings.bisection.clone is None:
+            raise Unavailable(_NO_CLONE)
         self._recall(subject)
         try:
             return read()
@@ -117,7 +121,8 @@ class Upstream:
         try:
             return ask()
         except Unavailable as second:
-            raise Unavailable(f"{second} {problem}") from second
+            retry_at = min(filter(None, (second.retry_at, problem.retry_at)), default=None)
+            raise Unavailable(f"{second} {problem}", retry_at) from second
 
     def _ask(self, question: Callable[[GitHub], T]) -> T:
         self._recall(GitHub)
@@ -133,24 +138,31 @@ class Upstream:
         except GitHubError as error:
             log.warning("No commits from GitHub: %s", error)
             if isinstance(error, RateLimited):
-                raise self._remember(GitHub, f"{error}.") from error
+                raise self._remember(GitHub, f"{error}.", error.until) from error
             if isinstance(error, Unanswered):
                 raise self._remember(GitHub, "GitHub could not be reached.") from error
-            raise Unavailable("GitHub does not know these commits, or refused to list them.") from error
+            if isinstance(error, Unknown):
+                raise Unavailable("GitHub does not know these commits.") from error
+            raise self._remember(
+                GitHub, "GitHub refused to list the commits; check `github.token`."
+            ) from error
 
     def _sleep(self, seconds: float) -> None:
         self._stopping.wait(seconds)
 
-    def _remember(self, subject: object, note: str) -> Unavailable:
-        moment = time.monotonic()
-        self._failures = {key: failure for key, failure in self._failures.items() if failure[0] > moment}
-        self._failures[subject] = moment + _FAILURE_SECONDS, note
-        return Unavailable(note)
+    def _remember(self, subject: object, note: str, until: datetime | None = None) -> Unavailable:
+        moment = now()
+        pause = timedelta(seconds=min(self._settings.poll_interval, _LONGEST_PAUSE_SECONDS))
+        # A limit that is said to have ended already must not make us ask without a pause.
+        failure = note, until if until and until > moment else moment + pause
+        self._failures = {key: old for key, old in self._failures.items() if old[1] > moment} | {
+            subject: failure
+        }
+        return Unavailable(*failure)
 
     def _recall(self, subject: object) -> None:
-        until, note = self._failures.get(subject, (0, ""))
-        if until > time.monotonic():
-            raise Unavailable(note)
+        if (failure := self._failures.get(subject)) and failure[1] > now():
+            raise Unavailable(*failure)
 
 
 def _may_pass(error: BaseException) -> bool:

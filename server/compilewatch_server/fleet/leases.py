@@ -41,7 +41,7 @@ def hear(session: Session, beat: Heartbeat, lease: float) -> HeartbeatReply:
         session.execute(delete(WorkerRow).filter_by(name=beat.worker))
     else:
         facts = {"device": beat.device, "slots": beat.slots, "is_fit": not problem, "seen_at": now()}
-        member = session.merge(MemberRow(name=beat.worker, **facts))
+        member = session.merge(MemberRow(name=beat.worker, machine=beat.machine, **facts))
         if job:
             job.worker, job.is_running, job.renewed_at = beat.worker, True, now()
             member.warm_build_id = job.build_id

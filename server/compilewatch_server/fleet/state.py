@@ -38,7 +38,11 @@ def read_fleet_state(session: Session, lease: float) -> FleetState:
     workers: dict[Device, list[WorkerInfo]] = {}
     for member, channel, version in session.execute(query.where(MemberRow.is_fit, alive)):
         worker = WorkerInfo(
-            member.name, (channel, version) if channel else None, member.slots, member.name not in taken
+            member.name,
+            (channel, version) if channel else None,
+            member.slots,
+            member.name not in taken,
+            member.machine,
         )
         workers.setdefault(member.device, []).append(worker)
     room = {

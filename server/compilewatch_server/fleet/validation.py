@@ -34,6 +34,7 @@ def _fault(result: Result) -> str | None:
     environment = result.environment
     facts = [value for _, value in environment if isinstance(value, str)]
     facts += [*environment.packages, *environment.packages.values(), *environment.sandbox_gaps]
+    facts += [*environment.models, result.build_error or ""]
     texts = {name: getattr(result, name) or "" for name in MAX_CHARACTERS} | {"environment": " ".join(facts)}
     for name, text in texts.items():
         if len(text) > (limit := MAX_CHARACTERS.get(name, _MAX_ENVIRONMENT_CHARACTERS)):
@@ -47,8 +48,12 @@ def _fault(result: Result) -> str | None:
     is_failure = result.verdict == "fail"
     if (result.kind is not None, result.signature is not None) != (is_failure, is_failure):
         return "kind and signature: a failure has both, and nothing else has either"
-    if result.layer and not is_failure:
-        return "layer: only a failure has one"
+    if (result.layer or result.way) and not is_failure:
+        return f"{'layer' if result.layer else 'way'}: only a failure has one"
+    if result.trouble and result.verdict != "infra":
+        return "trouble: only `infra` has one"
+    if not all(re.fullmatch(r"[0-9a-f]{40}", commit) for commit in environment.models.values()):
+        return "environment: a model's commit is no commit"
     if not all(0 <= (count or 0) <= _MAX_COUNT for count in (result.graphs, result.graph_breaks)):
         return "graphs or graph_breaks: out of range"
     if not all(0 <= (value or 0) <= _MAX_TIMING for _, value in result.timings):

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from datetime import UTC, datetime
 from http import HTTPStatus
 from typing import Self, TypeVar
 
@@ -12,7 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from compilewatch_common.settings import GitHubSettings
 from compilewatch_server.github import errors, models
-from compilewatch_server.github.errors import GitHubError, IssueUnavailable, RateLimited, Unanswered
+from compilewatch_server.github.errors import GitHubError, IssueUnavailable, RateLimited, Unanswered, Unknown
 from compilewatch_server.github.models import Comment, Commit, Issue, IssueRef, IssueState, SearchPage
 
 _PAGE_SIZE = 100
@@ -22,7 +23,10 @@ T = TypeVar("T")
 
 
 class GitHub:
-    def __init__(self, api_url: str, token: str | None = None) -> None:
+    def __init__(self, api_url: str, token: str | None = None, reserve: int = 0) -> None:
+        """Make a client that leaves `reserve` requests of the hourly quota for others to use."""
+        self._reserve = reserve
+        self._paused_until: datetime | None = None
         headers = {
             "Accept": "application/vnd.github+json",
             "X-GitHub-Api-Version": "2022-11-28",
@@ -33,8 +37,8 @@ class GitHub:
         self._http = httpx.Client(base_url=api_url, headers=headers, follow_redirects=True, timeout=30)
 
     @classmethod
-    def configured(cls, settings: GitHubSettings) -> Self:
-        return cls(settings.api_url, settings.token.get_secret_value() if settings.token else None)
+    def configured(cls, settings: GitHubSettings, reserve: int = 0) -> Self:
+        return cls(settings.api_url, settings.token.get_secret_value() if settings.token else None, reserve)
 
     def __enter__(self) -> Self:
         return self
@@ -132,10 +136,14 @@ class GitHub:
         return self._get(_path(ref), headers, about=ref)
 
     def _get(self, url: str, headers: dict[str, str] | None = None, about: object = None) -> httpx.Response:
+        if self._paused_until and self._paused_until > datetime.now(UTC):
+            raise RateLimited(self._paused_until)
         try:
             response = self._http.get(url, headers=headers)
         except httpx.HTTPError as error:
             raise Unanswered(f"cannot reach GitHub at {self._http.base_url}: {error}") from error
+        if self._reserve and response.headers.get("x-ratelimit-resource") != "search":
+            self._paused_until = errors.quota_reset(response, self._reserve)
         if not response.is_error:
             return response
         if until := errors.limited_until(response):
@@ -144,7 +152,13 @@ class GitHub:
             raise IssueUnavailable(f"{about}: the issue was deleted")
         if about and response.status_code == HTTPStatus.NOT_FOUND:
             raise IssueUnavailable(f"{about}: no such issue, or it is private")
-        kind = Unanswered if response.is_server_error else GitHubError
+        kind = (
+            Unanswered
+            if response.is_server_error
+            else Unknown
+            if response.status_code in _HOPELESS
+            else GitHubError
+        )
         raise kind(f"GitHub answered {response.status_code}: {errors.message_of(response)}")
 
     def _next(self, response: httpx.Response) -> str | None:

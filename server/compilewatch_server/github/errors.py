@@ -16,6 +16,10 @@ class IssueUnavailable(GitHubError):
     """The issue was deleted, never existed, or is hidden from this token."""
 
 
+class Unknown(GitHubError):
+    """GitHub does not have what was asked for. Asking again will not help."""
+
+
 class Unanswered(GitHubError):
     """GitHub could not be reached, or failed. Asking again may help."""
 
@@ -40,9 +44,16 @@ def limited_until(response: httpx.Response) -> datetime | None:
     headers, now = response.headers, datetime.now(UTC)
     if headers.get("retry-after", "").isdecimal():
         return now + timedelta(seconds=int(headers["retry-after"]))
-    if headers.get("x-ratelimit-remaining") == "0" and headers.get("x-ratelimit-reset", "").isdecimal():
-        return datetime.fromtimestamp(int(headers["x-ratelimit-reset"]), UTC)
+    if reset := quota_reset(response, 0):
+        return reset
     # A 403 is also how GitHub denies permission, and waiting does not cure that.
     if response.status_code == HTTPStatus.TOO_MANY_REQUESTS or "rate limit" in message_of(response).lower():
         return now + timedelta(minutes=1)
     return None
+
+
+def quota_reset(response: httpx.Response, reserve: int) -> datetime | None:
+    """Read when the quota is renewed, if no more than `reserve` requests are left of it."""
+    left, reset = (response.headers.get(f"x-ratelimit-{name}", "") for name in ("remaining", "reset"))
+    is_spent = left.isdecimal() and reset.isdecimal() and int(left) <= reserve
+    return datetime.fromtimestamp(int(reset), UTC) if is_spent else None

@@ -23,6 +23,7 @@ from compilewatch_server.db.models import (
     BuildRow,
     ChannelRow,
     NeedRow,
+    OutlineRow,
     PointRow,
     RunCacheRow,
     StandingRow,
@@ -33,6 +34,7 @@ from compilewatch_server.results.blindness import review_builds
 from compilewatch_server.results.causes import regroup
 from compilewatch_server.results.changes import store_changes
 from compilewatch_server.store.ingest import mark_for_assessment
+from compilewatch_server.store.outlines import outline_row
 from compilewatch_server.store.run_cache import cache_runs, store_cache
 
 log = logging.getLogger(__name__)
@@ -86,9 +88,10 @@ def _assess(database: Database, settings: Settings, bug_ids: list[str]) -> bool:
     with database.write() as session:
         tallies: Tallies = defaultdict(Counter)
         causes: set[str | None] = set()
-        for cache, analysis in analyses:
+        for cache, outline, analysis in analyses:
             if _claim(session, analysis.bug.id, cache.input_version):
                 store_cache(session, cache)
+                session.merge(outline)
                 _store_points(session, analysis, channels, tallies)
                 _store_standings(session, analysis)
                 session.merge(_summary(analysis, channels))
@@ -128,10 +131,14 @@ def _channels(session: Session) -> dict[str, Channel]:
 
 def _read(
     session: Session, row: BugRow, channels: dict[str, Channel], settings: Settings
-) -> tuple[RunCacheRow, BugAnalysis]:
+) -> tuple[RunCacheRow, OutlineRow, BugAnalysis]:
     cache, found = cache_runs(session, row)
     analysis = BugAnalysis(row.bug, row.in_catalog, found, requested.standing_requests(session, row))
-    return cache, interpret(analysis, channels, settings.bisection.automatic)
+    return (
+        cache,
+        outline_row(row, found, channels),
+        interpret(analysis, channels, settings.bisection.automatic),
+    )
 
 
 def _store_points(

@@ -10,13 +10,13 @@ from compilewatch_server.analysis.versions import pick_version, version_key
 from compilewatch_server.db.models import BisectionRow, BugRow, BuildRow, ChannelRow, now
 from compilewatch_server.results.changes import OPEN
 from compilewatch_server.store.ingest import mark_for_assessment
+from compilewatch_server.store.references import get_bug
 
 
 def request(session: Session, bug_id: str, good: str, bad: str, channel: str | None = None) -> BisectionRow:
     """Start a bisection between two versions in either order, or return the same one if it is under way."""
-    bug = session.get(BugRow, bug_id)
-    if bug is None:
-        raise NotFound(f"there is no bug {bug_id}")
+    bug = get_bug(session, bug_id)
+    bug_id = bug.id
     if not bug.in_catalog:
         raise Conflict(f"{bug_id} is not in the catalog, so it is never run")
     name, ends = _ends(session, bug, good, bad, channel)

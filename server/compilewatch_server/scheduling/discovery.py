@@ -1,8 +1,9 @@
 """Lists the torch builds that a package index or a folder of wheels offers."""
 
+import platform
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -23,6 +24,7 @@ from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.jobs import BuildSpec, Wheel
 from compilewatch_common.settings import STANDARD_INDEXES, ChannelSettings
 from compilewatch_common.vocabulary import Device
+from compilewatch_common.wheels import runs_on
 
 _TIMEOUT = 20
 _FIRST_WITH_COMPILE = Version("2.0.0.dev0")
@@ -42,15 +44,20 @@ class _File(NamedTuple):
     uploaded_at: datetime | None = None
 
 
-def discover(channel: ChannelSettings, default_index: str | None) -> list[Listed]:
-    """List a channel's builds, oldest first. Standard release channels fall back on the default index."""
+def discover(
+    channel: ChannelSettings, default_index: str | None, machines: Collection[str] = ()
+) -> list[Listed]:
+    """List a channel's builds, oldest first. Standard release channels fall back on the default index.
+
+    A version is a build once it has a wheel for one of `machines`, or by default for our own architecture.
+    """
     indexes = [channel.index or STANDARD_INDEXES[channel.name]]
     if channel.index is None and channel.name.startswith("release-"):
         indexes.append(default_index or PYPI_SIMPLE_ENDPOINT)
     problems = []
     for index in filter(None, indexes):
         try:
-            return _builds(channel, index, _files(index))
+            return _builds(channel, index, _files(index), machines or [platform.machine()])
         except Unreachable as problem:
             problems.append(str(problem))
     raise Unreachable("; ".join(problems))
@@ -89,7 +96,9 @@ def _files(index: str) -> list[_File]:
     ]
 
 
-def _builds(channel: ChannelSettings, index: str, files: list[_File]) -> list[Listed]:
+def _builds(
+    channel: ChannelSettings, index: str, files: list[_File], machines: Collection[str]
+) -> list[Listed]:
     variants: dict[Version, dict[str, list[_File]]] = defaultdict(lambda: defaultdict(list))
     for file in files:
         try:
@@ -102,12 +111,13 @@ def _builds(channel: ChannelSettings, index: str, files: list[_File]) -> list[Li
     builds = []
     for version, by_variant in sorted(variants.items()):
         chosen = [file for variant in _suitable(channel.device, by_variant) for file in by_variant[variant]]
-        if chosen:
-            wheels = [file.wheel for file in chosen]
+        usable = [file for file in chosen if any(runs_on(file.wheel, machine) for machine in machines)]
+        if usable:
+            wheels = [file.wheel for file in usable + [file for file in chosen if file not in usable]]
             spec = BuildSpec(
                 channel=channel.name, device=channel.device, version=str(version), index=index, wheels=wheels
             )
-            builds.append(Listed(spec, _published_at(version, chosen)))
+            builds.append(Listed(spec, _published_at(version, usable)))
     return builds
 
 

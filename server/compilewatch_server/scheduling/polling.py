@@ -1,15 +1,18 @@
 """Looks at each channel's index, and stores what it lists."""
 
 import logging
+import re
 import threading
+from collections.abc import Sequence
 
-from sqlalchemy import select
+from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from compilewatch_common.settings import ChannelSettings, Settings
 from compilewatch_server.analysis.versions import version_key
 from compilewatch_server.db.engine import Database
 from compilewatch_server.db.models import BuildRow, ChangeRow, ChannelRow, now
+from compilewatch_server.db.models.fleet import MemberRow
 from compilewatch_server.scheduling.discovery import Listed, Unreachable, discover
 from compilewatch_server.store.ingest import mark_for_assessment
 
@@ -23,6 +26,8 @@ class Poller:
         self.problems: dict[str, str] = {}
         """By channel, why its last poll failed."""
         self.polled: set[str] = set()
+        self.has_fleet = False
+        """Whether builds are for remote workers, whose architectures may differ from ours."""
         self._database, self._settings, self._wake = database, settings, wake
 
     def step(self, channel: ChannelSettings) -> float:
@@ -33,7 +38,7 @@ class Poller:
 
     def poll(self, channel: ChannelSettings) -> list[Listed]:
         try:
-            listing = discover(channel, self._settings.default_index)
+            listing = discover(channel, self._settings.default_index, self._machines(channel))
         except Unreachable as error:
             if self.problems.get(channel.name) != str(error):
                 log.warning("%s is unreachable: %s", channel.name, error)
@@ -48,11 +53,25 @@ class Poller:
         self._wake.set()
         return listing
 
+    def forget_others(self, channels: Sequence[ChannelSettings]) -> None:
+        """Drop the problems of channels that are neither these nor configured, and so are polled no more."""
+        names = [channel.name for channel in (*channels, *self._settings.channels(has_gpu=True))]
+        with self._database.write() as session:
+            session.execute(update(ChannelRow).where(ChannelRow.name.not_in(names)).values(problem=None))
+
+    def _machines(self, channel: ChannelSettings) -> set[str]:
+        with self._database.read() as session:
+            known = session.scalars(select(MemberRow.machine).filter_by(device=channel.device))
+            return set(filter(None, known)) if self.has_fleet else set()
+
 
 def store_listing(session: Session, channel: ChannelSettings, listing: list[Listed]) -> None:
     """Store a channel's builds. One that has left the index is remembered, and run only for a bisection."""
     row = _polled(session, channel)
     previous, row.reached_at, row.problem = row.reached_at, row.polled_at, None
+    if listing and channel.device == "cuda":
+        variant = re.search(r"\+(cu\d+)", listing[-1].spec.wheels[0].filename)
+        row.variant = variant[1] if variant else None
     known = {b.version: b for b in session.scalars(select(BuildRow).filter_by(channel=channel.name))}
     arrivals = []
     for listed in listing:
@@ -61,6 +80,8 @@ def store_listing(session: Session, channel: ChannelSettings, listing: list[List
         )
         if not build.wheels:
             arrivals.append(version_key(build.version))
+        elif {wheel.filename for wheel in listed.spec.wheels} - {wheel["filename"] for wheel in build.wheels}:
+            build.wheels_added_at = row.polled_at
         build.index, build.listed = listed.spec.index, True
         build.wheels = [wheel.model_dump() for wheel in listed.spec.wheels]
         build.published_at = listed.published_at or build.published_at

@@ -6,6 +6,8 @@ from itertools import groupby
 from math import ceil
 from typing import NamedTuple
 
+from compilewatch_common.jobs import BuildSpec
+from compilewatch_common.wheels import runs_on
 from compilewatch_server.analysis.bug_analysis import Urgency
 from compilewatch_server.scheduling.jobs import MAX_TASKS
 from compilewatch_server.scheduling.planner import Batch, PlannedRun
@@ -19,6 +21,10 @@ class WorkerInfo(NamedTuple):
     """The channel and version of the build that it has ready."""
     slots: int
     is_idle: bool
+    machine: str | None = None
+
+    def can_run(self, build: BuildSpec) -> bool:
+        return not self.machine or any(runs_on(wheel, self.machine) for wheel in build.wheels)
 
 
 @dataclass(frozen=True)
@@ -29,7 +35,7 @@ class Share:
     runs: list[PlannedRun]
     urgency: Urgency
     worker: str | None = None
-    """Who has the build warm. Otherwise any worker will do."""
+    """Who has the build warm, or is among the few that can run it. Otherwise any worker will do."""
 
     @property
     def build(self) -> tuple[str, str]:
@@ -57,9 +63,13 @@ def share_out(
     while pieces and len(shares) < room:
         piece = pieces.pop(min(range(len(pieces)), key=lambda n: order(pieces[n])))
         worker = next((worker for worker in idle if worker.warm == piece.build), None)
+        if not worker and not all(each.can_run(piece.batch.build) for each in workers):
+            worker = next((each for each in idle if each.can_run(piece.batch.build)), None)
+            if worker is None:
+                continue
         if worker:
             idle.remove(worker)
-            warm_and_busy.add(worker.warm)
+            warm_and_busy.add(piece.build)
         shares.append(replace(piece, worker=worker.name if worker else None))
     # Or a worker would take a job meant for anyone before its own arrived.
     return sorted(shares, key=lambda share: share.worker is None)

@@ -5,11 +5,12 @@ import logging
 import pytest
 
 from compilewatch_common.errors import CompilewatchError
-from compilewatch_common.jobs import Result
+from compilewatch_common.jobs import Outcome, Result
 from compilewatch_common.settings import ChannelSettings
 from compilewatch_server.app import upkeep
 from compilewatch_server.app.local_loop import LocalLoop
-from tests.support.factories import write_bug
+from compilewatch_server.db.models import now
+from tests.support.factories import list_builds, write_bug
 from tests.support.index import Index
 from tests.support.processes import eventually
 from tests.support.wheels import stand_in
@@ -75,3 +76,20 @@ def test_a_running_server_notices_a_new_file_and_names_a_bad_one(service, client
     eventually(lambda: len(runs(client, "new")) == 2)
     eventually(lambda: client.get("/api/v1/overview").json()["activity"] == "")
     assert client.get("/api/v1/overview").json()["catalog_problems"][0].startswith("bad.py:2: invalid Python")
+
+
+@pytest.mark.database("sqlite")
+def test_retries_that_fall_due_close_together_share_one_job(service, monkeypatch, time_machine):
+    def fail_slowly(job, reporter):
+        jobs.append(len(job.tasks))
+        for task in job.tasks:
+            time_machine.shift(0.5)
+            reporter.result(job.result(task, Outcome(verdict="infra")))
+
+    jobs = []
+    for number in range(4):
+        write_bug(service, f"bug{number}")
+    time_machine.move_to(now(), tick=False)
+    monkeypatch.setattr(service.stopping, "wait", lambda seconds: time_machine.shift(seconds))
+    loop = LocalLoop(service, fail_slowly, [list_builds(service, ["2.5.0"])])
+    assert (len(loop.finish().retries), jobs) == (4, [4] * 4)

@@ -152,3 +152,13 @@ def test_a_folder_that_is_no_clone_is_not_taken_for_the_repository_around_it(wor
     finding = world.finding()
     assert (finding.commit_count, world.laid) == (2, [])
     assert finding.note == "The clone could not be read; the server's log says why."
+
+
+def test_two_builds_of_one_commit_and_the_same_packages_blame_nothing(world):
+    world.repository.commit("Start", {"torch/state.py": "P"})
+    older = world.nightly()
+    world.publish("2.14.0.dev20260102", world.builds[older])
+    world.behave = lambda version, files: "P" if version == older else "F"
+    finding = world.finding()
+    assert (finding.conclusion, "native" in finding.sentence) == ("adjacent", False)
+    assert finding.sentence.endswith("no package is known to differ, so the cause was not found.")

@@ -1,15 +1,20 @@
 """From two nightlies to one commit, through the planner and the database."""
 
 import shutil
+import threading
+from datetime import timedelta
 
 import pytest
 from sqlalchemy import select
 
 from compilewatch_server.app.service import Service
-from compilewatch_server.bisection.spans import Unavailable
-from compilewatch_server.db.models import BisectionRow, BuildRow, EventRow, NeedRow
+from compilewatch_server.bisection.clone import Clone
+from compilewatch_server.bisection.coordinator import Coordinator
+from compilewatch_server.db.models import BisectionRow, BuildRow, ChangeRow, EventRow, NeedRow, RunRow, now
 from compilewatch_server.results import requested
+from compilewatch_server.store import problems
 from tests.support.factories import CODE, write_bug
+from tests.support.processes import eventually
 
 sqlite_only = pytest.mark.database("sqlite")
 
@@ -130,17 +135,18 @@ def test_an_edited_script_leaves_no_needs_behind(world):
 
 
 @sqlite_only
-def test_a_clone_that_vanishes_ends_the_search(world, github):
+def test_a_clone_that_vanishes_puts_the_search_off_until_it_is_back(world, github, time_machine):
     world.service.settings.bisection.clone = clone = world.repository.folder.with_name("copy.git")
     shas = world.two_nightlies("PPFF")
     shutil.copytree(world.repository.folder, clone)
     work_until_overlay(world, 1)
     shutil.rmtree(clone)
-    with pytest.raises(Unavailable):
-        world.work()
     finding = world.finding()
     assert named(finding) == ("adjacent", shas[1:])
     assert finding.note == "The clone could not be read; the server's log says why."
+    shutil.copytree(world.repository.folder, clone)
+    time_machine.move_to(now() + timedelta(minutes=6))
+    assert named(world.finding()) == ("commit", [shas[2]])
 
 
 @sqlite_only
@@ -154,3 +160,64 @@ def test_without_automatic_only_a_requested_bisection_runs_commits(world, is_ask
     expected = [("commit", [shas[2]])] * 2 if is_asked else [("adjacent", shas[1:])]
     assert [named(finding) for finding in world.findings()] == expected
     assert bool(world.laid) == is_asked
+
+
+def test_bugs_with_one_new_failure_share_one_search(world):
+    for name in ("second", "third", "fourth"):
+        write_bug(world.service, name, CODE + f"# The {name} script.\n")
+    shas = world.two_nightlies("PPPOO")
+    findings = world.findings()
+    assert [named(finding) for finding in findings] == [("commit", [shas[3]])] * 4
+    assert [finding.searched_with for finding in findings] == [None, "bug", "bug", "bug"]
+    assert {task.bug.id for job in world.jobs if job.overlay for task in job.tasks} == {"bug"}
+    with world.service.database.read() as session:
+        assert list(session.scalars(select(ChangeRow.cause_id))) == [1] * 4
+
+
+@sqlite_only
+@pytest.mark.parametrize("slow", ["message", "overlay"])
+def test_a_new_bug_is_run_while_git_hangs(world, monkeypatch, slow):
+    has_begun, may_go_on, usual = threading.Event(), threading.Event(), getattr(Clone, slow)
+
+    def hang(*arguments):
+        has_begun.set()
+        may_go_on.wait()
+        return usual(*arguments)
+
+    def has_run():
+        with world.service.database.read() as session:
+            return session.scalar(select(RunRow.id).filter_by(bug_id="late"))
+
+    monkeypatch.setattr(Clone, slow, hang)
+    shas = world.two_nightlies("PPFF")
+    working = threading.Thread(target=world.work, daemon=True)
+    working.start()
+    eventually(has_begun.is_set)
+    write_bug(world.service, "late")
+    eventually(has_run)
+    may_go_on.set()
+    working.join()
+    assert [named(finding) for finding in world.findings()] == [("commit", [shas[2]])] * 2
+
+
+@pytest.mark.parametrize("prompt", ["time", "request", "restart"])
+def test_a_search_that_github_stopped_is_listed_and_resumes(world, github, time_machine, prompt):
+    def listed():
+        with world.service.database.read() as session:
+            return [problem.text for problem in problems.standing(session)]
+
+    world.two_nightlies("PPF")
+    github.remaining["core"] = 0
+    assert (world.finding().commits, "rate limit is used up" in listed()[0]) == ([], True)
+    github.remaining["core"] = 60
+    assert world.finding().commits == []
+    if prompt == "time":
+        time_machine.move_to(now() + timedelta(minutes=61))
+    elif prompt == "request":
+        with world.service.database.write() as session:
+            requested.request(session, "bug", *world.builds)
+    else:
+        world.service.coordinator = Coordinator(
+            world.service.database, world.service.settings, world.service.stopping
+        )
+    assert ({finding.commit_count for finding in world.findings()}, listed()) == ({2}, [])

@@ -8,13 +8,15 @@ from sqlalchemy import MetaData, create_engine, func, select, text
 
 from compilewatch_common.bugs import Metadata
 from compilewatch_common.errors import CompilewatchError
+from compilewatch_common.jobs import Environment, Result
 from compilewatch_server.db.engine import Database, alembic_config
 from compilewatch_server.db.models import Base, BugRow, LogRow, RunRow, StandingRow, TokenRow
 from compilewatch_server.results.derivation import assess_pending
-from compilewatch_server.store import logs
+from compilewatch_server.store import ingest, logs
 from tests.support.factories import BUG, CODE
 
 MOMENT = datetime(2025, 3, 4, 5, 6, 7, tzinfo=UTC)
+COMPILERS = {"e": "g++ (Debian 12.2.0-14) 12.2.0", "f": "g++ (Debian 12.2.0-14+deb12u1) 12.2.0"}
 OLD_LOGS = ["Traceback: \u00e9 \U0001f525 100%\n", "", "Traceback: \u00e9 \U0001f525 100%\n"]
 
 
@@ -62,7 +64,7 @@ def old_rows():
     meta = Metadata(reported_error=BUG).model_dump(mode="json")
     place = {"bug_id": "bug", "revision": "r1"}
     failure = {"verdict": "fail", "kind": "error", "signature": BUG, "reason": "", "timings": {}}
-    machine = {"platform": "here", "hardware": "here", "environment_id": "e", "harness_version": 1}
+    machine = {"harness_version": 1}
     run = place | failure | machine | {"build_id": 1, "imported": False, "finished_at": MOMENT}
     build = {"channel": "release", "version": "2.5.0", "index": "", "wheels": [], "listed": True}
     return {
@@ -72,8 +74,13 @@ def old_rows():
         "revisions": [place | {"script": CODE, "created_at": MOMENT}],
         "channels": [{"name": "release", "device": "cpu"}],
         "builds": [build | {"first_seen_at": MOMENT}],
-        "environments": [{"id": "e", "facts": {}}],
-        "runs": [run | {"id": str(n), "fresh": n == 1, "log": log} for n, log in enumerate(OLD_LOGS)],
+        "environments": [{"id": key, "facts": {"compiler": compiler}} for key, compiler in COMPILERS.items()],
+        "runs": [
+            run
+            | {"id": str(n), "fresh": n == 1, "log": log}
+            | dict.fromkeys(("environment_id", "platform", "hardware"), "eef"[n])
+            for n, log in enumerate(OLD_LOGS)
+        ],
         "tokens": [{"name": "old", "digest": "d", "created_at": MOMENT}],
     }
 
@@ -103,4 +110,10 @@ def test_a_database_of_an_earlier_release_upgrades_whole(plain_settings, dialect
         assert session.get_one(TokenRow, "old").scopes == "bugs"
         assert session.get_one(StandingRow, ("bug", "release")).latest == "2.5.0"
         assert compare_metadata(MigrationContext.configure(session.connection()), Base.metadata) == []
+    with database.write() as session:
+        patched = Environment(compiler="g++ (Debian 12.2.0-14+deb12u2) 12.2.0")
+        place = {"bug": "bug", "revision": "r1", "channel": "release", "build": "2.5.0"}
+        ingest.store_results(session, [Result(verdict="pass", environment=patched, **place)])
+        series = session.execute(select(RunRow.platform, RunRow.hardware)).all()
+        assert (len(series), len(set(series)), series[0].platform in COMPILERS) == (4, 1, True)
     database.engine.dispose()

@@ -125,3 +125,13 @@ def test_the_token_does_not_follow_a_link_to_another_server(github, client):
         with pytest.raises(GitHubError, match="must not be sent the token"):
             list(client.search("flip"))
         assert other.requests == []
+
+
+def test_a_client_with_a_reserve_stops_before_the_quota_is_spent(github):
+    github.add("pytorch/pytorch#7")
+    github.remaining["core"] = 42
+    with GitHub(github.url, reserve=40) as client:
+        client.issue("pytorch/pytorch#7"), client.issue("pytorch/pytorch#7")
+        with pytest.raises(RateLimited) as limit:
+            client.issue("pytorch/pytorch#7")
+    assert (github.remaining["core"], limit.value.until.timestamp()) == (40, github.reset)

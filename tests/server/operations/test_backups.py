@@ -7,6 +7,7 @@ import pytest
 from fastapi.testclient import TestClient
 from sqlalchemy import Engine, select
 
+from compilewatch_common.bugs import load_bug
 from compilewatch_common.errors import BadFile, CompilewatchError, Conflict
 from compilewatch_common.settings import load_settings
 from compilewatch_server.app.service import Service
@@ -150,3 +151,15 @@ def test_the_commands(service, tmp_path):
         assert compilewatch("restore", "-", "--data", tmp_path / "new", stdin=piped.stdout).returncode == 0
     with Database(tmp_path / "new").read() as session:
         assert [token.name for token in tokens.every(session)] == ["kept"]
+
+
+@pytest.mark.database("sqlite")
+def test_a_bugs_own_files_are_backed_up_with_it(service, tmp_path):
+    folder = service.settings.own_catalog / "bug" / "data"
+    folder.mkdir(parents=True)
+    (folder / "x.bin").write_bytes(b"\0\xff")
+    write_bug(service, files=["data/x.bin"])
+    backup, other = io.BytesIO(), load_settings(data=tmp_path / "other")
+    write_backup(service.settings, backup)
+    restore_backup(other, io.BytesIO(backup.getvalue()), "backup", replace=False)
+    assert load_bug(other.own_catalog / "bug.py").files == {"data/x.bin": "AP8="}

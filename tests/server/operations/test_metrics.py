@@ -68,6 +68,6 @@ def test_requests_are_counted_by_route_with_nothing_of_the_senders_in_a_label(cl
 
 @pytest.mark.database("sqlite")
 def test_every_metric_is_documented(client):
-    manual = (Path(__file__).parents[3] / "docs" / "guides" / "monitor.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs" / "reference" / "metrics.md").read_text()
     names = re.findall(r"(?m)^# TYPE compilewatch_(\w+)(?<!_created) ", client.get("/metrics").text)
     assert names and [name for name in names if f"`{name}`" not in manual] == []

@@ -180,6 +180,8 @@ def test_builds_stop_being_adjacent_even_where_nothing_is_bisected(service):
     store_history(service, SURE)
     list_builds(service, ["2.5.0", "2.5.1", "2.6.0"])
     assert (changes(service)[0][-1], finding(service).conclusion) == ("final", "range")
+    assert finding(service).sentence == "Fixed between 2.5.0 and 2.6.0. The build between them was not run."
+    assert not finding(service).is_inconclusive
 
 
 def test_an_edited_script_ends_its_bisections(service):
@@ -234,6 +236,15 @@ def test_a_requested_bisection_runs_its_ends_and_ends(service, script, conclusio
     assert (min(worker.builds), max(worker.builds)) == (2, 9)
     with pytest.raises(Conflict), service.database.write() as session:
         requested.cancel(session, 1)
+
+
+def test_an_end_that_could_not_be_installed_is_named_with_its_cause(service):
+    write_bug(service)
+    store_history(service, {"2.5.0": "IIII", "2.6.0": "P"}, reason="the wheel is corrupt")
+    with service.database.write() as session:
+        requested.request(session, "bug.py", "torch==2.5", "latest")
+    service.assess()
+    assert finding(service).sentence.endswith("It could not be run on 2.5.0: the wheel is corrupt.")
 
 
 def test_a_cancelled_bisection_runs_nothing(service):

@@ -1,3 +1,4 @@
+import platform
 from datetime import UTC, datetime
 
 import pytest
@@ -10,7 +11,7 @@ from compilewatch_server.scheduling.discovery import Unreachable, discover
 from tests.support.index import Index
 from tests.support.wheels import stand_in
 
-LINUX = "cp311-cp311-manylinux_2_28_x86_64.whl"
+LINUX = f"cp311-cp311-manylinux_2_28_{platform.machine()}.whl"
 
 
 def versions(index, device="cpu"):
@@ -70,4 +71,13 @@ def test_versions_are_accepted_as_people_type_them():
     typed = ["2.5", "v2.5.0", "2.5.1+cu121", "2.6", " 2.6.0.dev20240901+cpu"]
     assert [pick_version(text, offered) for text in typed] == ["2.5.1", "2.5.0", "2.5.1", None, offered[2]]
     with pytest.raises(CompilewatchError, match="not a version"):
-        pick_version("latest", offered)
+        pick_version("newish", offered)
+
+
+def test_a_version_is_a_build_once_it_has_a_wheel_for_our_architecture(tmp_path):
+    (tmp_path / "torch-2.9.0.dev1+cpu-cp311-cp311-linux_mips64.whl").touch()
+    channel = ChannelSettings(name="c", index=str(tmp_path))
+    assert (versions(str(tmp_path)), len(discover(channel, None, ["mips64", "ppc64le"]))) == ([], 1)
+    (tmp_path / f"torch-2.9.0.dev1+cpu-{LINUX}").touch()
+    [listed] = discover(channel, None)
+    assert [wheel.filename.endswith(LINUX) for wheel in listed.spec.wheels] == [True, False]

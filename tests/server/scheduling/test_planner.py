@@ -1,13 +1,17 @@
 from datetime import timedelta
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from compilewatch_common.jobs import Environment, Wheel
 from compilewatch_common.settings import ChannelSettings
 from compilewatch_server.db.models import now
+from compilewatch_server.scheduling.discovery import Listed
 from compilewatch_server.scheduling.jobs import make_job
 from compilewatch_server.scheduling.planner import Scope, ends_then_middles, plan, wanted_builds
-from tests.support.factories import BUG, list_builds, store, write_bug
+from compilewatch_server.scheduling.polling import store_listing
+from tests.support.factories import BUG, build_spec, list_builds, store, write_bug
 
 VERSIONS = [f"2.{minor}.0" for minor in range(5)]
 LONG_AGO = now() - timedelta(days=9)
@@ -115,3 +119,54 @@ def test_a_build_that_left_the_index_is_remembered_but_not_planned(service, clie
     assert order(planned(service, list_builds(service, VERSIONS[1:2]))) == ["2.1.0"]
     builds = client.get("/api/v1/builds").json()["items"]
     assert [(build["version"], build["listed"]) for build in builds] == [("2.0.0", False), ("2.1.0", True)]
+
+
+@pytest.mark.parametrize(
+    ("trouble", "hours_ago", "pause"),
+    [
+        ("package", [0], 1),
+        ("package", [47, 0], 1),
+        ("package", [49, 0], 24),
+        ("blind", [0], 1),
+        ("blind", [1, 0], 24),
+    ],
+)
+def test_a_named_trouble_has_no_quick_retries(service, trouble, hours_ago, pause):
+    write_bug(service)
+    channel = list_builds(service, ["2.0.0"])
+    for hours in hours_ago:
+        store(service, "2.0.0", "I", trouble=trouble, finished_at=now() - timedelta(hours=hours))
+    assert planned(service, channel, later=(pause - 0.5) * 3600) == []
+    assert order(planned(service, channel, later=pause * 3600)) == ["2.0.0"]
+    assert order(planned(service, channel, started_at=now())) == ["2.0.0"]
+
+
+def test_infra_is_tried_again_as_soon_as_the_build_has_a_further_wheel(service):
+    write_bug(service)
+    channel = list_builds(service, ["2.0.0"])
+    for _ in range(4):
+        store(service, "2.0.0", "I")
+    assert planned(service, list_builds(service, ["2.0.0"])) == []
+    wheels = [*build_spec("2.0.0").wheels, Wheel(filename="torch-2.0.0-cp311-none-any.whl", url="")]
+    with service.database.write() as session:
+        store_listing(session, channel, [Listed(build_spec("2.0.0", wheels=wheels), None)])
+    assert order(planned(service, channel)) == ["2.0.0"]
+
+
+def test_a_job_carries_the_bugs_files_and_the_first_commit_seen_of_each_model(service):
+    helper = service.settings.own_catalog / "bug" / "helper.py"
+    helper.parent.mkdir()
+    helper.write_text("old")
+    write_bug(service, models=["gpt2", "t5-small"], files=["helper.py"])
+    channel = list_builds(service, VERSIONS[:2])
+    for commit in "ab":
+        store(service, "2.1.0", "P", environment=Environment(models={"gpt2": commit * 40, "other": "c" * 40}))
+    helper.write_text("newer")
+    service.catalog.refresh()
+    batches = planned(service, channel)
+    [task] = make_job(service.database, service.coordinator, batches[0], batches[0].runs).tasks
+    assert (len(batches), task.model_commits, task.bug.files) == (
+        2,
+        {"gpt2": "a" * 40},
+        {"helper.py": "bmV3ZXI="},
+    )

@@ -3,6 +3,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
+from compilewatch_common.jobs import Wheel
 from compilewatch_server.analysis.bug_analysis import Urgency
 from compilewatch_server.scheduling.jobs import MAX_TASKS
 from compilewatch_server.scheduling.planner import Batch, PlannedRun
@@ -71,3 +72,12 @@ def test_every_run_is_in_one_share_with_its_bugs_others_and_suspects_are_alone(s
     named = [share.worker for share in shares if share.worker]
     assert len(named) == len(set(named))
     assert set(named) <= {each.name for each in workers if each.is_idle}
+
+
+def test_in_a_mixed_fleet_a_build_goes_only_to_an_architecture_that_it_has():
+    only_arm = batch("1", 0, firsts=5)
+    wheel = Wheel(filename="torch-1-cp311-cp311-manylinux_2_28_aarch64.whl", url="https://index.invalid/1")
+    only_arm.build = build_spec("1", wheels=[wheel])
+    intel, arm = (WorkerInfo(machine, None, 1, True, machine) for machine in ("x86_64", "aarch64"))
+    assert [share.worker for share in share_out([only_arm], [intel, arm], 2, 50, ())] == ["aarch64"]
+    assert share_out([only_arm], [intel, arm._replace(is_idle=False)], 1, 50, ()) == []
