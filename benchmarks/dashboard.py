@@ -1,8 +1,10 @@
-"""How the dashboard's and the API's times grow with the catalog, and what they are while results arrive.
+"""The dashboard's and the API's times: as data grows, while results arrive, and under a crowd.
 
-    python benchmarks/dashboard.py FOLDER [--postgresql URL] [--bugs 2000] [--nights 730] [--rounds 100]
+    python benchmarks/dashboard.py FOLDER [--postgresql URL] [--against CHECKOUT] [--bugs 2000] [--rounds 100]
 
-It generates two installations, one with a tenth of the bugs, and keeps them in FOLDER for the next run.
+It generates three installations, and keeps them in FOLDER for the next run: a whole one, one with a tenth of
+the bugs, and one with a tenth of the nights too. With `--against`, it compares this code with another
+checkout's, which must run on this interpreter's packages and generates data of its own.
 The URL is a superuser's, on a server where it may make and drop the databases `dashboard_*`.
 """
 
@@ -18,13 +20,15 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from pathlib import Path
+from urllib.parse import quote
 
 import httpx
 import psutil
 import psycopg
-from dashboard_data import ORIGINALS, bug_id, generate
+from dashboard_data import ORIGINALS, bug_id, failure, generate
 from pydantic import SecretStr
 from sqlalchemy import make_url
 
@@ -36,8 +40,13 @@ REQUESTS = {
     "history": "/api/v1/bugs/{bug}/history?channel=nightly-cpu",
     "status": "/api/v1/bugs/{bug}/status?torch={torch}",
     "changes": "/api/v1/changes",
+    "known": "/known?text={failure}",
+    "triage": "/triage",
 }
-_LOAD = str(Path(__file__).with_name("dashboard_load.py"))
+CROWDS = {"front page": ["front page"], "bug page": ["bug page"], "both": ["front page", "bug page"]}
+CLIENTS = 30
+HERE = Path(__file__).resolve().parents[1]
+_LOAD = "benchmarks/dashboard_load.py"
 
 
 @dataclass
@@ -49,10 +58,15 @@ class Server:
     seconds: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
     cpu: dict[str, float] = field(default_factory=lambda: defaultdict(float))
 
+    def path(self, name: str, chance: random.Random) -> str:
+        """Draw a bug and a version afresh, so that no cache can answer."""
+        original = chance.randrange(ORIGINALS)
+        bug = bug_id(original, chance.randrange(self.bugs // ORIGINALS))
+        signature = quote(failure(original)["signature"])
+        return REQUESTS[name].format(bug=bug, torch=chance.choice(self.versions), failure=signature)
+
     def ask(self, name: str, chance: random.Random) -> None:
-        """The bug and the version are drawn afresh, so that no cache can answer."""
-        bug = bug_id(chance.randrange(ORIGINALS), chance.randrange(self.bugs // ORIGINALS))
-        path = REQUESTS[name].format(bug=bug, torch=chance.choice(self.versions))
+        path = self.path(name, chance)
         used, started = sum(self.process.cpu_times()[:2]), time.perf_counter()
         self.client.get(path).raise_for_status()
         self.seconds[name].append(time.perf_counter() - started)
@@ -67,6 +81,7 @@ class Server:
 
 
 def installation(folder: Path, postgresql: str | None, bugs: int, nights: int) -> Settings:
+    """Return the settings of a generated installation, generating it unless it was kept."""
     name = f"dashboard_{bugs}_{nights}"
     home = folder / f"{'postgresql' if postgresql else 'sqlite'}_{name}"
     is_kept = (home / "complete").exists()
@@ -88,15 +103,22 @@ def installation(folder: Path, postgresql: str | None, bugs: int, nights: int) -
     return settings
 
 
+def environment(checkout: Path) -> dict[str, str]:
+    variables = {key: value for key, value in os.environ.items() if not key.startswith("COMPILEWATCH_")}
+    packages = (str(checkout / name) for name in ("cli", "common", "server", "worker"))
+    return variables | {"PYTHONPATH": os.pathsep.join(packages)}
+
+
 @contextlib.contextmanager
-def running(settings: Settings, *arguments: object) -> Iterator[subprocess.Popen[bytes]]:
+def running(checkout: Path, settings: Settings, *arguments: object) -> Iterator[subprocess.Popen[bytes]]:
     own = {"DATA": settings.data, "CATALOG": f'["{settings.own_catalog}"]', "CHANNEL": "[]"}
     own |= {"DATABASE": settings.database.get_secret_value()} if settings.database else {}
-    variables = {key: value for key, value in os.environ.items() if not key.startswith("COMPILEWATCH_")}
-    variables |= {f"COMPILEWATCH_{key}": str(value) for key, value in own.items()}
+    variables = environment(checkout) | {f"COMPILEWATCH_{key}": str(value) for key, value in own.items()}
     variables["COMPILEWATCH_API__REQUESTS_PER_MINUTE"] = "1000000"
     with (settings.data / "output").open("wb") as output:
-        process = subprocess.Popen([sys.executable, *map(str, arguments)], env=variables, stdout=output)
+        process = subprocess.Popen(
+            [sys.executable, *map(str, arguments)], cwd=checkout, env=variables, stdout=output
+        )
     try:
         yield process
     finally:
@@ -105,11 +127,11 @@ def running(settings: Settings, *arguments: object) -> Iterator[subprocess.Popen
 
 
 @contextlib.contextmanager
-def serving(settings: Settings, bugs: int, *program: object) -> Iterator[Server]:
+def serving(checkout: Path, settings: Settings, bugs: int, *program: object) -> Iterator[Server]:
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port = listener.getsockname()[1]
     with (
-        running(settings, *program, "serve", "--port", port) as process,
+        running(checkout, settings, *program, "serve", "--port", port) as process,
         httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=600, trust_env=False) as client,
     ):
         while True:
@@ -135,22 +157,67 @@ def measure(servers: Sequence[Server], rounds: int) -> None:
 
 def report(heading: str, rows: dict[str, list[float]], *servers: Server) -> None:
     print(f"\n{heading}; load average {os.getloadavg()[0]:.1f}")
-    print(" " * 24 + "".join(f"{name:>12}" for name in REQUESTS))
+    print(" " * 28 + "".join(f"{name:>12}" for name in REQUESTS))
     for label, values in rows.items():
-        print(f"{label:24}" + "".join(f"{value:12.{2 if label == 'ratio' else 0}f}" for value in values))
+        print(f"{label:28}" + "".join(f"{value:12.{2 if label == 'ratio' else 0}f}" for value in values))
     print(f"peak memory: {max(server.peak_megabytes() for server in servers):.0f} MB", flush=True)
 
 
-def under_load(heading: str, server: Server, settings: Settings, rounds: int) -> None:
+def crowd(server: Server, names: list[str], rounds: int) -> tuple[float, float]:
+    """Return the pages a second that many clients get at once, and the health check's median meanwhile."""
+    chance, checks = random.Random(0), []
+    paths = [server.path(chance.choice(names), chance) for _ in range(max(4 * CLIENTS, 3 * rounds))]
+    with ThreadPoolExecutor(CLIENTS) as clients:
+        started = time.perf_counter()
+        answers = [clients.submit(lambda path: server.client.get(path).status_code, path) for path in paths]
+        while wait(answers, timeout=0.2).not_done:
+            checks.append(server.client.get("/healthz").elapsed.total_seconds())
+        seconds = time.perf_counter() - started
+    assert {answer.result() for answer in answers} == {200}
+    return len(paths) / seconds, 1000 * statistics.median(checks or [0])
+
+
+def under_crowds(servers: dict[str, Server], rounds: int) -> None:
+    print(f"\n{CLIENTS} clients at once: pages a second, and the median of /healthz meanwhile")
+    for title, names in CROWDS.items():
+        figures = {label: crowd(server, names, rounds) for label, server in servers.items()}
+        cells = [f"{label} {rate:5.1f}/s, {health:4.0f} ms" for label, (rate, health) in figures.items()]
+        rates = [rate for rate, _ in figures.values()]
+        print(
+            f"{title:12}",
+            *cells,
+            f"ratio {rates[-1] / rates[0]:.1f}" * (len(rates) > 1),
+            sep="   ",
+            flush=True,
+        )
+
+
+def growth(what: str, small: Server, large: Server, rounds: int) -> None:
+    measure([small, large], rounds)
+    low, high = ([each.milliseconds(name, 50) for name in REQUESTS] for each in (small, large))
+    rows = {"median with a tenth, ms": low, "median with all, ms": high}
+    rows["ratio"] = [slow / fast for fast, slow in zip(low, high, strict=True)]
+    report(f"Ten times the {what}, and nothing is being stored", rows, large)
+
+
+def percentiles(servers: dict[str, Server], rounds: int) -> dict[str, list[float]]:
+    measure(list(servers.values()), rounds)
+    return {
+        f"{label}, p{each}, ms": [server.milliseconds(name, each) for name in REQUESTS]
+        for each in (50, 95)
+        for label, server in servers.items()
+    }
+
+
+def under_load(heading: str, label: str, server: Server, settings: Settings, rounds: int) -> None:
     def stored() -> int:
         return (settings.data / "output").read_text().count("stored")
 
     while not stored():
         time.sleep(0.2)
     before, started = stored(), time.monotonic()
-    measure([server], rounds)
+    rows = percentiles({label: server}, rounds)
     rate = (stored() - before) / (time.monotonic() - started)
-    rows = {f"p{each}, ms": [server.milliseconds(name, each) for name in REQUESTS] for each in (50, 95)}
     report(f"{heading} stores and assesses {rate:.1f} results a second", rows, server)
 
 
@@ -158,6 +225,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--postgresql", metavar="URL")
+    parser.add_argument("--against", type=Path, metavar="CHECKOUT")
     parser.add_argument("--bugs", type=int, default=2000, help="a multiple of 500")
     parser.add_argument("--nights", type=int, default=730)
     parser.add_argument("--rounds", type=int, default=100, help="0 only generates")
@@ -165,22 +233,43 @@ def main() -> None:
     options = parser.parse_args()
     if options.bugs <= 0 or options.bugs % (10 * ORIGINALS):
         parser.error(f"--bugs must be a multiple of {10 * ORIGINALS}")
-    few, many, rounds = options.bugs // 10, options.bugs, options.rounds
-    small, large = (installation(options.folder, options.postgresql, n, options.nights) for n in (few, many))
+    if options.against and options.postgresql:
+        parser.error("--against takes SQLite only, since both checkouts would name the same databases")
+    few, many, rounds, nights = options.bugs // 10, options.bugs, options.rounds, options.nights
+    folder = options.folder.resolve()
+    sizes = ((few, nights // 10), (few, nights), (many, nights))
+    young, small, large = (installation(folder, options.postgresql, *size) for size in sizes)
+    sides = {"this": (HERE, large)}
+    if other := options.against and options.against.resolve():
+        command = [
+            "benchmarks/dashboard.py",
+            folder / "against",
+            "--rounds=0",
+            f"--bugs={many}",
+            f"--nights={nights}",
+        ]
+        subprocess.run([sys.executable, *command], cwd=other, env=environment(other), check=True)
+        sides = {"other": (other, installation(folder / "against", None, many, nights)), **sides}
     if not rounds:
         return
-    with serving(large, many, "-m", "compilewatch") as server:
-        with serving(small, few, "-m", "compilewatch") as tenth:
-            measure([tenth, server], rounds)
-            low, high = ([each.milliseconds(name, 50) for name in REQUESTS] for each in (tenth, server))
-        rows = {f"median, {few:,} bugs, ms": low, f"median, {many:,} bugs, ms": high}
-        rows["ratio"] = [slow / fast for fast, slow in zip(low, high, strict=True)]
-        rows["server's CPU, ms"] = [1000 * server.cpu[name] / rounds for name in REQUESTS]
-        report("Nothing is being stored", rows, server)
-        with running(large, _LOAD, options.rate):
-            under_load("Another process", server, large, rounds)
-    with serving(large, many, _LOAD, options.rate) as server:
-        under_load("The server itself", server, large, rounds)
+    program = ("-m", "compilewatch")
+    with contextlib.ExitStack() as stack:
+        servers = {name: stack.enter_context(serving(*side, many, *program)) for name, side in sides.items()}
+        with serving(HERE, small, few, *program) as tenth:
+            growth("bugs", tenth, servers["this"], rounds)
+            with serving(HERE, young, few, *program) as shorter:
+                growth("nights", shorter, tenth, rounds)
+        rows = percentiles(servers, rounds)
+        for label, server in servers.items():
+            rows[f"{label}, server's CPU, ms"] = [1000 * server.cpu[name] / rounds for name in REQUESTS]
+        report("Nothing is being stored", rows, servers["this"])
+        under_crowds(servers, rounds)
+        for label, side in sides.items():
+            with running(*side, _LOAD, options.rate):
+                under_load("Another process", label, servers[label], side[1], rounds)
+    for label, side in sides.items():
+        with serving(*side, many, _LOAD, options.rate) as server:
+            under_load("The server itself", label, server, side[1], rounds)
 
 
 if __name__ == "__main__":

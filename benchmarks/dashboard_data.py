@@ -26,10 +26,13 @@ from compilewatch_server.db.models import (
     BuildRow,
     ChannelRow,
     EnvironmentRow,
+    SummaryRow,
     now,
 )
 from compilewatch_server.results import changes
 from compilewatch_server.store import ingest, logs
+from compilewatch_server.store.known_builds import known_builds
+from compilewatch_server.store.outlines import outline_row
 from compilewatch_server.store.run_cache import cache_runs, store_cache
 
 ORIGINALS = 50
@@ -76,7 +79,7 @@ def generate(settings: Settings, bugs: int, nights: int) -> None:
         _copy_small_tables(session.connection(), copies)
         _copy_large_tables(session.connection(), copies)
         session.execute(update(BugRow).values(assessed_version=BugRow.input_version))
-        pack_all(session)
+        _cache_all(session)
     if not service.database.is_sqlite:
         # What autovacuum would have done over the two years.
         connection: Any = service.database.engine.raw_connection().driver_connection
@@ -86,13 +89,16 @@ def generate(settings: Settings, bugs: int, nights: int) -> None:
     service.database.engine.dispose()
 
 
-def pack_all(session: Session) -> None:
-    """Copies of one bug are neighbours on disk, and so are read together."""
+def _cache_all(session: Session) -> None:
+    """Store each bug's run cache and outline. Copies of one bug are neighbours on disk, so go together."""
+    builds = known_builds(session)
     for bug in sorted(session.scalars(select(BugRow)), key=lambda bug: bug.id[-3:]):
-        store_cache(session, cache_runs(session, bug)[0])
+        cache, found = cache_runs(session, bug)
+        store_cache(session, cache)
+        session.merge(outline_row(bug, found, builds))
 
 
-def _failure(original: int) -> dict[str, Any]:
+def failure(original: int) -> dict[str, Any]:
     words = " ".join(random.Random(original).sample(_WORDS, 6))
     signature = f"AssertionError at _inductor/part{original}.py:step: {words}"
     return _PASS | {"verdict": "fail", "kind": "error", "signature": signature, "layer": "inductor"}
@@ -107,7 +113,7 @@ def _write_bugs(settings: Settings, copies: range) -> None:
             upstream_state=chance.choice(["open", "closed"]),
             labels=chance.sample(_WORDS, 2),
             devices=["cpu", "cuda"],
-            reported_error=_failure(original)["signature"],
+            reported_error=failure(original)["signature"],
         )
         (settings.own_catalog / f"{name}.py").write_text(render_bug(meta, f"{_CODE}print({original})"))
 
@@ -123,7 +129,7 @@ def _attempts(original: int, nights: int, chance: random.Random) -> Iterator[tup
         fails = (original + sum(turn <= night for turn in turns)) % 2
         is_edge = night in turns or night + 1 in turns
         for number in range(6 if is_edge else 1):
-            found = _failure(original) if fails else _PASS
+            found = failure(original) if fails else _PASS
             if not is_edge and chance.random() < 0.005:
                 found = _PASS | {"verdict": "skip"}
             slowness = 1.5 if night >= slow_from else 1
@@ -193,6 +199,8 @@ def _copy_small_tables(connection: Connection, copies: range) -> None:
             row |= {key: row[key].replace(old[2:], new[2:]) for key in row.keys() & {"text", "upstream"}}
         return row | {key: f"{row[key][:-3]}{copy:03}" for key in row.keys() & {"run_id"}}
 
+    # The copies were assessed when their files were loaded, without any runs.
+    connection.execute(delete(SummaryRow).where(SummaryRow.bug_id.not_like("pt000%")))
     for name in ("summaries", "standings", "needs"):
         if more := [copied(row, copy) for row in rows(name) for copy in copies[1:]]:
             connection.execute(insert(_TABLES[name]), more)

@@ -1,11 +1,14 @@
 """Histories in a line of text each, stored in one go."""
 
+import random
+from itertools import chain
+
 from sqlalchemy import select
 
 from compilewatch_common.jobs import Environment, Result
 from compilewatch_server.db.models import BugRow
 from compilewatch_server.store import ingest
-from tests.support.factories import FINDINGS, list_builds
+from tests.support.factories import FINDINGS, list_builds, write_bug
 
 
 def versions(channel, count):
@@ -37,3 +40,31 @@ def stage(service, channel, histories, **fields):
         ingest.store_results(session, results)
     service.assess()
     return results
+
+
+CHANNELS = ("release-cpu", "nightly-cpu", "nightly-cuda")
+_STRETCHES = ("FF", "FF", "FF", "PPP", "PPP", "PPP", "EEE", "BBB", "OO", "FPPFP", "S", "I", "-", "F", "P")
+
+
+def stage_at_random(service, seed, bugs, builds):
+    """Give each of so many bugs a seeded history in each channel for its devices. Returns their ids."""
+    chance, devices = random.Random(seed), {}
+    for number in range(bugs):
+        devices[name := f"pt{1000 + number}"] = chance.choice([["cpu"], ["cpu"], ["cpu", "cuda"], ["cuda"]])
+        issue = {
+            "upstream": f"pytorch/pytorch#{name[2:]}",
+            "upstream_state": chance.choice(["open", "closed"]),
+        }
+        write_bug(service, name, title=f"Generated bug {number}", devices=devices[name], **issue)
+
+    def history():
+        stretches = ([chance.choice(_STRETCHES)] * chance.randint(1, builds // 2) for _ in range(builds))
+        return " ".join([*chain.from_iterable(stretches)][:builds])
+
+    for channel in CHANNELS:
+        stage(
+            service,
+            channel,
+            {name: history() for name, own in devices.items() if channel.endswith(tuple(own))},
+        )
+    return list(devices)

@@ -44,7 +44,7 @@ def _highlighted(code: str) -> Markup:
 
 def _prose(text: object) -> Markup:
     """Show a message that was also written for terminals, with what it has in backticks as code."""
-    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", escape(str(text))))
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(str(text)))))
 
 
 def _sentence(text: object, lead: str = "") -> Markup:
