@@ -58,7 +58,7 @@ from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 class Apply(torch.nn.Module):
     def __init__(self, function):
         super().__init__()
-        self.function, self.gain = function, torch.nn.Parameter(torch.tensor(2.0))
+        self.function, self.gain = function, torch.nn.Parameter(torch.full((2, 8), 2.0))
     def forward(self, t):
         return self.function(t) * self.gain
 x = torch.linspace(0.1, 1, 8)
@@ -104,7 +104,7 @@ SLOW_WAYS = {
     "loaded_package": (
         "file = torch._inductor.aoti_compile_and_package(torch.export.export(Apply(torch.sinh), (x,)), "
         "package_path='a.pt2')\nmodel = torch._inductor.aoti_load_package(file)\n"
-        "model.load_constants({'gain': torch.tensor(3.0)}, check_full_update=True)\nmodel(x)",
+        "model.load_constants({'gain': torch.full((2, 8), 3.0)}, check_full_update=True)\nmodel(x)",
         "aoti",
     ),
 }

@@ -124,10 +124,9 @@ class ScriptChecks:
             elif isinstance(node, ast.With):
                 heads = " ".join(ast.unparse(item.context_expr) for item in node.items)
                 found += [node] if _expects_exception(node) or re.search(r"[wW]arns|Logs\(", heads) else []
-            elif isinstance(node, _SIMPLE) and (
-                _expects_exception(node) or _mentions(node, self.compile_facts)
-            ):
-                found.append(node)
+            elif isinstance(node, _SIMPLE):
+                used = getattr(node, "value", None) or node
+                found += [node] if _expects_exception(node) or _mentions(used, self.compile_facts) else []
         return found
 
     def _handed_over(self) -> Iterator[ast.AST]:
