@@ -30,8 +30,8 @@ def upgrade() -> None:
     for table, columns in _NULLABLE.items():
         for name, kind in columns.items():
             op.add_column(table, sa.Column(name, kind))
-    for table in ("bugs", "revisions"):
-        op.add_column(table, sa.Column("files", sa.JSON(), nullable=False, server_default="{}"))
+    for table, name in (("bugs", "files"), ("revisions", "files"), ("summaries", "seen_on")):
+        op.add_column(table, sa.Column(name, sa.JSON(), nullable=False, server_default="{}"))
     op.add_column("points", sa.Column("harness_version", sa.Integer(), nullable=False, server_default="1"))
     for table, name in (("changes", "cause"), ("changes", "cause_id"), ("bisections", "retry_at")):
         op.create_index(op.f(f"ix_{table}_{name}"), table, [name])

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from compilewatch_common.bugs import Bug
 from compilewatch_common.vocabulary import Device
-from compilewatch_server.analysis.assessment import History
 from compilewatch_server.analysis.findings import Conclusion, Finding
+from compilewatch_server.analysis.history import History
 from compilewatch_server.analysis.points import Point
 from compilewatch_server.analysis.search import Search, narrow
 from compilewatch_server.analysis.steps import Step

@@ -6,7 +6,7 @@ from typing import Literal
 
 from packaging.version import Version
 
-from compilewatch_server.analysis.assessment import History
+from compilewatch_server.analysis.history import History
 from compilewatch_server.analysis.points import Point
 from compilewatch_server.analysis.versions import version_key
 

@@ -4,10 +4,11 @@ import time
 
 from compilewatch_server.alerts import comments, digests, sender
 from compilewatch_server.app.service import Service
-from compilewatch_server.catalog.github_sync import GitHubSync
+from compilewatch_server.catalog import github_sync
 from compilewatch_server.fleet.leadership import Leadership
 from compilewatch_server.operations import retention
 from compilewatch_server.results.derivation import retry_failed
+from compilewatch_server.store import problems
 
 _CATALOG_SECONDS, _LONGEST_CATALOG_SECONDS = 2, 15
 _IDLE_SECONDS, _DIGEST_SECONDS, _TIDY_SECONDS = 1, 2, 60
@@ -53,6 +54,9 @@ def expire_logs(service: Service) -> None:
 def follow_github(service: Service, planner: Leadership | None) -> None:
     """Follow the configured GitHub search, in the planner or else in one of the processes that serve."""
     if search := service.settings.github.search:
-        sync = GitHubSync(service.database, service.settings, search)
+        sync = github_sync.GitHubSync(service.database, service.settings, search)
         follower = planner or service.hold(Leadership(service.settings, service.database, "github-follower"))
         service.repeat("github", lambda: sync.step() if follower.is_held else 1)
+    else:
+        with service.database.write() as session:
+            problems.clear(session, github_sync.PROBLEM)

@@ -12,7 +12,8 @@ from sqlalchemy.orm import Session
 
 from compilewatch_common.bugs import Metadata
 from compilewatch_common.vocabulary import HARNESS_VERSION
-from compilewatch_server.analysis.assessment import History, assess
+from compilewatch_server.analysis.assessment import assess
+from compilewatch_server.analysis.history import History
 from compilewatch_server.analysis.points import Attempt
 from compilewatch_server.db.bulk import read_json
 from compilewatch_server.db.models import BugRow, BuildRow, RunRow

@@ -23,7 +23,7 @@ from compilewatch_server.bisection import cases, upstream
 from compilewatch_server.catalog import sync
 from compilewatch_server.db.models import BisectionRow, BugRow, ChangeRow, NeedRow, QueueRow, StandingRow, now
 from compilewatch_server.db.models.alerts import DeliveryRow, NoticeRow, SubscriberRow, SubscriptionRow
-from compilewatch_server.results import derivation
+from compilewatch_server.results import derived_rows
 from compilewatch_server.scheduling import planner
 from compilewatch_server.scheduling.polling import Poller
 from compilewatch_server.store import ingest, problems, run_cache
@@ -111,7 +111,7 @@ class World:
 
     def upgrade(self, monkeypatch):
         self.harness_version += 1
-        for module in (cases, derivation, planner, run_cache, sync):
+        for module in (cases, derived_rows, planner, run_cache, sync):
             monkeypatch.setattr(module, "HARNESS_VERSION", self.harness_version)
         self.service.database.engine.dispose()
         self.service = Service(self.service.settings)

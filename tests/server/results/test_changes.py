@@ -12,7 +12,7 @@ from compilewatch_server.analysis.findings import Finding
 from compilewatch_server.app.local_loop import LocalLoop
 from compilewatch_server.app.standalone_bisection import bisect_alone
 from compilewatch_server.db.models import BisectionRow, BugRow, BuildRow, ChangeRow, EventRow, RunRow
-from compilewatch_server.results import derivation, requested
+from compilewatch_server.results import derived_rows, requested
 from compilewatch_server.scheduling import planner
 from compilewatch_server.store import run_cache
 from tests.support.factories import BUG, FINDINGS, list_builds, store, store_history, write_bug
@@ -160,7 +160,7 @@ def test_a_fix_that_later_fails_is_withdrawn(service):
 def test_a_new_harness_version_neither_withdraws_nor_finds_again(service, monkeypatch):
     write_bug(service)
     store_history(service, SURE)
-    for module in (run_cache, derivation):
+    for module in (run_cache, derived_rows):
         monkeypatch.setattr(module, "HARNESS_VERSION", 99)
     store_history(service, SURE, harness_version=99)
     assert changes(service) == [(1, "fixed", "2.5.0", "2.6.0", "final")]

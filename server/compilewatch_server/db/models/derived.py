@@ -35,6 +35,8 @@ class SummaryRow(Base):
     """The date of the build that last changed its verdict."""
     failures: Mapped[list[Any]]
     """`[kind, signature, is_reference]` for every distinct failure that it has shown."""
+    seen_on: Mapped[dict[str, Any]] = mapped_column(default=dict, server_default="{}")
+    """By kind and signature, with a space between, the newest versions that failed so, oldest first."""
 
 
 class StandingRow(Base):

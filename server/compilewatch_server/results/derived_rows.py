@@ -1,0 +1,117 @@
+"""Writes one bug's analysis as the points, standings, summary and needs that lists and plans read."""
+
+from collections import Counter, defaultdict
+from typing import Any
+
+from sqlalchemy import delete, insert, select, update
+from sqlalchemy.orm import Session
+
+from compilewatch_common.vocabulary import HARNESS_VERSION, STATUS_ORDER
+from compilewatch_server.analysis.bug_analysis import BugAnalysis, Channel, Need
+from compilewatch_server.analysis.versions import version_key
+from compilewatch_server.db.models import (
+    BuildRow,
+    NeedRow,
+    PointRow,
+    StandingRow,
+    SummaryRow,
+)
+
+_SEEN_ON = 20
+
+Tallies = dict[int, Counter[str]]
+"""By build, how the count of each mark has changed."""
+
+
+def store_points(
+    session: Session, analysis: BugAnalysis, channels: dict[str, Channel], tallies: Tallies
+) -> None:
+    """Write the points that differ, which after a night's runs is one or two."""
+    mine, names = (
+        PointRow.bug_id == analysis.bug.id,
+        ("build_id", "mark", "confirmed", "run_id", "harness_version"),
+    )
+    connection = session.connection()
+    columns = [getattr(PointRow, name) for name in names]
+    old = set(map(tuple, connection.execute(select(*columns).where(mine)).all()))
+    new: set[tuple[Any, ...]] = {
+        (
+            channels[name].builds[point.build].id,
+            point.mark,
+            point.is_confirmed,
+            point.shown.id,
+            point.harness_version,
+        )
+        for name, history in analysis.histories.items()
+        for point in history.points
+    }
+    if gone := old - new:
+        connection.execute(delete(PointRow).where(mine, PointRow.build_id.in_([row[0] for row in gone])))
+    if added := new - old:
+        values = [dict(zip(names, row, strict=True), bug_id=analysis.bug.id) for row in added]
+        connection.execute(insert(PointRow), values)
+    for rows, sign in ((gone, -1), (added, 1)):
+        for build_id, mark, *_ in rows:
+            tallies[build_id][mark] += sign
+
+
+def add_tallies(session: Session, tallies: Tallies) -> None:
+    rows = session.execute(select(BuildRow.id, BuildRow.tally).where(BuildRow.id.in_(tallies))).all()
+    for build_id, tally in rows:
+        tallies[build_id].update(tally)
+    if rows:
+        session.execute(update(BuildRow), [{"id": key, "tally": dict(+tallies[key])} for key in tallies])
+
+
+def store_standings(session: Session, analysis: BugAnalysis) -> None:
+    session.execute(delete(StandingRow).filter_by(bug_id=analysis.bug.id))
+    for name, history in analysis.histories.items():
+        latest = next((point for point in reversed(history.points) if point.verdict != "infra"), None)
+        session.add(
+            StandingRow(
+                **history.standing._asdict(),
+                bug_id=analysis.bug.id,
+                channel=name,
+                harness_version=HARNESS_VERSION,
+                latest=latest.build if latest else None,
+                latest_mark=latest.mark if latest else None,
+            )
+        )
+
+
+def summary(analysis: BugAnalysis, channels: dict[str, Channel]) -> SummaryRow:
+    bug, meta, found = analysis.bug, analysis.bug.meta, analysis.histories
+    failing = [point for history in found.values() for point in history.points if point.failures]
+    own = max((p for p in failing if p.is_reference), key=lambda p: version_key(p.build), default=None)
+    signature = own.shown.signature if own else None
+    dates = [
+        channels[n].builds[s.after.build].date for n, h in found.items() for s in h.steps if s.is_confirmed
+    ]
+    statuses = [history.standing.status for history in found.values()] or [STATUS_ORDER[-1]]
+    seen_on = defaultdict(set)
+    for point in failing:
+        seen_on[f"{point.shown.kind} {point.shown.signature or ''}"].add(point.build)
+    return SummaryRow(
+        bug_id=bug.id,
+        text=" ".join(filter(None, (bug.id, bug.title, meta.upstream, signature))).casefold(),
+        labels="".join(f"\n{label}\n" for label in meta.labels),
+        devices=" ".join(meta.devices),
+        upstream=meta.upstream,
+        upstream_state=meta.upstream_state,
+        kind=own.shown.kind if own else meta.reported_kind,
+        signature=signature,
+        rank=min(map(STATUS_ORDER.index, statuses)),
+        changed_at=max(dates, default=None),
+        failures=sorted({(p.shown.kind, p.shown.signature or "", p.is_reference) for p in failing}),
+        seen_on={key: sorted(builds, key=version_key)[-_SEEN_ON:] for key, builds in seen_on.items()},
+    )
+
+
+def store_needs(session: Session, analysis: BugAnalysis, channels: dict[str, Channel]) -> None:
+    session.execute(delete(NeedRow).filter_by(bug_id=analysis.bug.id, commit=""))
+    chosen: dict[int, Need] = {}
+    for need in sorted(analysis.needs, key=lambda need: (need.urgency, -len(need.fresh))):
+        chosen.setdefault(channels[need.channel].builds[need.build].id, need)
+    for key, need in chosen.items():
+        wanted = {"urgency": int(need.urgency), "fresh": need.fresh, "low": need.low, "high": need.high}
+        session.add(NeedRow(bug_id=analysis.bug.id, build_id=key, **wanted))
