@@ -11,14 +11,23 @@ from typing import Any, NamedTuple
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
-from sqlalchemy import Select, Text, and_, cast
+from sqlalchemy import Row, Select, Text, and_, cast
 from sqlalchemy.orm import Session
 
 from compilewatch_common.resources import WEB
 from compilewatch_common.vocabulary import ChangeState, ChangeType, Device, Kind, Layer
 from compilewatch_server.alerts.outbox import enqueue
 from compilewatch_server.analysis.findings import Finding
-from compilewatch_server.db.models import BisectionRow, BugRow, ChangeRow, ChannelRow, RevisionRow, now
+from compilewatch_server.analysis.versions import version_key
+from compilewatch_server.db.models import (
+    BisectionRow,
+    BugRow,
+    ChangeRow,
+    ChannelRow,
+    RevisionRow,
+    StandingRow,
+    now,
+)
 from compilewatch_server.db.models.alerts import DeliveryRow, DeliveryType, SubscriptionRow
 
 _HAS_FILES = cast(RevisionRow.files, Text) != "{}"
@@ -45,6 +54,8 @@ class Told(BaseModel):
     signature: str | None
     layer: Layer | None
     fallback: bool
+    compiles_since: str | None
+    """For a fix by a fallback, the later build from which the bug passes compiled."""
     metric: str | None
     ratio: float | None
     finding: Finding
@@ -91,39 +102,42 @@ def items(changes: Sequence[Told]) -> list[Item]:
 
 def told(session: Session, site: str, changes: Select[ChangeRow]) -> list[Told]:
     """Load the selected changes as alerts and feeds describe them, the latest first."""
+    of_bug = (
+        BugRow.title,
+        BugRow.meta,
+        _HAS_FILES.label("has_files"),
+        StandingRow.since.label("fixed_since"),
+    )
+    is_its_revision = (RevisionRow.bug_id == BugRow.id) & (RevisionRow.revision == ChangeRow.revision)
+    is_fixed_here = (StandingRow.bug_id == BugRow.id) & (StandingRow.channel == ChangeRow.channel)
     query = (
-        changes.add_columns(BugRow.title, BugRow.meta, ChannelRow.device, BisectionRow.finding, _HAS_FILES)
+        changes.add_columns(*of_bug, ChannelRow.device, BisectionRow.finding)
         .join(BugRow, BugRow.id == ChangeRow.bug_id)
-        .join(RevisionRow, and_(RevisionRow.bug_id == BugRow.id, RevisionRow.revision == ChangeRow.revision))
+        .join(RevisionRow, is_its_revision)
         .join(ChannelRow, ChannelRow.name == ChangeRow.channel)
         .join(BisectionRow, and_(BisectionRow.change_id == ChangeRow.id, ~BisectionRow.requested))
+        .outerjoin(StandingRow, is_fixed_here & (StandingRow.status == "fixed") & ~StandingRow.fallback)
         .order_by(ChangeRow.updated_at.desc(), ChangeRow.id.desc())
     )
-    return [_told(site, *row) for row in session.execute(query)]
+    return [_told(site, row[0], row) for row in session.execute(query)]
 
 
-def _told(
-    site: str,
-    change: ChangeRow,
-    title: str,
-    meta: dict[str, Any],
-    device: Device,
-    stored: dict[str, Any],
-    has_files: bool,
-) -> Told:
-    finding = Finding.model_validate(stored)
+def _told(site: str, change: ChangeRow, row: Row[*tuple[Any, ...]]) -> Told:
+    finding = Finding.model_validate(row.finding)
     summary = finding.sentence
     if finding.commits:
         finding.commit_count = finding.commit_count or len(finding.commits)
         finding.commits = finding.commits[:_COMMITS]
     showing = change.before if change.type == "fixed" else change.after
-    command = reproduce(site, change.bug_id, change.revision, showing, device, has_files)
+    command = reproduce(site, change.bug_id, change.revision, showing, row.device, row.has_files)
+    compiles_later = change.fallback and version_key(row.fixed_since or "0") > version_key(change.after)
     return Told(
         **{name: getattr(change, name) for name in Told.model_fields if hasattr(ChangeRow, name)},
         bug=change.bug_id,
-        title=title,
-        upstream=meta.get("upstream"),
+        title=row.title,
+        upstream=row.meta.get("upstream"),
         url=f"{site}/bugs/{change.bug_id}",
+        compiles_since=row.fixed_since if change.type == "fixed" and compiles_later else None,
         finding=finding,
         inconclusive=finding.is_inconclusive,
         summary=summary,

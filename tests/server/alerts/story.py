@@ -1,8 +1,11 @@
 """Builds that appear while someone is watching."""
 
+from xml.etree import ElementTree
+
 from sqlalchemy import select, update
 
 from compilewatch_common.jobs import Environment, Result
+from compilewatch_server.alerts.sender import drain
 from compilewatch_server.db.models import BugRow, now
 from compilewatch_server.db.models.alerts import DeliveryRow
 from compilewatch_server.store import ingest, tokens
@@ -65,3 +68,15 @@ def skip_waits(service):
 def new_bearer(service, name, *scopes):
     with service.database.write() as session:
         return {"Authorization": f"Bearer {tokens.create(session, name, scopes or ['subscriptions'])}"}
+
+
+def deliver(service):
+    drain(service.database, service.settings, service.stopping)
+
+
+def feed(client, **query):
+    """The entries, each as the texts of its elements."""
+    response = client.get("/feed.atom", params=query)
+    assert response.headers["content-type"].startswith("application/atom+xml")
+    entries = ElementTree.fromstring(response.content).findall("{*}entry")
+    return [{part.tag.partition("}")[2]: part.text for part in entry} for entry in entries]

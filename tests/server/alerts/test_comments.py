@@ -8,11 +8,10 @@ from sqlalchemy import select
 
 from compilewatch_common.settings import GitHubSettings
 from compilewatch_server.alerts import comments, content
-from compilewatch_server.alerts.sender import drain
 from compilewatch_server.alerts.transports import github as transport
 from compilewatch_server.db.models import ChangeRow, now
 from tests.server.alerts.github import MAX_BODY, CommentedGitHub
-from tests.server.alerts.story import begin, change, deliveries, publish, run, skip_waits
+from tests.server.alerts.story import begin, change, deliver, deliveries, publish, run, skip_waits
 from tests.support.factories import write_bug
 
 on_sqlite = pytest.mark.database("sqlite")
@@ -32,13 +31,13 @@ def github(service, monkeypatch):
 @pytest.fixture
 def enabled(service, configure, github):
     configure(github_comments=["pytorch/pytorch", "pytorch/vision"])
-    drain(service.database, service.settings, service.stopping)
+    deliver(service)
 
 
 def fix(service):
     publish(service, 3)
     run(service, "2.3.0", "P")
-    drain(service.database, service.settings, service.stopping)
+    deliver(service)
 
 
 def ours(github, issue=ISSUE):
@@ -48,16 +47,16 @@ def ours(github, issue=ISSUE):
 
 @on_sqlite
 def test_it_is_off_by_default(service, github):
-    drain(service.database, service.settings, service.stopping)
+    deliver(service)
     change(service)
-    drain(service.database, service.settings, service.stopping)
+    deliver(service)
     assert (github.requests, github.writes) == ([], [])
 
 
 def test_one_comment_is_edited_in_place(service, github, enabled):
     write_bug(service, "elsewhere", upstream="other/project#1")
     change(service, "P", "F", "bug", "elsewhere")
-    drain(service.database, service.settings, service.stopping)
+    deliver(service)
     fix(service)
     assert github.writes == ["POST", "PATCH"]
     assert 0 < ours(github).index("bug is fixed in 2.3.0") < ours(github).index("bug regressed in 2.2.0")
@@ -68,13 +67,13 @@ def test_one_comment_is_edited_in_place(service, github, enabled):
 def test_a_comment_that_was_posted_but_not_recorded_is_found_again(service, github, enabled):
     github.loses_answers = True
     change(service)
-    drain(service.database, service.settings, service.stopping)
+    deliver(service)
     github.loses_answers = False
     quoted = f"> {ours(github)}"
     github.issues[ISSUE].comments.append(quoted)
     fix(service)
     skip_waits(service)
-    drain(service.database, service.settings, service.stopping)
+    deliver(service)
     edited, untouched = github.issues[ISSUE].comments[150:]
     assert (github.writes, "is fixed" in edited, untouched) == (["POST", "PATCH"], True, quoted)
 
@@ -82,7 +81,7 @@ def test_a_comment_that_was_posted_but_not_recorded_is_found_again(service, gith
 @on_sqlite
 def test_it_follows_a_transferred_issue(service, github, enabled):
     change(service)
-    drain(service.database, service.settings, service.stopping)
+    deliver(service)
     github.transfer(ISSUE, "pytorch/vision#1")
     fix(service)
     assert "is fixed" in ours(github, "pytorch/vision#1")
@@ -91,7 +90,7 @@ def test_it_follows_a_transferred_issue(service, github, enabled):
 @on_sqlite
 def test_a_deleted_comment_is_not_posted_again(service, github, enabled):
     change(service)
-    drain(service.database, service.settings, service.stopping)
+    deliver(service)
     github.ids.clear()
     fix(service)
     assert (github.writes, deliveries(service)[-1].state) == (["POST", "PATCH"], "failed")
@@ -104,11 +103,11 @@ def test_a_rate_limit_holds_every_comment(service, github, enabled):
     github.refusals = [(403, {"message": "You have exceeded a secondary rate limit."}, {"retry-after": 900})]
     change(service, "P", "F", "bug", "second")
     began = now()
-    drain(service.database, service.settings, service.stopping)
+    deliver(service)
     assert github.writes == ["POST"]
     assert [row.due_at >= began + timedelta(seconds=900) for row in deliveries(service)] == [True, True]
     skip_waits(service)
-    drain(service.database, service.settings, service.stopping)
+    deliver(service)
     assert [row.state for row in deliveries(service)] == ["delivered"] * 2
 
 
@@ -123,3 +122,15 @@ def test_the_body_fits_and_mentions_nobody(service):
     assert len(body.encode()) <= MAX_BODY
     assert body.endswith("earlier changes are left out.")
     assert {token.type for token in MarkdownIt().parse(body) if "@maintainer" in token.content} == {"fence"}
+
+
+@on_sqlite
+def test_no_comment_links_to_every_interface(service, github, enabled):
+    service.settings.host = "0.0.0.0"
+    change(service)
+    deliver(service)
+    assert (github.writes, "public_url" in deliveries(service)[-1].error) == ([], True)
+    service.settings.public_url = "https://watch.example"
+    skip_waits(service)
+    deliver(service)
+    assert ("0.0.0.0" in ours(github), "https://watch.example/bugs/bug" in ours(github)) == (False, True)

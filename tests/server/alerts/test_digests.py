@@ -8,12 +8,22 @@ import pytest
 from sqlalchemy import delete, select, update
 
 from compilewatch_server.alerts import outbox
-from compilewatch_server.alerts.sender import drain
 from compilewatch_server.analysis.findings import Commit, Finding
 from compilewatch_server.db.models import BisectionRow, BuildRow, ChangeRow, QueueRow, RunRow, now
 from compilewatch_server.results import changes
 from compilewatch_server.store.ingest import mark_for_assessment
-from tests.server.alerts.story import NEW, OLD, RELEASES, begin, change, new_bearer, publish, run, skip_waits
+from tests.server.alerts.story import (
+    NEW,
+    OLD,
+    RELEASES,
+    begin,
+    change,
+    deliver,
+    new_bearer,
+    publish,
+    run,
+    skip_waits,
+)
 from tests.support.factories import BUG, list_builds, write_bug
 from tests.support.receivers import WebhookReceiver
 
@@ -27,13 +37,13 @@ def told(service, client, bearer, hook):
     hook.subscribe(client, bearer)
     seen = []
 
-    def deliver():
-        drain(service.database, service.settings, service.stopping)
+    def new_digests():
+        deliver(service)
         new = hook.digests[len(seen) :]
         seen.extend(new)
         return [[(c["bug"], c["type"], c["after"], c["state"]) for c in digest["changes"]] for digest in new]
 
-    return deliver
+    return new_digests
 
 
 def withdraw(service, bug="bug"):
@@ -72,7 +82,7 @@ def test_fifty_bugs_make_one_digest(service, client, bearer, hook):
     hook.subscribe(client, bearer)
     hook.subscribe(client, bearer, bug="bug7")
     change(service, "P", "F", *bugs)
-    drain(service.database, service.settings, service.stopping)
+    deliver(service)
     assert [len(digest["changes"]) for digest in hook.digests] == [50]
     assert hook.payloads[0]["data"]["summary"] == f"torch {NEW} (release): 50 regressed"
 
@@ -194,7 +204,7 @@ def test_earlier_builds_alert_nobody(service, client, bearer, hook, order):
         publish(service)
         write_bug(service, code="import torch\ntorch.compile(torch.cos)(torch.ones(2))\n")
     change(service)
-    drain(service.database, service.settings, service.stopping)
+    deliver(service)
     assert [each["type"] for each in client.get("/api/v1/changes").json()["items"]] == ["regressed"]
     assert hook.requests == []
 
@@ -207,7 +217,7 @@ def test_a_change_that_narrows_to_before_the_subscription_is_dropped(service, cl
     publish(service, 3)
     for build, letter in ((OLD, "P"), (RELEASES[2], "F"), (NEW, "F")):
         run(service, build, letter)
-    drain(service.database, service.settings, service.stopping)
+    deliver(service)
     assert hook.requests == []
 
 
@@ -250,7 +260,7 @@ def test_filters(service, client, bearer, hook):
     list_builds(service, ["2.2.0.dev1", "2.2.0.dev2"], "nightly")
     run(service, "2.2.0.dev1", "F", channel="nightly")
     run(service, "2.2.0.dev2", "P", channel="nightly")
-    drain(service.database, service.settings, service.stopping)
+    deliver(service)
     for name, (_, expected) in wanted.items():
         bodies = [json.loads(request.body) for request in hook.requests if request.path == f"/hook/{name}"]
         assert [f"{c['bug']} {c['channel']}" for body in bodies for c in body["data"]["changes"]] == expected
@@ -262,7 +272,7 @@ def test_an_ended_subscription_hears_nothing_more(service, client, bearer, hook)
     ended, _ = (hook.subscribe(client, bearer, bug=bug) for bug in ("bug", "other"))
     change(service, "P", "F", "bug", "other")
     assert client.delete(f"/api/v1/subscriptions/{ended['id']}", headers=bearer).status_code == 204
-    drain(service.database, service.settings, service.stopping)
+    deliver(service)
     assert [[each["bug"] for each in digest["changes"]] for digest in hook.digests] == [["other"]]
 
 
@@ -272,12 +282,39 @@ def test_a_silence_is_told_once(service, client, hook):
         publish(service, count)
         with service.database.write() as session:
             session.execute(update(BuildRow).values(tally={"pass": 1}))
-        drain(service.database, service.settings, service.stopping)
+        deliver(service)
         assert len(hook.requests) == count - 1
         with service.database.write() as session:
             session.execute(update(BuildRow).values(first_seen_at=now() - timedelta(days=200)))
-        drain(service.database, service.settings, service.stopping)
-        drain(service.database, service.settings, service.stopping)
+        deliver(service)
+        deliver(service)
         assert len(hook.requests) == count
     assert hook.payloads[1]["type"] == "quiet"
     assert hook.payloads[1]["data"]["warning"] == "release has had no new build for 200 days."
+
+
+@pytest.mark.parametrize("passes_so_far", [0, 1])
+def test_whoever_subscribes_while_the_page_says_fails_hears_of_the_fix(
+    service, client, bearer, hook, passes_so_far
+):
+    begin(service)
+    run(service, OLD, "F")
+    publish(service)
+    run(service, NEW, "P", attempts=passes_so_far)
+    assert client.get("/api/v1/bugs/bug").json()["status"] == {"release": "failing"}
+    hook.subscribe(client, bearer, bug="bug")
+    run(service, NEW, "P")
+    deliver(service)
+    assert [(c["type"], c["after"]) for digest in hook.digests for c in digest["changes"]] == [("fixed", NEW)]
+
+
+@on_sqlite
+def test_history_found_behind_what_the_page_says_alerts_nobody(service, client, bearer, hook):
+    write_bug(service)
+    publish(service, 3)
+    run(service, RELEASES[2], "P")
+    hook.subscribe(client, bearer)
+    run(service, NEW, "F")
+    run(service, OLD, "P")
+    deliver(service)
+    assert (len(client.get("/api/v1/changes").json()["items"]), hook.requests) == (2, [])

@@ -12,10 +12,9 @@ from urllib3.util.connection import HAS_IPV6
 
 from compilewatch_common.errors import CompilewatchError
 from compilewatch_server.alerts.guard import is_allowed
-from compilewatch_server.alerts.sender import drain
 from compilewatch_server.alerts.transports import TRANSPORTS
 from compilewatch_server.alerts.transports.chat import SCHEMES
-from tests.server.alerts.story import begin, change, deliveries
+from tests.server.alerts.story import begin, change, deliver, deliveries
 from tests.support.receivers import WebhookReceiver
 
 pytestmark = pytest.mark.database("sqlite")
@@ -49,7 +48,7 @@ def attempt(service, client, bearer, hook):
         transport = "webhook" if target.startswith("http:") else "chat"
         made = hook.subscribe(client, bearer, transport=transport, target=target)
         client.post(f"/api/v1/subscriptions/{made['id']}/test", headers=bearer)
-        drain(service.database, service.settings, service.stopping)
+        deliver(service)
         return deliveries(service)[-1].error
 
     return send
@@ -86,7 +85,7 @@ def test_a_refusal_is_not_retried(service, client, bearer, names, hook, inside):
     begin(service)
     hook.subscribe(client, bearer, target=f"http://inside.example:{inside.port}/")
     change(service)
-    drain(service.database, service.settings, service.stopping)
+    deliver(service)
     assert [(row.state, row.attempts) for row in deliveries(service)] == [("failed", 1)]
 
 
@@ -144,7 +143,7 @@ def test_chat_gets_the_alert_with_mentions_inert(service, client, bearer, hook):
     begin(service, title="@channel <!here> [safe](http://elsewhere.example)")
     hook.subscribe(client, bearer, transport="chat", target=hook.url.replace("http", "mmost"))
     change(service)
-    drain(service.database, service.settings, service.stopping)
+    deliver(service)
     text = json.loads(hook.requests[0].body)["text"]
     assert "bug regressed in 2.2.0" in text
     assert "compilewatch check bug.py --torch 2.2.0" in text

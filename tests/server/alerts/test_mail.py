@@ -1,5 +1,6 @@
 """Email, from signing up to unsubscribing, against a real SMTP server."""
 
+import re
 from datetime import timedelta
 from functools import partial
 
@@ -7,12 +8,22 @@ import pytest
 from fastapi.testclient import TestClient
 from sqlalchemy import select, update
 
-from compilewatch_server.alerts.sender import drain
 from compilewatch_server.app.service import Service
 from compilewatch_server.db.models import now
 from compilewatch_server.db.models.alerts import SubscriberRow, SubscriptionRow
 from compilewatch_server.web.app import create_app
-from tests.server.alerts.story import NEW, OLD, RELEASES, begin, change, deliveries, publish, run, skip_waits
+from tests.server.alerts.story import (
+    NEW,
+    OLD,
+    RELEASES,
+    begin,
+    change,
+    deliver,
+    deliveries,
+    publish,
+    run,
+    skip_waits,
+)
 from tests.support.factories import BUG
 from tests.support.receivers import link
 
@@ -31,20 +42,18 @@ def states(service):
 
 @pytest.fixture
 def subscribe(service, client, mail):
-    return partial(
-        mail.subscribe, client, deliver=lambda: drain(service.database, service.settings, service.stopping)
-    )
+    return partial(mail.subscribe, client, deliver=lambda: deliver(service))
 
 
 @on_sqlite
 def test_nothing_is_sent_until_the_reader_presses_confirm(service, client, mail):
     begin(service)
     assert sign_up(client).status_code == 202
-    drain(service.database, service.settings, service.stopping)
+    deliver(service)
     path = link(mail.messages[0], "confirm")
     assert "Tell reader@example.org about changes to any bug?" in client.get(path).text
     change(service)
-    drain(service.database, service.settings, service.stopping)
+    deliver(service)
     assert (states(service), len(mail.messages)) == (["unconfirmed"], 1)
     assert "You are subscribed" in client.post(path).text
     assert states(service) == ["active"]
@@ -56,7 +65,7 @@ def test_one_address_gets_one_mail_and_leaves_with_one_click(service, client, ma
     subscribe("reader@example.org")
     subscribe("Reader@EXAMPLE.org", bug="bug")
     change(service, "F", "E")
-    drain(service.database, service.settings, service.stopping)
+    deliver(service)
     [message] = mail.digests
     assert (set(mail.recipients), message["Bcc"]) == ({"reader@example.org"}, None)
     assert message["Subject"] == f"bug is fixed by a fallback to eager in {NEW} (release)"
@@ -83,9 +92,9 @@ def test_unfinished_and_inconclusive_bisections_say_so(service, configure, mail,
     publish(service, 3)
     run(service, OLD, "P")
     run(service, RELEASES[2], "F")
-    drain(service.database, service.settings, service.stopping)
+    deliver(service)
     run(service, NEW, "S")
-    drain(service.database, service.settings, service.stopping)
+    deliver(service)
     first, second = mail.digests
     assert "Bisection: Unfinished" in first.get_content()
     assert f"Inconclusive: it lies between {OLD} and {RELEASES[2]}" in second.get_content()
@@ -101,10 +110,10 @@ def test_only_a_passing_refusal_is_retried(service, mail, subscribe, reply, stat
     subscribe()
     mail.refusals = [reply]
     change(service)
-    drain(service.database, service.settings, service.stopping)
+    deliver(service)
     assert deliveries(service)[-1].error == f"the mail server refused the address with {reply[:3]}"
     skip_waits(service)
-    drain(service.database, service.settings, service.stopping)
+    deliver(service)
     assert deliveries(service)[-1].state == state
 
 
@@ -112,7 +121,7 @@ def test_only_a_passing_refusal_is_retried(service, mail, subscribe, reply, stat
 def test_mail_never_falls_back_to_plain_text(service, client, configure, mail):
     configure(smtp=mail.settings["smtp"] | {"security": "starttls"})
     sign_up(client)
-    drain(service.database, service.settings, service.stopping)
+    deliver(service)
     assert (mail.messages, deliveries(service)[0].error) == (
         [],
         "the connection failed (SMTPNotSupportedError)",
@@ -148,7 +157,7 @@ def test_sign_ups_are_limited_across_servers_and_reveal_nothing(service, client,
     assert {(answer.status_code, answer.text) for answer in answers} == {(202, answers[0].text)}
     refused = sign_up(client, "another@example.org")
     assert (refused.status_code, int(refused.headers["Retry-After"]) > 0) == (429, True)
-    drain(service.database, service.settings, service.stopping)
+    deliver(service)
     assert sorted(mail.recipients) == ["reader@example.org"] * 2 + ["stranger@example.org"]
 
 
@@ -158,7 +167,7 @@ def test_a_token_needs_the_readers_consent_once(service, client, bearer, mail):
     made = sign_up(client, headers=bearer).json()
     assert (made["state"], made["manage_url"]) == ("unconfirmed", None)
     assert client.post(f"/api/v1/subscriptions/{made['id']}/test", headers=bearer).status_code == 409
-    drain(service.database, service.settings, service.stopping)
+    deliver(service)
     client.post(link(mail.messages[0], "confirm"))
     assert sign_up(client, headers=bearer, bug="bug").json()["state"] == "active"
     sign_up(client, bug="bug")
@@ -167,9 +176,54 @@ def test_a_token_needs_the_readers_consent_once(service, client, bearer, mail):
 
 def test_an_unconfirmed_address_is_forgotten(service, client, mail):
     sign_up(client)
-    drain(service.database, service.settings, service.stopping)
+    deliver(service)
     with service.database.write() as session:
         session.execute(update(SubscriptionRow).values(created_at=now() - timedelta(days=4)))
-    drain(service.database, service.settings, service.stopping)
+    deliver(service)
     assert (states(service), deliveries(service)) == ([], [])
     assert client.post(link(mail.messages[0], "confirm")).status_code == 404
+
+
+def test_whoever_confirms_just_after_the_fix_hears_of_it(service, client, mail):
+    begin(service)
+    run(service, OLD, "F")
+    sign_up(client, bug="bug")
+    publish(service)
+    run(service, NEW, "P")
+    deliver(service)
+    for _ in range(2):
+        client.post(link(mail.messages[0], "confirm"))
+        deliver(service)
+    assert [message["Subject"] for message in mail.digests] == [f"bug is fixed in {NEW} (release)"]
+
+
+@on_sqlite
+@pytest.mark.parametrize("host", ["0.0.0.0", "::"])
+def test_no_mail_links_to_every_interface_and_it_goes_once_the_address_is_set(
+    service, client, mail, subscribe, host
+):
+    begin(service)
+    subscribe()
+    service.settings.host = host
+    refused = sign_up(client, "other@example.org")
+    assert (refused.status_code, "public_url" in refused.text) == (409, True)
+    change(service)
+    deliver(service)
+    assert (mail.digests, "public_url" in deliveries(service)[-1].error) == ([], True)
+    service.settings.public_url = "https://watch.example"
+    skip_waits(service)
+    deliver(service)
+    links = re.findall(r"https?://[^/]+", mail.digests[0].get_content())
+    assert set(links) == {"https://watch.example"}
+
+
+def test_failing_confirmations_are_a_problem_until_a_mail_goes_out(service, client, mail):
+    mail.refusals = ["451 Later"]
+    sign_up(client)
+    deliver(service)
+    page = client.get("/operations").text
+    assert "A confirmation mail could not be sent" in page
+    assert ("refused the address with 451" in page, "reader@" in page) == (True, False)
+    skip_waits(service)
+    deliver(service)
+    assert "confirmation mail" not in client.get("/operations").text

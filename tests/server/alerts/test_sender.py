@@ -11,7 +11,7 @@ from sqlalchemy.exc import OperationalError
 from standardwebhooks import Webhook
 
 from compilewatch_server.alerts import log, sender
-from compilewatch_server.alerts.sender import Sender, drain
+from compilewatch_server.alerts.sender import Sender
 from compilewatch_server.alerts.transports.base import DeliveryError
 from compilewatch_server.app import upkeep
 from compilewatch_server.db.models import now
@@ -21,6 +21,7 @@ from tests.server.alerts.story import (
     OLD,
     begin,
     change,
+    deliver,
     deliveries,
     new_bearer,
     publish,
@@ -61,7 +62,7 @@ def test_no_kill_loses_the_alert(service, hook, subscription):
             received,
         )
         skip_waits(service)
-    drain(service.database, service.settings, service.stopping)
+    deliver(service)
     [row] = deliveries(service)
     assert (row.state, hook.ids) == ("delivered", [row.id] * 3)
     assert len({request.body for request in hook.requests}) == 1
@@ -115,7 +116,7 @@ def test_a_database_that_is_away_for_a_moment_causes_no_repeat(service, hook, su
     calls = iter([away, Sender.record])
     monkeypatch.setattr(Sender, "record", lambda *arguments: next(calls)(*arguments))
     change(service)
-    drain(service.database, service.settings, service.stopping)
+    deliver(service)
     assert ([row.state for row in deliveries(service)], len(hook.requests)) == (["delivered"], 1)
 
 
@@ -125,10 +126,10 @@ def test_retries_back_off_and_then_give_up(service, configure, hook, subscriptio
     change(service)
     for delay in (600, 6000):
         began = now()
-        drain(service.database, service.settings, service.stopping)
+        deliver(service)
         assert began <= deliveries(service)[0].due_at - timedelta(seconds=delay) <= now()
         skip_waits(service)
-    drain(service.database, service.settings, service.stopping)
+    deliver(service)
     with service.database.read() as session:
         [shown] = log.undelivered(session)
         assert log.count_undelivered(session) == 1
@@ -142,20 +143,20 @@ def test_retry_after_is_obeyed_up_to_a_day(service, hook, subscription, asked, k
     hook.answers = [(429, {"retry-after": asked})]
     change(service)
     began = now()
-    drain(service.database, service.settings, service.stopping)
+    deliver(service)
     assert began <= deliveries(service)[0].due_at - timedelta(seconds=kept) <= now()
 
 
 def test_410_stops_a_subscription_until_it_is_made_again(service, client, bearer, hook, subscription):
     hook.answers = [(410, {})]
     change(service)
-    drain(service.database, service.settings, service.stopping)
+    deliver(service)
     path = f"/api/v1/subscriptions/{subscription['id']}"
     assert client.get(path, headers=bearer).json()["state"] == "stopped"
     publish(service, 3)
     run(service, "2.3.0", "P")
     skip_waits(service)
-    drain(service.database, service.settings, service.stopping)
+    deliver(service)
     assert len(hook.requests) == 1
     again = hook.subscribe(client, bearer)
     assert (again["id"], again["state"]) == (subscription["id"], "active")
@@ -192,7 +193,7 @@ def test_a_receiver_that_drips_is_cut_off(service, client, bearer, configure, ho
     target = hook.url.replace("http", "mmost" if transport == "chat" else "http")
     made = hook.subscribe(client, bearer, transport=transport, target=target)
     client.post(f"/api/v1/subscriptions/{made['id']}/test", headers=bearer)
-    drain(service.database, service.settings, service.stopping)
+    deliver(service)
     assert [row.error for row in deliveries(service)] == ["no answer within 0.5 seconds"]
 
 
@@ -202,7 +203,7 @@ def test_two_owners_of_one_url_each_verify_its_one_digest(service, client, hook,
         client, new_bearer(service, "other"), target=hook.url.replace("http", "HTTP") + "#x"
     )
     change(service)
-    drain(service.database, service.settings, service.stopping)
+    deliver(service)
     [request] = hook.requests
     assert other["secret"] != subscription["secret"]
     for each in (subscription, other):

@@ -1,13 +1,14 @@
-"""Subscriptions through the API and the forms, and the feed that needs none."""
+"""Subscriptions through the API and the forms."""
 
 import re
-from xml.etree import ElementTree
 
 import pytest
 
-from compilewatch_server.alerts.sender import drain
-from tests.server.alerts.story import NEW, begin, change, new_bearer
-from tests.support.factories import write_bug
+from compilewatch_common.errors import CompilewatchError
+from compilewatch_server.alerts.subscriptions import revoke_token
+from compilewatch_server.db.models import ChannelRow
+from tests.server.alerts.story import begin, change, deliver, new_bearer
+from tests.support.factories import list_builds, write_bug
 
 on_sqlite = pytest.mark.database("sqlite")
 ROUTE = "/api/v1/subscriptions"
@@ -40,7 +41,7 @@ def test_the_test_button_and_the_log(service, client, bearer, hook):
     mine = f"{ROUTE}/{hook.subscribe(client, bearer)['id']}"
     hook.answers = [(500, {})]
     ids = [client.post(f"{mine}/test", headers=bearer).json()["id"] for _ in range(2)]
-    drain(service.database, service.settings, service.stopping)
+    deliver(service)
     log = client.get(f"{mine}/deliveries", headers=bearer).json()["items"]
     assert [(each["id"], each["state"]) for each in log] == [(ids[1], "delivered"), (ids[0], "failed")]
     assert [payload["type"] for payload in hook.payloads] == ["test"]
@@ -92,7 +93,7 @@ def test_the_form_and_the_manage_page(service, client, token, bearer, hook):
     hook.secret = re.search(r"whsec_[^<]+", page.text)[0]
     test = re.search(r'formaction="([^"]+)"', page.text)[1]
     client.post(test)
-    drain(service.database, service.settings, service.stopping)
+    deliver(service)
     assert (len(hook.payloads), "delivered" in client.get(page.url).text) == (1, True)
 
     other = hook.subscribe(client, new_bearer(service, "other"))["id"]
@@ -101,23 +102,64 @@ def test_the_form_and_the_manage_page(service, client, token, bearer, hook):
     assert client.get(page.url).status_code == 404
 
 
-def test_the_feed(service, client):
-    write_bug(service, "odd", title="<b>Bold</b> \x01 \uffff & more", labels=["100%"])
-    begin(service, "bug", "imported")
-    change(service, "P", "F", "odd", signature="Error: <script>\x0b</script>")
-    change(service, "F", "P", "bug")
-    change(service, "P", "F", "imported", imported=True)
+@on_sqlite
+def test_what_can_never_fire_is_refused(service, client, bearer, hook):
+    for name, meta in {"bug": {}, "gone": {"labels": ["old"]}, "gpu": {"devices": ["cuda"]}}.items():
+        write_bug(service, name, **meta)
+    client.delete("/api/v1/bugs/gone", headers=bearer)
+    list_builds(service, ["2.2.0.dev1"], "daily")
+    list_builds(service, ["2.1.0"], "release-cuda")
+    with service.database.write() as session:
+        session.add(ChannelRow(name="archive", device="cpu"))
+    for wanted, status, said in (
+        ({"bug": "gone"}, 409, "was removed from the catalog"),
+        ({"label": "old"}, 404, "no bug has the label"),
+        ({"bug": "bug", "topic": "release_fix"}, 409, "no channel of releases that bug runs on"),
+        ({"topic": "release_fix", "channel": "daily"}, 409, "daily has no releases"),
+        ({"bug": "gpu", "channel": "daily"}, 409, "runs only on CUDA"),
+        ({"channel": "archive"}, 409, "only from imported history"),
+        ({"bug": "gpu", "topic": "release_fix"}, 201, "active"),
+    ):
+        answer = client.post(
+            ROUTE, json={"transport": "webhook", "target": hook.url} | wanted, headers=bearer
+        )
+        assert (answer.status_code, said in answer.text) == (status, True), wanted
 
-    def entries(**query):
-        response = client.get("/feed.atom", params=query)
-        assert response.headers["content-type"].startswith("application/atom+xml")
-        return ElementTree.fromstring(response.content).findall("{*}entry")
 
-    fixed, odd = entries()
-    assert fixed.findtext("{*}title").startswith(f"bug is fixed in {NEW}")
-    assert odd.findtext("{*}title").endswith(": <b>Bold</b> & more")
-    assert "&lt;script&gt;" in odd.findtext("{*}content")
-    for query in ({"bug": "odd"}, {"label": "100%"}, {"type": "changed", "channel": "release"}):
-        assert [entry.findtext("{*}id") for entry in entries(**query)] == [odd.findtext("{*}id")], query
-    assert entries(label="%") == entries(channel="\x01") == []
-    assert client.get("/feed.atom?bug=absent").status_code == 404
+@on_sqlite
+def test_the_bug_may_be_named_by_its_issue(service, client, bearer, hook):
+    begin(service, upstream="pytorch/pytorch#7")
+    made = [
+        hook.subscribe(client, bearer, bug=name) for name in ("github.com/pytorch/pytorch/issues/7", "bug")
+    ]
+    assert (made[0]["bug"], made[0]["id"]) == ("bug", made[1]["id"])
+
+
+def test_revoking_a_token_ends_its_subscriptions_or_hands_them_over(service, client, hook):
+    begin(service)
+    heir = new_bearer(service, "heir")
+    new_bearer(service, "writer", "bugs")
+    hook.subscribe(client, new_bearer(service, "ended"), target=f"{hook.url}/ended")
+    kept = hook.subscribe(client, new_bearer(service, "leaving"))
+    for unfit in ("absent", "leaving", "writer"):
+        with pytest.raises(CompilewatchError), service.database.write() as session:
+            revoke_token(session, "leaving", unfit)
+    with service.database.write() as session:
+        assert (revoke_token(session, "ended"), revoke_token(session, "leaving", "heir")) == (1, 1)
+    assert [each["id"] for each in client.get(ROUTE, headers=heir).json()["items"]] == [kept["id"]]
+    assert client.get(kept["manage_url"]).status_code == 404
+    change(service)
+    deliver(service)
+    assert ([request.path for request in hook.requests], len(hook.digests)) == (["/hook"], 1)
+
+
+@on_sqlite
+@pytest.mark.parametrize(("transport", "state"), [("chat", "stopped"), ("webhook", "active")])
+def test_a_404_ends_a_chat_subscription_alone(service, client, bearer, hook, transport, state):
+    begin(service)
+    target = hook.url.replace("http", "mmost" if transport == "chat" else "http")
+    made = hook.subscribe(client, bearer, transport=transport, target=target)
+    hook.answers = [(404, {})]
+    change(service)
+    deliver(service)
+    assert client.get(f"{ROUTE}/{made['id']}", headers=bearer).json()["state"] == state

@@ -6,8 +6,7 @@ import subprocess
 import pytest
 from aiosmtpd.smtp import AuthResult
 
-from compilewatch_server.alerts.sender import drain
-from tests.server.alerts.story import begin, change, deliveries, skip_waits
+from tests.server.alerts.story import begin, change, deliver, deliveries, skip_waits
 from tests.support.receivers import Mailbox, WebhookReceiver
 
 pytestmark = pytest.mark.database("sqlite")
@@ -37,11 +36,11 @@ def test_a_webhook_goes_only_to_a_trusted_certificate(
         configure(**hook.settings)
         hook.subscribe(client, bearer)
         change(service)
-        drain(service.database, service.settings, service.stopping)
+        deliver(service)
         assert (hook.requests, deliveries(service)[0].error) == ([], "the connection failed (SSLError)")
         monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(certificate))
         skip_waits(service)
-        drain(service.database, service.settings, service.stopping)
+        deliver(service)
         assert len(hook.digests) == 1
 
 
@@ -59,9 +58,9 @@ def test_mail_with_a_login(service, client, configure, certificate, tls, monkeyp
         smtp = mail.settings["smtp"] | {"security": security, "username": "watch"}
         configure(smtp=smtp | {"password": "wrong"})
         client.post("/api/v1/subscriptions", json={"transport": "email", "target": "reader@example.org"})
-        drain(service.database, service.settings, service.stopping)
+        deliver(service)
         assert (deliveries(service)[0].state, "535" in deliveries(service)[0].error) == ("pending", True)
         configure(smtp=smtp | {"password": "right"})
         skip_waits(service)
-        drain(service.database, service.settings, service.stopping)
+        deliver(service)
         assert mail.recipients == ["reader@example.org"]

@@ -79,3 +79,26 @@ def test_upstream_state_is_refreshed_with_etags(github, sync, client, service):
     assert [next_round(), next_round()] == [(200, "open"), (304, "open")]
     issue.state = "closed"
     assert next_round() == (200, "closed")
+
+
+@pytest.mark.database("sqlite")
+def test_without_a_token_it_leaves_quota_for_commit_searches_and_still_reaches_every_bug(
+    github, sync, service
+):
+    for number in range(30):
+        write_bug(service, f"bug{number}", upstream=f"pytorch/pytorch#{number}")
+        github.add(f"pytorch/pytorch#{number}")
+    assert (sync.step() > 3000, github.remaining["core"]) == (True, 40)
+    github.remaining["core"] = 60
+    sync.step()
+    assert len({request.path for request in github.requests if "/repos/" in request.path}) == 30
+
+
+def test_a_failing_sync_is_shown_until_it_works(github, sync, client, service):
+    service.settings.github.search = "label:pt2"
+    github.answer_next(401, {"message": "Bad credentials"})
+    for is_failing in (True, False):
+        sync.step()
+        candidates_page, operations = client.get("/candidates").text, client.get("/operations").text
+        assert ["401: Bad credentials" in page for page in (candidates_page, operations)] == [is_failing] * 2
+        assert ("None is waiting" in candidates_page) != is_failing

@@ -37,6 +37,12 @@ def each_line(prefix):
         f"It crashes:\n```python\n{TRACEBACK}```\nAny idea?",
         TRACEBACK.replace("\n", "\r\n").replace("/", "\\"),
         TRACEBACK.replace("ValueError:", "\x1b[0;31mValueError\x1b[0m:"),
+        *(
+            TRACEBACK.replace("ValueError:", f"{escape}[1;35mValueError{escape}[0m:").replace(
+                "in lower", f"in {escape}[35mlower{escape}[0m"
+            )
+            for escape in ("", "^[", r"\x1b", r"\033", r"\u001b", "ESC", "\ufffd")
+        ),
         each_line("[rank3]: "),
         each_line("> "),
         each_line("2026-01-05T10:11:12.1234567Z "),
@@ -102,3 +108,36 @@ def test_too_long_a_paste_is_refused_and_kept_in_the_form(client):
     assert client.post("/api/v1/known", json={"text": text}).status_code == 422
     page = client.post("/known", data={"text": text})
     assert (page.status_code, text in page.text, "too many" in page.text) == (422, True, True)
+
+
+@pytest.mark.database("sqlite")
+@pytest.mark.parametrize(
+    "error",
+    [
+        "ZeroDivisionError: division by zero",
+        "AssertionError",
+        "IndexError: list index out of range",
+        "TypeError: 'NoneType' object is not iterable",
+    ],
+)
+def test_a_failure_in_which_the_compiler_had_no_part_matches_nothing(client, service, error):
+    write_bug(service, reported_error=error)
+    own = '  File "/home/me/train.py", line 8, in forward\n    assert rows\n'
+    module = '  File "/lib/torch/nn/modules/module.py", line 9, in _call_impl\n'
+    compiler = '  File "/lib/torch/_inductor/ir.py", line 9, in lower\n'
+    for frames, total in ((own, 0), (module + own, 0), (own + compiler, 1)):
+        text = f"Traceback (most recent call last):\n{frames}{error}"
+        assert client.post("/api/v1/known", json={"text": text}).json()["total"] == total, frames
+    assert "No frame of this traceback is in torch" in client.post("/known", data={"text": own + error}).text
+    bare = client.get("/api/v1/known", params={"text": error}).json()
+    assert (bare["total"], "Paste the whole traceback" in bare["note"]) == (0, True)
+
+
+@pytest.mark.database("sqlite")
+def test_a_signal_is_not_called_the_same_signature(client, service):
+    write_bug(service, reported_kind="crash", reported_error="SIGSEGV")
+    text = "Segmentation fault (core dumped)"
+    [match] = client.get("/api/v1/known", params={"text": text}).json()["items"]
+    page = client.get("/known", params={"text": text}).text
+    assert (match["exact"], match["signal_only"]) == (False, True)
+    assert ("same signal only" in page, "same signature" in page) == (True, False)
