@@ -23,6 +23,8 @@ from .walk import Walk
 MAX_CALLS_PER_LINE = 100
 """Later calls from the same line are watched only for exceptions."""
 _MAX_KEPT_CALLS = 8
+_MAX_DIFFERENTIATED = 1 << 22
+"""With more elements, repeating a random call twenty times to test its gradient would take too long."""
 
 Found = Callable[[], "dict[str, Any]"]
 
@@ -294,13 +296,13 @@ class Observer:
         found = reachable()
         if lane.name and self._eager:
             # A pool hands out its tasks in no fixed order.
-            described = {path: snapshot.describe(value, self._recorder) for path, value in found.items()}
+            described = snapshot.describe_all(found, self._recorder)
             event["key"] = self._eager.key_for(event["key"], site, inputs_digest(described))
         if event["kind"] == "call":
             self._remember_leaves(found)
             if self._reference:
                 self._reference.replay(event["key"], found)
-        event["before"] = {path: snapshot.describe(value, self._recorder) for path, value in found.items()}
+        event["before"] = snapshot.describe_all(found, self._recorder)
 
     def _end(self, event: dict[str, Any]) -> None:
         counts, counted = self._graph_counts(), self._counted
@@ -316,10 +318,11 @@ class Observer:
         self._recorder.emit("call", **event, marks=sorted(self.marks))
 
     def _describe(self, found: dict[str, Any]) -> dict[str, Any]:
-        facts = {path: snapshot.describe(value, self._recorder) for path, value in found.items()}
+        facts = snapshot.describe_all(found, self._recorder)
         if self._reference:
+            most = snapshot.most_elements(found.values())
             for path, value in found.items():
-                facts[path].update(self._reference.describe(value, self._recorder))
+                facts[path].update(self._reference.describe(value, self._recorder, most))
         return facts
 
     def _describe_effects(self, key: str, effects: Effects) -> dict[str, Any]:
@@ -391,7 +394,8 @@ def _has_fake_collectives() -> bool:
 
 def _differentiable(found: dict[str, Any]) -> list[Any]:
     tensors = {id(value): value for value in found.values() if snapshot.is_tensor(value)}
-    return [each for each in tensors.values() if each.requires_grad and each.is_floating_point()]
+    wanted = [each for each in tensors.values() if each.requires_grad and each.is_floating_point()]
+    return wanted if sum(each.numel() for each in wanted) <= _MAX_DIFFERENTIATED else []
 
 
 def _leaves_of(tensor: Any) -> list[Any]:

@@ -87,11 +87,13 @@ class Reference(TorchDispatchMode):  # type: ignore[misc]
                         value.data.copy_(wanted)
                     self._twins.pop(value.untyped_storage()._cdata, None)
 
-    def describe(self, value: Any, recorder: Recorder) -> dict[str, Any]:
+    def describe(self, value: Any, recorder: Recorder, most: int) -> dict[str, Any]:
         if not (snapshot.is_tensor(value) and snapshot.is_plain(value)):
             return {"epsilon": self._epsilon}
         twin = self._twin(value)
-        wide = snapshot.store_values(self._widened(value), recorder) if _has_twin_values(value) else None
+        wide = (
+            snapshot.store_values(self._widened(value), recorder, most) if _has_twin_values(value) else None
+        )
         return {"float64": wide, "arbitrary": twin.arbitrary, "epsilon": twin.epsilon}
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import enum
-from typing import Any, Iterator
+from typing import Any, Iterable, Iterator
 
 import numpy
 import torch
@@ -15,6 +15,8 @@ from .walk import SCALARS
 
 MAX_ELEMENTS = 1 << 24
 """A larger tensor is recorded as an evenly spaced sample."""
+_MODEL_ELEMENTS, _ELEMENTS_IN_A_MODEL = 1 << 25, 1 << 16
+"""Where one call reaches more elements than the first, as in a real model, each tensor gives the second."""
 MAX_STORED_BYTES = 1 << 29
 _TRACING_TYPES = frozenset(("FakeTensor", "FunctionalTensor", "Proxy", "SymInt", "SymFloat", "SymBool"))
 
@@ -40,16 +42,30 @@ def is_tensor(value: Any) -> bool:
     return issubclass(type(value), torch.Tensor)
 
 
-def describe(value: Any, recorder: Recorder) -> dict[str, Any]:
+def most_elements(values: Iterable[Any]) -> int:
+    """Return how many elements to record of each of these values."""
+    total = sum(each.numel() for each in values if type(each) in (torch.Tensor, torch.nn.Parameter))
+    return MAX_ELEMENTS if total <= _MODEL_ELEMENTS else _ELEMENTS_IN_A_MODEL
+
+
+def describe_all(found: dict[str, Any], recorder: Recorder) -> dict[str, Any]:
+    most = most_elements(found.values())
+    return {path: describe(value, recorder, most) for path, value in found.items()}
+
+
+def describe(value: Any, recorder: Recorder, most: int = MAX_ELEMENTS) -> dict[str, Any]:
     kind = type(value)
     if kind.__name__ in _TRACING_TYPES and kind.__module__.startswith("torch"):
         return {"type": kind.__name__, "traced": True}
     if is_tensor(value):
-        return _describe_tensor(value, recorder)
+        return _describe_tensor(value, recorder, most)
     if issubclass(kind, (numpy.ndarray, numpy.generic)) and value.dtype.kind in "biufc":
         array = numpy.asarray(value)
         facts = {"type": "ndarray", "dtype": array.dtype.name, "shape": array.shape}
-        return {**facts, "values": _store_array(array.reshape(-1)[:: sample_step(array.size)], recorder)}
+        return {
+            **facts,
+            "values": _store_array(array.reshape(-1)[:: _sample_step(array.size, most)], recorder),
+        }
     if kind in (float, complex):
         return {"type": kind.__name__, "values": _store_array(numpy.array([value]), recorder)}
     if issubclass(kind, (*SCALARS, enum.Enum)):
@@ -62,7 +78,7 @@ def describe(value: Any, recorder: Recorder) -> dict[str, Any]:
     return {"type": "callable" if callable(value) and not isinstance(value, type) else kind.__name__}
 
 
-def _describe_tensor(tensor: Any, recorder: Recorder) -> dict[str, Any]:
+def _describe_tensor(tensor: Any, recorder: Recorder, most: int) -> dict[str, Any]:
     facts: dict[str, Any] = {"type": "Tensor"}
     if not type(tensor).__module__.startswith(("torch.nn", "torch.distributed._functional")):
         facts["subclass"] = None if type(tensor) is torch.Tensor else type(tensor).__name__
@@ -76,7 +92,7 @@ def _describe_tensor(tensor: Any, recorder: Recorder) -> dict[str, Any]:
             reach = sum((size - 1) * step for size, step in zip(tensor.shape, tensor.stride())) + 1
             facts["span"] = [tensor.data_ptr(), tensor.data_ptr() + reach * tensor.element_size()]
     with contextlib.suppress(Exception):
-        facts["values"] = store_values(tensor, recorder)
+        facts["values"] = store_values(tensor, recorder, most)
     return facts
 
 
@@ -91,11 +107,12 @@ def is_plain(tensor: Any) -> bool:
     )
 
 
-def sample_step(elements: int) -> int:
-    return max(1, -(-elements // MAX_ELEMENTS))
+def _sample_step(elements: int, most: int) -> int:
+    """Return an odd step, which does not keep to a few columns as a power of two would."""
+    return -(-elements // most) | 1
 
 
-def store_values(tensor: Any, recorder: Recorder) -> dict[str, Any] | None:
+def store_values(tensor: Any, recorder: Recorder, most: int) -> dict[str, Any] | None:
     while torch._C._functorch.is_functorch_wrapped_tensor(tensor):
         tensor = torch._C._functorch.get_unwrapped(tensor)
     if hasattr(type(tensor), "trigger_wait"):
@@ -112,10 +129,12 @@ def store_values(tensor: Any, recorder: Recorder) -> dict[str, Any] | None:
         parts = [getattr(part, "trigger_wait", part.detach)() for part in parts if is_tensor(part)]
         tensor = torch.cat([part.reshape(-1) for part in parts])
     # Always a copy: `numpy()` would forbid the script to resize the original.
-    flat = tensor.reshape(-1)[:: sample_step(tensor.numel())].to("cpu", copy=True)
+    step = _sample_step(tensor.numel(), most)
+    flat = tensor.reshape(-1)[::step].to("cpu", copy=True)
     if flat.is_floating_point() and flat.dtype not in (torch.float32, torch.float64):
         flat = flat.float()
-    return _store_array(flat.resolve_conj().resolve_neg().numpy(), recorder)
+    stored = _store_array(flat.resolve_conj().resolve_neg().numpy(), recorder)
+    return stored and {**stored, "step": step}
 
 
 def _store_array(array: Any, recorder: Recorder) -> dict[str, Any] | None:

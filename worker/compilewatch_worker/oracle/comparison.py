@@ -170,6 +170,8 @@ class CallComparison:
             return None
         if want.values is None or got.values is None:
             return self._text(path, want, got) if want.text != got.text else None
+        if want.values.step != got.values.step:
+            return None
         actual, expected = self.compiled.array(got.values), self.eager.array(want.values)
         if actual.shape != expected.shape:
             return Difference("shape", path, f"eager has {expected.size} elements, compiled {actual.size}")

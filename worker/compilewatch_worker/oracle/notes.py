@@ -31,9 +31,13 @@ def notes(case: Case) -> Iterator[str]:
         not call.detailed or call.key not in eager.calls for call in calls if call.kind == "call"
     ):
         yield f"calls that were watched only for exceptions: {unpaired}"
-    outputs = (value for call in calls for value in call.outputs.values())
-    if any(value.type == "Tensor" and value.values is None and value.device != "meta" for value in outputs):
+    results = [
+        value for call in calls for value in (call.outputs | call.after).values() if value.type == "Tensor"
+    ]
+    if any(value.values is None and value.device != "meta" for value in results):
         yield "the values of some tensors could not be read"
+    if any(value.values and value.values.step > 1 for value in results):
+        yield "large tensors were compared by a sample of their elements"
     if any(call.concurrent for call in calls):
         yield "state that threads share was not compared"
     if _STARTS_PYTHON.search(code):

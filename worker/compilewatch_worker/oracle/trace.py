@@ -29,6 +29,8 @@ class Blob(BaseModel, frozen=True):
     offset: int
     size: int
     format: str = "uint8"
+    step: int = 1
+    """Above one, it holds a sample of the elements."""
 
 
 class Value(BaseModel):
