@@ -1,6 +1,9 @@
 // Draws the figures that the server put in each `.chart`, in the page's colours.
 
-const BUILD_WIDTH = 14; // Pixels, like the next. It is a little more than a mark.
+// All in pixels.
+const CROWDED = 30; // With less room for each build, marks are small.
+const SMALL_MARK = 9;
+const BUILD_WIDTH = 14; // The least that a finger is asked to hit.
 const TAP_SLIP = 10;
 let loading;
 
@@ -20,23 +23,29 @@ async function draw(chart) {
   const themed = (key, value) => (key === "color" && value.startsWith?.("--") ? colour(value) : value);
   const { x, link, targets, data, layout } = JSON.parse(chart.querySelector("script").text, themed);
   const axis = { gridcolor: colour("--line"), zeroline: false, automargin: true, ticklabelstandoff: 5 };
-  const ticks = Math.max(3, Math.floor(chart.clientWidth / (x.at(-1).includes(".dev") ? 110 : 50)));
+  const ticks = Math.max(3, Math.floor(chart.clientWidth / (x.at(-1).includes(".dev") ? 110 : 60)));
+  const isTouch = matchMedia("(pointer: coarse)").matches;
+  const labelalias = Object.fromEntries(x.map((build) => [build, build.replace(/.*\.dev(\d{4})(\d\d)(\d\d)$/, "$1-$2-$3")]));
   const template = {
     layout: {
       paper_bgcolor: "transparent",
       plot_bgcolor: "transparent",
       font: { color: colour("--quiet"), family: style.fontFamily, size: 12 },
       hovermode: "closest",
-      dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom", // A finger must still scroll the page.
+      dragmode: isTouch ? false : "zoom", // A finger must still scroll the page.
       hoverlabel: { bgcolor: colour("--card"), bordercolor: colour("--edge"), font: { color: style.color }, align: "left" },
-      xaxis: { ...axis, showgrid: false, tickangle: 0, nticks: ticks },
+      xaxis: { ...axis, showgrid: false, tickangle: 0, nticks: ticks, labelalias },
       yaxis: { ...axis, fixedrange: true },
     },
   };
   const traces = data.map((trace) => ({ ...trace, x }));
-  await Plotly.newPlot(chart, traces, { ...layout, template }, { responsive: true, displayModeBar: false });
+  if (chart.clientWidth / x.length < CROWDED) {
+    for (const { marker } of traces) if (marker.size) marker.size = Math.min(marker.size, SMALL_MARK);
+  }
+  const config = { responsive: true, displayModeBar: false, doubleClick: isTouch ? false : "reset+autosize" };
+  await Plotly.newPlot(chart, traces, { ...layout, template }, config);
   openOnClick(chart, (index) => targets[index] && location.assign(link + encodeURIComponent(targets[index])));
-  if (matchMedia("(pointer: coarse)").matches) await makeRoomForFingers(Plotly, chart, x.length);
+  if (isTouch) await makeRoomForFingers(Plotly, chart, x.length);
 }
 
 const plotArea = (chart) => chart.querySelector(".nsewdrag").getBoundingClientRect();

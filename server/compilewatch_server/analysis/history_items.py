@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from compilewatch_common.jobs import Timings
 from compilewatch_common.vocabulary import Kind, Layer, Mark, Verdict
-from compilewatch_server.analysis.assessment import History
+from compilewatch_server.analysis.history import History
 from compilewatch_server.analysis.points import Point
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import groupby
 
-from compilewatch_server.analysis.assessment import History
+from compilewatch_server.analysis.history import History
 from compilewatch_server.analysis.points import Point
 from compilewatch_server.analysis.versions import version_key
 

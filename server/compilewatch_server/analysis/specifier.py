@@ -10,7 +10,7 @@ from itertools import groupby, pairwise
 from packaging.specifiers import SpecifierSet
 from pydantic import BaseModel, Field
 
-from compilewatch_server.analysis.assessment import History
+from compilewatch_server.analysis.history import History
 from compilewatch_server.analysis.points import Point
 from compilewatch_server.analysis.versions import version_key
 

@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field
 
 from compilewatch_common.bugs import Metadata
 from compilewatch_common.vocabulary import Mark
-from compilewatch_server.analysis.assessment import History
+from compilewatch_server.analysis.history import History
 from compilewatch_server.analysis.points import Attempt
 
 TIMINGS = ("compile", "eager", "eager_spread", "compiled", "compiled_spread")

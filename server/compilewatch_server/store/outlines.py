@@ -13,7 +13,7 @@ from sqlalchemy.orm import Session
 
 from compilewatch_common.bugs import Metadata
 from compilewatch_server.analysis.answer import Answer, Builds, count_releases, draft_answer, finish_answer
-from compilewatch_server.analysis.assessment import History
+from compilewatch_server.analysis.history import History
 from compilewatch_server.analysis.history_items import HistoryItem, history_items
 from compilewatch_server.analysis.timeline import Timeline, timeline
 from compilewatch_server.db.models import BugRow, OutlineRow

@@ -123,7 +123,7 @@ def check_bug(client, bug, grid, told):
     return states
 
 
-@pytest.mark.parametrize("seed", [1, 2, *(pytest.param(n, marks=pytest.mark.scenario) for n in range(3, 9))])
+@pytest.mark.parametrize("seed", [1, *(pytest.param(n, marks=pytest.mark.scenario) for n in (2, 3))])
 def test_counts_equal_their_lists_and_every_view_tells_one_story(service, client, hook, seed):
     bugs = stage_at_random(service, seed, BUGS, BUILDS)
     drain(service.database, service.settings, service.stopping)

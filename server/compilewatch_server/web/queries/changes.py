@@ -97,7 +97,7 @@ def select_changes(session: Session, wanted: ChangeFilter) -> AnySelect:
     ]
     query = _CHANGES.where(_lazily(ChangeRow.revision == BugRow.revision), *(c == v for c, v in equal if v))
     if wanted.bug:
-        query = query.where(ChangeRow.bug_id.in_(find_bugs(session, wanted.bug)))
+        query = query.where(ChangeRow.bug_id.in_(_named(session, wanted.bug)))
     else:
         query = query.where(_lazily(BugRow.in_catalog.is_(True)))
     if wanted.fallback is not None:
@@ -142,7 +142,7 @@ def select_bisections(session: Session, wanted: BisectionFilter) -> AnySelect:
     ]
     query = _BISECTIONS.where(*(column == value for column, value in equal if value not in (None, "")))
     if wanted.bug:
-        query = query.where(BisectionRow.bug_id.in_(find_bugs(session, wanted.bug)))
+        query = query.where(BisectionRow.bug_id.in_(_named(session, wanted.bug)))
     return ordered(
         query.where(_lazily(BisectionRow.revision == BugRow.revision)), [_key(BisectionRow, wanted.order)]
     )
@@ -178,7 +178,7 @@ def event_feed(session: Session, cursor: str | None, limit: int, bug: str | None
     names = ("id", "type", "state", "before", "after", "created_at")
     query = _CHANGES.add_columns(*(getattr(EventRow, name).label(f"event_{name}") for name in names))
     query = query.join(EventRow, EventRow.change_id == ChangeRow.id).where(EventRow.id > seen)
-    query = query.where(ChangeRow.bug_id.in_(find_bugs(session, bug))) if bug else query
+    query = query.where(ChangeRow.bug_id.in_(_named(session, bug))) if bug else query
     items = [
         Event(
             **{name: getattr(row, f"event_{name}") for name in names},
@@ -202,3 +202,8 @@ def _change_keys(wanted: ChangeFilter) -> list[Key]:
         return [found]
     date = func.coalesce(BuildRow.published_at, BuildRow.first_seen_at)
     return [Key(date, datetime, descending), Key(BuildRow.id, int, descending), found]
+
+
+def _named(session: Session, text: str) -> list[str]:
+    """List the bugs that a filter names. An exact id, as a bug's page gives, needs no search."""
+    return [text] if session.get(BugRow, text) else find_bugs(session, text)

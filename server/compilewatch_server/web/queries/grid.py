@@ -1,5 +1,6 @@
 """The grid of bugs by builds. One page of it reads only its own points."""
 
+import json
 from dataclasses import dataclass, replace
 from typing import Annotated, Literal, NamedTuple
 
@@ -10,6 +11,7 @@ from sqlalchemy.orm import Session
 
 from compilewatch_common.vocabulary import STATUS_ORDER, Device, Mark
 from compilewatch_server.analysis.versions import resolve_version, version_key
+from compilewatch_server.db.bulk import read_json
 from compilewatch_server.db.models import BugRow, PointRow, StandingRow, SummaryRow
 from compilewatch_server.store.freshness import ChannelBuild, Series
 from compilewatch_server.web.dependencies import Name
@@ -195,8 +197,10 @@ def _any(condition: ColumnElement[bool]) -> ColumnElement[bool]:
 
 def _cells(session: Session, bugs: list[str], builds: list[int]) -> dict[tuple[str, int], Cell]:
     query = select(PointRow.bug_id, PointRow.build_id, PointRow.mark, PointRow.confirmed, PointRow.run_id)
-    rows = session.connection().execute(query.where(PointRow.bug_id.in_(bugs), PointRow.build_id.in_(builds)))
-    return {(bug, build): Cell(mark, confirmed, run) for bug, build, mark, confirmed, run in rows.all()}
+    rows = json.loads(
+        read_json(session, query.where(PointRow.bug_id.in_(bugs), PointRow.build_id.in_(builds)))
+    )
+    return {(bug, build): Cell(mark, bool(confirmed), run) for bug, build, mark, confirmed, run in rows}
 
 
 def _labels(session: Session) -> list[str]:

@@ -4,7 +4,7 @@ from sqlalchemy.orm import Session
 
 from compilewatch_common.errors import NotFound
 from compilewatch_common.vocabulary import Device
-from compilewatch_server.analysis.assessment import History
+from compilewatch_server.analysis.history import History
 from compilewatch_server.analysis.history_items import HistoryItem, history_items, point_facts
 from compilewatch_server.analysis.inference import point_for
 from compilewatch_server.analysis.versions import parse_version, resolve_version, version_key

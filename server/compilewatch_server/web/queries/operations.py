@@ -112,7 +112,11 @@ def _symptoms(view: Operations) -> Iterator[tuple[str, str, str]]:
     newest = {(channel.name, channel.newest) for channel in view.channels}
     for build in (build for build in view.broken if (build.channel, build.version) in newest):
         place = f"{build.channel} {build.version}"
-        yield "install", place, f"Our side broke on the newest build, {place}: {build.reason}"
+        yield (
+            "install",
+            place,
+            f"Our side broke on the newest build, {place}: {build.reason or 'see its log'}",
+        )
     if view.set_aside:
         yield "set_aside", "", "Work that kept killing workers is set aside until `compilewatch retry`."
     for transport, error in dict.fromkeys(

@@ -1,7 +1,8 @@
 """Plotly figures, as the plain data that its JavaScript takes.
 
-`charts.js` completes them. It gives `x` to every trace, turns a colour such as `--bad` into the page's
-own, and opens `link` followed by the entry of `targets` when a point is clicked.
+`charts.js` completes them. It gives `x` to every trace, labels nightlies by their dates, turns a colour
+such as `--bad` into the page's own, and opens `link` followed by the entry of `targets`
+when a point is clicked.
 """
 
 import textwrap
@@ -130,11 +131,7 @@ def short_version(version: str) -> str:
 
 
 def _build_axis(builds: list[str]) -> Figure:
-    return {
-        "type": "category",
-        "range": [-0.6, len(builds) - 0.4],
-        "labelalias": {build: short for build in builds if (short := short_version(build)) != build},
-    }
+    return {"type": "category", "range": [-0.6, len(builds) - 0.4]}
 
 
 def _turns(history: ChannelHistory, changes: Sequence[Change]) -> list[tuple[str, str]]:

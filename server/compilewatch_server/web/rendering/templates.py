@@ -37,7 +37,7 @@ def _python(code: str) -> str:
     return _highlighted(code) if len(code) <= _LONGEST_HIGHLIGHTED else code
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=128)
 def _highlighted(code: str) -> Markup:
     return Markup(highlight(code, PythonLexer(), HtmlFormatter(nowrap=True)))
 
@@ -51,7 +51,8 @@ def _sentence(text: object, lead: str = "") -> Markup:
     """Make a sentence of an error's message, after a few words of the page's own if there are any."""
     message = f"{lead}: {text}" if lead else str(text)
     first, _, rest = message.partition(" ")
-    message = f"{first.capitalize() if first.isalpha() and first.islower() else first} {rest}".strip()
+    is_word = first.isalpha() and first.islower() and first not in ("compilewatch", "torch")
+    message = f"{first.capitalize() if is_word else first} {rest}".strip()
     return _prose(message if message.endswith((".", "?", "!")) else f"{message}.")
 
 

@@ -93,6 +93,7 @@ def test_every_tap_on_a_chart_opens_its_own_run_once(browser, site, service):
     write_bug(service)
     runs = stage(service, "nightly-cpu", {"bug": "F " * 30})
     with browser.new_context(viewport=PHONE, has_touch=True, is_mobile=True) as context:
+        context.set_default_timeout(180_000)  # It only stops a hang.
         page, opened = context.new_page(), []
         # An answer without content leaves the page as it is, ready for the next tap.
         page.route("**/runs/*", lambda route: (opened.append(route.request.url), route.fulfill(status=204)))
@@ -109,12 +110,7 @@ def test_every_tap_on_a_chart_opens_its_own_run_once(browser, site, service):
             for index, box in shown:
                 with page.expect_response("**/runs/*"):
                     page.touchscreen.tap(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
-                assert opened == [f"{site}/runs/{runs[index].id}"], (
-                    index,
-                    [r.id for r in runs].index(opened[0][-32:]),
-                    shown,
-                    area,
-                )
+                assert opened == [f"{site}/runs/{runs[index].id}"]
                 opened.clear()
                 tapped.add(index)
             if older.is_disabled():
