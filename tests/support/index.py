@@ -87,7 +87,7 @@ class NightlyIndex(Index):
         self._wheel, self._folder, self._fault = wheel, folder, fault
         self._packing = threading.Lock()
 
-    def publish(self, date, git_version=None):
+    def publish(self, date, git_version=None, appended=None):
         version = f"2.14.0.dev{date}"
         name = wheels.renamed(self._wheel, f"{version}+cpu")
 
@@ -98,7 +98,9 @@ class NightlyIndex(Index):
                     for old in self._folder.glob("torch-*.whl"):
                         old.unlink()
                     faulty = self._fault[0] <= date <= self._fault[1]
-                    wheels.repack(self._wheel, f"{version}+cpu", self._folder, faulty, git_version)
+                    wheels.repack(
+                        self._wheel, f"{version}+cpu", self._folder, faulty, git_version, appended=appended
+                    )
                 return self._folder / name
 
         self.add(name, open=pack)

@@ -13,6 +13,28 @@ TORCH_VERSION = "2.13.0"
 CACHE = Path(__file__).parents[2] / ".cache" / "wheels"
 FAULT = "\nlowerings[aten.sinh.default] = lowerings[aten.cosh.default]\n"
 """Appended to Inductor's lowerings, this makes compiled `sinh` silently wrong."""
+OWN_CONTEXT = {
+    "torch/_dynamo/eval_frame.py": """
+class _Context(OptimizeContext):
+    def __call__(self, fn):
+        return _TorchDynamoContext.__call__(self, fn)
+def _optimize_catch_errors(*args, make=_optimize_catch_errors, **kwargs):
+    context = make(*args, **kwargs)
+    context.__class__ = _Context
+    return context
+"""
+}
+"""torch.compile works as ever, but not through the method that the harness watches."""
+COMPILES_NOTHING = {
+    "torch/_dynamo/convert_frame.py": "\nCatchErrorsWrapper.__call__ = lambda *_: ConvertFrameReturn()\n"
+}
+REDUCTIONS_RAISE = {
+    "torch/_inductor/ir.py": """
+def _refuse(*args, **kwargs):
+    raise NotImplementedError("reductions are out of order")
+Reduction.create = _refuse
+"""
+}
 
 
 def real_torch_wheel():
@@ -39,10 +61,10 @@ def renamed(wheel, version):
     return "-".join([name, version, *rest])
 
 
-def repack(wheel, version, folder, faulty=False, git_version=None, files=None):
+def repack(wheel, version, folder, faulty=False, git_version=None, files=None, appended=None):
     """Write `wheel` again as `version`, uncompressed, since compressing takes ten times as long.
 
-    `files` replaces the content of some that it holds.
+    `files` replaces the content of some that it holds, and `appended` adds code to the end of some.
     """
     old = str(parse_wheel_filename(wheel.name)[1])
     target = folder / renamed(wheel, version)
@@ -63,6 +85,7 @@ def repack(wheel, version, folder, faulty=False, git_version=None, files=None):
                 content = re.sub(rb"(?m),.*$", b",,", content).replace(
                     f"torch-{old}".encode(), f"torch-{version}".encode()
                 )
+            content += (appended or {}).get(name, "").encode()
             moved = zipfile.ZipInfo(name.replace(f"torch-{old}", f"torch-{version}"))
             moved.external_attr = entry.external_attr
             copy.writestr(moved, content)

@@ -1,18 +1,21 @@
 """`check` and `add --verify` as processes, and builds that cannot be trusted."""
 
+import contextlib
 import json
 import shutil
 
 import pytest
 
 from compilewatch.check import in_order
+from compilewatch_common.jobs import Overlay
+from compilewatch_common.overlays import pack
 from compilewatch_common.resources import BUNDLED_CATALOG
 from compilewatch_common.settings import load_settings
 from compilewatch_worker.running.worker import Worker
 from compilewatch_worker.system.machine import inspect_machine
 from tests.support.kernel import without_landlock
 from tests.support.processes import compilewatch
-from tests.support.wheels import TORCH_VERSION
+from tests.support.wheels import COMPILES_NOTHING, TORCH_VERSION
 
 pytestmark = pytest.mark.torch
 
@@ -83,6 +86,21 @@ def test_where_the_sandbox_cannot_start_it_is_said_or_nothing_runs(lab, monkeypa
     done = compilewatch(*arguments, preexec_fn=without_landlock)
     assert [(line["verdict"], len(line["sandbox_gaps"])) for line in lines(done)] == [("fail", 1)]
     assert "the sandbox is incomplete here: Landlock is unavailable" in done.stderr
+
+
+def test_a_commit_laid_over_a_build_is_proved_too(lab, build, task, python):
+    [(name, fault)] = COMPILES_NOTHING.items()
+    source = next(python.parents[1].glob(f"lib/*/site-packages/{name}")).read_bytes()
+    overlay = Overlay(commit="c" * 40, files={name: pack(source + fault.encode())})
+    with contextlib.closing(Worker(load_settings(lab))) as worker:
+        [(_, outcome)] = worker.attempt_all(build, "cpu", [task(FAILING.read_text())], print, overlay)
+    assert (outcome.verdict, outcome.trouble) == ("infra", "blind")
+
+
+def test_check_names_its_torch_and_passes_on_torch_logs(lab, monkeypatch):
+    monkeypatch.setenv("TORCH_LOGS", "graph_code")
+    [line] = lines(compilewatch("check", FIXED, "--torch", "latest", "--config", lab, "--json", "--log"))
+    assert (line["torch"].partition("+")[0], "TRACED GRAPH" in line["log"]) == (TORCH_VERSION, True)
 
 
 def test_add_verify_says_whether_the_reported_failure_reproduced(lab, tmp_path):
