@@ -19,12 +19,14 @@ _PROMPT = re.compile(r"[ \t]*+(?:>>>|In ?\[[\d ]*+\]:)(?: |$)")
 _CONTINUATION = re.compile(r"[ \t]*+\.{3,}+:?(?: |$)")
 _TIMED = re.compile(r"^%time(?:it)? ")
 _MAGIC = re.compile(r"[ \t]*+(?:%%?|!)[a-z]")
+_COLOUR = re.compile(r"\x1b\[[\d;]*+[mK]")
 _INVISIBLE = str.maketrans({"\xa0": " ", "\u200b": None, "\ufeff": None, "\f": None})
 
 
 def normalize(text: str) -> str:
-    """Make line ends and spaces plain, whatever the browser or the API gave."""
-    return re.sub(r"\r\n?", "\n", text.encode(errors="replace").decode()).translate(_INVISIBLE)
+    """Make line ends and spaces plain, and drop a terminal's colours, whatever the text was copied from."""
+    text = _COLOUR.sub("", text.encode(errors="replace").decode())
+    return re.sub(r"\r\n?", "\n", text).translate(_INVISIBLE)
 
 
 def unquote(post: str) -> str:

@@ -24,7 +24,13 @@ def test_a_whole_report():
 
 
 @pytest.mark.parametrize(
-    "text", [WHOLE.replace("\n", "\r\n"), "\ufeff" + WHOLE, re.sub(r"```\w*\n|#+ (?!Odd)", "", WHOLE)]
+    "text",
+    [
+        re.sub(r"(Flipping|IndexError)", "\x1b[1;35m\\1\x1b[0m", WHOLE),
+        WHOLE.replace("\n", "\r\n"),
+        "\ufeff" + WHOLE,
+        re.sub(r"```\w*\n|#+ (?!Odd)", "", WHOLE),
+    ],
 )
 def test_every_saved_form_gives_the_same_file(text):
     assert draft_from_text(text, source="a").bug == draft_from_text(WHOLE, source="b").bug
