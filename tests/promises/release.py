@@ -79,13 +79,19 @@ def stored_rows(url):
 
 
 def missing_rows(released, today):
-    """List the released rows that today's tables lack. New tables, columns and rows are allowed."""
+    """List the released rows that today's lack. New tables, columns, rows and JSON fields are allowed."""
     return [
         (table, row)
         for table, rows in released.items()
         for row in rows
-        if not any(row.items() <= other.items() for other in today.get(table, []))
+        if not any(_holds(other, row) for other in today.get(table, []))
     ]
+
+
+def _holds(today, released):
+    if isinstance(released, dict) and isinstance(today, dict):
+        return all(key in today and _holds(today[key], value) for key, value in released.items())
+    return today == released
 
 
 def _plain(value):

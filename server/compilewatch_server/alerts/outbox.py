@@ -147,6 +147,6 @@ def _outdated_page_since(session: Session, change: ChangeRow) -> datetime | None
         .group_by(BuildRow.version)
     )
     version, moment = min(
-        session.execute(first_runs).tuples(), key=lambda each: each[1], default=(None, None)
+        session.execute(first_runs), key=lambda each: each[1], default=(None, None)
     )
     return moment if version and version_key(version) < version_key(change.after) else None

@@ -73,6 +73,11 @@ class Finding(BaseModel):
             case "range" if self._is_only_not_run:
                 builds = "build between them was" if len(self.not_run) == 1 else "builds between them were"
                 text = f"{str(self.type).capitalize()} {between}. The {builds} not run."
+            case "range" if self.type and self.not_run:
+                counts = (
+                    f"{len(self.not_run)} not run, {len(self.untested) - len(self.not_run)} without an answer"
+                )
+                text = f"{self.type.capitalize()} {between}. Builds between them: {counts}."
             case "range":
                 text = f"Inconclusive: it lies {between}, with {len(self.untested)} untested in between."
             case "no_change":

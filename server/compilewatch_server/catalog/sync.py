@@ -36,6 +36,10 @@ class CatalogSync:
     def refresh(self) -> None:
         """Store and assess the bugs whose files have changed since the last call."""
         folders = self.settings.catalog_folders
+        labels = {
+            folder: str(n) if self.settings.catalog else ("bundled", "own")[n]
+            for n, folder in enumerate(folders)
+        }
         with self._lock:
             scripts = _stamps(bug_files(folders))
             beside = _stamps(path for folder in folders for path in folder.glob("[!.]*/**/*"))
@@ -47,14 +51,17 @@ class CatalogSync:
                 return
             catalog = load_catalog(folders)
             with self.database.write() as session:
-                kept = _store(session, catalog.bugs, {path.stem: path.parent for path in scripts}, lost)
+                kept = _store(
+                    session,
+                    catalog.bugs,
+                    {path.stem: labels[path.parent] for path in scripts},
+                    {labels[f] for f in lost},
+                )
+                gone = "this folder is gone or cannot be read; its bugs ({}) are kept as they were"
                 warnings = catalog.problems + [
-                    BadFile(
-                        folder,
-                        None,
-                        f"this folder is gone or cannot be read; its bugs ({count}) are kept as they were",
-                    )
-                    for folder, count in kept.items()
+                    BadFile(folder, None, gone.format(count))
+                    for folder in lost
+                    if (count := kept[labels[folder]])
                 ]
                 briefs = [storable(warning.brief) for warning in warnings]
                 problems.replace_all(session, "catalog", {text: f"In the catalog, {text}" for text in briefs})
@@ -76,16 +83,14 @@ def _stamps(paths: Iterable[Path]) -> dict[Path, tuple[int, int]]:
     return stamps
 
 
-def _store(
-    session: Session, bugs: dict[str, Bug], on_disk: dict[str, Path], lost: list[Path]
-) -> Counter[str]:
+def _store(session: Session, bugs: dict[str, Bug], on_disk: dict[str, str], lost: set[str]) -> Counter[str]:
     """Store what has changed, and count by folder the bugs that are kept although their folder is lost."""
     rows = {row.id: row for row in session.scalars(select(BugRow))}
     outdated = select(StandingRow.bug_id).where(StandingRow.harness_version != HARNESS_VERSION)
     mark_for_assessment(
         session, {*session.scalars(outdated), *(row.id for row in rows.values() if row.problem)}
     )
-    kept = {row.id: row.folder for row in rows.values() if row.in_catalog and row.folder in map(_name, lost)}
+    kept = {row.id: row.folder for row in rows.values() if row.in_catalog and row.folder in lost}
     for row in rows.values():
         # A file that is broken for the moment leaves its bug as it was.
         if row.in_catalog and row.id not in on_disk and row.id not in kept:
@@ -95,12 +100,8 @@ def _store(
         known = rows.get(bug.id)
         if not known or (known.script, known.revision, known.in_catalog) != (bug.script, bug.revision, True):
             known = store_bug(session, bug, in_catalog=True)
-        known.folder = _name(on_disk[bug.id])
+        known.folder = on_disk[bug.id]
     return Counter(map(str, kept.values()))
-
-
-def _name(folder: Path) -> str:
-    return storable(str(folder))
 
 
 def catalog_bugs(session: Session) -> list[Bug]:

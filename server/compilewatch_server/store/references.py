@@ -53,7 +53,7 @@ def find_bugs(session: Session, text: str) -> list[str]:
     if issue := parse_issue(text):
         likely.append(_UPSTREAM.endswith(f"#{issue.number}"))
     query = select(BugRow.id, _UPSTREAM).where(or_(*likely)).order_by(BugRow.in_catalog.desc(), BugRow.id)
-    return pick_bugs(text, dict(session.execute(query).tuples().all()))
+    return pick_bugs(text, dict(session.execute(query).all()))
 
 
 def get_bug(session: Session, text: str) -> BugRow:

@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+from collections import Counter
 from datetime import timedelta
 from types import SimpleNamespace
 
@@ -14,6 +15,7 @@ from compilewatch_common.fleet import Assignment
 from compilewatch_common.jobs import Overlay
 from compilewatch_common.settings import ChannelSettings
 from compilewatch_server.analysis.bug_analysis import Urgency
+from compilewatch_server.app import fleet_loop
 from compilewatch_server.app.fleet_loop import FleetLoop
 from compilewatch_server.bisection.coordinator import Coordinator
 from compilewatch_server.db.models import BugRow, BuildRow, ChannelRow, CommitRunRow, NeedRow, QueueRow, now
@@ -197,3 +199,21 @@ def test_a_lost_lock_is_noticed(service):
     second.resign()
     assert eventually(first.renew)
     first.resign()
+
+
+@on_sqlite
+def test_while_a_job_is_out_and_nothing_changes_the_plan_is_not_made_again(desk, redis, channel, monkeypatch):
+    def counted(name):
+        usual = getattr(fleet_loop, name)
+        monkeypatch.setattr(fleet_loop, name, lambda *arguments: calls.update([name]) or usual(*arguments))
+
+    calls = Counter()
+    counted("plan"), counted("read_fleet_state")
+    monkeypatch.setattr(fleet_loop, "_PLAN_SECONDS", 3600)
+    desk.stock("x")
+    desk.beat("idle")
+    start_planner(desk.service, redis, channel)
+    claim(desk, redis)
+    before = calls.copy()
+    eventually(lambda: (calls - before)["read_fleet_state"] > 12)
+    assert (calls - before)["plan"] <= 2

@@ -184,6 +184,16 @@ def test_builds_stop_being_adjacent_even_where_nothing_is_bisected(service):
     assert not finding(service).is_inconclusive
 
 
+def test_a_range_counts_apart_the_builds_that_were_not_run_and_those_that_gave_no_answer(service):
+    service.settings.bisection = service.settings.bisection.model_copy(update={"automatic": False})
+    write_bug(service)
+    store_history(service, SURE | {"2.5.1": "", "2.5.2": "S", "2.5.3": ""})
+    assert (
+        finding(service).sentence
+        == "Fixed between 2.5.0 and 2.6.0. Builds between them: 2 not run, 1 without an answer."
+    )
+
+
 def test_an_edited_script_ends_its_bisections(service):
     write_bug(service)
     store_history(service, {"2.5.0": "FF", "2.6.0": "PPP"})

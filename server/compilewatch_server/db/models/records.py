@@ -26,7 +26,7 @@ class BugRow(Base):
     files: Mapped[dict[str, Any]] = mapped_column(default=dict, server_default="{}")
     """As `Bug.files`."""
     folder: Mapped[str | None]
-    """The catalog folder that its file was last read from."""
+    """Where its file was last read: `bundled`, `own`, or a position in the `catalog` setting."""
     in_catalog: Mapped[bool]
     """False once its file is gone. Its history stays, and nothing more is planned."""
     input_version: Mapped[int] = mapped_column("news", server_default="1")

@@ -61,7 +61,7 @@ def _page(
     context: WebContext = request.app.state.context
     with context.database.read() as session:
         counting = select(CandidateRow.state, func.count()).group_by(CandidateRow.state)
-        counts = dict(session.execute(counting).tuples().all())
+        counts = dict(session.execute(counting).all())
         paging = pager(page, counts.get(state, 0), _CANDIDATES_A_PAGE)
         order = CandidateRow.id if state == "pending" else CandidateRow.id.desc()
         query = select(CandidateRow).filter_by(state=state).order_by(order)

@@ -72,7 +72,7 @@ def _published(session: Session, *wanted: ColumnElement[bool]) -> Iterator[_Publ
     builds = session.scalars(select(BuildRow).options(defer(BuildRow.wheels)))
     appeared, build_dates = {(b.channel, b.version): appeared_at(b) for b in builds}, _build_dates(session)
     earlier: dict[object, list[_Published]] = defaultdict(list)
-    for change, present, written in session.execute(query.where(*wanted).order_by(ChangeRow.id)).tuples():
+    for change, present, written in session.execute(query.where(*wanted).order_by(ChangeRow.id)):
         place = (change.channel, change.after)
         is_news = (moment := appeared[place]) and moment >= written
         own = _Published(change.updated_at if is_news else build_dates[place], change, change.id)

@@ -12,14 +12,12 @@ from sqlalchemy.orm import Session
 from compilewatch_common.signatures import Failure, same_failure, words
 from compilewatch_common.vocabulary import Kind
 from compilewatch_server.analysis.answer import Answer
-from compilewatch_server.analysis.versions import version_key
-from compilewatch_server.db.models import BugRow, BuildRow, PointRow, RunRow, SummaryRow
+from compilewatch_server.db.models import BugRow, SummaryRow
 from compilewatch_server.store.outlines import load_answers
 from compilewatch_server.web.queries.tracebacks import is_too_general, lacks_torch, pasted_failures
 
 MAX_CHARACTERS = 100_000
 _MOST_MATCHES = 10
-_MOST_BUILDS = 20
 _NO_TORCH = "No frame of this traceback is in torch, so it is not how a compiler bug fails."
 _TOO_GENERAL = "Any Python program can raise this. Paste the whole traceback, which says where it was raised."
 _QUOTED = re.compile(r"'(\w+)'")
@@ -68,6 +66,8 @@ def known(session: Session, text: str) -> Known:
     shown = list(best.values())[:_MOST_MATCHES]
     rows = {row.id: row for row in session.scalars(select(BugRow).where(BugRow.id.in_(m.bug for m in shown)))}
     answers = load_answers(session, rows.values())
+    builds = select(SummaryRow.bug_id, SummaryRow.seen_on).where(SummaryRow.bug_id.in_(rows))
+    seen_on = dict(session.execute(builds).all())
     items = [
         KnownBug(
             bug=match.bug,
@@ -78,7 +78,7 @@ def known(session: Session, text: str) -> Known:
             exact=not match.is_loose and match.failure.kind != "crash",
             signal_only=match.failure.kind == "crash",
             is_reference=not match.is_other,
-            seen_on=_seen_on(session, match),
+            seen_on=seen_on[match.bug].get(" ".join(match.failure), []),
             answer=answers[match.bug],
         )
         for match in shown
@@ -117,10 +117,3 @@ def _resembles(mine: Failure, theirs: Failure) -> bool:
 
 
 _words = lru_cache(maxsize=10_000)(words)
-
-
-def _seen_on(session: Session, match: _Match) -> list[str]:
-    query = select(BuildRow.version).join_from(PointRow, BuildRow).join(RunRow, RunRow.id == PointRow.run_id)
-    same = (RunRow.kind == match.failure.kind, RunRow.signature == match.failure.signature)
-    builds = session.scalars(query.where(PointRow.bug_id == match.bug, *same).distinct())
-    return sorted(builds, key=version_key)[-_MOST_BUILDS:]
