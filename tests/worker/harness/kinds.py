@@ -130,6 +130,21 @@ main()
         "fail",
         "seen[0] in the backward",
     ),
+    "cached_function_runs_again": Kind(
+        """
+import functools
+misses = 0
+@functools.cache
+def scale():
+    global misses
+    misses += 1
+    return 2
+fast = sound(lambda x: x * scale())
+fast(x), fast(x)
+""",
+        "fail",
+        "value of misses in call 2",
+    ),
     "times_and_addresses": Kind(
         """
 log, began = [], time.perf_counter()
@@ -347,6 +362,12 @@ program.module()(x)
 """,
         "pass",
         "no eager module",
+    ),
+    "export_leaks_through_a_hook": Kind(
+        _NET + "kept = []\nnet.register_forward_hook(lambda module, *_: kept.extend(module.buffers()))\n"
+        "torch.export.export(net, (rows,))",
+        "fail",
+        "left a FakeTensor",
     ),
     "export_refuses": Kind(
         "class Branch(torch.nn.Module):\n    def forward(self, t):\n        return t if t.sum() > 0 else -t\n"

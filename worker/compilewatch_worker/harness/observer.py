@@ -250,9 +250,11 @@ class Observer:
         state = thread_state.capture()
         with snapshot.unseen():
             self._begin(event, reachable)
-            # Exported programs leave out Python's side effects by design.
-            is_python = event["way"] in ("compile", "compiled_autograd") and not event["concurrent"]
-            effects = Effects(self.script) if event["detailed"] and is_python else None
+            # Exported programs leave out Python's side effects by design, but exporting may leak a tensor.
+            is_python = event["way"] in ("compile", "compiled_autograd") or event["kind"] == "step"
+            effects = (
+                Effects(self.script) if event["detailed"] and is_python and not event["concurrent"] else None
+            )
             generators = randomness.capture()
         self._recorder.emit("enter", key=event["key"])
         self.marks, self.compile_seconds, cpu_seconds = set(), 0.0, _cpu_seconds()

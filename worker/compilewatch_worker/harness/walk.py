@@ -67,10 +67,17 @@ class Walk:
 
     def _code_in(self, name: str, start: int) -> Iterator[tuple[str, Any]]:
         for value in list(self.found.values())[start:]:
-            if issubclass(type(value), torch.nn.Module):
-                yield name, type(value).forward
-            elif issubclass(type(value), _CALLABLES):
+            kind = type(value)
+            if issubclass(kind, torch.nn.Module):
+                yield name, kind.forward
+            if _is_own_class(kind):
+                yield from (
+                    (name, each) for each in vars(kind).values() if isinstance(each, types.FunctionType)
+                )
+            elif issubclass(kind, _CALLABLES):
                 yield name, value
+            elif kind.__module__ == "functools" and hasattr(value, "__wrapped__"):
+                yield name, value.__wrapped__
 
     def _is_leaf(self, value: Any) -> bool:
         return issubclass(type(value), SCALARS + _OPAQUE)

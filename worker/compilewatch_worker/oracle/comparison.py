@@ -72,7 +72,7 @@ class CallComparison:
 
     def _side_effects(self) -> Iterator[str]:
         for path, (old, new) in self._got.effects.items():
-            if self._is_fact(path):
+            if self._got.kind == "step" or self._is_fact(path):
                 continue
             if path in self._want.effects:
                 before, after = self._want.effects[path]
@@ -206,7 +206,10 @@ class CallComparison:
         if self._want.generators.keys() - ({"cpu", "cuda"} if is_traced and want.type == "Tensor" else set()):
             return True
         if not is_traced:
-            return not self._had_same_inputs()
+            follows_a_draw = self._want.kind == "backward" and any(
+                call.generators and not call.eager_random for call in self.compiled.calls.values()
+            )
+            return follows_a_draw or not self._had_same_inputs()
         trace, reference = references[0]
         if reference.arbitrary or self._is_erratic():
             return True
