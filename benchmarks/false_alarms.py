@@ -8,7 +8,6 @@ training step. Each of 300 operators from torch's OpInfo database gets one sampl
 """
 
 import argparse
-import functools
 import importlib
 import random
 from pathlib import Path
@@ -83,9 +82,9 @@ def write_operators(folder: Path) -> None:
     database = importlib.import_module("torch.testing._internal.common_methods_invocations").op_db
     dtypes, scripts = (torch.float32, torch.bfloat16), {}
     for info in database:
-        function = functools.reduce(
-            lambda owner, name: getattr(owner, name, None), info.name.split("."), torch
-        )
+        function: Any = torch
+        for name in info.name.split("."):
+            function = getattr(function, name, None)
         if callable(function) and all(info.supports_dtype(dtype, "cpu") for dtype in dtypes):
             try:
                 calls = [_call(torch, function, info.sample_inputs("cpu", dtype)) for dtype in dtypes]

@@ -67,6 +67,11 @@ class Told(BaseModel):
     """Equal for the changes of many bugs that share one cause."""
 
     @property
+    def heading(self) -> str:
+        """Its type, with fallbacks apart from fixes, as the pages count them."""
+        return "falling back" if self.type == "fixed" and self.fallback else self.type
+
+    @property
     def gist(self) -> str:
         """The facts that a follow-up would report. While they stay the same, none is sent."""
         finding = self.finding
@@ -124,7 +129,7 @@ def told(session: Session, site: str, changes: Select[ChangeRow]) -> list[Told]:
 
 def _told(site: str, change: ChangeRow, row: Row[*tuple[Any, ...]]) -> Told:
     finding = Finding.model_validate(row.finding)
-    summary = finding.sentence
+    summary = finding.worded(change.fallback)
     if finding.commits:
         finding.commit_count = finding.commit_count or len(finding.commits)
         finding.commits = finding.commits[:_COMMITS]

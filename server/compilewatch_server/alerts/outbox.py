@@ -146,7 +146,5 @@ def _outdated_page_since(session: Session, change: ChangeRow) -> datetime | None
         .where(BuildRow.channel == change.channel, RunRow.verdict.in_(("pass", "fail")))
         .group_by(BuildRow.version)
     )
-    version, moment = min(
-        session.execute(first_runs), key=lambda each: each[1], default=(None, None)
-    )
+    version, moment = min(session.execute(first_runs), key=lambda each: each[1], default=(None, None))
     return moment if version and version_key(version) < version_key(change.after) else None

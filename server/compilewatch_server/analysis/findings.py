@@ -57,7 +57,12 @@ class Finding(BaseModel):
 
     @property
     def sentence(self) -> str:
+        return self.worded(fallback=False)
+
+    def worded(self, fallback: bool) -> str:
+        """Put the finding into words. A change to a `fallback` to eager is not called a fix."""
         between = f"between {self.before} and {self.after}"
+        verb = "Fell back to eager" if fallback and self.type == "fixed" else str(self.type).capitalize()
         count = self.commit_count or len(self.commits)
         match self.conclusion:
             case None:
@@ -72,12 +77,12 @@ class Finding(BaseModel):
                 text = f"Narrowed to the adjacent builds {self.before} and {self.after}."
             case "range" if self._is_only_not_run:
                 builds = "build between them was" if len(self.not_run) == 1 else "builds between them were"
-                text = f"{str(self.type).capitalize()} {between}. The {builds} not run."
+                text = f"{verb} {between}. The {builds} not run."
             case "range" if self.type and self.not_run:
                 counts = (
                     f"{len(self.not_run)} not run, {len(self.untested) - len(self.not_run)} without an answer"
                 )
-                text = f"{self.type.capitalize()} {between}. Builds between them: {counts}."
+                text = f"{verb} {between}. Builds between them: {counts}."
             case "range":
                 text = f"Inconclusive: it lies {between}, with {len(self.untested)} untested in between."
             case "no_change":

@@ -15,8 +15,6 @@ from compilewatch_server.catalog.sync import CatalogSync, catalog_bugs
 from compilewatch_server.github.client import GitHub
 from compilewatch_server.store import references
 
-_LONGEST_LINK = 500
-
 
 def draft(
     settings: Settings, report: str, upstream: str | None, files: Mapping[str, str] | None = None
@@ -25,7 +23,7 @@ def draft(
     linked = references.parse_issue(upstream) if upstream else None
     if upstream and linked is None:
         raise CompilewatchError("give the upstream issue as its URL, its number, or owner/repo#123")
-    reference = references.parse_issue(report) if len(report) <= _LONGEST_LINK else None
+    reference = references.parse_issue(report) if len(report) <= references.LONGEST_REFERENCE else None
     if reference is None:
         return importer.draft_from_paste(report, str(linked) if linked else None, files)
     try:

@@ -15,6 +15,8 @@ from compilewatch_server.db.models import BugRow
 from compilewatch_server.github.models import IssueRef
 
 PYTORCH = "pytorch/pytorch"
+LONGEST_REFERENCE = 500
+"""In a field that takes a report or a traceback too, a longer text is one of those."""
 
 _NUMBER = re.compile(r"(?:(?:pytorch|github|gh|issues?|bug)[ :/-]*)*#? ?(\d{1,10})", re.ASCII | re.IGNORECASE)
 _PAGE = re.compile(r"\S*/bugs/([^/?#\s]+)\S*")

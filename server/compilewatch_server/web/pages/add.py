@@ -28,7 +28,7 @@ def add_page(request: Request) -> Response:
 
 
 @router.post("/add")
-@returns_to(_page, limits={"report": MAX_REPORT_BYTES})
+@returns_to(_page, limits={"report": MAX_REPORT_BYTES}, unit="bytes")
 def add_from_form(
     request: Request,
     context: Context,

@@ -28,7 +28,7 @@ def feed(
     bug: str = "",
     label: str = "",
     channel: str = "",
-    kind: Annotated[ChangeType | Literal[""], Query(alias="type")] = "",
+    kind: Annotated[Literal[ChangeType, ""], Query(alias="type")] = "",
 ) -> Response:
     """Serve an Atom feed with one entry per change, revised as the change narrows or is withdrawn."""
     site, bug = context.settings.site, bug and get_bug(session, bug).id

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from fastapi import Form, Request, Response
 from fastapi.concurrency import run_in_threadpool
@@ -17,6 +17,7 @@ from compilewatch_server.web.middleware.problems import REFUSALS, Refusal, refus
 
 T = TypeVar("T")
 FormText = Annotated[str, Form()]
+Unit = Literal["characters", "bytes"]
 ShowForm = Callable[[Request, FormData, Refusal], Response]
 
 
@@ -24,19 +25,22 @@ ShowForm = Callable[[Request, FormData, Refusal], Response]
 class _Form:
     show: ShowForm
     limits: Mapping[str, int]
+    unit: Unit
 
 
 _FORMS: dict[object, _Form] = {}
 
 
-def returns_to(show: ShowForm, limits: Mapping[str, int] | None = None) -> Callable[[T], T]:
+def returns_to(
+    show: ShowForm, limits: Mapping[str, int] | None = None, unit: Unit = "characters"
+) -> Callable[[T], T]:
     """Have a route's refusals answered by `show`, which draws the form again with what was typed.
 
-    `limits` gives the most characters that a field may have. The router's `route_class` must be `FormRoute`.
+    `limits` gives each field's greatest length, in `unit`. The router's `route_class` must be `FormRoute`.
     """
 
     def register(endpoint: T) -> T:
-        _FORMS[endpoint] = _Form(show, limits or {})
+        _FORMS[endpoint] = _Form(show, limits or {}, unit)
         return endpoint
 
     return register
@@ -55,7 +59,7 @@ class FormRoute(APIRoute):
             try:
                 most = FORM_ALLOWANCE * request.app.state.context.settings.api.max_body
                 typed = await request.form(max_files=0, max_part_size=most)
-                _check_lengths(typed, form.limits)
+                _check_lengths(typed, form)
                 return await handler(request)
             except (*REFUSALS, ValidationError) as error:
                 problem = _in_form_words(error)
@@ -66,11 +70,12 @@ class FormRoute(APIRoute):
         return handle
 
 
-def _check_lengths(typed: FormData, limits: Mapping[str, int]) -> None:
-    for name, most in limits.items():
-        length = len(str(typed.get(name, "")).replace("\r\n", "\n"))  # Browsers double each line's end.
+def _check_lengths(typed: FormData, form: _Form) -> None:
+    for name, most in form.limits.items():
+        text = str(typed.get(name, "")).replace("\r\n", "\n")  # Browsers double each line's end.
+        length = len(text.encode(errors="replace") if form.unit == "bytes" else text)
         if length > most:
-            message = f"the {name} has {length:,} characters, which is too many: the limit is {most:,}"
+            message = f"the {name} has {length:,} {form.unit}, which is too many: the limit is {most:,}"
             raise CompilewatchError(message)
 
 

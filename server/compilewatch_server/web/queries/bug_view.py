@@ -1,16 +1,21 @@
 """Everything on a bug's page."""
 
+from collections.abc import Iterator
+from typing import NamedTuple
 from urllib.parse import quote
 
 from pydantic import BaseModel, Field
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from compilewatch_common.vocabulary import Device, Way
 from compilewatch_server.alerts.content import reproduce
 from compilewatch_server.analysis.answer import Answer, ChannelAnswer
 from compilewatch_server.analysis.history_items import HistoryItem
 from compilewatch_server.analysis.timeline import Timeline
 from compilewatch_server.analysis.versions import version_key
-from compilewatch_server.store.outlines import TABLE_ROWS, ChannelOutline, load_outline
+from compilewatch_server.db.models import RunRow
+from compilewatch_server.store.outlines import TABLE_ROWS, ChannelOutline, Outlines, load_outline
 from compilewatch_server.store.references import get_bug
 from compilewatch_server.web.queries.bugs import at_revision, load_bug
 from compilewatch_server.web.queries.builds import Activity, work
@@ -39,8 +44,15 @@ class BugView(BaseModel):
     changes: list[Change] = Field(description=f"The {_MOST_CHANGES} found last, newest build first.")
     requested: list[Bisection] = Field(description="The latest bisections that someone asked for.")
     command: str = Field(description="Reproduces it on the newest build that showed it.")
+    way: Way | None = Field(description="The way of compiling in which it failed on that build.")
     badge: str = Field(description="Markdown.")
     work: Activity
+
+
+class _Sighting(NamedTuple):
+    version: str
+    device: Device
+    run: str | None
 
 
 def bug_view(session: Session, site: str, bug_id: str, revision: str = "", page: int = 1) -> BugView:
@@ -49,11 +61,10 @@ def bug_view(session: Session, site: str, bug_id: str, revision: str = "", page:
     revision = revision or row.revision
     answer, outlines = load_outline(session, row, revision, meta, page)
     changes, requested = _differences(session, row.id) if revision == row.revision else ([], [])
-    failing = [
-        (build, each.device) for each in answer.channels if (build := outlines[each.channel].last_failing)
-    ]
-    reported = meta.reported_version or "latest", meta.devices[0]
-    version, device = max(failing, key=lambda each: version_key(each[0]), default=reported)
+    reported = _Sighting(meta.reported_version or "latest", meta.devices[0], None)
+    version, device, run = max(
+        _sightings(answer, outlines), key=lambda each: version_key(each.version), default=reported
+    )
     name = quote(row.id)
     return BugView(
         bug=bug,
@@ -63,9 +74,18 @@ def bug_view(session: Session, site: str, bug_id: str, revision: str = "", page:
         changes=changes,
         requested=requested,
         command=reproduce(site, row.id, revision, version, device, bool(meta.files)),
+        way=session.scalar(select(RunRow.way).filter_by(id=run)) if run else None,
         badge=f"[![torch.compile bug {name}]({site}/api/v1/bugs/{name}/badge.svg)]({site}/bugs/{name})",
         work=work(session),
     )
+
+
+def _sightings(answer: Answer, outlines: Outlines) -> Iterator[_Sighting]:
+    """Yield the last build that showed the bug, for each channel that has one."""
+    for each in answer.channels:
+        line, build = outlines[each.channel].timeline, outlines[each.channel].last_failing
+        if build:
+            yield _Sighting(build, each.device, line.runs[line.builds.index(build)])
 
 
 def _history(answer: ChannelAnswer, outline: ChannelOutline, page: int) -> ChannelHistory:

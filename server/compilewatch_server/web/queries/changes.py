@@ -50,7 +50,10 @@ _CHANGES = select(
     _ITS_OWN.add_columns(_FINDING).label("finding"),
 ).outerjoin_from(ChangeRow, BugRow)
 _BISECTIONS = select(
-    *_columns(BisectionRow, bug_id="bug", change_id="change"), BugRow.title, _FINDING
+    *_columns(BisectionRow, bug_id="bug", change_id="change"),
+    BugRow.title,
+    _FINDING,
+    select(ChangeRow.fallback).where(ChangeRow.id == BisectionRow.change_id).label("fallback"),
 ).outerjoin_from(BisectionRow, BugRow)
 
 
@@ -116,7 +119,8 @@ def as_change(row: AnyRow) -> Change:
     fields = row._asdict()
     finding = Finding.model_validate_json(fields["finding"])
     commit = finding.commits[0] if finding.conclusion == "commit" else None
-    return Change(**fields, conclusion=finding.conclusion, sentence=finding.sentence, commit=commit)
+    sentence = finding.worded(row.fallback)
+    return Change(**fields, conclusion=finding.conclusion, sentence=sentence, commit=commit)
 
 
 def change_list(session: Session, wanted: ChangeFilter, paging: Paging) -> Page[Change]:
@@ -152,7 +156,7 @@ def as_bisection(row: AnyRow) -> Bisection:
     """Convert a row from `select_bisections`."""
     fields = row._asdict()
     fields["finding"] = finding = Finding.model_validate_json(fields["finding"])
-    sentence = "Cancelled." if fields["stage"] == "cancelled" else finding.sentence
+    sentence = "Cancelled." if fields["stage"] == "cancelled" else finding.worded(bool(row.fallback))
     return Bisection(**fields, sentence=sentence, inconclusive=finding.is_inconclusive)
 
 

@@ -1,4 +1,4 @@
-"""Is this known? The bugs that fail as a pasted traceback does."""
+"""Is this known? The bugs that fail as a pasted traceback does, or that a pasted issue names."""
 
 import re
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from pydantic import BaseModel, Field
-from sqlalchemy import select
+from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from compilewatch_common.signatures import Failure, same_failure, words
@@ -14,12 +14,14 @@ from compilewatch_common.vocabulary import Kind
 from compilewatch_server.analysis.answer import Answer
 from compilewatch_server.db.models import BugRow, SummaryRow
 from compilewatch_server.store.outlines import load_answers
+from compilewatch_server.store.references import LONGEST_REFERENCE, find_bugs, parse_issue
 from compilewatch_server.web.queries.tracebacks import is_too_general, lacks_torch, pasted_failures
 
 MAX_CHARACTERS = 100_000
 _MOST_MATCHES = 10
 _NO_TORCH = "No frame of this traceback is in torch, so it is not how a compiler bug fails."
 _TOO_GENERAL = "Any Python program can raise this. Paste the whole traceback, which says where it was raised."
+_REPORTED = BugRow.meta["reported_error"].as_string()
 _QUOTED = re.compile(r"'(\w+)'")
 
 
@@ -43,6 +45,7 @@ class Known(BaseModel):
     items: list[KnownBug] = Field(description=f"The {_MOST_MATCHES} best matches.")
     total: int
     note: str | None = Field(description="Why the text could match no bug, whatever the catalog holds.")
+    named: bool = Field(description="The text is a bug's id or an issue, and `items` are the bugs it names.")
 
 
 class _Match(NamedTuple):
@@ -53,22 +56,32 @@ class _Match(NamedTuple):
     distance: float
     bug: str
     failure: Failure
+    is_named: bool = False
 
 
 def known(session: Session, text: str) -> Known:
+    """Find the bugs that the text names, or else those that fail as it does."""
     text = text.encode(errors="replace").decode()
+    if len(text) <= LONGEST_REFERENCE and ((bugs := find_bugs(session, text)) or parse_issue(text)):
+        items = _items(session, _own_failures(session, bugs[:_MOST_MATCHES]))
+        return Known(signatures=[], items=items, total=len(bugs), note=None, named=True)
     read = pasted_failures(text)
     pasted = [each for each in read if not is_too_general(each, text)]
     note = None if pasted else _TOO_GENERAL if read else _NO_TORCH if lacks_torch(text) else None
     best: dict[str, _Match] = {}
     for match in sorted(_matches(session, pasted)):
         best.setdefault(match.bug, match)
-    shown = list(best.values())[:_MOST_MATCHES]
+    items = _items(session, list(best.values())[:_MOST_MATCHES])
+    signatures = [each.signature for each in read]
+    return Known(signatures=signatures, items=items, total=len(best), note=note, named=False)
+
+
+def _items(session: Session, shown: list[_Match]) -> list[KnownBug]:
     rows = {row.id: row for row in session.scalars(select(BugRow).where(BugRow.id.in_(m.bug for m in shown)))}
     answers = load_answers(session, rows.values())
     builds = select(SummaryRow.bug_id, SummaryRow.seen_on).where(SummaryRow.bug_id.in_(rows))
     seen_on = dict(session.execute(builds).all())
-    items = [
+    return [
         KnownBug(
             bug=match.bug,
             title=rows[match.bug].title,
@@ -76,19 +89,27 @@ def known(session: Session, text: str) -> Known:
             kind=match.failure.kind,
             signature=match.failure.signature,
             exact=not match.is_loose and match.failure.kind != "crash",
-            signal_only=match.failure.kind == "crash",
+            signal_only=match.failure.kind == "crash" and not match.is_named,
             is_reference=not match.is_other,
             seen_on=seen_on[match.bug].get(" ".join(match.failure), []),
             answer=answers[match.bug],
         )
         for match in shown
     ]
-    return Known(signatures=[each.signature for each in read], items=items, total=len(best), note=note)
+
+
+def _own_failures(session: Session, bugs: list[str]) -> list[_Match]:
+    """Describe bugs that were asked for by name, each by the failure that it shows or was reported with."""
+    signature = func.coalesce(SummaryRow.signature, _REPORTED, "")
+    query = select(BugRow.id, SummaryRow.kind, signature).join_from(BugRow, SummaryRow)
+    return [
+        _Match(False, True, 0, bug, Failure(kind or "error", text), is_named=True)
+        for bug, kind, text in session.execute(query.where(BugRow.id.in_(bugs)).order_by(BugRow.id))
+    ]
 
 
 def _matches(session: Session, pasted: list[Failure]) -> Iterator[_Match]:
-    reported = BugRow.meta["reported_error"].as_string()
-    query = select(BugRow.id, SummaryRow.failures, SummaryRow.kind, reported).join_from(BugRow, SummaryRow)
+    query = select(BugRow.id, SummaryRow.failures, SummaryRow.kind, _REPORTED).join_from(BugRow, SummaryRow)
     for bug, failures, own_kind, report in session.execute(query.where(BugRow.in_catalog)):
         # A bug for hardware that no worker has is known by its report alone.
         shown: list[tuple[Kind, str, bool]] = list(failures)

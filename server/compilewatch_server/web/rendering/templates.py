@@ -116,6 +116,7 @@ _environment.filters.update(
 _environment.globals.update(
     here=_here,
     HARNESS_VERSION=HARNESS_VERSION,
+    FIRST_RELEASE="2.0.0",  # The first with torch.compile.
     WAYS=_WAYS,
     MARKS={mark: look[0] for mark, look in charts.MARKS.items()},
 )
