@@ -158,6 +158,12 @@ def g(x):
 sound(f)(x), sound(g)(x)
 """,
         "pass",
+        "a call reads a clock, so only its tensors were compared",
+    ),
+    "large_variable": Kind(
+        "table = list(range(600))\nsound(lambda x: (table.append(0), x * 2)[1])(x)",
+        "pass",
+        "side effects on it were not compared",
     ),
     "spying_backend": Kind(
         """

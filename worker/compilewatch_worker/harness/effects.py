@@ -29,7 +29,8 @@ class Effects:
 
     def __init__(self, script: str) -> None:
         self._script = script
-        self._too_large: set[str] = set()
+        self.too_large: set[str] = set()
+        """The variables that hold too many values to be followed."""
         self._before = self._read()
         self._marks = {path: _mark(value) for path, value in self._before.items()}
 
@@ -42,7 +43,7 @@ class Effects:
         return {
             path: (old.get(path, self._before.get(path, Nothing())), after.get(path, Nothing()))
             for path in (*changed, *also)
-            if path.split(".")[0].split("[")[0] not in self._too_large
+            if path.split(".")[0].split("[")[0] not in self.too_large
         }
 
     def _read(self) -> dict[str, Any]:
@@ -52,7 +53,7 @@ class Effects:
                 walk = PythonState(self._script)
                 walk.add(name, value)
                 if len(walk.found) >= walk.limit:
-                    self._too_large.add(name)
+                    self.too_large.add(name)
                 found.update(walk.found)
         return found
 

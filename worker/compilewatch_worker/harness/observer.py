@@ -331,6 +331,8 @@ class Observer:
         """Describe the old and new value of whatever this call changed, or changed in eager."""
         in_eager = self._eager.calls.get(key, {}).get("effects", {}) if self._eager else {}
         changes = effects.changes(in_eager)
+        if effects.too_large:
+            self.marks.add("large_variable")
         new = self._describe({path: value for path, (_, value) in changes.items()})
         return {
             path: [snapshot.describe(old, self._recorder), new[path]] for path, (old, _) in changes.items()

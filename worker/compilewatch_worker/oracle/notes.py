@@ -38,6 +38,10 @@ def notes(case: Case) -> Iterator[str]:
         yield "the values of some tensors could not be read"
     if any(value.values and value.values.step > 1 for value in results):
         yield "large tensors were compared by a sample of their elements"
+    if any("large_variable" in call.marks for call in calls):
+        yield "a variable holds 500 or more Python values, and side effects on it were not compared"
+    if any("clock" in call.marks for call in eager.calls.values()):
+        yield "a call reads a clock, so only its tensors were compared"
     if any(call.concurrent for call in calls):
         yield "state that threads share was not compared"
     if _STARTS_PYTHON.search(code):
