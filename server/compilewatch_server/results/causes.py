@@ -2,33 +2,58 @@
 
 import hashlib
 from collections.abc import Iterable
+from typing import NamedTuple
 
-from sqlalchemy import select
+from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from compilewatch_server.analysis.steps import Step
-from compilewatch_server.db.models import ChangeRow
+from compilewatch_server.analysis.versions import version_key
+from compilewatch_server.db.models import BisectionRow, ChangeRow
 
 _SHARING_AN_EXCEPTION = 3
 _SHARING_ANY_FAILURE = 10
 """A wrong value, a crash and a timeout have few signatures, so unrelated bugs often share one."""
 
 
+class _Member(NamedTuple):
+    id: int
+    cause_id: int | None
+    before: str
+    after: str
+    may_move: bool
+
+
 def cause_of(channel: str, step: Step) -> str | None:
-    """Name the failure that came or went in a step, with the build at which it did."""
+    """Name the failure that came or went in a step."""
     # A bug that shows its own failure again has changed because the other failure went.
     has_gone = not step.after.failures or (step.before.is_other and step.after.is_reference)
     failure = (step.before if has_gone else step.after).shown.failure
     if step.metric or failure is None:
         return None
-    digest = hashlib.sha256(repr((channel, step.after.build, has_gone, failure.signature)).encode())
+    digest = hashlib.sha256(repr((channel, has_gone, failure.signature)).encode())
     return f"{failure.kind} {digest.hexdigest()[:16]}"
 
 
 def regroup(session: Session, causes: Iterable[str | None]) -> None:
     """Set `cause_id` on the changes that have these causes now."""
+    columns = (ChangeRow.id, ChangeRow.cause_id, ChangeRow.before, ChangeRow.after)
+    query = select(*columns, BisectionRow.stage == "builds").join(BisectionRow).where(~BisectionRow.requested)
     for cause in filter(None, causes):
-        changes = session.scalars(select(ChangeRow).filter_by(cause=cause).order_by(ChangeRow.id)).all()
         least = _SHARING_AN_EXCEPTION if cause.startswith("error ") else _SHARING_ANY_FAILURE
-        for change in changes:
-            change.cause_id = changes[0].id if len(changes) >= least else None
+        for group in _by_build(map(_Member._make, session.execute(query.where(ChangeRow.cause == cause)))):
+            first = min(member.id for member in group) if len(group) >= least else None
+            if moved := [member.id for member in group if member.cause_id != first]:
+                session.execute(update(ChangeRow).where(ChangeRow.id.in_(moved)).values(cause_id=first))
+
+
+def _by_build(members: Iterable[_Member]) -> Iterable[list[_Member]]:
+    """Group changes by the build at which they lie.
+
+    Results arrive one by one, so a change that is still being narrowed stays with those that got ahead of it.
+    """
+    groups: dict[str, list[_Member]] = {}
+    for member in sorted(members, key=lambda member: version_key(member.after)):
+        ahead = (build for build in groups if version_key(member.before) < version_key(build))
+        groups.setdefault(next(ahead, member.after) if member.may_move else member.after, []).append(member)
+    return groups.values()

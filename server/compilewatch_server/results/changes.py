@@ -24,7 +24,7 @@ def store_changes(session: Session, analysis: BugAnalysis) -> set[str | None]:
     query = select(BisectionRow, ChangeRow).join(ChangeRow).where(~BisectionRow.requested)
     rows = session.execute(query.where(ChangeRow.bug_id == analysis.bug.id, ChangeRow.state != "withdrawn"))
     bisections = {change: bisection for bisection, change in rows}
-    causes = {change: change.cause for change in bisections}
+    places = {change: _place(bisection) for change, bisection in bisections.items()}
     for change, bisection in bisections.items():
         if change.revision != analysis.bug.revision or not analysis.in_catalog:
             change.cause = None
@@ -45,13 +45,22 @@ def store_changes(session: Session, analysis: BugAnalysis) -> set[str | None]:
                 bisection = bisections[match] if match else _found(session, analysis, channel, each.step)
                 _follow(session, bisection, each)
                 change = session.get_one(ChangeRow, bisection.change_id)
-                causes.setdefault(change, None)
+                bisections[change] = bisection
                 if each.step.is_confirmed and analysis.in_catalog and not change.imported:
                     change.cause = cause_of(channel, each.step)
-    moved = [change for change, old in causes.items() if change.cause != old]
-    for change in moved:
-        change.cause_id = None
-    return {cause for change in moved for cause in (causes[change], change.cause)}
+    causes: set[str | None] = set()
+    for change, bisection in bisections.items():
+        if (old := places.get(change, (None,))) != _place(bisection):
+            causes |= {old[0], change.cause}
+            change.cause_id = change.cause_id if change.cause else None
+    return causes
+
+
+def _place(bisection: BisectionRow) -> tuple[str | None, ...]:
+    """Return a change's cause, and then all else that decides with which others it is told."""
+    change = bisection.change
+    assert change
+    return change.cause, change.before, change.after, bisection.stage
 
 
 def record_finding(

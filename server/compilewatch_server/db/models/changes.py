@@ -41,9 +41,9 @@ class ChangeRow(Base):
     imported: Mapped[bool]
     """It was found in imported history."""
     cause: Mapped[str | None] = mapped_column(index=True)
-    """Equal for changes in which one failure came, or went, at one build."""
+    """Equal for changes in which one failure came, or went, in one channel."""
     cause_id: Mapped[int | None] = mapped_column(index=True)
-    """Where enough bugs share `cause`, the id of the first of their changes. That one has its own id here."""
+    """Where enough bugs share `cause` at one build, the id of the first of their changes, on that one too."""
     found_at: Mapped[datetime] = mapped_column(default=now)
     updated_at: Mapped[datetime] = mapped_column(default=now)
 

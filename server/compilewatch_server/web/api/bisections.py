@@ -20,7 +20,7 @@ router = APIRouter(prefix=PREFIX, tags=["Bisections"])
 def list_bisections(
     session: Reader, wanted: Annotated[BisectionFilter, Depends()], paging: ShortPaged
 ) -> Page[Bisection]:
-    """List bisections: the one that every change has, and those that were asked for."""
+    """List bisections: one for each change or shared cause, and those that were asked for."""
     return bisection_list(session, wanted, paging)
 
 

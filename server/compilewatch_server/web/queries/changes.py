@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from fastapi import Query
-from sqlalchemy import ColumnElement, Text, cast, false, func, select
+from sqlalchemy import ColumnElement, Text, cast, exists, false, func, select
 from sqlalchemy.orm import Session
 
 from compilewatch_common.errors import CompilewatchError, NotFound
@@ -137,7 +137,7 @@ def load_change(session: Session, change_id: int) -> Change:
 
 
 def select_bisections(session: Session, wanted: BisectionFilter) -> AnySelect:
-    """Select bisections of present revisions."""
+    """Select bisections of present revisions: one for a shared cause, unless a bug or a change is named."""
     equal = [
         (BisectionRow.channel, wanted.channel),
         (BisectionRow.change_id, wanted.change),
@@ -147,6 +147,9 @@ def select_bisections(session: Session, wanted: BisectionFilter) -> AnySelect:
     query = _BISECTIONS.where(*(column == value for column, value in equal if value not in (None, "")))
     if wanted.bug:
         query = query.where(BisectionRow.bug_id.in_(_named(session, wanted.bug)))
+    elif not wanted.change:
+        follows = exists().where(ChangeRow.id == BisectionRow.change_id, ChangeRow.cause_id != ChangeRow.id)
+        query = query.where(BisectionRow.requested | ~follows)
     return ordered(
         query.where(_lazily(BisectionRow.revision == BugRow.revision)), [_key(BisectionRow, wanted.order)]
     )
