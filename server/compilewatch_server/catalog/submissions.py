@@ -51,6 +51,7 @@ def remove(catalog: CatalogSync, reference: str) -> None:
 @contextlib.contextmanager
 def adding(catalog: CatalogSync, new: importer.Draft) -> Iterator[importer.Saved]:
     """Add a draft to the catalog, and take it out again if storing it or the block fails."""
+    catalog.require_own_folder()
     saved = importer.save(new, catalog.settings.own_catalog, _current_bugs(catalog))
     try:
         catalog.refresh()

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+import stat
 import threading
 from collections import Counter
 from collections.abc import Iterable
@@ -13,7 +14,7 @@ from sqlalchemy.orm import Session
 
 from compilewatch_common.bugs import Bug
 from compilewatch_common.catalog import bug_files, load_catalog
-from compilewatch_common.errors import BadFile
+from compilewatch_common.errors import BadFile, Conflict
 from compilewatch_common.jobs import storable
 from compilewatch_common.settings import Settings
 from compilewatch_common.vocabulary import HARNESS_VERSION
@@ -32,6 +33,10 @@ class CatalogSync:
         self.database, self.settings, self._wake = database, settings, wake
         self._seen: object = None
         self._lock = threading.Lock()
+        self._identities: dict[Path, tuple[int, int]] = {}
+        """The device and inode of each folder, when it last had bugs."""
+        self._missed: set[Path] = set()
+        """The lost folders whose bugs are being kept."""
 
     def refresh(self) -> None:
         """Store and assess the bugs whose files have changed since the last call."""
@@ -44,9 +49,8 @@ class CatalogSync:
             scripts = _stamps(bug_files(folders))
             beside = _stamps(path for folder in folders for path in folder.glob("[!.]*/**/*"))
             # After the listing, so that a folder which vanishes meanwhile is not taken for empty.
-            lost = [
-                folder for folder in folders if not (folder.is_dir() and os.access(folder, os.R_OK | os.X_OK))
-            ]
+            filled = {path.parent for path in scripts}
+            lost = [folder for folder in folders if self._is_lost(folder, folder in filled)]
             if (scripts, beside, lost) == self._seen:
                 return
             catalog = load_catalog(folders)
@@ -66,12 +70,32 @@ class CatalogSync:
                 briefs = [storable(warning.brief) for warning in warnings]
                 problems.replace_all(session, "catalog", {text: f"In the catalog, {text}" for text in briefs})
             self._seen, self.problems = (scripts, beside, lost), warnings
+            self._missed = {folder for folder in lost if kept[labels[folder]]}
         for problem in catalog.problems:
             log.warning("Left out of the catalog: %s", problem)
         for problem in warnings[len(catalog.problems) :]:
             log.warning("%s", problem)
         assess_pending(self.database, self.settings)
         self._wake.set()
+
+    def require_own_folder(self) -> None:
+        """Refuse to add a bug while the own folder is lost, since a new folder would drop its kept bugs."""
+        self.refresh()
+        if self.settings.own_catalog in self._missed:
+            raise Conflict("the catalog's own folder is gone or cannot be read, so no bug can be added")
+
+    def _is_lost(self, folder: Path, has_bugs: bool) -> bool:
+        """Say whether a folder is gone, unreadable, or replaced by an empty one as an unmounted volume is."""
+        try:
+            status = folder.stat()
+        except OSError:
+            return True
+        identity = status.st_dev, status.st_ino
+        if not (stat.S_ISDIR(status.st_mode) and os.access(folder, os.R_OK | os.X_OK)):
+            return True
+        if has_bugs:
+            self._identities[folder] = identity
+        return self._identities.get(folder, identity) != identity
 
 
 def _stamps(paths: Iterable[Path]) -> dict[Path, tuple[int, int]]:
@@ -91,11 +115,12 @@ def _store(session: Session, bugs: dict[str, Bug], on_disk: dict[str, str], lost
         session, {*session.scalars(outdated), *(row.id for row in rows.values() if row.problem)}
     )
     kept = {row.id: row.folder for row in rows.values() if row.in_catalog and row.folder in lost}
-    for row in rows.values():
-        # A file that is broken for the moment leaves its bug as it was.
-        if row.in_catalog and row.id not in on_disk and row.id not in kept:
-            row.in_catalog = False
-            mark_for_assessment(session, [row.id])
+    # A file that is broken for the moment leaves its bug as it was.
+    if left := [row for row in rows.values() if row.in_catalog and not (row.id in on_disk or row.id in kept)]:
+        log.warning("Bugs that leave the catalog, since their files are gone: %d", len(left))
+    for row in left:
+        row.in_catalog = False
+        mark_for_assessment(session, [row.id])
     for bug in (bug for bug in bugs.values() if bug.id in on_disk and bug.id not in kept):
         known = rows.get(bug.id)
         if not known or (known.script, known.revision, known.in_catalog) != (bug.script, bug.revision, True):

@@ -28,6 +28,7 @@ from compilewatch_server.db.models import (
     SummaryRow,
 )
 from compilewatch_server.db.models.records import STILL_BLIND
+from compilewatch_server.results.blindness import is_dim
 
 DEFAULT_NIGHTLIES = 14
 QUICK_RETRIES = [timedelta(seconds=seconds) for seconds in (2, 10, 30)]
@@ -177,6 +178,10 @@ def _add_needs(
     for (version, _), by_bug in work.items():
         for bug_id in by_bug:
             untried[bug_id].append(version_key(version))
+    # While the newest build looks blind, its other bugs are run before anything is confirmed on it.
+    newest = wanted[-1] if wanted and work[wanted[-1], ""] else None
+    tally = session.scalar(select(BuildRow.tally).filter_by(channel=channel.name, version=newest))
+    doubted = newest if tally and is_dim(tally) else None
     query = (
         select(NeedRow, BuildRow.version, PointRow.mark)
         .join_from(NeedRow, BuildRow)
@@ -188,6 +193,8 @@ def _add_needs(
         urgency, by_bug = Urgency(need.urgency), work[version, need.commit]
         if urgency != Urgency.CONFIRMATION and not bisects:
             continue
+        if version == doubted:
+            urgency = max(urgency, Urgency.BISECTION)
         if need.bug_id in by_bug:
             by_bug[need.bug_id] = min(urgency, by_bug[need.bug_id][0]), by_bug[need.bug_id][1]
         elif mark in (None, "infra") and not need.commit:

@@ -6,15 +6,19 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import select
 
+from compilewatch_common.errors import Conflict
 from compilewatch_common.jobs import Environment, Outcome, Wheel
 from compilewatch_common.settings import ChannelSettings
 from compilewatch_server.app.local_loop import LocalLoop
+from compilewatch_server.catalog import submissions
 from compilewatch_server.db.models import BugRow, BuildRow, ChangeRow, RunRow, StandingRow, now
 from compilewatch_server.operations.exporting import export_lines
 from compilewatch_server.results import derivation
 from compilewatch_server.scheduling.discovery import Listed
+from compilewatch_server.scheduling.planner import Scope, plan
 from compilewatch_server.scheduling.polling import store_listing
 from compilewatch_server.store import freshness, ingest, problems
+from tests.server.alerts import story
 from tests.support.factories import (
     CODE,
     FINDINGS,
@@ -88,6 +92,48 @@ def test_nine_bugs_that_stop_compiling_make_no_build_blind(service, sweep):
     assert standing(service) == []
 
 
+@pytest.fixture
+def two_dozen(service):
+    """Adds 24 bugs that fail on the oldest of three listed nightlies."""
+    bugs = [f"bug{number:02}" for number in range(24)]
+    for bug in bugs:
+        (service.settings.own_catalog / f"{bug}.py").write_text(CODE)
+    service.catalog.refresh()
+    list_builds(service, [OLD, NEW, NEWER], "nightly")
+    story.run(service, OLD, "F", *bugs, attempts=2, channel="nightly")
+    return bugs
+
+
+@sqlite_only
+def test_the_few_bugs_that_a_bisection_runs_make_no_build_blind(service, two_dozen):
+    for build in (NEWER, NEW):
+        story.run(service, build, "E", *two_dozen[:11], attempts=1, channel="nightly")
+        assert standing(service) == []
+
+
+@sqlite_only
+def test_a_build_is_not_held_against_one_on_which_few_bugs_ran(service, two_dozen):
+    story.run(service, NEW, "F", *two_dozen[:11], attempts=1, channel="nightly")
+    story.run(service, NEWER, "S", *two_dozen[:11], attempts=1, channel="nightly")
+    assert standing(service) == []
+    story.run(service, NEWER, "S", *two_dozen[11:13], attempts=1, channel="nightly")
+    [problem] = standing(service)
+    assert f"13 of the 24 bugs that compiled on {OLD}" in problem.text
+
+
+@sqlite_only
+@pytest.mark.parametrize(("letter", "first"), [("P", "bug00"), ("E", "bug03")])
+def test_no_fix_is_confirmed_ahead_of_the_other_bugs_on_a_build_that_looks_blind(
+    service, two_dozen, letter, first
+):
+    story.run(service, NEWER, letter, *two_dozen[:3], attempts=1, channel="nightly")
+    channel = ChannelSettings(name="nightly", index="https://index.invalid", backfill=1)
+    with service.database.read() as session:
+        batches = plan(session, Scope([channel], now()), now()).batches
+    [runs] = [batch.runs for batch in batches if batch.build.version == NEWER]
+    assert (runs[0].bug_id, {run.bug_id for run in runs}) == (first, set(two_dozen))
+
+
 @sqlite_only
 @pytest.mark.parametrize("trouble", ["blind", "broken", "unsupported"])
 def test_a_build_that_fails_its_proof_is_listed_until_it_passes(service, sweep, trouble):
@@ -151,6 +197,28 @@ def test_a_catalog_folder_that_vanishes_keeps_its_bugs(service):
     away.rename(folder)
     service.catalog.refresh()
     assert (column(service, BugRow.in_catalog), standing(service)) == ([False], [])
+
+
+@sqlite_only
+def test_an_empty_folder_in_the_catalogs_place_keeps_its_bugs_too(service):
+    folder = write_bug(service).parent
+    away = folder.rename(folder.with_name("away"))
+    folder.mkdir()
+    service.catalog.refresh()
+    assert (column(service, BugRow.in_catalog), [p.kind for p in standing(service)]) == ([True], ["catalog"])
+    away.rename(folder)
+    service.catalog.refresh()
+    assert (column(service, BugRow.in_catalog), standing(service)) == ([True], [])
+
+
+@sqlite_only
+def test_a_submission_does_not_put_a_new_folder_in_the_place_of_a_lost_one(service):
+    folder = write_bug(service).parent
+    folder.rename(folder.with_name("away"))
+    draft = submissions.draft(service.settings, CODE.replace("sin", "cos"), None)
+    with pytest.raises(Conflict, match="own folder is gone"):
+        submissions.submit(service.catalog, draft, preview=False)
+    assert (folder.exists(), column(service, BugRow.in_catalog)) == (False, [True])
 
 
 def test_a_recorded_problem_keeps_its_date_until_it_is_cleared(service):
