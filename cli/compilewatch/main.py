@@ -42,6 +42,13 @@ class _Commands(TyperGroup):
         except (CompilewatchError, OSError) as error:
             say(f"error: {error}")
             raise typer.Exit(2) from error
+        except Exception as error:
+            from sqlalchemy.exc import OperationalError
+
+            if not isinstance(error, OperationalError):
+                raise
+            say(f"error: the database cannot be used: {str(error.orig).splitlines()[0]}")
+            raise typer.Exit(2) from error
 
 
 app = typer.Typer(cls=_Commands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)

@@ -39,6 +39,7 @@ _TAKEOVER_SECONDS = 2
 """A planner that was just killed may take a moment to lose its lock."""
 _ROLL_CALL_SECONDS = 3
 """Workers that find no server try again every second."""
+_GPU_SECONDS = 60
 
 
 def up(settings: Settings) -> None:
@@ -63,7 +64,12 @@ def work_locally(settings: Settings, device: Device | None) -> None:
     with _one_machine(settings, device=device) as (service, loop):
         loop.start()
         upkeep.start(service)
-        service.stopping.wait()
+        while not service.stopping.wait(_GPU_SECONDS):
+            # A container gets its GPU back only by starting again.
+            if device == "cuda" and (problem := gpu_problem()):
+                raise CompilewatchError(
+                    f"the worker stops, so that it can be restarted: it has no working GPU: {problem}"
+                )
 
 
 def sweep(settings: Settings, names: Sequence[str], versions: Sequence[str]) -> bool:
