@@ -6,7 +6,7 @@ from sqlalchemy.orm import Session
 from compilewatch_common.errors import CompilewatchError, Conflict, NotFound
 from compilewatch_server.analysis.bug_analysis import Asked, BugAnalysis, ChangeSearch
 from compilewatch_server.analysis.findings import Finding
-from compilewatch_server.analysis.versions import pick_version, version_key
+from compilewatch_server.analysis.versions import pick_version, read_version, version_key
 from compilewatch_server.db.models import BisectionRow, BugRow, BuildRow, ChannelRow, now
 from compilewatch_server.results.changes import OPEN
 from compilewatch_server.store.ingest import mark_for_assessment
@@ -89,4 +89,6 @@ def _ends(session: Session, bug: BugRow, good: str, bad: str, wanted: str | None
         if len(ends) == 2:
             return name, ends
     where = f"{wanted} does not offer" if wanted else "no channel offers"
-    raise CompilewatchError(f"{where} both torch {good} and torch {bad}")
+    raise CompilewatchError(
+        f"{where} both torch {read_version(good)} and torch {read_version(bad)} to install"
+    )
