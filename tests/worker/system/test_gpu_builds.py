@@ -17,9 +17,9 @@ def attempt(tmp_path, monkeypatch):
     for name in ("numpy", "setuptools"):
         stand_in(tmp_path / "wheels", name)
 
-    def attempt(version, code=NO_KERNEL):
+    def attempt(version, code=NO_KERNEL, channel="own-cuda"):
         stand_in(tmp_path / "wheels", version=version, code=code)
-        listed = discover(ChannelSettings(name="own-cuda", index=str(tmp_path / "wheels")), None)
+        listed = discover(ChannelSettings(name=channel, index=str(tmp_path / "wheels")), None)
         build, said = next(each.spec for each in listed if version.startswith(each.spec.version)), []
         outcome = outcome_on(tmp_path, build, "cuda", said.append)
         return outcome.trouble, outcome.reason, any(line.startswith("Installing") for line in said)
@@ -44,6 +44,18 @@ def test_the_driver_and_the_gpu_are_checked_first(attempt, tmp_path, monkeypatch
     trouble, reason, was_installed = attempt(f"2.15.0+{variant}", "raise KeyError")
     assert (trouble, was_installed) == (("unsupported", False) if refusal else ("broken", True))
     assert (refusal or "KeyError") in reason
+
+
+@pytest.mark.parametrize(
+    ("version", "channel", "is_refused"),
+    [("2.11.0", "release-cuda", True), ("2.10.0", "release-cuda", False), ("2.11.0", "own-cuda", False)],
+)
+def test_a_release_that_names_no_variant_is_taken_to_have_pypis(
+    attempt, tmp_path, monkeypatch, version, channel, is_refused
+):
+    plug_in_gpu(tmp_path, monkeypatch, driver="570.86.15", cuda="12.8")
+    trouble, _, was_installed = attempt(version, "raise KeyError", channel)
+    assert (trouble, was_installed) == (("unsupported", False) if is_refused else ("broken", True))
 
 
 def test_a_refusal_is_remembered_until_the_driver_or_the_gpu_changes(attempt, tmp_path, monkeypatch):

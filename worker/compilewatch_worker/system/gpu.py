@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.utils import parse_wheel_filename
+from packaging.version import Version
 
 from compilewatch_common.jobs import BuildSpec
 from compilewatch_worker.system.machine import InfraError, nvidia_smi
@@ -15,6 +16,16 @@ from compilewatch_worker.system.machine import InfraError, nvidia_smi
 _TRITON_CAPABILITY = 7.0
 _CUDA_13_CAPABILITY = 7.5
 _BLACKWELL_CAPABILITY, _BLACKWELL_CUDA = 10.0, (12, 8)
+_PYPI_VARIANTS = {
+    "2.0": "cu117",
+    "2.1": "cu121",
+    "2.5": "cu124",
+    "2.7": "cu126",
+    "2.8": "cu128",
+    "2.11": "cu130",
+    "2.15": "cu132",
+}
+"""PyPI's wheels do not name their CUDA variant. This gives it, from each of these releases on."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +64,9 @@ class GpuCheck:
     def __init__(self, folder: Path, build: BuildSpec) -> None:
         self._gpus = _inspect()
         self._variants = {parse_wheel_filename(wheel.filename)[1].local or "" for wheel in build.wheels}
+        if self._variants == {""} and build.channel == "release-cuda":
+            reached = (v for since, v in _PYPI_VARIANTS.items() if Version(since) <= Version(build.version))
+            self._variants = {max(reached, default="")}
         kind = build.index, sorted(self._variants), build.version.split(".")[:2]
         key = repr((kind, self._gpus, os.environ.get("CUDA_VISIBLE_DEVICES")))
         self._refusal = folder / hashlib.sha256(key.encode()).hexdigest()[:16]
