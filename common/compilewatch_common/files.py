@@ -56,7 +56,9 @@ def invalid_key(error: ValidationError, text: str, source: object) -> BadFile:
     cause = "unknown key" if problem["type"] == "extra_forbidden" else problem["msg"]
     key = ".".join(str(part) for part in problem["loc"])
     cause = cause.removeprefix("Value error, ")
-    return BadFile(source, _line_of(text, problem["loc"]), f"{key}: {cause}" if key else cause)
+    # A missing key is looked for in vain, and may be found in a later table.
+    place = problem["loc"][:-1] if problem["type"] == "missing" else problem["loc"]
+    return BadFile(source, _line_of(text, place), f"{key}: {cause}" if key else cause)
 
 
 def _line_of(text: str, location: tuple[int | str, ...]) -> int | None:

@@ -54,6 +54,7 @@ def test_paths_are_relative_to_the_file(config, tmp_path):
             "c.toml:6: channel.1.backfill",
         ),
         ('[[channel]]\nname = "release-cpu"\n[[channel]]\nname = "release-cpu"\n', "two channels are named"),
+        ('[[channel]]\nbackfill = 1\n[[channel]]\nname = "release-cpu"\n', "c.toml:1: channel.0.name: Field"),
     ],
 )
 def test_a_fault_is_named_with_its_line(config, text, message):

@@ -125,7 +125,7 @@ class _Checker:
             copy.write(f"{line.strip()}\n")
         if header["version"] != 1 and not self._has_ended:
             raise BadFile(source, None, "the export is cut short: its end marker is missing")
-        return str(header.get("note", ""))
+        return str(header.get("note") or "")
 
     def _check(self, record: Record) -> None:
         if self._has_ended:
