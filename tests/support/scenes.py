@@ -43,7 +43,8 @@ def stage(service, channel, histories, **fields):
 
 
 CHANNELS = ("release-cpu", "nightly-cpu", "nightly-cuda")
-_STRETCHES = ("FF", "FF", "FF", "PPP", "PPP", "PPP", "EEE", "BBB", "OO", "FPPFP", "S", "I", "-", "F", "P")
+_STRETCHES = ("FF", "FF", "FF", "PPP", "PPP", "PPP", "PPP", "EEE", "BBB", "OO", "S", "I", "-", "F", "P")
+_FLAKY = ("FPPFP",) * 5
 
 
 def stage_at_random(service, seed, bugs, builds):
@@ -57,14 +58,16 @@ def stage_at_random(service, seed, bugs, builds):
         }
         write_bug(service, name, title=f"Generated bug {number}", devices=devices[name], **issue)
 
-    def history():
-        stretches = ([chance.choice(_STRETCHES)] * chance.randint(1, builds // 2) for _ in range(builds))
+    def history(name):
+        # Few are flaky, since three passes prove no fix of a bug that ever was.
+        choices = _STRETCHES + _FLAKY * (int(name[2:]) % 4 == 0)
+        stretches = ([chance.choice(choices)] * chance.randint(1, builds // 2) for _ in range(builds))
         return " ".join([*chain.from_iterable(stretches)][:builds])
 
     for channel in CHANNELS:
         stage(
             service,
             channel,
-            {name: history() for name, own in devices.items() if channel.endswith(tuple(own))},
+            {name: history(name) for name, own in devices.items() if channel.endswith(tuple(own))},
         )
     return list(devices)

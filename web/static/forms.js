@@ -12,10 +12,12 @@ const regions = [...document.querySelectorAll("[data-keep]")];
 if (document.body.dataset.address) {
   const kept = Object.fromEntries(regions.map((region) => [region.id, withoutPasswords(region)]));
   history.replaceState({ kept }, "", document.body.dataset.address);
+} else if (performance.getEntriesByType("navigation")[0]?.type === "navigate") {
+  history.replaceState(null, ""); // A link to the address that is open keeps its entry, but asks for an empty form.
 } else {
   for (const region of regions) if (history.state?.kept?.[region.id]) region.innerHTML = history.state.kept[region.id];
 }
-document.querySelector("[role=alert][autofocus]")?.scrollIntoView({ block: "center" });
+document.querySelector(".banner[autofocus]")?.scrollIntoView({ block: "center" });
 
 let latest;
 

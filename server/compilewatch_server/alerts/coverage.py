@@ -113,7 +113,7 @@ def _check_reach(wanted: Wanted, bug: BugRow | None, known: dict[str, Channel]) 
     if wanted.channel and not known[wanted.channel].is_watched:
         raise Conflict(f"{wanted.channel} is known only from imported history, so it gets no new builds")
     if bug and known and (wanted.channel not in usable if wanted.channel else not usable):
-        where = f"{wanted.channel} does not" if wanted.channel else "no channel here does"
+        where = f"{wanted.channel} does not" if wanted.channel else "no channel that this server watches does"
         raise Conflict(f"{bug.id} runs only on {' and '.join(bug.bug.meta.devices).upper()}, and {where}")
     if wanted.topic != "release_fix":
         return

@@ -64,7 +64,9 @@ def _ending(history: History, failing: Point, known: Sequence[str]) -> str:
     if passes:
         return f"; passes {_span(passes)}, but that is not confirmed"
     if last.verdict == "flaky":
-        return f"; flaky on {last.build}, where {last.failures} of {len(last.counted)} attempts fail"
+        rate = f", where {last.failures} of {len(last.counted)} attempts fail"
+        is_only = sum(point.is_reference for point in history.evidence) == 1
+        return rate if is_only else f"; flaky on {last.build}{rate}"
     skips = (point for point in history.points[history.points.index(last) :] if point.verdict == "skip")
     if skipped := next(skips, None):
         return f"; skipped since {skipped.build}"

@@ -87,6 +87,16 @@ def test_fifty_bugs_make_one_digest(service, client, bearer, hook):
     assert hook.payloads[0]["data"]["summary"] == f"torch {NEW} (release): 50 regressed"
 
 
+@on_sqlite
+def test_a_digest_counts_fallbacks_apart_from_fixes(service, hook, told):
+    publish(service)
+    run(service, OLD, "F", "bug", "other")
+    run(service, NEW, "P", "bug")
+    run(service, NEW, "E", "other")
+    assert len(told()) == 1
+    assert hook.payloads[0]["data"]["summary"] == f"torch {NEW} (release): 1 fixed, 1 falling back"
+
+
 def test_a_digest_waits_for_changes_that_may_yet_narrow_to_its_build(service, told):
     publish(service, 3)
     run(service, OLD, "P", "bug", "other")

@@ -49,6 +49,7 @@ def history(text, builds=None):
             "Fails on 2.1.0; passes on 2.2.0, but 2.3.0 fails in another way, which may hide it.",
             ">=2.1.0,!=2.2.0",
         ),
+        ("P FPPFP", "Fails now and then on 2.2.0, where 2 of 5 attempts fail.", ">=2.1.0"),
         ("F FPPFP", "Fails from 2.1.0 to 2.2.0; flaky on 2.2.0, where 2 of 5 attempts fail.", ">=2.1.0"),
         (
             "FPPFP PPP",

@@ -87,10 +87,13 @@ def test_a_bug_is_removed_by_its_issue_only_if_that_names_no_other(service, clie
 @on_sqlite
 def test_the_form_refuses_in_its_own_words_and_keeps_what_was_typed(client, token):
     for typed, said in (
-        ({"report": "It crashes."}, "Nothing was added.</strong> The report holds no Python code."),
-        ({"report": "x" * 900_000}, "900,000 characters, which is too many: the limit is 500,000"),
-        ({"report": "é" * 300_000}, "larger than the limit of 500,000 bytes"),
-        ({"report": "It crashes.", "upstream": "that one"}, "Give the upstream issue as its URL"),
+        ({"report": "It crashes."}, "Nothing was added: the report holds no Python code."),
+        ({"report": "x" * 900_000}, "900,000 bytes, which is too many: the limit is 500,000"),
+        ({"report": "é" * 300_000}, "600,000 bytes, which is too many: the limit is 500,000"),
+        (
+            {"report": "It crashes.", "upstream": "that one"},
+            "Nothing was added: give the upstream issue as its URL",
+        ),
     ):
         page = client.post("/add", data=typed | {"token": token})
         assert (page.status_code, said in page.text) == (422, True), said

@@ -7,13 +7,13 @@ import pytest
 
 from compilewatch_common.settings.alerts import AlertSettings
 from compilewatch_server.alerts.sender import drain
-from compilewatch_server.web.rendering.charts import short_version
+from compilewatch_server.web.rendering.charts import MARKS, short_version
 from tests.support.factories import list_builds
 from tests.support.pages import read, words
 from tests.support.receivers import WebhookReceiver
 from tests.support.scenes import CHANNELS, stage_at_random, versions
 
-BUGS, BUILDS = 16, 7
+BUGS, BUILDS = 24, 7
 ATOM = "{http://www.w3.org/2005/Atom}"
 WORDS = {"failing": "failing", "flaky": "flaky", "never_reproduced": "not reproduced", "unknown": "unknown"}
 
@@ -105,6 +105,9 @@ def check_bug(client, bug, grid, told):
         changes = client.get("/api/v1/changes", params={"bug": bug, "channel": channel}).json()["items"]
         facts = ("id", "type", "before", "after", "fallback")
         assert {tuple(map(c.get, facts)) for c in alerts} == {tuple(map(c.get, facts)) for c in changes}
+        fixes = {(c["compiles_since"] or c["after"]) for c in alerts if c["type"] == "fixed"}
+        assert status != "fixed" or since in fixes
+        assert status != "unknown" or f'"fixed in {standing["as_of"]}"' not in str(heading.parent)
         if state == "fixed":
             assert f"fixed in {since}" in words(sentence)
             assert (shown[0], shown[1].split()[-1], says) == (
@@ -112,11 +115,13 @@ def check_bug(client, bug, grid, told):
                 short_version(since),
                 f"fixed in {since}",
             )
-            assert f"fixed in {since}" in page.select_one("#history").decode()  # The chart's label.
+            assert f"fixed in {since}" in str(heading.parent)  # The chart's label.
             assert f"fixed in {since}" in entries or f"same way in {since}" in entries
         elif state == "fallback":
             assert (shown[0], says) == ("falls back", "passes by eager fallback")
             assert "falling back to eager" in words(sentence)
+            assert shown[1].endswith(short_version(since))
+            assert f"in {since}" in entries
         else:
             assert (shown[0], says) == (status.replace("_", " "), WORDS[status])
             assert status != "failing" or since in words(sentence) or "on and off" in words(sentence)
@@ -132,4 +137,5 @@ def test_counts_equal_their_lists_and_every_view_tells_one_story(service, client
     check_versions(client, bugs)
     grid = read(client, "/")
     states = set().union(*(check_bug(client, bug, grid, told) for bug in bugs))
-    assert states >= {"fixed", "failing"}
+    assert states == {"fixed", "fallback", *WORDS}
+    assert {mark["class"][1] for mark in grid.select("#bugs td .strip a")} == set(MARKS)

@@ -37,7 +37,7 @@ def add_from_form(
     token: FormText = "",
     action: FormText = "preview",
 ) -> Response:
-    check_token(context, token)
+    check_token(context, token.strip())
     text = report.replace("\r\n", "\n")
     result = submit(context, Submission(report=text, upstream=upstream.strip(), preview=action != "add"))
     if result.created:

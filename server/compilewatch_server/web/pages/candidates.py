@@ -46,7 +46,7 @@ def decide_from_form(
     page: PageNumber = 1,
 ) -> Response:
     """Decide, and show the list `state` again. `seen` is the candidate's state, if not that of the list."""
-    check_token(context, token)
+    check_token(context, token.strip())
     return _page(request, state, page, token, decide(context.catalog, candidate_id, decision, seen or state))
 
 

@@ -7,13 +7,12 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from compilewatch_common.errors import CompilewatchError
 from compilewatch_server.store.freshness import load_series
 from compilewatch_server.store.known_builds import known_builds
-from compilewatch_server.store.references import get_bug
 from compilewatch_server.web.dependencies import Context, Reader, Site
 from compilewatch_server.web.middleware.problems import refusal_of
 from compilewatch_server.web.pages.forms import filled
 from compilewatch_server.web.queries.front import front
 from compilewatch_server.web.queries.grid import GridQuery, grid
-from compilewatch_server.web.queries.news import ChangeQuery, numbered_changes
+from compilewatch_server.web.queries.news import ChangeQuery, check_filters, numbered_changes
 from compilewatch_server.web.queries.operations import operations
 from compilewatch_server.web.queries.paging import PageNumber
 from compilewatch_server.web.queries.triage import triage
@@ -41,9 +40,9 @@ def changes_page(
 ) -> Response:
     found, problem = None, None
     try:
-        if wanted.bug:
-            get_bug(session, wanted.bug)
         found = numbered_changes(session, wanted)
+        if not found.items:
+            check_filters(session, wanted)
     except CompilewatchError as error:
         problem = refusal_of(error)
     choices = {"wanted": wanted, "channels": list(known_builds(session))}

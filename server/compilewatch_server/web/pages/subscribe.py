@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from sqlalchemy import select
 from starlette.datastructures import FormData
 
+from compilewatch_common.errors import CompilewatchError
 from compilewatch_server.alerts import content, coverage, subscriptions
 from compilewatch_server.db.models import ChannelRow
 from compilewatch_server.web.api.subscriptions import CHECK_YOUR_MAIL, admit
@@ -58,6 +59,8 @@ def subscribe_page(
 @router.post("/subscribe")
 @returns_to(_refused)
 def subscribe_from_form(request: Request, context: Context, typed: Annotated[Typed, Form()]) -> Response:
+    if typed.transport == "email" and "://" in typed.target:
+        raise CompilewatchError("that is a URL, so choose a webhook or chat under “Send by”")
     fields = typed.model_dump(exclude={"token"}) | {"bug": typed.bug.strip()}
     wanted = coverage.Wanted.model_validate({name: value for name, value in fields.items() if value})
     admitted = admit(request, context, typed.token.strip(), wanted)

@@ -10,7 +10,7 @@ from compilewatch_common.errors import NotFound
 from compilewatch_server.analysis.versions import pick_version, version_key
 from compilewatch_server.db.models import BuildRow, ChannelRow
 from compilewatch_server.store import activity, problems, queue
-from compilewatch_server.store.freshness import Series, freshness, load_series
+from compilewatch_server.store.freshness import ChannelBuild, Series, freshness, load_series
 from compilewatch_server.web.context import WebContext
 from compilewatch_server.web.queries.paging import Paging
 from compilewatch_server.web.schemas.base import Page
@@ -77,6 +77,22 @@ def channel_named(everything: dict[str, Series], name: str) -> Series:
     if name not in everything:
         raise NotFound(f"there is no channel {name}")
     return everything[name]
+
+
+def nearest_measured(version: str, builds: list[ChannelBuild]) -> str | None:
+    """Find the measured build closest to a version: of its own sort, release or nightly, if there is one."""
+    wanted = version_key(version)
+
+    def distance(other: str) -> tuple[int, ...]:
+        key = version_key(other)
+        parts = zip(
+            (key.major, key.minor, key.micro, key.dev or 0),
+            (wanted.major, wanted.minor, wanted.micro, wanted.dev or 0),
+            strict=True,
+        )
+        return key.is_devrelease != wanted.is_devrelease, *(abs(one - another) for one, another in parts)
+
+    return min((build.version for build in builds if build.is_measured), key=distance, default=None)
 
 
 def by_interest(everything: dict[str, Series]) -> list[Series]:

@@ -13,12 +13,12 @@ from compilewatch_common.errors import NotFound
 from compilewatch_common.jobs import Environment
 from compilewatch_common.vocabulary import Device, Mark
 from compilewatch_server.analysis.findings import PackageChange
-from compilewatch_server.analysis.versions import pick_version, resolve_version, version_key
+from compilewatch_server.analysis.versions import pick_version, resolve_version
 from compilewatch_server.db.models import PointRow
 from compilewatch_server.store.freshness import ChannelBuild, Series
 from compilewatch_server.web.dependencies import Name
 from compilewatch_server.web.queries.build_view import Showing, environment, showings, titles
-from compilewatch_server.web.queries.builds import channel_named
+from compilewatch_server.web.queries.builds import channel_named, nearest_measured
 from compilewatch_server.web.queries.paging import PageNumber, Pager, pager
 
 Difference = Literal["worse", "better", "different", "same", "one_sided"]
@@ -114,7 +114,7 @@ def _find(
     builds = [(s, build) for s in places if channel or s.row.device == device for build in s.builds]
     version = pick_version(typed, (build.version for _, build in builds))
     if version is None:
-        nearest = _nearest(resolve_version(typed, []), [build for _, build in builds])
+        nearest = nearest_measured(resolve_version(typed, []), [build for _, build in builds])
         advice = f"; the nearest that was run is {nearest}" if nearest else ""
         raise NotFound(f"there is no build {typed} in {channel or f'a {device.upper()} channel'}{advice}")
     series, build = max(
@@ -126,25 +126,9 @@ def _find(
         version=version,
         tally=build.tally,
         measured=build.is_measured,
-        nearest=None if build.is_measured else _nearest(version, series.builds),
+        nearest=None if build.is_measured else nearest_measured(version, series.builds),
     )
     return side, build
-
-
-def _nearest(version: str, builds: list[ChannelBuild]) -> str | None:
-    """Find the measured build closest to a version: of its own sort, release or nightly, if there is one."""
-    wanted = version_key(version)
-
-    def distance(other: str) -> tuple[int, ...]:
-        key = version_key(other)
-        parts = zip(
-            (key.major, key.minor, key.micro, key.dev or 0),
-            (wanted.major, wanted.minor, wanted.micro, wanted.dev or 0),
-            strict=True,
-        )
-        return key.is_devrelease != wanted.is_devrelease, *(abs(one - another) for one, another in parts)
-
-    return min((build.version for build in builds if build.is_measured), key=distance, default=None)
 
 
 def _marks(session: Session, build: ChannelBuild) -> dict[str, Mark]:

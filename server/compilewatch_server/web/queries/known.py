@@ -19,7 +19,7 @@ from compilewatch_server.web.queries.tracebacks import is_too_general, lacks_tor
 
 MAX_CHARACTERS = 100_000
 _MOST_MATCHES = 10
-_NO_TORCH = "No frame of this traceback is in torch, so it is not how a compiler bug fails."
+_NO_TORCH = "No frame of this traceback is in torch, and nothing in it names the compiler."
 _TOO_GENERAL = "Any Python program can raise this. Paste the whole traceback, which says where it was raised."
 _REPORTED = BugRow.meta["reported_error"].as_string()
 _QUOTED = re.compile(r"'(\w+)'")

@@ -7,7 +7,12 @@ from pydantic import BaseModel, Field
 from sqlalchemy import false, func, or_
 from sqlalchemy.orm import Session
 
+from compilewatch_common.errors import NotFound
+from compilewatch_server.analysis.versions import resolve_version
 from compilewatch_server.db.models import ChangeRow
+from compilewatch_server.store.freshness import load_series
+from compilewatch_server.store.references import get_bug
+from compilewatch_server.web.queries.builds import channel_named, nearest_measured
 from compilewatch_server.web.queries.causes import HEADING, STORY, SharedCause, shared_causes
 from compilewatch_server.web.queries.changes import (
     ChangeFilter,
@@ -94,3 +99,17 @@ def numbered_changes(session: Session, wanted: ChangeQuery) -> ChangeList:
     shown = list(map(as_change, session.execute(items.offset(paging.offset).limit(paging.size))))
     causes = shared_causes(session, changes, shown if is_grouped else [])
     return ChangeList(pager=paging, items=shown, causes={key: c for key, c in causes.items() if c.total > 1})
+
+
+def check_filters(session: Session, wanted: ChangeFilter) -> None:
+    """Refuse a bug or a channel that does not exist, and a build that was never run."""
+    if wanted.bug:
+        get_bug(session, wanted.bug)
+    everything = load_series(session)
+    channels = [channel_named(everything, wanted.channel)] if wanted.channel else everything.values()
+    builds = [build for series in channels for build in series.builds]
+    if wanted.build:
+        version = resolve_version(wanted.build, (build.version for build in builds))
+        if (nearest := nearest_measured(version, builds)) != version:
+            advice = f"; the nearest that was run is {nearest}" if nearest else ""
+            raise NotFound(f"{version} has not been run, so it shows no change{advice}")

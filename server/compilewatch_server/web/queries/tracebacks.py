@@ -14,7 +14,7 @@ _ESCAPE = r"[\x1b\ufffd␛←]|\^\[|ESC|#033|<0x1[bB]>|\\{1,4}(?:x1[bB]|0?33|e|u
 _COLOUR = re.compile(rf"(?:{_ESCAPE})\[[0-9;]*[A-Za-z]|\??\[\d{{1,3}}(?:;\d{{1,3}}){{0,9}}m(?!s\])")
 _COMPILER = re.compile(
     r"torch[./\\]+(?:_?(?:dynamo|inductor|export)|_functorch|_subclasses|_higher_order_ops|fx)\b|torchinductor"
-    r"|BackendCompilerFailed|InductorError|InternalTorchDynamoError|TorchRuntimeError|TORCH_LOGS"
+    r"|BackendCompilerFailed|InductorError|InternalTorchDynamoError|TorchRuntimeError|CompiledFunction|TORCH_LOGS"
 )
 # Python says these of any program, so without a frame they tell nothing.
 _STOCK_MESSAGE = re.compile(

@@ -135,8 +135,13 @@ def _build_axis(builds: list[str]) -> Figure:
 
 
 def _turns(history: ChannelHistory, changes: Sequence[Change]) -> list[tuple[str, str]]:
-    """List each change's heading and build, newest first. A fix after a fallback is no change, but a turn."""
-    own = (change for change in changes if change.channel == history.channel)
+    """List each change's heading and build, newest first. A fix after a fallback is no change, but a turn.
+
+    A change whose build must be repeated again, as after the bug has proved flaky, is left out meanwhile.
+    """
+    line = history.timeline
+    in_doubt = {build for build, firm in zip(line.builds, line.confirmed, strict=True) if firm is False}
+    own = (change for change in changes if change.channel == history.channel and change.after not in in_doubt)
     turns = [("fallback" if c.type == "fixed" and c.fallback else c.type, c.after) for c in own]
     standing = history.standing
     if standing.status == "fixed" and standing.since and not standing.fallback:

@@ -178,8 +178,8 @@ def test_a_bisection_is_asked_for_and_cancelled(page, site, service, token):
     form = page.locator("#bisect")
     form.get_by_text("Ask for a bisection").click()
     form.get_by_label("Good version").fill("v2.4")
-    form.get_by_label("Bad version").fill("2.9")
-    for typed, refusal in (("wrong", "valid token"), (token, "no channel offers both")):
+    form.get_by_label("Bad version").fill("torch 2.9")
+    for typed, refusal in (("wrong", "valid token"), (token, "offers both torch 2.4 and torch 2.9")):
         form.get_by_label("API token").fill(typed)
         form.get_by_role("button", name="Bisect").click()
         expect(page.get_by_role("alert")).to_contain_text(refusal)

@@ -32,6 +32,7 @@ def test_models_files_and_the_way_are_shown_for_each_revision(client, service):
     assert client.get("/api/v1/bugs/bug").json()["files"] == []
     page = read(client, f"/bugs/bug?revision={run.revision}")
     assert texts(page, "#keys li") == ["It loads org/tiny@v1.", "It comes with helper.py."]
+    assert texts(page, "#answer dd")[-1] == "AOTInductor"
     assert client.get(page.select_one("a[download$='.tar.gz']")["href"]).status_code == 200
     assert client.get(f"/api/v1/runs/{run.id}").json()["way"] == "aoti"
     shown = texts(read(client, f"/runs/{run.id}"), "main")[0]

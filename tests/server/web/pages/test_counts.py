@@ -54,6 +54,38 @@ def test_a_fix_after_a_fallback_has_one_version(client, service):
     assert page.select_one("link[rel=alternate]")["href"] == "/feed.atom?bug=bug"
 
 
+def test_a_fallback_is_not_called_a_fix_in_its_changes_sentence(client, service):
+    service.settings.bisection = service.settings.bisection.model_copy(update={"automatic": False})
+    write_bug(service)
+    store_history(service, {"2.1.0": "FF", "2.2.0": "", "2.3.0": "EEE"}, channel="release-cpu")
+    sentences = [
+        client.get(f"/api/v1/{path}").json()["items"][0]["sentence"] for path in ("changes", "bisections")
+    ]
+    assert (
+        sentences == ["Fell back to eager between 2.1.0 and 2.3.0. The build between them was not run."] * 2
+    )
+    assert sentences[0] in client.get("/feed.atom").text
+
+
+@pytest.mark.database("sqlite")
+def test_the_chart_drops_a_fix_while_the_sentence_doubts_it(client, service):
+    write_bug(service)
+    stage(service, "release-cpu", {"bug": "FF PPP"})
+    assert "fixed in 2.2.0" in str(read(client, "/bugs/bug").select_one(".chart"))
+    stage(service, "nightly-cpu", {"bug": "FPPFP"})
+    page = read(client, "/bugs/bug")
+    assert "but that is not confirmed" in texts(page, "#answer .sentence")[0]
+    assert "fixed in" not in str(page)
+
+
+@pytest.mark.database("sqlite")
+@pytest.mark.parametrize(("oldest", "warns"), [("2.0.0", False), ("2.1.0", True)])
+def test_older_releases_are_doubted_only_if_they_could_compile(client, service, oldest, warns):
+    write_bug(service)
+    store_history(service, {oldest: "FF"})
+    assert ("Older releases were not tested" in client.get("/bugs/bug").text) == warns
+
+
 @pytest.mark.database("sqlite")
 def test_the_badge_preview_has_a_new_address_when_the_page_changes(client, service):
     write_bug(service)
@@ -76,6 +108,10 @@ def test_comparing_builds_that_were_not_run_offers_the_nearest(client, service):
     assert not page.select("#results")
     assert texts(read(client, page.select_one("[role=alert] a")["href"]), "#results a.title") == ["bug"]
     assert "nearest that was run is 2.14.1" in client.get("/compare?base=2.11&head=2.15").text
+    assert texts(read(client, "/changes?build=2.14.0", 404), "[role=alert]") == [
+        "2.14.0 has not been run, so it shows no change; the nearest that was run is 2.14.1."
+    ]
+    assert texts(read(client, "/changes?build=2.11"), ".panel > p") == ["No change matches."]
 
 
 @pytest.mark.database("sqlite")

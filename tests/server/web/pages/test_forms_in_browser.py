@@ -46,6 +46,27 @@ def test_back_from_a_match_shows_the_matches_again(phone, site, service):
     expect(phone.get_by_label("Traceback")).to_have_value(BUG)
 
 
+def test_a_link_to_the_open_form_empties_it(phone, site):
+    phone.goto(f"{site}/subscribe")
+    phone.get_by_label("Address or URL").fill("https://bot.example/hook")
+    press(phone, "Subscribe")
+    expect_refusal(phone, "choose a webhook or chat")
+    with phone.expect_navigation():
+        phone.get_by_role("link", name="Alerts").click()
+    for _ in range(2):
+        expect(phone.get_by_label("Address or URL")).to_have_value("")
+        expect(phone.get_by_role("alert")).to_have_count(0)
+        reload_without_posting(phone)
+
+
+def test_a_preview_is_brought_into_view(phone, site, token):
+    phone.goto(f"{site}/add")
+    phone.get_by_label("Report, script").fill(CODE)
+    phone.get_by_label("API token").fill(f"{token} ")
+    press(phone, "Preview")
+    expect(phone.get_by_role("status")).to_be_in_viewport(ratio=1)
+
+
 def test_too_long_a_report_returns_to_the_form(phone, site, token):
     phone.goto(f"{site}/add")
     report = phone.get_by_label("Report, script")

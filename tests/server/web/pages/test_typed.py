@@ -45,6 +45,7 @@ def test_a_search_says_that_another_tab_has_a_match(client):
     page = read(client, "/?status=failing&q=183370")
     assert texts(page, "#bugs p") == ["1 bug with another status matches. Show all 1"]
     assert texts(read(client, page.select_one("#bugs p a")["href"]), "#bugs a.title") == ["Lowering fails"]
+    assert "another status" not in client.get("/?status=fixed&only=fallback&q=183370").text
 
 
 @pytest.mark.parametrize(
@@ -77,10 +78,17 @@ def test_bugs_are_listed_for_a_version_that_was_never_run_only_where_both_sides_
 
 
 def test_a_mistyped_filter_returns_to_its_form(client):
-    for name, text, status, message in (("build", "soon", 422, "not a version"), ("bug", "7", 404, "tracks")):
+    for name, text, status, message in (
+        ("build", "soon", 422, "not a version"),
+        ("build", "2026-02-01", 404, "No nightly of 2026-02-01"),
+        ("bug", "7", 404, "tracks"),
+    ):
         page = read(client, f"/changes?{name}={text}", status)
         assert page.select_one(f"[name={name}]")["value"] == text
         assert message in texts(page, "[role=alert]")[0]
+    assert texts(read(client, "/changes?channel=night", 404), "[role=alert]") == [
+        "There is no channel night."
+    ]
 
 
 def test_suggestions_follow_what_is_typed(client):

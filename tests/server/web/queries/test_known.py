@@ -6,6 +6,7 @@ from compilewatch_common.signatures import Failure
 from compilewatch_server.web.queries.known import MAX_CHARACTERS
 from compilewatch_server.web.queries.tracebacks import pasted_failures
 from tests.support.factories import BUG, write_bug
+from tests.support.pages import read, texts
 from tests.support.scenes import stage
 
 TRACEBACK = """\
@@ -141,3 +142,32 @@ def test_a_signal_is_not_called_the_same_signature(client, service):
     page = client.get("/known", params={"text": text}).text
     assert (match["exact"], match["signal_only"]) == (False, True)
     assert ("same signal only" in page, "same signature" in page) == (True, False)
+
+
+@pytest.mark.database("sqlite")
+def test_a_message_that_names_the_compiler_needs_no_frame_of_torchs(client, service):
+    error = "RuntimeError: the output of CompiledFunction is a view and is being modified inplace"
+    write_bug(service, reported_error=error)
+    text = (
+        f'Traceback (most recent call last):\n  File "train.py", line 8, in <module>\n    x.add_(4)\n{error}'
+    )
+    assert client.post("/api/v1/known", json={"text": text}).json()["total"] == 1
+
+
+def test_an_issue_finds_each_of_its_bugs_in_any_spelling(client, service):
+    write_bug(service, "ran", upstream="pytorch/pytorch#7")
+    write_bug(service, "unrun", upstream="pytorch/pytorch#7", reported_kind="wrong", reported_error=None)
+    write_bug(service, "unrelated", upstream="pytorch/pytorch#17")
+    stage(service, "release-cpu", {"ran": "FF PPP"})
+    for text in ("github.com/pytorch/pytorch/issues/7#issuecomment-1", "issue 7", " #7\n"):
+        found = client.post("/api/v1/known", json={"text": text}).json()
+        shown = [(item["bug"], item["signature"], item["seen_on"]) for item in found["items"]]
+        assert (found["named"], shown) == (True, [("ran", BUG, ["2.1.0"]), ("unrun", "", [])]), text
+    page = read(client, "/known?text=ran")
+    assert texts(page, "#found h2, #found .sentence") == [
+        "This is known, as 1 bug",
+        "Fails on 2.1.0; fixed in 2.2.0.",
+    ]
+    assert client.get(page.select("footer a")[-1]["href"]).json()["named"]
+    assert texts(read(client, "/known?text=issue+8"), "#found h2") == ["No bug here tracks this issue"]
+    assert not client.get("/api/v1/known", params={"text": BUG}).json()["named"]
