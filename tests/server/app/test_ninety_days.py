@@ -160,6 +160,8 @@ class World:
             self.wheel(today - DAYS_LISTED).unlink(missing_ok=True)
             if today == special["once"] + 1:
                 self.wheel(today - 1).unlink()
+            if today == DAYS:  # While it is listed, the blind build inside a fix is rightly tried every day.
+                self.wheel(special["blind"]).unlink(missing_ok=True)
             if today == special["upgrade"]:
                 self.upgrade(monkeypatch)
             is_out = today - special["outage"] in (0, 1) or today == special["broken"]
