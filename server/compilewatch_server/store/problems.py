@@ -52,8 +52,8 @@ def replace_all(session: Session, kind: str, texts: Mapping[str, str]) -> None:
         report(session, kind, subject, text)
 
 
-def standing(session: Session, with_searches: bool = True) -> list[Problem]:
-    """List every problem that still applies, those of builds first. `with_searches` reads every bisection."""
+def standing(session: Session) -> list[Problem]:
+    """List every problem that still applies, those of builds first."""
     found = list(_of_builds(session))
     unreachable = select(ChannelRow).where(ChannelRow.problem.is_not(None)).order_by(ChannelRow.name)
     for row in session.scalars(unreachable):
@@ -65,7 +65,7 @@ def standing(session: Session, with_searches: bool = True) -> list[Problem]:
     for bug, cause in session.execute(failed):
         text = f"{bug} could not be assessed, so its status may be out of date and it is not run: {cause}"
         found.append(Problem(kind="assessment", subject=bug, text=text, bug=bug))
-    found += _of_commit_searches(session) if with_searches else []
+    found += _of_commit_searches(session)
     recorded = session.scalars(select(ProblemRow).order_by(ProblemRow.kind, ProblemRow.subject))
     return found + [Problem(kind=r.kind, subject=r.subject, text=r.cause, since=r.since) for r in recorded]
 
@@ -93,7 +93,8 @@ def _of_builds(session: Session) -> Iterator[Problem]:
 def _of_commit_searches(session: Session) -> Iterator[Problem]:
     query = select(BisectionRow).where(BisectionRow.retry_at.is_not(None), ~BisectionRow.requested)
     by_cause: dict[str, list[BisectionRow]] = {}
-    for row in session.scalars(query.order_by(BisectionRow.id)):
+    # Asked for this order, SQLite reads every bisection instead of the index of `retry_at`.
+    for row in sorted(session.scalars(query), key=lambda row: row.id):
         by_cause.setdefault(row.finding["note"], []).append(row)
     for note, rows in by_cause.items():
         count = "A search for a commit waits" if len(rows) == 1 else f"{len(rows)} searches for a commit wait"
