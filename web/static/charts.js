@@ -5,6 +5,7 @@ const CROWDED = 30; // With less room for each build, marks are small.
 const SMALL_MARK = 9;
 const BUILD_WIDTH = 14; // The least that a finger is asked to hit.
 const TAP_SLIP = 10;
+const LABELS = 100; // Beside the plot.
 let loading;
 
 // Plotly is large, so it is fetched only once there is a chart, and holds nothing else up.
@@ -23,7 +24,7 @@ async function draw(chart) {
   const themed = (key, value) => (key === "color" && value.startsWith?.("--") ? colour(value) : value);
   const { x, link, targets, data, layout } = JSON.parse(chart.querySelector("script").text, themed);
   const axis = { gridcolor: colour("--line"), zeroline: false, automargin: true, ticklabelstandoff: 5 };
-  const ticks = Math.max(3, Math.floor(chart.clientWidth / (x.at(-1).includes(".dev") ? 110 : 60)));
+  const ticks = Math.max(2, Math.floor((chart.clientWidth - LABELS) / (x.at(-1).includes(".dev") ? 110 : 60)));
   const isTouch = matchMedia("(pointer: coarse)").matches;
   const labelalias = Object.fromEntries(x.map((build) => [build, build.replace(/.*\.dev(\d{4})(\d\d)(\d\d)$/, "$1-$2-$3")]));
   const template = {

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from weakref import WeakValueDictionary
 
-from anyio import Lock
+from anyio import Lock, Semaphore
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -11,6 +11,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from compilewatch_server.web.middleware.headers import whole_response
 
 _NOT_PAGES = ("/api/", "/static/", "/healthz", "/metrics")
+RENDERINGS_AT_ONCE = 2
+"""Python runs one thread at a time. More would finish no sooner, and would slow the API and `/healthz`."""
 
 
 @dataclass
@@ -31,7 +33,7 @@ class SharedPages:
     """
 
     def __init__(self, app: ASGIApp) -> None:
-        self._app = app
+        self._app, self._turns = app, Semaphore(RENDERINGS_AT_ONCE)
         self._wanted: WeakValueDictionary[tuple[str, bytes, bytes], _Page] = WeakValueDictionary()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -43,8 +45,9 @@ class SharedPages:
         too_old = page.started
         async with page.lock:
             if page.finished <= too_old:
-                page.started += 1
-                page.response = await whole_response(self._app, scope, receive)
+                async with self._turns:
+                    page.started += 1
+                    page.response = await whole_response(self._app, scope, receive)
                 page.finished, page.route = page.started, scope.get("route")
             shared, scope["route"] = page.response, page.route
         own = Response(shared.body, shared.status_code)

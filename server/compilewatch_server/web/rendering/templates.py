@@ -17,10 +17,11 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer
 
 from compilewatch_common.resources import WEB
-from compilewatch_common.vocabulary import HARNESS_VERSION, Mark, Way
+from compilewatch_common.vocabulary import HARNESS_VERSION, Mark, Status, Way
 from compilewatch_server.db.models import now
 from compilewatch_server.web.queries.grid import Cell
 from compilewatch_server.web.rendering import charts
+from compilewatch_server.web.schemas.bugs import Standing
 
 _LONGEST_HIGHLIGHTED = 100_000
 _WAYS: dict[Way, str] = {
@@ -37,7 +38,7 @@ def _python(code: str) -> str:
     return _highlighted(code) if len(code) <= _LONGEST_HIGHLIGHTED else code
 
 
-@lru_cache(maxsize=128)
+@lru_cache(maxsize=1000)
 def _highlighted(code: str) -> Markup:
     return Markup(highlight(code, PythonLexer(), HtmlFormatter(nowrap=True)))
 
@@ -73,10 +74,14 @@ def _strip(cells: list[Cell | None], builds: list[str]) -> Markup:
     """Write a row of the grid. A page has over a thousand cells, which a template is slow to write."""
     return Markup(
         "".join(
-            f'{_cell(version, cell.mark, cell.confirmed)}{quote(cell.run)}"></a>' if cell else "<i></i>"
+            f'{_cell(version, cell.mark, cell.confirmed)}{_in_url(cell.run)}"></a>' if cell else "<i></i>"
             for version, cell in zip(builds, cells, strict=True)
         )
     )
+
+
+def _in_url(run_id: str) -> str:
+    return run_id if run_id.isalnum() else quote(run_id)  # Quoting is slow, and seldom changes an id.
 
 
 @lru_cache(maxsize=2000)
@@ -85,6 +90,13 @@ def _cell(version: str, mark: Mark, confirmed: bool) -> str:
     return (
         f'<a class="m {mark}{"" if confirmed else " unconfirmed"}" title="{title}" tabindex="-1" href="/runs/'
     )
+
+
+@lru_cache(maxsize=5000)
+def _status_cell(status: Status, since: str | None, fallback: bool) -> Markup:
+    """Write a standing for the grid, whose rows repeat the same few."""
+    parts: Any = _environment.get_template("parts.html").module
+    return Markup(parts.standing(Standing(status=status, since=since, fallback=fallback)))
 
 
 @pass_context
@@ -101,6 +113,7 @@ _environment = Environment(
     autoescape=True,
     undefined=StrictUndefined,
     lstrip_blocks=True,
+    auto_reload=False,
 )
 _environment.filters.update(
     python=_python,
@@ -109,6 +122,7 @@ _environment.filters.update(
     ago=_ago,
     plural=_plural,
     strip=_strip,
+    status_cell=_status_cell,
     short=charts.short_version,
     history_figure=charts.history_figure,
     trend_figure=charts.trend_figure,

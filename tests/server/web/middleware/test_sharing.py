@@ -9,7 +9,7 @@ from starlette.responses import PlainTextResponse
 
 from compilewatch_server.web.dependencies import MAX_READERS, Reader
 from compilewatch_server.web.middleware.headers import whole_response
-from compilewatch_server.web.middleware.sharing import SharedPages
+from compilewatch_server.web.middleware.sharing import RENDERINGS_AT_ONCE, SharedPages
 
 
 def test_waiting_clients_share_a_rendering_that_began_after_they_asked():
@@ -39,6 +39,33 @@ def test_waiting_clients_share_a_rendering_that_began_after_they_asked():
         threads.submit(anyio.run, crowd).result()
     assert renderings == [b"a", b"b", b"a"]
     assert sorted(bodies) == [(b"a", b"1"), *[(b"a", b"3")] * 20, (b"b", b"2")]
+
+
+def test_a_crowd_of_pages_takes_turns_and_holds_up_nothing_else():
+    begun, before_any_ended = [], []
+    pages = [f"/bugs/{number}" for number in range(RENDERINGS_AT_ONCE + 3)]
+
+    async def crowd():
+        go_on = anyio.Event()
+
+        async def page(scope, receive, send):
+            begun.append(scope["path"])
+            await go_on.wait()
+            await PlainTextResponse("")(scope, receive, send)
+
+        app = SharedPages(page)
+        async with anyio.create_task_group() as clients:
+            for path in (*pages, "/healthz", "/api/v1/bugs"):
+                scope = {"type": "http", "method": "GET", "path": path, "query_string": b"", "headers": []}
+                clients.start_soon(whole_response, app, scope, None)
+                await anyio.wait_all_tasks_blocked()
+            before_any_ended.extend(begun)
+            go_on.set()
+
+    with ThreadPoolExecutor() as threads:
+        threads.submit(anyio.run, crowd).result()
+    assert before_any_ended == [*pages[:RENDERINGS_AT_ONCE], "/healthz", "/api/v1/bugs"]
+    assert begun[len(before_any_ended) :] == pages[RENDERINGS_AT_ONCE:]
 
 
 @pytest.mark.database("sqlite")

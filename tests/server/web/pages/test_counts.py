@@ -57,7 +57,7 @@ def test_a_fix_after_a_fallback_has_one_version(client, service):
 def test_a_fallback_is_not_called_a_fix_in_its_changes_sentence(client, service):
     service.settings.bisection = service.settings.bisection.model_copy(update={"automatic": False})
     write_bug(service)
-    store_history(service, {"2.1.0": "FF", "2.2.0": "", "2.3.0": "EEE"}, channel="release-cpu")
+    store_history(service, {"2.1.0": "FFFFF", "2.2.0": "", "2.3.0": "EEEEEE"}, channel="release-cpu")
     sentences = [
         client.get(f"/api/v1/{path}").json()["items"][0]["sentence"] for path in ("changes", "bisections")
     ]
