@@ -91,10 +91,11 @@ def _of_builds(session: Session) -> Iterator[Problem]:
 
 
 def _of_commit_searches(session: Session) -> Iterator[Problem]:
-    query = select(BisectionRow).where(BisectionRow.retry_at.is_not(None), ~BisectionRow.requested)
+    # Only for a subquery does SQLite use the index, and not read every bisection.
+    waiting = select(BisectionRow.id).where(BisectionRow.retry_at.is_not(None)).correlate(None)
+    query = select(BisectionRow).where(BisectionRow.id.in_(waiting), ~BisectionRow.requested)
     by_cause: dict[str, list[BisectionRow]] = {}
-    # Asked for this order, SQLite reads every bisection instead of the index of `retry_at`.
-    for row in sorted(session.scalars(query), key=lambda row: row.id):
+    for row in session.scalars(query.order_by(BisectionRow.id)):
         by_cause.setdefault(row.finding["note"], []).append(row)
     for note, rows in by_cause.items():
         count = "A search for a commit waits" if len(rows) == 1 else f"{len(rows)} searches for a commit wait"
