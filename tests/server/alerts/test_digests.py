@@ -303,15 +303,15 @@ def test_a_silence_is_told_once(service, client, hook):
     assert hook.payloads[1]["data"]["warning"] == "release has had no new build for 200 days."
 
 
-@pytest.mark.parametrize("passes_so_far", [0, 1])
+@pytest.mark.parametrize(("passes_so_far", "status"), [(0, "failing"), (1, "unknown")])
 def test_whoever_subscribes_while_the_page_says_fails_hears_of_the_fix(
-    service, client, bearer, hook, passes_so_far
+    service, client, bearer, hook, passes_so_far, status
 ):
     begin(service)
     run(service, OLD, "F")
     publish(service)
     run(service, NEW, "P", attempts=passes_so_far)
-    assert client.get("/api/v1/bugs/bug").json()["status"] == {"release": "failing"}
+    assert client.get("/api/v1/bugs/bug").json()["status"] == {"release": status}
     hook.subscribe(client, bearer, bug="bug")
     run(service, NEW, "P")
     deliver(service)

@@ -5,6 +5,7 @@ import json
 from ipaddress import ip_address, ip_network
 
 import pytest
+import uvicorn
 from hypothesis import HealthCheck, given
 from hypothesis import settings as tuned
 from hypothesis import strategies as st
@@ -109,6 +110,7 @@ def test_every_chat_service_is_behind_the_guard(names, configure, attempt):
 
 
 def test_targets_that_are_refused_at_once(client, bearer, caplog):
+    uvicorn.Config(client.app)  # It sets up logging.
     refused = {
         "webhook": [
             "http://127.0.0.2/",

@@ -98,7 +98,7 @@ def test_the_form_and_the_manage_page(service, client, token, bearer, hook):
 
     other = hook.subscribe(client, new_bearer(service, "other"))["id"]
     assert client.post(f"{page.url.path}/{other}/remove").status_code == 404
-    assert "Unsubscribed" in client.post(test.replace("/test", "/remove")).text
+    assert "through 1 other subscription" in client.post(test.replace("/test", "/remove")).text
     assert client.get(page.url).status_code == 404
 
 

@@ -21,8 +21,8 @@ _PARAMETER = re.compile(rf"({'|'.join(PARAMETERS)})=[^;?]*")
 # What starts a mention, a Slack command or a disguised link.
 _MARKUP = re.compile(r"[@<]|\](?=\()")
 
-# Its messages quote URLs, which hold secrets.
-logging.getLogger("apprise").disabled = True
+# Its messages quote URLs, which hold secrets. `disabled` would not last: uvicorn's logging set-up clears it.
+logging.getLogger("apprise").addFilter(lambda record: False)
 
 
 class ChatTransport(Transport):

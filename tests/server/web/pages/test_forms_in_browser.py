@@ -124,6 +124,6 @@ def test_a_subscription_is_refused_made_and_tested(phone, site, service, token):
         assert len(set(phone.locator(".deliveries li").evaluate_all(backgrounds))) == 2
         for _ in range(9):
             press(phone, "Send a test")
-        expect_refusal(phone, "Too many tests")
+        expect_refusal(phone, "Nothing was done: too many tests")
         reload_without_posting(phone)
         expect(phone.get_by_role("alert")).to_have_count(0)
