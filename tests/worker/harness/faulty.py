@@ -28,6 +28,17 @@ each(spoil)(lambda x: x * 1.1 + 0.3)(torch.randn(1_000_000).bfloat16())
         "wrong",
         "1 of 1000000 elements",
     ),
+    "state_that_was_copied_after_a_call": (
+        """
+import copy
+state = copy.deepcopy(each(lambda t: t)(lambda x: x + 1)(torch.ones(1)))
+hidden = type("Library", (), {"__module__": "torch.library", "state": state})
+each(lambda t: t - 2)(lambda: hidden.state + 2)()
+""",
+        "fail",
+        "wrong",
+        "value of output in call 2",
+    ),
     "nan": ("each(lambda t: t.nan_to_num())(lambda x: (-x).log())(x)", "fail", "wrong", "value"),
     "dtype": ("each(lambda t: t.double())(lambda x: x * 2)(x)", "fail", "wrong", "dtype of output"),
     "shape": ("each(lambda t: t[None])(lambda x: {'k': x * 2})(x)", "fail", "wrong", "shape of output['k']"),
@@ -140,7 +151,7 @@ each(lambda t: t + 1)(lambda x: inner(x) * 2)(x)
         "f = each(lambda t: t)(lambda x: x * 2)\nassert f(x) is None\nf(x + 1)",
         "skip",
         None,
-        "fails in eager",
+        "check fails in both passes",
     ),
     "unguarded_missing_error": (
         """

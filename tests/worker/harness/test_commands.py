@@ -49,7 +49,11 @@ def test_check_prints_a_line_per_file_in_order(lab, tmp_path):
 
 def test_check_exits_0_when_all_pass(lab):
     done = compilewatch("check", FIXED, "--torch", TORCH_VERSION, "--config", lab)
-    assert (done.returncode, done.stdout) == (0, "pt120292: pass: compiled behaviour matches eager\n")
+    note = "values that depend on random numbers were not compared (they are under fallback_random)"
+    assert (done.returncode, done.stdout) == (
+        0,
+        f"pt120292: pass: compiled behaviour matches eager; {note}\n",
+    )
 
 
 def test_a_lost_vector_isa_is_infra_and_not_a_verdict(python, tmp_path, monkeypatch):

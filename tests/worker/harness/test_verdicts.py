@@ -96,7 +96,8 @@ def test_timings_are_taken_after_the_verdict(judge):
     script = "import torch\nx = torch.ones(4)\ntorch.compile(lambda x: x.mul_(2), backend='eager')(x)\n"
     outcome = judge(script + "assert x[0] == 2", timed=True)
     assert outcome.verdict == "pass"
-    assert all(value is not None for value in dict(outcome.timings).values())
+    unmeasured = {name for name, value in outcome.timings if value is None}
+    assert unmeasured == {"compile_ratio", "slowdown"}  # Only a budget asks for these.
     assert judge(script).timings.compiled is None
 
 

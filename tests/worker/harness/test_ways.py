@@ -33,10 +33,9 @@ PLANTED = {
     + "load_pt2 = _swapping(load_pt2, 'erf', 'sin', lambda it: it.exported_programs.get('model') or "
     "torch.fx.symbolic_trace(torch.nn.Identity()))",
     "torch/_dynamo/compiled_autograd.py": """
-_sound = AutogradCompilerInstance.accumulate_grad
-def _twice(self, variable, old, new, hooks):
-    return _sound(self, variable, _sound(self, variable, old, new, hooks), new, hooks)
-AutogradCompilerInstance.accumulate_grad = _twice
+_sound = call_accumulate_grad
+def call_accumulate_grad(variable, old, new, hooks):
+    return _sound(variable, old, new * 2, hooks)
 """,
     "torch/_higher_order_ops/cond.py": _KERNEL.format("cond_op", "lambda p, t, f, xs: (f if p else t)(*xs)"),
     "torch/_higher_order_ops/while_loop.py": _KERNEL.format(

@@ -102,6 +102,8 @@ class Reference(TorchDispatchMode):  # type: ignore[misc]
         inputs = _tensors((args, kwargs))
         if not self._inside and not any(t.untyped_storage()._cdata in self._twins for t in inputs):
             return func(*args, **kwargs)
+        if name == "set_":  # It changes no value, and a twin must not read that storage as float64.
+            return func(*args, **kwargs)
 
         is_seeded = torch.Tag.nondeterministic_seeded in func.tags
         generators = randomness.capture() if is_seeded else None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import dis
 import enum
 import functools
 import os
@@ -60,6 +61,7 @@ class Walk:
                 queue.extend([(name, value.func), (f"{name}.bound", (value.args, value.keywords))])
             elif isinstance(value, types.FunctionType):
                 queue.extend(self._named_by(value))
+                self.found.update(self._assigned_by(value))
             elif not self._is_leaf(value):
                 known = len(self.found)
                 self.add(name + "'" * sum(path.rstrip("'") == name for path in self.found), value)
@@ -101,6 +103,14 @@ class Walk:
             codes.extend(const for const in nested.co_consts if isinstance(const, types.CodeType))
             scope = function.__globals__
             yield from ((name, scope[name]) for name in nested.co_names if name in scope)
+
+    def _assigned_by(self, function: Any) -> Iterator[tuple[str, Any]]:
+        """Yield the scalars among the globals that one of the script's functions assigns to."""
+        for step in dis.get_instructions(function) if self._is_own(function) else ():
+            if step.opname == "STORE_GLOBAL":
+                value = function.__globals__.get(step.argval)
+                if issubclass(type(value), SCALARS):
+                    yield step.argval, value
 
     def _children(self, value: Any) -> Iterator[tuple[str, Any]]:
         kind = type(value)
