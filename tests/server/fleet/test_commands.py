@@ -15,7 +15,6 @@ from compilewatch_common.settings import load_settings
 from compilewatch_server.db.models import RunRow
 from compilewatch_server.db.models.fleet import JobRow, PendingResultRow
 from compilewatch_server.store import fleet_status
-from compilewatch_worker.harness import sandbox
 from compilewatch_worker.system import confinement
 from compilewatch_worker.system.machine import inspect_machine
 from tests.server.fleet.rig import Rig, kill
@@ -126,6 +125,7 @@ def test_bad_settings(monkeypatch, command, fleet, complaint):
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
 def test_a_sandboxed_run_cannot_read_its_workers_secrets(tmp_path, device):
     readable = [Path(sys.prefix), Path(sys.base_prefix)]
+    (tmp_path / "run").mkdir()
     policy = confinement.sandbox_policy(
         load_settings(data=tmp_path), inspect_machine(), device, readable, tmp_path / "run"
     )
@@ -134,15 +134,15 @@ def test_a_sandboxed_run_cannot_read_its_workers_secrets(tmp_path, device):
         waiting, env={"COMPILEWATCH_FLEET__TOKEN": "secret"}, stdin=subprocess.PIPE
     ) as worker:
         script = f"""
-import runpy
+from compilewatch_worker.harness.sandbox import enter, find_support
 def readable():
     for name in ("environ", "mem", "maps"):
         try:
             yield open(f"/proc/{worker.pid}/{{name}}").close() or name
-        except PermissionError:
+        except (PermissionError, FileNotFoundError):  # In its own namespace it sees no such process.
             pass
 before = list(readable())
-gaps = runpy.run_path({sandbox.__file__!r})["enter"]({policy!r})
+gaps = enter({policy!r}, find_support({policy!r}))
 print(gaps or ("environ" in before, list(readable())))
 """
         found = subprocess.run(
