@@ -1,6 +1,7 @@
 """`sweep` on real nightlies that the harness cannot see, or on which PyTorch is broken, and its alerts."""
 
 import contextlib
+from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
 import pytest
@@ -16,6 +17,8 @@ from tests.support.receivers import WebhookReceiver
 
 pytestmark = pytest.mark.torch
 
+# Older nightlies would also bring the operator an alert that the channel is quiet.
+TODAY, YESTERDAY = (int(f"{datetime.now(UTC) - timedelta(days=age):%Y%m%d}") for age in (0, 1))
 BUGS = {
     "sinh": "import torch\ntorch.compile(torch.sinh)(torch.linspace(-1, 1, 32))\n",
     "mean": "import torch\ntorch.compile(torch.mean)(torch.linspace(0, 1, 32))\n",
@@ -66,8 +69,8 @@ def tracker(tmp_path, torch_wheel):
 )
 def test_a_nightly_that_cannot_be_seen_fixes_nothing_and_alerts_the_operator(tracker, fault, has_history):
     if has_history:
-        assert tracker.sweep(20260101)[1:] == (0, {"sinh": "fail", "mean": "pass"})
-    version, status, verdicts = tracker.sweep(20260102, fault)
+        assert tracker.sweep(YESTERDAY)[1:] == (0, {"sinh": "fail", "mean": "pass"})
+    version, status, verdicts = tracker.sweep(TODAY, fault)
     assert (status, verdicts) == (1, dict.fromkeys(BUGS, "infra"))
     assert [payload["data"]["blind_build"] for payload in tracker.operator.payloads] == [version]
     assert (tracker.subscriber.payloads, tracker.client.get("/api/v1/changes").json()["items"]) == ([], [])
@@ -77,7 +80,7 @@ def test_a_nightly_that_cannot_be_seen_fixes_nothing_and_alerts_the_operator(tra
 
 @pytest.mark.scenario
 def test_a_nightly_whose_reductions_raise_is_told_once_and_other_bugs_are_judged(tracker):
-    version, _, verdicts = tracker.sweep(20260102, wheels.REDUCTIONS_RAISE)
+    version, _, verdicts = tracker.sweep(TODAY, wheels.REDUCTIONS_RAISE)
     assert verdicts == {"sinh": "fail", "mean": "fail"}
     [digest] = tracker.subscriber.digests
     assert (digest["build"], "reductions are out of order" in digest["build_error"]) == (version, True)

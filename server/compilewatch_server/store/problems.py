@@ -18,6 +18,7 @@ _OF_A_BUILD = {
     "broken": "PyTorch is broken in {}",
     "unsupported": "The GPU or its driver cannot run {}",
 }
+_SAID_ALREADY = "compilewatch cannot see this build: "
 
 
 class Problem(BaseModel):
@@ -85,7 +86,8 @@ def _of_builds(session: Session) -> Iterator[Problem]:
         # Nothing is left to do about a broken nightly once a later one works.
         if is_latest or (row.trouble and row.troubled_at and now() - row.troubled_at < _RECENT):
             kind, place = row.trouble or "broken", f"{row.channel} {row.version}"
-            text = f"{_OF_A_BUILD[kind].format(place)}: {row.trouble_reason or row.build_error}"
+            cause = (row.trouble_reason or row.build_error or "").removeprefix(_SAID_ALREADY)
+            text = f"{_OF_A_BUILD[kind].format(place)}: {cause}"
             where = {"channel": row.channel, "build": row.version, "is_latest": is_latest}
             yield Problem(kind=kind, subject=place, text=text, since=row.first_seen_at, **where)
 
