@@ -21,7 +21,7 @@ _PARAMETER = re.compile(rf"({'|'.join(PARAMETERS)})=[^;?]*")
 # What starts a mention, a Slack command or a disguised link.
 _MARKUP = re.compile(r"[@<]|\](?=\()")
 
-# Its messages quote URLs, which hold secrets. `disabled` would not last: uvicorn's logging set-up clears it.
+# Its messages quote URLs, which hold secrets. `disabled` is cleared by any later `dictConfig`.
 logging.getLogger("apprise").addFilter(lambda record: False)
 
 

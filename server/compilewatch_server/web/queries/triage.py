@@ -4,7 +4,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from pydantic import BaseModel, Field
-from sqlalchemy import select, tuple_
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from compilewatch_common.vocabulary import HARNESS_VERSION, Mark, Status
@@ -179,7 +179,7 @@ def _add_runs(session: Session, items: list[TriageItem], everything: dict[str, K
     query = select(PointRow.bug_id, PointRow.build_id, RunRow.id, RunRow.reason)
     query = query.join(RunRow, RunRow.id == PointRow.run_id).where(
         PointRow.bug_id.in_({item.bug for item in items}),
-        tuple_(PointRow.bug_id, PointRow.build_id).in_({key for key, _ in grounds}),
+        PointRow.build_id.in_({build for (_, build), _ in grounds}),
     )
     runs = {(bug, build): (run, reason) for bug, build, run, reason in session.execute(query)}
     for key, ground in grounds:

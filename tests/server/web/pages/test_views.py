@@ -251,3 +251,28 @@ def test_no_page_makes_more_queries_for_more_rows(client, service):
     few = queries(grow(0, 2, 1))
     assert min(few.values()) > 0
     assert queries(grow(2, 12, 4)) == few
+
+
+@pytest.mark.database("sqlite")
+def test_triage_and_lookups_do_no_more_work_for_more_builds(client, service):
+    def work(builds):
+        """Counts the steps of SQLite's virtual machine, on a second request for each page."""
+        stage(service, "release-cpu", {"a": "F " * builds, "b": "F " * builds})
+        counts = {}
+        for path in ("/triage", "/known?text=cannot+lower+this+operator"):
+            client.get(path)
+            steps.clear()
+            assert "/bugs/b" in client.get(path).text
+            counts[path] = len(steps)
+        return counts
+
+    def count_steps(connection, *_):
+        connection.set_progress_handler(lambda: steps.append(1), 1)
+
+    for name in "ab":
+        write_bug(service, name, upstream=f"a/{name}#1", upstream_state="closed")
+    steps = []
+    event.listen(service.database.engine, "checkout", count_steps)
+    few = work(10)
+    assert min(few.values()) > 0
+    assert work(60) == few
