@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from compilewatch.check import CANNOT_TELL
+from compilewatch.judging import CANNOT_TELL
 from compilewatch.options import ConfigOption, DataOption, JsonOption, inert
 from compilewatch_common.bugs import Bug, load_bug
 from compilewatch_common.catalog import bug_files, load_catalog

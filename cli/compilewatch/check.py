@@ -3,40 +3,34 @@
 import contextlib
 import json
 import os
-import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from compilewatch.judging import CANNOT_TELL, DeviceOption, JobsOption, PythonOption, TorchOption, find_target
 from compilewatch.options import ConfigOption, DataOption, JsonOption, inert, say
 from compilewatch_common.bugs import Bug, load_bug
 from compilewatch_common.errors import BadFile, CompilewatchError
-from compilewatch_common.jobs import BuildSpec, Outcome, Task, combined_verdict, is_fallback
-from compilewatch_common.settings import ChannelSettings, Settings, load_settings
+from compilewatch_common.jobs import Outcome, Task, combined_verdict, is_fallback
+from compilewatch_common.settings import load_settings
 from compilewatch_common.vocabulary import Device
 from compilewatch_worker.builds.existing import import_variables
 from compilewatch_worker.running.worker import Target, Worker
 
 app = typer.Typer(add_completion=False)
 
-CANNOT_TELL = 125
-"""The exit status that makes `git bisect run` skip a commit."""
 _LOG_VARIABLES = ("TORCH_LOGS", "TORCH_LOGS_FORMAT")
 
 
 @app.command()
 def check(
     files: Annotated[list[Path], typer.Argument(help="The scripts to judge.", show_default=False)],
-    torch: Annotated[
-        str | None, typer.Option(help="The build to install and use: 2.8, 2026-01-01, latest or nightly.")
-    ] = None,
-    python: Annotated[str | None, typer.Option(help="An interpreter that has torch already.")] = None,
-    device: Annotated[Device, typer.Option(help="Where to run them.")] = "cpu",
-    jobs: Annotated[
-        int | None, typer.Option(min=1, help="Scripts at a time; by default one per core.")
-    ] = None,
+    torch: TorchOption = None,
+    python: PythonOption = None,
+    device: DeviceOption = "cpu",
+    jobs: JobsOption = None,
     as_json: JsonOption = False,
     fresh: Annotated[
         bool, typer.Option("--fresh", help="Compile in a new interpreter, not in a fork.")
@@ -52,7 +46,7 @@ def check(
     verdicts = set()
     try:
         settings = load_settings(config, data, jobs=jobs)
-        target = _target(settings, device, torch, python)
+        target = find_target(settings, device, torch, python)
         loaded = [_load(path) for path in files]
         bugs = [bug for bug in loaded if isinstance(bug, Bug)]
         tasks = [Task(bug=bug, fresh=fresh, timed=timings, layered=[] if layer else None) for bug in bugs]
@@ -85,36 +79,6 @@ def in_order(
         outcomes[id(task)].append(outcome)
         while waiting and len(waiting[0]) == repeat:
             yield _combined(waiting.pop(0))
-
-
-def available_builds(settings: Settings, device: Device) -> Iterator[list[BuildSpec]]:
-    """Yield each reachable channel's builds for `device`, oldest first; releases before nightlies."""
-    # Imported here: judging with --python should not wait for an HTTP stack to load.
-    from compilewatch_server.scheduling.discovery import Unreachable, discover
-
-    channels: list[ChannelSettings] = [c for c in settings.channels(has_gpu=True) if c.device == device]
-    for channel in sorted(channels, key=lambda channel: "nightly" in channel.name):
-        try:
-            yield [listed.spec for listed in discover(channel, settings.default_index)]
-        except Unreachable as error:
-            say(f"{channel.name} is unreachable: {error}")
-
-
-def _target(settings: Settings, device: Device, torch: str | None, python: str | None) -> Target:
-    if python and not torch:
-        if found := shutil.which(python):
-            return Path(found).absolute()
-        raise CompilewatchError(f"--python: {python} is not a program that can be run")
-    if python or not torch:
-        raise CompilewatchError("give either --torch VERSION or --python EXECUTABLE")
-    from compilewatch_server.analysis.versions import pick_version, read_version
-
-    read_version(torch)
-    for builds in available_builds(settings, device):
-        by_version = {build.version: build for build in builds}
-        if version := pick_version(torch, by_version):
-            return by_version[version]
-    raise CompilewatchError(f"no {device} channel offers torch {torch}")
 
 
 def _load(path: Path) -> Bug | Outcome:

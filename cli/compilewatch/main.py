@@ -17,6 +17,7 @@ from compilewatch_common.errors import CompilewatchError
 _MODULE_BY_COMMAND = {
     **dict.fromkeys(("up", "sweep", "serve", "worker", "retry"), "running"),
     "check": "check",
+    "explain": "explain",
     "add": "add",
     "bisect": "bisect",
     **dict.fromkeys(("export", "import", "token"), "records"),

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from packaging.version import Version
 
-from compilewatch.check import available_builds, in_order
+from compilewatch.check import in_order
+from compilewatch.judging import available_builds
 from compilewatch_common.bugs import Bug
 from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.jobs import BuildSpec, Task

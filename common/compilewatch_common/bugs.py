@@ -8,6 +8,7 @@ import re
 import warnings
 from collections.abc import Mapping
 from functools import cached_property
+from itertools import dropwhile
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -119,6 +120,14 @@ class Bug(BaseModel):
         lines = self.script.split("\n")
         block = _find_block(lines, self.id)
         return "\n".join(lines[: block.start] + lines[block.stop :]).strip("\n") + "\n"
+
+    def line_in_script(self, line: int) -> int:
+        """Turn the number of a line of `code` into its number in the file."""
+        lines = self.script.split("\n")
+        block = _find_block(lines, self.id)
+        outside = [*range(block.start), *range(block.stop, len(lines))]
+        kept = list(dropwhile(lambda index: not lines[index], outside))
+        return kept[min(max(line, 1), len(kept)) - 1] + 1
 
     @cached_property
     def title(self) -> str:

@@ -10,6 +10,8 @@ from typing import Protocol
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from compilewatch_common.bugs import Bug
+from compilewatch_common.explanations import Explanation
+from compilewatch_common.operators import MOST_NAMES, Name
 from compilewatch_common.signatures import Failure, is_reported
 from compilewatch_common.vocabulary import HARNESS_VERSION, Device, Kind, Layer, Trouble, Verdict, Way
 
@@ -47,6 +49,8 @@ class Task(Message):
     """Only a bisection wants this build. A failure met here is never taken for the bug's own."""
     model_commits: dict[str, str] = {}
     """The commit to load for each of the bug's `models`, where the server has kept one."""
+    explain_for: float | None = Field(default=None, gt=0)
+    """Also explain a failure, spending at most about this many seconds on it."""
 
 
 class Overlay(Message):
@@ -136,6 +140,11 @@ class Outcome(Message):
     """For a failure, the way of compiling in which it showed."""
     graphs: int | None = None
     graph_breaks: int | None = None
+    operators: list[Name] = Field(default=[], max_length=MOST_NAMES)
+    """Those in the compiled graphs."""
+    dtypes: list[Name] = Field(default=[], max_length=MOST_NAMES)
+    explanation: Explanation | None = None
+    """Given if the task asked for it."""
     fresh: bool = False
     timings: Timings = Timings()
     environment: Environment = Environment()

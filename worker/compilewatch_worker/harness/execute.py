@@ -30,27 +30,28 @@ class _AfterImport:
     """Calls back once a module has been imported, so a script can set variables before torch reads them."""
 
     def __init__(self) -> None:
-        self._callbacks: dict[str, Callable[[Any], None]] = {}
+        self._callbacks: dict[str, list[Callable[[Any], None]]] = {}
         sys.meta_path.insert(0, self)
 
     def on(self, name: str, callback: Callable[[Any], None]) -> None:
         if name in sys.modules:
             callback(sys.modules[name])
         else:
-            self._callbacks[name] = callback
+            self._callbacks.setdefault(name, []).append(callback)
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        callback = self._callbacks.pop(name, None)
-        spec: Any = importlib.util.find_spec(name) if callback else None
-        if callback is None or spec is None:
+        callbacks = self._callbacks.pop(name, None)
+        spec: Any = importlib.util.find_spec(name) if callbacks else None
+        if callbacks is None or spec is None:
             return None
-        # Put back until it has run: a lookup alone, without an import, must not use it up.
-        self._callbacks[name] = callback
+        # Put back until they have run: a lookup alone, without an import, must not use them up.
+        self._callbacks[name] = callbacks
         execute = spec.loader.exec_module
 
         def execute_then_call(module: Any) -> None:
             execute(module)
-            callback(module)
+            for callback in callbacks:
+                callback(module)
 
         spec.loader.exec_module = execute_then_call
         return spec
@@ -121,6 +122,7 @@ def _prepare(run: dict[str, Any], recorder: Recorder, seed: int) -> list[Any]:
             "torch._dynamo.compiled_autograd", lambda it: interception.watch_compiled_autograd(it, observer)
         )
         hooks.on("torch._inductor.config", prepare_inductor)
+        observer.probing.install(hooks.on)
         if run["mode"] != "identity":
             exports.Exports(observer).install(hooks.on)
         for name in probes.MODULES:

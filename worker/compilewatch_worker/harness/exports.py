@@ -181,6 +181,8 @@ class Exports:
     def _remember(self, program: Any, origin: Origin | None) -> Any:
         if hasattr(program, "graph_signature") and not isinstance(program, torch.nn.Module):
             self._programs[program] = origin, str(program.graph)
+            if self._observer.compiling:
+                self._observer.probing.graphs.add(program.graph_module)
         return program
 
     def _unedited_origin(self, program: Any) -> Origin | None:

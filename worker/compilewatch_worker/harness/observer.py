@@ -16,6 +16,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from . import contrary, lanes, randomness, repeats, snapshot, thread_state
 from .effects import Effects, script_frames
+from .probing import Probing
 from .recording import MAKING, Recorder, Recording, describe_exception, inputs_digest
 from .shadow import Reference
 from .walk import Walk
@@ -48,6 +49,7 @@ class Observer:
         """Above zero while compiled autograd is on."""
         self.marks: set[str] = set()
         """What the call in progress has been seen to do, such as reading a clock."""
+        self.probing = Probing(run, recorder)
         self._run = run
         self._recorder = recorder
         self._eager = Recording(run["eager"]) if run["eager"] else None
@@ -63,6 +65,8 @@ class Observer:
     def start(self, dynamo: Any) -> None:
         """Begin, now that Dynamo has been imported."""
         self._counters = dynamo.utils.counters
+        if self.compiling:
+            self.probing.graphs.follow_dynamo(lambda: self.marks.add("dynamic"))
         if self._reference:
             self._reference.__enter__()
 
@@ -247,6 +251,7 @@ class Observer:
         if torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
             self.note("capture")  # Reading a tensor now would end the capture with an error.
             return act()
+        self.probing.prepare()
         state = thread_state.capture()
         with snapshot.unseen():
             self._begin(event, reachable)
@@ -260,6 +265,7 @@ class Observer:
         self.marks, self.compile_seconds, cpu_seconds = set(), 0.0, _cpu_seconds()
         result = None
         try:
+            act = self.probing.taping(event["key"], act)
             with self._reference.inside(event["key"]) if self._reference else contextlib.nullcontext():
                 is_spoilt = self._run["spoil"] and event["kind"] == "call"
                 result = contrary.spoil(self._run["spoil"], act) if is_spoilt else act()

@@ -18,6 +18,8 @@ DISK_FULL = 228
 """The exit status of a pass that has no room to say what it saw."""
 MAKING = "_compilewatch_making"
 """Names the time that eager spends in a real export, and marks the exceptions that come out of one."""
+PATTERNS = "patterns"
+"""The group of switches that holds the patterns of every stage."""
 _MAX_MESSAGE = 20_000
 # Exceptions that only carry the real one out of the compiler.
 _CARRIERS = frozenset(

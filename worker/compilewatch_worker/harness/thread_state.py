@@ -16,6 +16,14 @@ def _autocast(device: str) -> Any:
     return torch.is_autocast_enabled() and torch.get_autocast_gpu_dtype()
 
 
+def autocast_statement() -> str | None:
+    """Spell the autocast that is on, if any."""
+    for device in ("cuda", "cpu"):
+        if dtype := _autocast(device):
+            return f"torch.autocast({device!r}, dtype={dtype})"
+    return None
+
+
 def _autocast_nesting() -> Any:
     torch.autocast_increment_nesting()
     return torch.autocast_decrement_nesting()

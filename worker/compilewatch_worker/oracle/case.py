@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Protocol
 
 from compilewatch_common.bugs import Bug
+from compilewatch_common.explanations import Element
 from compilewatch_common.signatures import Failure, with_way
 from compilewatch_common.vocabulary import Device, Kind, Verdict, Way
 from compilewatch_worker.oracle.script_checks import ScriptChecks
@@ -29,6 +30,20 @@ class Evidence(Protocol):
 
     def sample(self, repeat: int) -> Trace:
         """Compile the fixed sample that compile times are measured against."""
+
+
+@dataclass(frozen=True)
+class Variation:
+    """How the compiler is changed for one attempt. The script stays as it is."""
+
+    backend: str | None = None
+    """Where every compilation is sent."""
+    setup: str = ""
+    """Statements that run before the first compiled call."""
+    probes: bool = False
+    """Record the graphs' text, the generated code, and the switches that are met."""
+    off: tuple[tuple[str, str], ...] = ()
+    """The switches to turn off, each by its group and name. It takes `probes`."""
 
 
 @dataclass
@@ -60,6 +75,10 @@ class Judgement:
     failure: Failure | None = None
     detail: str = ""
     way: Way | None = None
+    call: str | None = None
+    """The key of the call in which the failure was seen."""
+    elements: tuple[Element, ...] = ()
+    """For wrong values, some that differ."""
 
 
 def fail(kind: Kind, signature: str, reason: str, detail: str = "", way: Way = "compile") -> Judgement:

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 
 import numpy as np
 
+from compilewatch_common.explanations import MOST_ELEMENTS, Element
 from compilewatch_worker.oracle import numerics, source
 from compilewatch_worker.oracle.case import Case
 from compilewatch_worker.oracle.trace import Call, Trace, Value
@@ -19,6 +20,7 @@ class Difference:
     aspect: str
     path: str
     detail: str
+    elements: tuple[Element, ...] = ()
 
 
 class CallComparison:
@@ -89,7 +91,7 @@ class CallComparison:
     def _named(self, difference: Difference) -> Difference:
         path = re.sub(r"@\d+(?=\.grad$)", "", difference.path)
         is_gradient = difference.aspect == "value" and (self._want.kind == "backward" or ".grad" in path)
-        return Difference("gradient" if is_gradient else difference.aspect, path, difference.detail)
+        return replace(difference, aspect="gradient" if is_gradient else difference.aspect, path=path)
 
     def _changed_state(self) -> Iterator[str]:
         want, got = self._want, self._got
@@ -178,7 +180,13 @@ class CallComparison:
         agree = numerics.agreeing(actual, expected, self._tolerance(numerics.epsilon_of(want.dtype)))
         if agree.all() or self._is_explained(path, want, actual, expected):
             return None
-        return Difference("value", path, numerics.describe_mismatch(actual, expected, agree))
+        elements = tuple(
+            Element(
+                index=int(index) * want.values.step, eager=str(expected[index]), compiled=str(actual[index])
+            )
+            for index in np.flatnonzero(~agree)[:MOST_ELEMENTS]
+        )
+        return Difference("value", path, numerics.describe_mismatch(actual, expected, agree), elements)
 
     def _is_noise(self, want: Value, got: Value) -> bool:
         """Say whether a Python value is a time or an address, which no two passes share."""

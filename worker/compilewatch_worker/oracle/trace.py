@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
+from compilewatch_common.operators import dtype_names, operator_names
 from compilewatch_common.signatures import exception_signature
 from compilewatch_common.vocabulary import Way
 from compilewatch_worker.harness.recording import read_events
@@ -137,6 +138,12 @@ class Ending(BaseModel):
     peak_bytes: int | None = None
 
 
+class Graph(BaseModel):
+    operators: list[str]
+    dtypes: list[str]
+    code: str
+
+
 class Steady(BaseModel):
     median: float
     spread: float
@@ -165,6 +172,7 @@ class Trace:
     draws: dict[str, list[float]] = field(default_factory=dict)
     slowdown: float | None = None
     steady: Steady | None = None
+    captured: list[Graph] = field(default_factory=list)
 
     def read_events(self) -> None:
         for event in read_events(self.folder):
@@ -198,6 +206,8 @@ class Trace:
                 self.unfinished.discard(event["key"])
             case "error":
                 self.errors.append(Raised.model_validate(event["raised"]))
+            case "graph":
+                self.captured.append(Graph.model_validate(event))
             case "end":
                 self.ending = Ending.model_validate(event)
             case "timing":
@@ -225,6 +235,15 @@ class Trace:
     @property
     def breaks(self) -> int:
         return sum(call.breaks for call in self.calls.values())
+
+    @property
+    def operators(self) -> list[str]:
+        """The operators in the graphs that were captured."""
+        return operator_names(name for graph in self.captured for name in graph.operators)
+
+    @property
+    def dtypes(self) -> list[str]:
+        return dtype_names(name for graph in self.captured for name in graph.dtypes)
 
     @property
     def way(self) -> Way:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 from compilewatch_common.vocabulary import Way
 from compilewatch_worker.harness.recording import MAKING
@@ -62,15 +63,14 @@ def _observed_failure(case: Case) -> Judgement | None:
         if want.raised and refusals.is_absent(want.raised, case.bug) and (got is None or got.raised):
             return skip("needs something that is absent here", want.raised)
         if got and (failure := _differing_call(case, name, way, want, got)):
-            return failure
+            return replace(failure, call=want.key)
     if compiled.died or compiled.has_crashed_child:
-        way = next(
-            (call.way for key, call in eager.calls.items() if key in compiled.unfinished), compiled.way
-        )
+        last = next((key for key in eager.calls if key in compiled.unfinished), None)
+        way = eager.calls[last].way if last else compiled.way
         reason = f"{compiled.death} only when compiled"
         if compiled.exceeded == "time":
             return fail("timeout", "timeout", reason, way=way)
-        return fail("crash", compiled.death, reason, way=way)
+        return replace(fail("crash", compiled.death, reason, way=way), call=last)
     return None
 
 
@@ -112,7 +112,8 @@ def _differing_call(case: Case, name: str, way: Way, want: Call, got: Call) -> J
     if difference := comparison.first_difference():
         signature = f"{difference.aspect} of {difference.path} in {name}"
         line = "".join(case.bug.code.split("\n")[want.line - 1 : want.line]).strip()
-        return fail("wrong", signature, f"{signature}: {difference.detail}", f"The call: {line}", way)
+        failure = fail("wrong", signature, f"{signature}: {difference.detail}", f"The call: {line}", way)
+        return replace(failure, elements=difference.elements)
     return None
 
 

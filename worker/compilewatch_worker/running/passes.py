@@ -1,16 +1,19 @@
 """Runs the passes over one script that the oracle asks for."""
 
 import base64
+import math
 import re
 import tempfile
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from compilewatch_common.bugs import SCRIPT_NAME, Bug
+from compilewatch_common.jobs import storable
 from compilewatch_common.settings import Settings
 from compilewatch_common.vocabulary import Device
 from compilewatch_worker.harness.recording import DISK_FULL
 from compilewatch_worker.oracle import source
+from compilewatch_worker.oracle.case import Case, Variation
 from compilewatch_worker.oracle.script_checks import ScriptChecks
 from compilewatch_worker.oracle.trace import Trace
 from compilewatch_worker.running.warm import WarmProcess
@@ -59,7 +62,9 @@ class Passes:
     confirming: bool = False
     """The compiled pass gets a fresh interpreter even if the bug needs none."""
     timed: bool = False
-    backend: str | None = None
+    variation: Variation = field(default_factory=Variation)
+    most_seconds: float = math.inf
+    """A further limit on each pass."""
     done: dict[str, Trace] = field(default_factory=dict)
 
     @property
@@ -99,13 +104,32 @@ class Passes:
         return self._once(f"spoilt {how}", "eager", spoil=how)
 
     def sample(self, repeat: int) -> Trace:
-        sample = replace(self, bug=Bug(id="sample", script=_SAMPLE, meta=self.bug.meta), backend=None)
+        sample = replace(
+            self, bug=Bug(id="sample", script=_SAMPLE, meta=self.bug.meta), variation=Variation()
+        )
         return sample._once(f"sample {repeat}", "compiled")
 
-    def with_backend(self, backend: str) -> "Passes":
-        """Return passes over the same script, with every compilation sent to `backend`."""
+    def taped(self, key: str) -> Trace:
+        """Run eager, writing down what the call with this key does."""
+        return self._once(f"tape {key}", "eager", tape=key)
+
+    def varied(self, variation: Variation) -> "Passes":
+        """Return passes over the same script, with the compiler changed."""
         done = {"eager": self.eager()}
-        return replace(self, confirming=False, timed=False, backend=backend, done=done)
+        return replace(self, confirming=False, timed=False, variation=variation, done=done)
+
+    @property
+    def case(self) -> Case:
+        return Case(self.bug, self.bench.device, self.bench.warm.facts.vector_bits, self)
+
+    def storable(self, text: str) -> str:
+        """Remove this machine's folders from a text, and whatever a database or JSON cannot hold."""
+        text = re.sub(rf"{re.escape(str(self.folder))}/\w+/", "", text)
+        warm = self.bench.warm
+        paths = (*warm.facts.paths, *self.extras.packages, *self.extras.readable, warm.cache)
+        for folder in sorted({str(path) for path in paths if len(path.parts) > 2}, key=len, reverse=True):
+            text = text.replace(folder, f".../{Path(folder).name}")
+        return storable(text)
 
     def _once(
         self,
@@ -118,11 +142,13 @@ class Passes:
         timed: bool = False,
         fallback_random: bool = False,
         spoil: str | None = None,
+        tape: str | None = None,
     ) -> Trace:
         if name not in self.done:
             options: dict[str, object] = {
                 "mode": mode,
-                "backend": self.backend,
+                **asdict(self.variation),
+                "tape": tape,
                 "eager": eager and str(eager.folder),
                 "replay": replay and str(replay.folder),
                 "fill": fill,
@@ -164,6 +190,7 @@ class Passes:
             },
         }
         seconds = (self.bug.meta.timeout or bench.settings.timeout) + (_START_UP_SECONDS if fresh else 0)
+        seconds = min(seconds, self.most_seconds)
         memory = bench.settings.memory_limit
         trace.exit_code, trace.exceeded = warm.fork(
             request, lambda pid: confinement.Watch(pid, records["log"], scratch, seconds, memory)

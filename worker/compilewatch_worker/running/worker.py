@@ -8,6 +8,7 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -21,6 +22,7 @@ from compilewatch_worker.builds import views
 from compilewatch_worker.builds.installer import UnavailablePackages
 from compilewatch_worker.builds.models import Models, ModelTooLarge, offline_cache
 from compilewatch_worker.builds.store import Installed, Store
+from compilewatch_worker.explaining.explainer import Follower
 from compilewatch_worker.running.attempt import attempt
 from compilewatch_worker.running.passes import Bench, Extras
 from compilewatch_worker.running.proof import prove
@@ -90,6 +92,20 @@ class Worker:
                 if not is_healthy:
                     pool.shutdown(wait=False, cancel_futures=True)
                     self.release()
+
+    def explain(self, target: Target, device: Device, task: Task, follower: Follower) -> Outcome:
+        """Attempt one task that asks for an explanation, telling `follower` of each step."""
+        try:
+            bench, installed = self._ready(target, device, None, follower.progress)
+        except (InfraError, OSError) as error:
+            return self._infra(error)
+        follower.progress(f"Judging the script on torch {bench.warm.facts.torch}")
+        return self._attempt(bench, installed, task, replace(follower, jobs=self._jobs(device)))
+
+    @property
+    def torch_version(self) -> str | None:
+        """The version of the build that is warm."""
+        return self._current[1].warm.facts.torch if self._current else None
 
     def release(self) -> None:
         """End the warm process and let its build be evicted."""
@@ -165,11 +181,13 @@ class Worker:
     def _jobs(self, device: Device) -> int:
         return 1 if device == "cuda" else self._settings.jobs
 
-    def _attempt(self, bench: Bench, installed: Installed, task: Task) -> Outcome:
+    def _attempt(
+        self, bench: Bench, installed: Installed, task: Task, follower: Follower | None = None
+    ) -> Outcome:
         wanted = task.bug.meta.dependencies
         try:
             layers = [self._store.layer(installed, bench.warm.facts.packages, wanted)] if wanted else []
-            outcome = self._attempt_with(bench, task, layers)
+            outcome = self._attempt_with(bench, task, layers, follower)
         except ModelTooLarge as error:
             outcome = Outcome(verdict="skip", reason=str(error), environment=bench.warm.environment)
         except UnavailablePackages as error:
@@ -178,7 +196,9 @@ class Worker:
             outcome = self._infra(error)
         return outcome.model_copy(update={"build_error": bench.warm.build_error})
 
-    def _attempt_with(self, bench: Bench, task: Task, packages: list[Path]) -> Outcome:
+    def _attempt_with(
+        self, bench: Bench, task: Task, packages: list[Path], follower: Follower | None = None
+    ) -> Outcome:
         """Attempt a task in a folder of its own, with these packages and its models at hand."""
         with contextlib.ExitStack() as held:
             scratch = tempfile.TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True)
@@ -193,7 +213,7 @@ class Worker:
                 variables=offline_cache(folder / "hub", models.values()) if models else {},
                 models={entry: model.commit for entry, model in models.items()},
             )
-            outcome = attempt(bench, task, folder, extras)
+            outcome = attempt(bench, task, folder, extras, follower)
             if outcome.verdict == "skip" and (bare := [m.name for m in models.values() if not m.has_weights]):
                 note = f"{bare[0]} has no safetensors weights, and pickled ones are not fetched"
                 return outcome.model_copy(update={"reason": f"{outcome.reason} ({note})"})

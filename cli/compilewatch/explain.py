@@ -1,0 +1,128 @@
+"""`compilewatch explain`: reduce a failure, and name the part of the compiler that is to blame."""
+
+import contextlib
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from compilewatch.judging import (
+    CANNOT_TELL,
+    DeviceOption,
+    JobsOption,
+    PythonOption,
+    TorchOption,
+    find_bug,
+    find_target,
+)
+from compilewatch.options import ConfigOption, DataOption, inert, say
+from compilewatch_common import handouts
+from compilewatch_common.bugs import SCRIPT_NAME, Bug
+from compilewatch_common.catalog import load_catalog
+from compilewatch_common.errors import CompilewatchError
+from compilewatch_common.explanations import Explanation
+from compilewatch_common.jobs import Task
+from compilewatch_common.settings import Settings, load_settings
+from compilewatch_common.similarity import Likeness, Traits, likely_duplicates
+from compilewatch_worker.builds.existing import import_variables
+from compilewatch_worker.explaining.explainer import Follower
+from compilewatch_worker.running.worker import Worker
+
+app = typer.Typer(add_completion=False)
+
+
+@app.command()
+def explain(
+    script: Annotated[str, typer.Argument(help="A file, or a bug's id.", show_default=False)],
+    torch: TorchOption = None,
+    python: PythonOption = None,
+    device: DeviceOption = "cpu",
+    jobs: JobsOption = None,
+    budget: Annotated[float, typer.Option(min=1, help="Seconds to spend once the script has failed.")] = 600,
+    out: Annotated[
+        Path | None, typer.Option(help="A folder for the repro, a test and an issue text.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    config: ConfigOption = None,
+    data: DataOption = None,
+) -> None:
+    """Reduce a failing script and find its culprit. Exits 0 if explained, 125 if there is nothing to explain."""
+    try:
+        settings = load_settings(config, data, jobs=jobs)
+        bug = find_bug(settings, script)
+        target = find_target(settings, device, torch, python)
+        if out:
+            _prepare_folder(out, Path(script))
+        variables = import_variables(target) if isinstance(target, Path) else {}
+        found: list[Explanation] = []
+        with contextlib.closing(Worker(settings, variables)) as worker:
+            try:
+                task = Task(bug=bug, explain_for=budget)
+                outcome = worker.explain(target, device, task, Follower(say, found.append))
+                explanation = outcome.explanation or _cut_short(found, outcome.reason)
+                explanation = explanation or Explanation(verdict=outcome.verdict, reason=outcome.reason)
+            except KeyboardInterrupt:
+                if (explanation := _cut_short(found, "it was interrupted")) is None:
+                    raise
+            version = worker.torch_version or "unknown"
+        similar = _similar(settings, bug, explanation)
+        typer.echo(_as_json(explanation, similar, version) if as_json else _as_text(explanation, similar))
+        if out and explanation.verdict == "fail":
+            _write(out, explanation, version)
+    except (CompilewatchError, OSError) as error:
+        say(f"error: {error}")
+        raise typer.Exit(CANNOT_TELL) from error
+    raise typer.Exit(0 if explanation.verdict == "fail" else CANNOT_TELL)
+
+
+def _prepare_folder(folder: Path, script: Path) -> None:
+    """Make the folder now, so that a bad path is refused before minutes of work."""
+    if script.resolve() in ((folder / name).resolve() for name in handouts.TEXT_FILES):
+        raise CompilewatchError(f"--out: writing to {folder} would replace {script}; choose another folder")
+    folder.mkdir(parents=True, exist_ok=True)
+
+
+def _cut_short(found: list[Explanation], cause: str) -> Explanation | None:
+    """Return the best result so far, if there is one."""
+    if not found:
+        return None
+    return found[-1].model_copy(update={"notes": [*found[-1].notes, f"This is unfinished: {cause}."]})
+
+
+def _similar(settings: Settings, bug: Bug, explanation: Explanation) -> list[Likeness]:
+    if explanation.verdict != "fail":
+        return []
+    others = (each for each in load_catalog(settings.catalog_folders).bugs.values() if each != bug)
+    return likely_duplicates(Traits.of(bug, explanation), {each.id: Traits.of(each) for each in others})
+
+
+def _as_json(explanation: Explanation, similar: list[Likeness], torch: str) -> str:
+    fields = explanation.model_dump(mode="json")
+    return json.dumps(fields | {"similar": [each.bug for each in similar], "torch": torch})
+
+
+def _as_text(explanation: Explanation, similar: list[Likeness]) -> str:
+    if explanation.verdict != "fail":
+        return inert(f"Nothing to explain: {explanation.verdict}: {explanation.reason}")
+    rows = handouts.facts(explanation)
+    rows += [("Element", f"{e.index}: eager {e.eager}, compiled {e.compiled}") for e in explanation.elements]
+    rows += [("Similar", f"{each.bug} {each.reason}") for each in similar]
+    rows += [("Note", note) for note in explanation.notes]
+    if explanation.files:
+        rows.append(("Note", f"The repro needs {', '.join(explanation.files)}, which --out writes."))
+    return inert("\n".join([explanation.repro, *(f"{label + ':':<12}{text}" for label, text in rows)]))
+
+
+def _write(folder: Path, explanation: Explanation, torch: str) -> None:
+    texts = handouts.text_files(explanation, torch)
+    for name in handouts.TEXT_FILES:
+        (folder / name).unlink(missing_ok=True)  # An earlier run's evidence is not this one's.
+    contents = {name: text.encode() for name, text in texts.items()}
+    for name, content in explanation.file_contents().items():
+        # Beside the script for plain Python, and in the bug's own folder for compilewatch.
+        contents = {name: content, f"{Path(SCRIPT_NAME).stem}/{name}": content} | contents
+    for name, content in contents.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+    say(f"Wrote {', '.join(texts)} to {folder}")

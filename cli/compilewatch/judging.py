@@ -1,0 +1,68 @@
+"""What the commands that judge scripts share: their options, and finding the build and the script."""
+
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from compilewatch.options import say
+from compilewatch_common.bugs import Bug, load_bug
+from compilewatch_common.catalog import load_catalog
+from compilewatch_common.errors import CompilewatchError
+from compilewatch_common.jobs import BuildSpec
+from compilewatch_common.settings import ChannelSettings, Settings
+from compilewatch_common.vocabulary import Device
+from compilewatch_worker.running.worker import Target
+
+CANNOT_TELL = 125
+"""The exit status that makes `git bisect run` skip a commit."""
+TorchOption = Annotated[
+    str | None, typer.Option(help="The build to install and use: 2.8, 2026-01-01, latest or nightly.")
+]
+PythonOption = Annotated[str | None, typer.Option(help="An interpreter that has torch already.")]
+DeviceOption = Annotated[Device, typer.Option(help="Where to run.")]
+JobsOption = Annotated[int | None, typer.Option(min=1, help="Scripts at a time; by default one per core.")]
+
+
+def available_builds(settings: Settings, device: Device) -> Iterator[list[BuildSpec]]:
+    """Yield each reachable channel's builds for `device`, oldest first; releases before nightlies."""
+    # Imported here: judging with --python should not wait for an HTTP stack to load.
+    from compilewatch_server.scheduling.discovery import Unreachable, discover
+
+    channels: list[ChannelSettings] = [c for c in settings.channels(has_gpu=True) if c.device == device]
+    for channel in sorted(channels, key=lambda channel: "nightly" in channel.name):
+        try:
+            yield [listed.spec for listed in discover(channel, settings.default_index)]
+        except Unreachable as error:
+            say(f"{channel.name} is unreachable: {error}")
+
+
+def find_target(settings: Settings, device: Device, torch: str | None, python: str | None) -> Target:
+    if python and not torch:
+        if found := shutil.which(python):
+            return Path(found).absolute()
+        raise CompilewatchError(f"--python: {python} is not a program that can be run")
+    if python or not torch:
+        raise CompilewatchError("give either --torch VERSION or --python EXECUTABLE")
+    from compilewatch_server.analysis.versions import pick_version, read_version
+
+    read_version(torch)
+    for builds in available_builds(settings, device):
+        by_version = {build.version: build for build in builds}
+        if version := pick_version(torch, by_version):
+            return by_version[version]
+    raise CompilewatchError(f"no {device} channel offers torch {torch}")
+
+
+def find_bug(settings: Settings, script: str) -> Bug:
+    """Load a script from its file or, if there is none, the catalog's bug that the text names."""
+    if Path(script).exists():
+        return load_bug(Path(script))
+    from compilewatch_server.store.references import pick_bugs
+
+    bugs = load_catalog(settings.catalog_folders).bugs
+    for found in pick_bugs(script, {name: bug.meta.upstream for name, bug in bugs.items()}):
+        return bugs[found]
+    raise CompilewatchError(f"{script} is neither a file nor a bug in the catalog")

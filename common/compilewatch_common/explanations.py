@@ -1,0 +1,94 @@
+"""What is found out about a failure: its smallest repro, its culprit, a workaround and the evidence."""
+
+import base64
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, Field
+
+from compilewatch_common.bugs import MAX_SCRIPT_BYTES, Bug, parse_bug
+from compilewatch_common.errors import BadFile
+from compilewatch_common.operators import MOST_NAMES, Name
+from compilewatch_common.vocabulary import Kind, Layer, Verdict
+
+MOST_ELEMENTS = 5
+MAX_EVIDENCE = 60_000
+"""Characters of the graph, and of the generated code."""
+_CUT = "\n[the rest is left out]\n"
+
+
+def _at_most(characters: int) -> AfterValidator:
+    def cut(text: str) -> str:
+        text = text.replace("\0", "\ufffd").encode(errors="replace").decode()
+        return text if len(text) <= characters else text[: characters - len(_CUT)] + _CUT
+
+    return AfterValidator(cut)
+
+
+Line = Annotated[str, _at_most(1000)]
+Evidence = Annotated[str, _at_most(MAX_EVIDENCE)]
+
+
+class Source(BaseModel, frozen=True):
+    """Where in the original script the guilty operator is called."""
+
+    file: Line
+    line: int = Field(ge=1, lt=2**31)
+    module: Line | None = Field(default=None, description="Its path in the model, such as `blocks.1.mlp`.")
+
+    def __str__(self) -> str:
+        return f"{self.file}, line {self.line}" + (f", in {self.module}" if self.module else "")
+
+
+class Culprit(BaseModel, frozen=True):
+    """The part of the compiler that is to blame, as far as it was found."""
+
+    layer: Layer | None = None
+    stage: Line | None = Field(default=None, description="As torch's bisector names it.")
+    name: Line | None = Field(default=None, description="The lowering, decomposition, pattern or pass.")
+    file: Line | None = Field(default=None, description="Its path in PyTorch's repository.")
+
+    def __str__(self) -> str:
+        parts = " > ".join(filter(None, (self.layer, self.stage, self.name))) or "not found"
+        return parts + (f" ({self.file})" if self.file else "")
+
+
+class Element(BaseModel, frozen=True):
+    """One element of a wrong result."""
+
+    index: int = Field(description="Its place in the flattened tensor.")
+    eager: Line
+    compiled: Line
+
+
+class Explanation(BaseModel, frozen=True):
+    verdict: Verdict = Field(description="That of the original script.")
+    reason: Line
+    kind: Kind | None = None
+    signature: Line | None = Field(default=None, description="That of the original script.")
+    repro: Annotated[str, _at_most(MAX_SCRIPT_BYTES)] = Field(
+        default="", description="The smallest script found with the same failure, as a bug file."
+    )
+    files: dict[str, str] = Field(default={}, description="The files that `repro` names, in base64.")
+    reduced: bool = Field(default=False, description="Whether `repro` is smaller than the original.")
+    checks_itself: bool = Field(default=False, description="Whether plain Python fails on `repro`.")
+    operators: list[Name] = Field(default=[], max_length=MOST_NAMES, description="Those in `repro`.")
+    dtypes: list[Name] = Field(default=[], max_length=MOST_NAMES)
+    source: Source | None = None
+    culprit: Culprit = Culprit()
+    workaround: Line | None = Field(default=None, description="A setting with which the original passed.")
+    graph: Evidence = Field(default="", description="The graph that was captured from `repro`.")
+    code: Evidence = Field(default="", description="What Inductor generated for `repro`.")
+    elements: list[Element] = Field(default=[], max_length=MOST_ELEMENTS)
+    notes: list[Line] = Field(default=[], max_length=10, description="What was not done, and why.")
+
+    def as_bug(self) -> Bug | None:
+        """Return `repro` as a bug, if it is a valid one."""
+        try:
+            return parse_bug("repro", self.repro, "the repro", self.files) if self.repro else None
+        except BadFile:
+            return None
+
+    def file_contents(self) -> dict[str, bytes]:
+        """Return the repro's data and helper files, by their checked paths."""
+        bug = self.as_bug()
+        return {name: base64.b64decode(content) for name, content in (bug.files if bug else {}).items()}

@@ -1,0 +1,210 @@
+"""Explains one failure, step by step, keeping the best result so far."""
+
+import contextlib
+import re
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from compilewatch_common.bugs import MAX_FILES_BYTES, SCRIPT_NAME, Bug, Metadata
+from compilewatch_common.explanations import Culprit, Explanation, Source
+from compilewatch_common.operators import operator_name, operator_names, operators_in
+from compilewatch_worker.explaining import blame, framing
+from compilewatch_worker.explaining.program import Program
+from compilewatch_worker.explaining.source_reduction import reduce_source
+from compilewatch_worker.explaining.tape_reduction import TapeReduction
+from compilewatch_worker.explaining.trials import PROBED, Lab, OutOfTime, Trial, Trials
+from compilewatch_worker.oracle.case import Judgement, Variation
+from compilewatch_worker.oracle.layers import failing_layer
+
+_SHARE_FOR_REDUCING = 0.7
+_REPEATS = 3
+"""Beyond the trial that found it, the reduced script must fail this many times."""
+_SIMPLER_BACKEND = {"inductor": "aot_eager", "aotautograd": "eager"}
+_CARRIED = ("devices", "env", "compare_strides", "rtol", "atol", "timeout", "reported_warning")
+_NEEDED_BY_SOURCE = ("dependencies", "models", "files")
+
+
+@dataclass(frozen=True)
+class Follower:
+    """Hears how an explanation is going."""
+
+    progress: Callable[[str], None] = lambda text: None
+    found: Callable[[Explanation], None] = lambda explanation: None
+    """Gets the best result so far, each time that it improves."""
+    jobs: int = 1
+
+
+def explain(lab: Lab, judgement: Judgement, seconds: float, follower: Follower) -> Explanation:
+    """Explain the original script's failure, if it has one, in about `seconds` at most."""
+    if judgement.failure is None:
+        return Explanation(verdict=judgement.verdict, reason=lab.first_trial(judgement).judgement.reason)
+    return _Explainer(lab, lab.first_trial(judgement), follower).run(seconds)
+
+
+class _Explainer:
+    def __init__(self, lab: Lab, first: Trial, follower: Follower) -> None:
+        assert first.judgement.failure
+        self._lab, self._first, self._follower = lab, first, follower
+        self._failure, self._original = first.judgement.failure, lab.original
+        self._trials = Trials(lab, first.judgement, follower.jobs)
+        self._bug = self._original
+        self._program: Program | None = None
+        self._best = Explanation(verdict="fail", reason=first.judgement.reason, **self._failure._asdict())
+        self._keep(self._original, first, source=self._line_of_failure())
+
+    def run(self, seconds: float) -> Explanation:
+        started = time.monotonic()
+        with self._until(started + seconds * _SHARE_FOR_REDUCING, "before the script was fully reduced"):
+            self._find_layer()
+            self._reduce()
+        with self._until(started + seconds, "before the search for the culprit and a workaround was over"):
+            if probed := self._confirm():
+                self._blame(probed)
+        return self._best
+
+    @contextlib.contextmanager
+    def _until(self, deadline: float, when: str) -> Iterator[None]:
+        self._trials.deadline = deadline
+        try:
+            yield
+        except OutOfTime:
+            self._note(f"The time budget ended {when}.")
+
+    def _find_layer(self) -> None:
+        layer = failing_layer(self._first.judgement, lambda name: self._with_backend(name).judgement)
+        file = blame.file_in(self._failure.signature) if self._failure.kind == "error" else None
+        self._update(culprit=Culprit(layer=layer, file=file))
+        self._follower.progress(f"It fails in {layer or 'no one layer'}: {self._best.reason}")
+
+    def _with_backend(self, backend: str) -> Trial:
+        return self._trials.run(self._original, Variation(backend))
+
+    def _reduce(self) -> None:
+        judgement, meta = self._first.judgement, self._original.meta
+        is_own_claim = not judgement.call and self._failure.kind not in ("error", "crash")
+        if is_own_claim or meta.expects_refusal or self._failure.signature.startswith("breaks max_"):
+            # With lines gone, a budget or a check could be broken for a reason that is no bug.
+            self._note("The script was not reduced: its failure is a claim that it makes about itself.")
+        elif not self._reduce_tape():
+            self._follower.progress("Its torch calls alone do not fail, so its source is reduced")
+            meta = self._meta(*_NEEDED_BY_SOURCE)
+            reduce_source(self._original, meta, self._first.checks_itself, self._trials, self._keep_source)
+
+    def _reduce_tape(self) -> bool:
+        call, way = self._first.judgement.call, self._first.judgement.way
+        tape = self._lab.tape(call) if call and way in framing.WAYS else None
+        if not (tape and tape.steps and way):
+            return False
+        frame = framing.Frame.of(
+            self._original.code, way, self._failure, self._best.culprit.layer, tape.is_dynamic
+        )
+        self._follower.progress(f"The failing call makes {len(tape.steps)} torch calls")
+        whole = Program(tape, frame, tape.steps)
+        return (
+            TapeReduction(whole, self._meta(), self._trials, self._keep_program).run() and self._best.reduced
+        )
+
+    def _keep_program(self, program: Program) -> None:
+        bug = program.bug(self._meta())
+        if sum(map(len, bug.files.values())) * 3 // 4 <= MAX_FILES_BYTES:
+            if not self._program or len(program.steps) < len(self._program.steps):
+                self._follower.progress(f"Down to {len(program.steps)}: {', '.join(program.operators[:8])}")
+            self._program = program
+            self._keep(bug, self._trials.run(bug), operators=program.operators, source=self._guilty_line())
+
+    def _keep_source(self, bug: Bug) -> None:
+        if bug.code.count("\n") < self._bug.code.count("\n"):
+            self._follower.progress(f"Down to {bug.code.count(chr(10))} lines")
+        self._keep(bug, self._trials.run(bug))
+
+    def _confirm(self) -> Trial | None:
+        """Give the script its title and check, and see that it fails every time. Return a probed trial."""
+        bug = self._bug
+        if self._program:
+            title = (
+                f"{', '.join(self._program.operators[:4])}: {self._best.kind} under {self._program.frame.way}"
+            )
+            bug = self._program.bug(self._meta().model_copy(update={"title": title}), with_check=True)
+        self._follower.progress("Checking that it fails every time")
+        results = self._trials.all_of(
+            lambda _: self._trials.is_same(self._trials.run(bug, again=True)), range(_REPEATS - 1)
+        )
+        probed = self._trials.run(bug, PROBED)
+        if failed := results.count(False) + (not self._trials.is_same(probed)):
+            reason = f"the failure is flaky: it did not show in {failed} of {_REPEATS} further attempts"
+            self._best = Explanation(verdict="flaky", reason=reason, **self._failure._asdict())
+            return None
+        operators = self._program.operators if self._program else self._best.operators
+        self._keep(bug, probed, operators=operators)
+        return probed
+
+    def _blame(self, probed: Trial) -> None:
+        culprit = self._best.culprit
+        backend = _SIMPLER_BACKEND.get(culprit.layer or "")
+        if backend and self._first.judgement.way == "compile" and self._with_backend(backend).passes:
+            self._update(workaround=f'torch.compile(..., backend="{backend}")')
+        if culprit.layer != "inductor":
+            return
+        if not probed.stages:
+            self._note("This build of torch has no bisector, so only the layer is known.")
+        self._follower.progress("Looking for the stage that is to blame")
+        if suspect := blame.find_suspect(self._bug, probed, self._trials):
+            self._update(culprit=suspect.culprit(culprit))
+            self._update(source=self._guilty_line() or self._best.source)
+            self._follower.progress(f"The culprit is {self._best.culprit}")
+        self._follower.progress("Trying workarounds on the original script")
+        if setting := blame.find_workaround(self._original, self._bug, suspect, self._trials):
+            self._update(workaround=setting)
+
+    def _meta(self, *also: str) -> Metadata:
+        """Return the metadata of a reduced script, which says how it fails."""
+        kind, signature = self._failure
+        reported = signature.split()[0] if kind == "wrong" else signature
+        carried = self._original.meta.model_dump(include={*_CARRIED, *also})
+        is_symptom = signature.startswith("breaks ")
+        return Metadata(**carried, reported_kind=kind, reported_error=None if is_symptom else reported)
+
+    def _guilty_line(self) -> Source | None:
+        """Find the reduced program's step that the culprit is named after, or else its last."""
+        steps = [step for step in self._program.steps if step.line] if self._program else []
+        named = operator_names((self._best.culprit.name or "").split(", "))
+        for step in sorted(reversed(steps), key=lambda step: operator_name(step.operator) not in named):
+            return self._source(step.file or SCRIPT_NAME, step.line or 1, step.module)
+        return None
+
+    def _line_of_failure(self) -> Source | None:
+        """Find the script's innermost line in the traceback, or else the line of the failing call."""
+        judgement = self._first.judgement
+        lines = re.findall(rf'File "{SCRIPT_NAME}", line (\d+)', judgement.detail)
+        lines = lines or re.findall(r"at line (\d+)", judgement.call or "")
+        return self._source(SCRIPT_NAME, int(lines[-1]), None) if lines else None
+
+    def _source(self, file: str, line: int, module: str | None) -> Source:
+        if file == SCRIPT_NAME:
+            file, line = f"{self._original.id}.py", self._original.line_in_script(line)
+        return Source(file=file, line=line, module=module)
+
+    def _keep(self, bug: Bug, trial: Trial, **more: Any) -> None:
+        """Make `bug`, which failed in `trial`, the best repro."""
+        self._bug = bug
+        found = {
+            "repro": bug.script,
+            "files": bug.files,
+            "reduced": bug is not self._original,
+            "checks_itself": trial.checks_itself,
+            "operators": trial.operators or sorted(operators_in(bug.code)),
+            "dtypes": trial.dtypes,
+            "graph": trial.graph,
+            "code": trial.code,
+            "elements": trial.judgement.elements,
+        }
+        self._update(**found | more)
+
+    def _note(self, text: str) -> None:
+        self._update(notes=[*self._best.notes, text])
+
+    def _update(self, **changes: Any) -> None:
+        self._best = Explanation(**dict(self._best) | changes)
+        self._follower.found(self._best)

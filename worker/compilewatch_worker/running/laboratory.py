@@ -1,0 +1,91 @@
+"""Runs the trials of an explanation, with the same passes and oracle as any attempt."""
+
+import contextlib
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from compilewatch_common.bugs import Bug
+from compilewatch_common.signatures import Failure
+from compilewatch_worker.explaining.tape import Tape
+from compilewatch_worker.explaining.trials import Stage, Switch, Trial
+from compilewatch_worker.harness.recording import read_events
+from compilewatch_worker.oracle.case import Judgement, Variation
+from compilewatch_worker.oracle.verdict import judge
+from compilewatch_worker.running.passes import Extras, Passes
+
+
+@dataclass
+class Laboratory:
+    passes: Passes
+    """Those of the attempt at the original script."""
+
+    @property
+    def original(self) -> Bug:
+        return self.passes.bug
+
+    def first_trial(self, judgement: Judgement) -> Trial:
+        return _trial(self.passes, judgement)
+
+    def run(self, bug: Bug, variation: Variation, seconds: float) -> Trial:
+        with tempfile.TemporaryDirectory(dir=self.passes.folder, ignore_cleanup_errors=True) as folder:
+            passes = replace(self.passes.varied(variation), folder=Path(folder), most_seconds=seconds)
+            if bug is not self.original:
+                extras = passes.extras if bug.meta.dependencies or bug.meta.models else Extras()
+                passes = replace(passes, bug=bug, extras=extras, done={})
+            return _trial(passes, judge(passes.case))
+
+    def tape(self, call: str) -> Tape | None:
+        calls = list(self.passes.eager().calls.values())
+        failing = next(each for each in calls if each.key == call)
+        earlier = [each for each in calls[: calls.index(failing) + 1] if each.lane == failing.lane]
+        # Saving a program, say, calls nothing. The step that made the program did.
+        wanted = [
+            each
+            for each in earlier
+            if each.kind == "call"
+            or (
+                each.kind == "step"
+                and (each.raised or any(v.shape is not None for v in each.outputs.values()))
+            )
+        ]
+        if not wanted:
+            return None
+        compiled = self.passes.compiled().calls
+        is_dynamic = any("dynamic" in compiled[each.key].marks for each in earlier if each.key in compiled)
+        is_dynamic |= call not in compiled and "dynamic=True" in self.original.code
+        return Tape.read(self.passes.taped(wanted[-1].key), failing.kind == "backward", is_dynamic)
+
+
+def _trial(passes: Passes, judgement: Judgement) -> Trial:
+    """Collect what the passes showed, without this machine's folders."""
+    clean, failure = passes.storable, judgement.failure
+    judgement = replace(
+        judgement,
+        reason=clean(judgement.reason),
+        detail=clean(judgement.detail),
+        failure=failure and Failure(failure.kind, clean(failure.signature)),
+    )
+    compiled = passes.done.get("compiled")
+    if compiled is None:
+        return Trial(judgement)
+    code, stages, switches = [], [], []
+    for event in read_events(compiled.folder) if passes.variation.probes else ():
+        with contextlib.suppress(ValueError, KeyError, TypeError):  # A script can write anything.
+            match event["event"]:
+                case "code":
+                    code.append(str(event["text"]))
+                case "stages":
+                    stages = [Stage.model_validate(each) for each in event["stages"]]
+                case "switch":
+                    switches.append(Switch.model_validate(event))
+    return Trial(
+        judgement,
+        checks_itself=not compiled.succeeded and (passes.eager().succeeded or passes.eager().ended_in_a_call),
+        operators=compiled.operators,
+        dtypes=compiled.dtypes,
+        graph=clean("\n".join(graph.code for graph in compiled.captured if graph.code)),
+        code=clean("\n".join(dict.fromkeys(code))),
+        stages=stages,
+        switches=switches,
+    )
