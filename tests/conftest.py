@@ -30,6 +30,8 @@ def own_environment(tmp_path_factory):
         patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("xdg")))
         # A closed loopback port, so that no default leads a test to the real GitHub.
         patch.setenv("COMPILEWATCH_GITHUB__API_URL", "http://127.0.0.1:1")
+        # They take minutes on real torch, and would be counted among a stand-in's runs.
+        patch.setenv("COMPILEWATCH_EXPLANATIONS__AUTOMATIC", "false")
         yield
 
 

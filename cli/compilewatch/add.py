@@ -158,6 +158,7 @@ def _store(
 ) -> list[tuple["Saved", list[str]]]:
     from compilewatch_common.catalog import load_catalog
     from compilewatch_common.settings import load_settings
+    from compilewatch_common.similarity import Traits, likely_duplicates
     from compilewatch_server.catalog.importer import Saved, find_duplicate, save
 
     settings = load_settings(config, data)
@@ -179,5 +180,8 @@ def _store(
             if duplicate
             else draft.notes
         )
+        traits = {bug.id: Traits.of(bug) for bug in known.bugs.values() if bug.id != saved.bug.id}
+        for each in () if duplicate else likely_duplicates(Traits.of(draft.bug), traits):
+            notes = [*notes, f"It may be a duplicate of {each.bug}, which {each.reason}."]
         stored.append((saved, notes))
     return stored

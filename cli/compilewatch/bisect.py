@@ -7,14 +7,11 @@ from typing import Annotated
 
 import typer
 
-from compilewatch.judging import CANNOT_TELL
+from compilewatch.judging import CANNOT_TELL, find_bug
 from compilewatch.options import ConfigOption, DataOption, JsonOption, inert
-from compilewatch_common.bugs import Bug, load_bug
-from compilewatch_common.catalog import bug_files, load_catalog
-from compilewatch_common.errors import CompilewatchError
-from compilewatch_common.settings import Settings, load_settings
+from compilewatch_common.bugs import Bug
+from compilewatch_common.settings import load_settings
 from compilewatch_server.app.standalone_bisection import BisectionOutcome, bisect_alone
-from compilewatch_server.store.references import pick_bugs
 from compilewatch_worker.running.worker import Worker
 
 app = typer.Typer(add_completion=False)
@@ -40,23 +37,11 @@ def bisect(
     settings = load_settings(config, data)
     if clone:
         settings.bisection = settings.bisection.model_copy(update={"clone": clone.absolute()})
-    script = _find(settings, bug)
+    script = find_bug(settings, bug)
     with contextlib.closing(Worker(settings)) as worker:
         answer = bisect_alone(settings, worker.run, script, good, bad, channel)
     typer.echo(_as_json(script, answer) if as_json else inert(_as_text(answer)))
     raise typer.Exit(CANNOT_TELL if answer.finding.is_inconclusive else 0)
-
-
-def _find(settings: Settings, name: str) -> Bug:
-    if Path(name).is_file():
-        return load_bug(Path(name))
-    paths = {path.stem: path for path in bug_files(settings.catalog_folders)}
-    if name in paths:
-        return load_bug(paths[name])
-    bugs = load_catalog(settings.catalog_folders).bugs
-    for found in pick_bugs(name, {bug.id: bug.meta.upstream for bug in bugs.values()}):
-        return bugs[found]
-    raise CompilewatchError(f"{name} is neither a file nor a bug of the catalog")
 
 
 def _as_json(bug: Bug, answer: BisectionOutcome) -> str:

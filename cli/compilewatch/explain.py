@@ -18,7 +18,7 @@ from compilewatch.judging import (
 )
 from compilewatch.options import ConfigOption, DataOption, inert, say
 from compilewatch_common import handouts
-from compilewatch_common.bugs import SCRIPT_NAME, Bug
+from compilewatch_common.bugs import Bug
 from compilewatch_common.catalog import load_catalog
 from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.explanations import Explanation
@@ -39,7 +39,9 @@ def explain(
     python: PythonOption = None,
     device: DeviceOption = "cpu",
     jobs: JobsOption = None,
-    budget: Annotated[float, typer.Option(min=1, help="Seconds to spend once the script has failed.")] = 600,
+    budget: Annotated[
+        float | None, typer.Option(min=1, help="Seconds to spend once the script has failed; 600 by default.")
+    ] = None,
     out: Annotated[
         Path | None, typer.Option(help="A folder for the repro, a test and an issue text.")
     ] = None,
@@ -47,7 +49,7 @@ def explain(
     config: ConfigOption = None,
     data: DataOption = None,
 ) -> None:
-    """Reduce a failing script and find its culprit. Exits 0 if explained, 125 if there is nothing to explain."""
+    """Reduce a failing script and find its culprit. Exits 0, or 125 if there is nothing to explain."""
     try:
         settings = load_settings(config, data, jobs=jobs)
         bug = find_bug(settings, script)
@@ -58,7 +60,7 @@ def explain(
         found: list[Explanation] = []
         with contextlib.closing(Worker(settings, variables)) as worker:
             try:
-                task = Task(bug=bug, explain_for=budget)
+                task = Task(bug=bug, explain_for=budget or settings.explanations.budget)
                 outcome = worker.explain(target, device, task, Follower(say, found.append))
                 explanation = outcome.explanation or _cut_short(found, outcome.reason)
                 explanation = explanation or Explanation(verdict=outcome.verdict, reason=outcome.reason)
@@ -115,14 +117,9 @@ def _as_text(explanation: Explanation, similar: list[Likeness]) -> str:
 
 
 def _write(folder: Path, explanation: Explanation, torch: str) -> None:
-    texts = handouts.text_files(explanation, torch)
     for name in handouts.TEXT_FILES:
         (folder / name).unlink(missing_ok=True)  # An earlier run's evidence is not this one's.
-    contents = {name: text.encode() for name, text in texts.items()}
-    for name, content in explanation.file_contents().items():
-        # Beside the script for plain Python, and in the bug's own folder for compilewatch.
-        contents = {name: content, f"{Path(SCRIPT_NAME).stem}/{name}": content} | contents
-    for name, content in contents.items():
+    for name, content in handouts.all_files(explanation, torch).items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content)
-    say(f"Wrote {', '.join(texts)} to {folder}")
+    say(f"Wrote {', '.join(handouts.names(explanation))} to {folder}")

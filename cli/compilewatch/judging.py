@@ -9,7 +9,7 @@ import typer
 
 from compilewatch.options import say
 from compilewatch_common.bugs import Bug, load_bug
-from compilewatch_common.catalog import load_catalog
+from compilewatch_common.catalog import bug_files, load_catalog
 from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.jobs import BuildSpec
 from compilewatch_common.settings import ChannelSettings, Settings
@@ -56,13 +56,16 @@ def find_target(settings: Settings, device: Device, torch: str | None, python: s
     raise CompilewatchError(f"no {device} channel offers torch {torch}")
 
 
-def find_bug(settings: Settings, script: str) -> Bug:
+def find_bug(settings: Settings, name: str) -> Bug:
     """Load a script from its file or, if there is none, the catalog's bug that the text names."""
-    if Path(script).exists():
-        return load_bug(Path(script))
+    if Path(name).is_file():
+        return load_bug(Path(name))
+    paths = {path.stem: path for path in bug_files(settings.catalog_folders)}
+    if name in paths:
+        return load_bug(paths[name])
     from compilewatch_server.store.references import pick_bugs
 
     bugs = load_catalog(settings.catalog_folders).bugs
-    for found in pick_bugs(script, {name: bug.meta.upstream for name, bug in bugs.items()}):
+    for found in pick_bugs(name, {bug.id: bug.meta.upstream for bug in bugs.values()}):
         return bugs[found]
-    raise CompilewatchError(f"{script} is neither a file nor a bug in the catalog")
+    raise CompilewatchError(f"{name} is neither a file nor a bug of the catalog")

@@ -1,9 +1,8 @@
 """What is found out about a failure: its smallest repro, its culprit, a workaround and the evidence."""
 
-import base64
 from typing import Annotated
 
-from pydantic import AfterValidator, BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field, StringConstraints
 
 from compilewatch_common.bugs import MAX_SCRIPT_BYTES, Bug, parse_bug
 from compilewatch_common.errors import BadFile
@@ -13,6 +12,7 @@ from compilewatch_common.vocabulary import Kind, Layer, Verdict
 MOST_ELEMENTS = 5
 MAX_EVIDENCE = 60_000
 """Characters of the graph, and of the generated code."""
+MAX_KEPT_REPRO = 200_000
 _CUT = "\n[the rest is left out]\n"
 
 
@@ -26,6 +26,8 @@ def _at_most(characters: int) -> AfterValidator:
 
 Line = Annotated[str, _at_most(1000)]
 Evidence = Annotated[str, _at_most(MAX_EVIDENCE)]
+_Path = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_.+/-]+$")]
+_Base64 = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9+/=]*$")]
 
 
 class Source(BaseModel, frozen=True):
@@ -68,7 +70,7 @@ class Explanation(BaseModel, frozen=True):
     repro: Annotated[str, _at_most(MAX_SCRIPT_BYTES)] = Field(
         default="", description="The smallest script found with the same failure, as a bug file."
     )
-    files: dict[str, str] = Field(default={}, description="The files that `repro` names, in base64.")
+    files: dict[_Path, _Base64] = Field(default={}, description="The files that `repro` names, in base64.")
     reduced: bool = Field(default=False, description="Whether `repro` is smaller than the original.")
     checks_itself: bool = Field(default=False, description="Whether plain Python fails on `repro`.")
     operators: list[Name] = Field(default=[], max_length=MOST_NAMES, description="Those in `repro`.")
@@ -81,14 +83,16 @@ class Explanation(BaseModel, frozen=True):
     elements: list[Element] = Field(default=[], max_length=MOST_ELEMENTS)
     notes: list[Line] = Field(default=[], max_length=10, description="What was not done, and why.")
 
+    def bounded(self) -> "Explanation":
+        """Leave out a repro that is too large for a server to keep."""
+        if len(self.repro) + sum(map(len, self.files.values())) <= MAX_KEPT_REPRO:
+            return self
+        note = f"The repro and its files have more than {MAX_KEPT_REPRO:,} characters, and were not kept."
+        return self.model_copy(update={"repro": "", "files": {}, "notes": [*self.notes, note]})
+
     def as_bug(self) -> Bug | None:
         """Return `repro` as a bug, if it is a valid one."""
         try:
             return parse_bug("repro", self.repro, "the repro", self.files) if self.repro else None
         except BadFile:
             return None
-
-    def file_contents(self) -> dict[str, bytes]:
-        """Return the repro's data and helper files, by their checked paths."""
-        bug = self.as_bug()
-        return {name: base64.b64decode(content) for name, content in (bug.files if bug else {}).items()}

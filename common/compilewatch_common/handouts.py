@@ -1,6 +1,7 @@
 """Turns an explanation into the files that a maintainer takes away."""
 
 import ast
+import base64
 import re
 
 from compilewatch_common.bugs import SCRIPT_NAME, Bug, parse_python
@@ -11,15 +12,28 @@ _MAX_QUOTED_CODE = 20_000
 """GitHub takes about three times as much in one issue."""
 
 
+def names(explanation: Explanation) -> list[str]:
+    """List those of `TEXT_FILES` that have any content."""
+    sources = (*[explanation.repro] * 3, explanation.graph, explanation.code)
+    return [name for name, text in zip(TEXT_FILES, sources, strict=True) if text]
+
+
+def all_files(explanation: Explanation, torch: str) -> dict[str, bytes]:
+    """Return the text files, and the repro's own files, by their paths in one folder."""
+    bug, found = explanation.as_bug(), {}
+    for name, content in bug.files.items() if bug else ():
+        # Beside the script for plain Python, and in the bug's own folder for compilewatch.
+        found[name] = found[f"{SCRIPT_NAME.removesuffix('.py')}/{name}"] = base64.b64decode(content)
+    return found | {name: text.encode() for name, text in text_files(explanation, torch).items()}
+
+
 def text_files(explanation: Explanation, torch: str) -> dict[str, str]:
     """Return each of `TEXT_FILES` that has any content."""
     bug = explanation.as_bug()
-    if bug is None:
-        return {}
     texts = (
         explanation.repro,
-        _regression_test(explanation, bug),
-        _issue(explanation, bug, torch),
+        bug and _regression_test(explanation, bug),
+        bug and _issue(explanation, bug, torch),
         explanation.graph,
         explanation.code,
     )

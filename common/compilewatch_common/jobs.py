@@ -51,6 +51,8 @@ class Task(Message):
     """The commit to load for each of the bug's `models`, where the server has kept one."""
     explain_for: float | None = Field(default=None, gt=0)
     """Also explain a failure, spending at most about this many seconds on it."""
+    explains: str | None = None
+    """The signature under which a server will keep that explanation."""
 
 
 class Overlay(Message):
@@ -68,8 +70,13 @@ class Job(Message):
 
     def result(self, task: Task, outcome: "Outcome") -> "Result":
         alike = (each for each in self.tasks if each.bug.id == task.bug.id)
+        explanation = None
+        if task.explain_for and outcome.verdict != "infra":
+            nothing = Explanation(verdict=outcome.verdict, reason=outcome.reason)
+            explanation = (outcome.explanation or nothing).bounded()
         return Result(
-            **dict(outcome),
+            **dict(outcome, explanation=explanation),
+            explains=task.explains if explanation else None,
             bug=task.bug.id,
             revision=task.bug.revision,
             channel=self.build.channel,
@@ -181,6 +188,8 @@ class Result(Outcome):
     """`infra` on a job's further attempt at a bug. Were it stored, one mishap would use every retry."""
     overlay: str | None = None
     """The commit that was laid over the build."""
+    explains: str | None = None
+    """For an explanation, the signature that it was asked for. Such a result is no evidence."""
     harness_version: int = HARNESS_VERSION
     finished_at: AwareDatetime = Field(default_factory=lambda: datetime.now(UTC))
 

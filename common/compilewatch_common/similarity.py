@@ -23,8 +23,8 @@ _TELLING_WORDS = 3
 EVERYDAY = frozenset(
     """
     view reshape permute transpose t contiguous clone detach flatten squeeze unsqueeze expand getitem to float
-    add sub mul div neg sum mean abs sin cos exp tanh sigmoid relu gelu linear matmul ones zeros arange linspace
-    full empty item square all any randn_like rand_like ones_like zeros_like
+    add sub mul div neg sum mean abs sin cos exp tanh sigmoid relu gelu linear matmul ones zeros arange
+    linspace full empty item square all any randn_like rand_like ones_like zeros_like
     """.split()
 )
 """Operators of nearly every model. They count for little, however few bugs have them."""
@@ -41,10 +41,11 @@ class Traits:
     """The operators that are left in its smallest repro."""
 
     @classmethod
-    def of(cls, bug: Bug, explanation: Explanation | None = None) -> "Traits":
+    def of(cls, bug: Bug, explanation: Explanation | None = None, seen: Failure | None = None) -> "Traits":
+        """Describe a bug by its file, its explanation and the failure that it was `seen` to have."""
         found = explanation if explanation and explanation.kind else None
-        kind = found.kind if found else bug.meta.reported_kind
-        texts = (bug.meta.reported_error, found and found.signature)
+        kind = found.kind if found else seen.kind if seen else bug.meta.reported_kind
+        texts = dict.fromkeys((bug.meta.reported_error, found and found.signature, seen and seen.signature))
         return cls(
             operators=operators_in(bug.code),
             kind=kind,
@@ -87,10 +88,10 @@ def likely_duplicates(new: Traits, known: Mapping[str, Traits]) -> list[Likeness
         if new.culprit and new.culprit == old.culprit:
             score, reasons = (
                 score + (1 if shared else 0.4),
-                [f"has the same culprit, {old.culprit}", *reasons],
+                [f"has the same culprit ({old.culprit})", *reasons],
             )
         if score >= _LIKELY:
-            found.append(Likeness(bug, round(score, 3), "; ".join(reasons)))
+            found.append(Likeness(bug, round(score, 3), " and ".join(reasons)))
     return sorted(found, key=lambda each: (-each.score, each.bug))[:_MOST]
 
 

@@ -24,6 +24,7 @@ from compilewatch_common.resources import BUNDLED_CATALOG
 from compilewatch_common.settings.alerts import AlertSettings
 from compilewatch_common.settings.api import ApiSettings
 from compilewatch_common.settings.bisection import BisectionSettings
+from compilewatch_common.settings.explanations import ExplanationSettings
 from compilewatch_common.settings.fleet import FleetSettings
 from compilewatch_common.settings.operations import OperationsSettings
 from compilewatch_common.settings.sizes import Size
@@ -96,6 +97,7 @@ class Settings(BaseSettings):
     sandbox: Literal["preferred", "required"] = "preferred"
     github: GitHubSettings = GitHubSettings()
     bisection: BisectionSettings = BisectionSettings()
+    explanations: ExplanationSettings = ExplanationSettings()
     alerts: AlertSettings = AlertSettings()
     api: ApiSettings = ApiSettings()
     fleet: FleetSettings = FleetSettings()

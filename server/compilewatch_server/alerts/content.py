@@ -45,6 +45,8 @@ class Told(BaseModel):
     title: str
     upstream: str | None
     url: str
+    cause_url: str | None
+    """For a failure that has come, where its explanation is or will be."""
     channel: str
     type: ChangeType
     state: ChangeState
@@ -142,6 +144,7 @@ def _told(site: str, change: ChangeRow, row: Row[*tuple[Any, ...]]) -> Told:
         title=row.title,
         upstream=row.meta.get("upstream"),
         url=f"{site}/bugs/{change.bug_id}",
+        cause_url=f"{site}/bugs/{change.bug_id}#cause" if change.type in ("regressed", "changed") else None,
         compiles_since=row.fixed_since if change.type == "fixed" and compiles_later else None,
         finding=finding,
         inconclusive=finding.is_inconclusive,

@@ -94,6 +94,7 @@ def _may_end_at(build: str, low: str | None, high: str) -> bool:
 def _is_running(session: Session, channel: str, version: str) -> bool:
     """Say whether runs that may yet find a change at this build are planned, or stored but unassessed."""
     queued = exists().where(QueueRow.channel == channel, QueueRow.version == version, QueueRow.commit == "")
+    queued = queued.where(QueueRow.urgency != Urgency.EXPLANATION.name.lower())
     assessed = exists().where(PointRow.bug_id == RunRow.bug_id, PointRow.build_id == RunRow.build_id)
     unassessed = (
         select(RunRow.id)

@@ -25,6 +25,7 @@ class Urgency(IntEnum):
     NEWEST = 1
     BISECTION = 2
     BACKFILL = 3
+    EXPLANATION = 4
 
 
 class Build(NamedTuple):

@@ -63,8 +63,9 @@ class LocalLoop(Loop):
         return Plan()
 
     def _run(self, batch: Batch) -> None:
+        most = self._service.settings.jobs if batch.explains else MAX_TASKS
         try:
-            job = make_job(self._service.database, self._service.coordinator, batch, batch.runs[:MAX_TASKS])
+            job = make_job(self._service.database, self._service.coordinator, batch, batch.runs[:most])
         except Unavailable as problem:
             log.warning("The search for a commit is put off: %s", problem)
             return
@@ -79,7 +80,9 @@ class LocalLoop(Loop):
                 queue.count_down(session)
         self._service.assess()
         place = f"{result.channel} {result.build}" + (f" at {result.overlay:.12}" if result.overlay else "")
-        if result.verdict != "infra":
+        if result.explanation:
+            log.info("%s  %s  explained: %s", place, result.bug, result.explanation.culprit)
+        elif result.verdict != "infra":
             log.info("%s  %s  %s", place, result.bug, result.brief)
         elif result.reason != self._doing:
             log.warning("%s  %s  infra: %s", place, result.bug, result.reason)

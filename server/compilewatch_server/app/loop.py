@@ -42,7 +42,9 @@ class Loop(ABC):
         backfills: bool = True,
     ) -> None:
         self._service = service
-        self._scope = Scope(channels, now(), versions, backfills)
+        explanations = service.settings.explanations
+        explain_for = explanations.budget if explanations.automatic else None
+        self._scope = Scope(channels, now(), versions, backfills, explain_for)
         self._poller = Poller(service.database, service.settings, service.wake)
         self._announced: set[tuple[str, str]] = set()
         # git and GitHub can take minutes, so all that uses them runs beside the planning.

@@ -15,6 +15,7 @@ from compilewatch_server.bisection import paths
 from compilewatch_server.bisection.commit_runs import Sides
 from compilewatch_server.db.models import BisectionRow, BugRow, BuildRow, ChangeRow, CommitRunRow, RunRow
 from compilewatch_server.store import logs
+from compilewatch_server.store.explanations import explanation_of
 from compilewatch_server.store.run_cache import histories
 
 _MAX_PACKAGES = 100
@@ -51,12 +52,17 @@ def read_case(session: Session, bisection_id: int) -> Case:
     is_measured = change.before in points and change.after in points
     is_current = is_measured and points[change.after].harness_version == HARNESS_VERSION
     run = session.get(RunRow, change.run_id)
+    log = logs.read(session, run.log_id) if run else ""
+    cause = explanation_of(session, change.bug_id, change.revision)
+    is_this_failure = cause and cause.kind == change.kind
     return Case(
         finding=Finding.model_validate(row.finding),
         before=_end(session, change, change.before),
         after=_end(session, change, change.after),
         sides=_sides(change, points) if is_current else None,
-        leads=paths.leads(change.layer, change.signature, logs.read(session, run.log_id) if run else ""),
+        leads=paths.leads(
+            change.layer, change.signature, log, cause.culprit.file if cause and is_this_failure else None
+        ),
         packages=_packages(session, points[change.before], points[change.after]) if is_measured else [],
     )
 

@@ -196,7 +196,9 @@ def _store_report(session: Session, bisection_id: int, search: _Search, report: 
     has_come_further = (
         report.wanted or not report.retry_at or finding.commit_count != row.finding.get("commit_count")
     )
-    is_new = row.stage != "done" or bool(has_come_further)
+    # An explanation only puts the commits in another order, which is no news.
+    is_reordered = finding.model_dump(mode="json") | {"commits": []} == row.finding | {"commits": []}
+    is_new = row.stage != "done" or bool(has_come_further and not is_reordered)
     if is_new and row.stage == "done" and row.change:
         reopen(session, row.change)
     retry_at = report.retry_at and max(report.retry_at, now() + _LEAST_PAUSE)

@@ -22,7 +22,7 @@ _LAYERS: dict[Layer, tuple[str, ...]] = {
     "aotautograd": ("torch/_functorch", "torch/_decomp", "torch/_subclasses"),
     "inductor": ("torch/_inductor", "torch/csrc/inductor"),
 }
-_LAYER_WEIGHT, _FRAME_WEIGHT, _PLACE_WEIGHT = 1, 2, 4
+_LAYER_WEIGHT, _FRAME_WEIGHT, _PLACE_WEIGHT, _GUILTY_WEIGHT = 1, 2, 4, 8
 _MAX_FRAMES = 300
 
 Leads = dict[str, int]
@@ -43,12 +43,15 @@ def is_native(path: str) -> bool:
     return not (is_only_read or _INERT.fullmatch(path))
 
 
-def leads(layer: Layer | None, signature: str | None, log: str) -> Leads:
+def leads(layer: Layer | None, signature: str | None, log: str, guilty: str | None = None) -> Leads:
+    """Weigh what a failure points to. `guilty` is the file that its explanation blames."""
     place = _PLACE.match(signature or "")
     found = {f"torch/{place[1]}": _PLACE_WEIGHT} if place else {}
     found |= dict.fromkeys(_LAYERS[layer] if layer else (), _LAYER_WEIGHT)
     for path in reversed(_FRAME.findall(log)[:_MAX_FRAMES]):
         found.setdefault(path, _FRAME_WEIGHT)
+    if guilty and re.fullmatch(r"torch/[\w/]{1,200}\.py", guilty, re.ASCII):
+        return {guilty: _GUILTY_WEIGHT} | found | {guilty: _GUILTY_WEIGHT}
     return found
 
 

@@ -34,7 +34,7 @@ class JobPublisher:
                     task_id=job.id,
                     argsrepr=job.id,
                     queue=own_queue(worker) if worker else device_queue(job.build.device),
-                    priority=_PRIORITY_STEP * urgency,
+                    priority=_PRIORITY_STEP * min(urgency, Urgency.BACKFILL),
                     connection=connection,
                 )
         except (OperationalError, RedisError) as error:

@@ -34,13 +34,15 @@ def _fault(result: Result) -> str | None:
     environment = result.environment
     facts = [value for _, value in environment if isinstance(value, str)]
     facts += [*environment.packages, *environment.packages.values(), *environment.sandbox_gaps]
-    facts += [*environment.models, result.build_error or ""]
+    facts += [*environment.models, result.build_error or "", result.explains or ""]
     texts = {name: getattr(result, name) or "" for name in MAX_CHARACTERS} | {"environment": " ".join(facts)}
     for name, text in texts.items():
         if len(text) > (limit := MAX_CHARACTERS.get(name, _MAX_ENVIRONMENT_CHARACTERS)):
             return f"{name}: longer than {limit:,} characters"
         if "\0" in text or (not text.isascii() and _SURROGATE.search(text)):
             return f"{name}: it holds a NUL or half a surrogate pair"
+    if result.explanation and (result.explanation.bounded() != result.explanation or result.overlay):
+        return "explanation: too large, or of a commit"
     if result.verdict == "flaky":
         return "verdict: one attempt cannot be flaky"
     if result.is_echo and result.verdict != "infra":

@@ -11,6 +11,8 @@ from compilewatch_server.db.models import (
     BuildRow,
     ChannelRow,
     EnvironmentRow,
+    ExplanationRow,
+    GraphContentRow,
     LogRow,
     RevisionRow,
     RunRow,
@@ -21,13 +23,15 @@ from compilewatch_server.operations.history_format import (
     BuildRecord,
     EndRecord,
     EnvironmentRecord,
+    ExplanationRecord,
+    GraphRecord,
     RevisionRecord,
     RunRecord,
 )
 from compilewatch_server.store import logs
 from compilewatch_server.store.run_cache import as_counted
 
-_NOT_EXPORTED = ("overlay", "is_echo")
+_NOT_EXPORTED = ("overlay", "is_echo", "operators", "dtypes", "explanation", "explains")
 
 
 def export_lines(session: Session, note: str) -> Iterator[str]:
@@ -70,3 +74,17 @@ def _records(session: Session) -> Iterator[str]:
         place = {"bug": bug, "channel": channel, "build": version, "log": logs.unpacked(log)}
         record = RunRecord.model_validate(place | dict(zip(names, values, strict=True)))
         yield record.model_dump_json(exclude={"environment", *_NOT_EXPORTED})
+    for graph in session.scalars(select(GraphContentRow).order_by("bug_id", "revision")):
+        names_in = {"operators": graph.operators, "dtypes": graph.dtypes}
+        yield GraphRecord(bug=graph.bug_id, revision=graph.revision, **names_in).model_dump_json()
+    for found in session.scalars(select(ExplanationRow).order_by("id").execution_options(yield_per=50)):
+        yield ExplanationRecord(
+            id=found.id,
+            bug=found.bug_id,
+            revision=found.revision,
+            channel=found.build.channel,
+            build=found.build.version,
+            explains=found.signature,
+            finished_at=found.finished_at,
+            explanation=found.content,
+        ).model_dump_json()

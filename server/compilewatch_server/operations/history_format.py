@@ -1,4 +1,4 @@
-"""History as JSON Lines: a header, then bug revisions, builds, environments and runs, and an end marker.
+"""History as JSON Lines: a header, revisions, builds, environments, runs, causes and an end marker.
 
 Wheel addresses are left out: they may be private, and a stranger's file must not say what to install.
 """
@@ -8,7 +8,9 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, AwareDatetime, BaseModel, Field, TypeAdapter
 
 from compilewatch_common.bugs import ID_PATTERN, Bug, parse_bug
-from compilewatch_common.jobs import Environment, Result
+from compilewatch_common.explanations import Explanation
+from compilewatch_common.jobs import Environment, Result, storable
+from compilewatch_common.operators import MOST_NAMES, Name
 from compilewatch_common.settings import CHANNEL_PATTERN
 from compilewatch_common.vocabulary import Device
 from compilewatch_server.analysis.versions import parse_version
@@ -55,6 +57,30 @@ class RunRecord(Result):
     finished_at: AwareDatetime
     environment_id: str
     overlay: None = None
+    explanation: None = None
+
+
+class GraphRecord(BaseModel):
+    type: Literal["graph"] = "graph"
+    bug: str
+    revision: str
+    operators: list[Name] = Field(max_length=MOST_NAMES)
+    dtypes: list[Name] = Field(max_length=MOST_NAMES)
+
+
+class ExplanationRecord(BaseModel):
+    type: Literal["explanation"] = "explanation"
+    id: str = Field(pattern=r"^[0-9a-f]{32}$")
+    bug: str
+    revision: str
+    channel: str
+    build: _PublicVersion
+    explains: Annotated[str, AfterValidator(storable)]
+    finished_at: AwareDatetime
+    explanation: Annotated[Explanation, AfterValidator(Explanation.bounded)]
+
+    def as_result(self) -> Result:
+        return Result(**self.model_dump(exclude={"type"}), verdict=self.explanation.verdict)
 
 
 class EndRecord(BaseModel):
@@ -63,5 +89,7 @@ class EndRecord(BaseModel):
     """How many lie between the header and this."""
 
 
-Record = RevisionRecord | BuildRecord | EnvironmentRecord | RunRecord | EndRecord
+Record = (
+    RevisionRecord | BuildRecord | EnvironmentRecord | RunRecord | GraphRecord | ExplanationRecord | EndRecord
+)
 RECORD: TypeAdapter[Record] = TypeAdapter(Annotated[Record, Field(discriminator="type")])

@@ -33,11 +33,14 @@ from compilewatch_server.operations.history_format import (
     BuildRecord,
     EndRecord,
     EnvironmentRecord,
+    ExplanationRecord,
+    GraphRecord,
     Record,
     RevisionRecord,
     RunRecord,
 )
 from compilewatch_server.store import ingest
+from compilewatch_server.store.explanations import GraphContent, add_graph_contents
 
 _RECORDS_AT_ONCE, _CHARACTERS_AT_ONCE = 1000, 20_000_000
 _YIELD_SECONDS = 0.1
@@ -143,6 +146,12 @@ class _Checker:
                 self._environments.add(record.id)
             case RunRecord():
                 self._check_run(record)
+            case GraphRecord() | ExplanationRecord():
+                lacks_build = (
+                    record.type == "explanation" and (record.channel, record.build) not in self._builds
+                )
+                if lacks_build or (record.bug, record.revision) not in self.revisions:
+                    raise CompilewatchError(f"this {record.type}'s revision or build is on no earlier line")
             case EndRecord():
                 if record.records != self._count:
                     raise CompilewatchError(
@@ -169,7 +178,7 @@ class _Importer:
         self._environments: dict[str, Environment] = {}
 
     def store(self, session: Session, records: Iterable[Record]) -> None:
-        runs = []
+        runs, explanations, graphs = [], [], []
         for record in records:
             match record:
                 case RevisionRecord():
@@ -181,6 +190,12 @@ class _Importer:
                 case RunRecord():
                     fields = {name: getattr(record, name) for name in Result.model_fields}
                     runs.append(Result(**fields | {"environment": self._environments[record.environment_id]}))
+                case GraphRecord():
+                    graphs.append(GraphContent(**record.model_dump(exclude={"type"})))
+                case ExplanationRecord():
+                    explanations.append(record.as_result())
+        add_graph_contents(session, graphs)
+        ingest.store_results(session, explanations, imported=True, marks=False)
         stored = ingest.store_results(session, runs, imported=True, marks=False)
         self.counts.added += stored.added
         self.counts.known += stored.known

@@ -95,7 +95,7 @@ def _assess(database: Database, settings: Settings, bug_ids: list[str]) -> bool:
                 session.merge(outline)
                 store_points(session, analysis, channels, tallies)
                 store_standings(session, analysis)
-                session.merge(summary(analysis, channels))
+                session.merge(summary(session, analysis, channels))
                 store_needs(session, analysis, channels)
                 causes |= store_changes(session, analysis)
                 requested.store_answers(session, analysis)

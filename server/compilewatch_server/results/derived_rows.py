@@ -6,18 +6,24 @@ from typing import Any
 from sqlalchemy import delete, insert, select, update
 from sqlalchemy.orm import Session
 
+from compilewatch_common.operators import family
+from compilewatch_common.signatures import Failure
+from compilewatch_common.similarity import EVERYDAY, Traits
 from compilewatch_common.vocabulary import HARNESS_VERSION, STATUS_ORDER
 from compilewatch_server.analysis.bug_analysis import BugAnalysis, Channel, Need
 from compilewatch_server.analysis.versions import version_key
 from compilewatch_server.db.models import (
     BuildRow,
+    GraphContentRow,
     NeedRow,
     PointRow,
     StandingRow,
     SummaryRow,
 )
+from compilewatch_server.store.explanations import TRAITS, explanation_of
 
 _SEEN_ON = 20
+_OPERATORS_IN_A_CAUSE = 8
 
 Tallies = dict[int, Counter[str]]
 """By build, how the count of each mark has changed."""
@@ -79,7 +85,7 @@ def store_standings(session: Session, analysis: BugAnalysis) -> None:
         )
 
 
-def summary(analysis: BugAnalysis, channels: dict[str, Channel]) -> SummaryRow:
+def summary(session: Session, analysis: BugAnalysis, channels: dict[str, Channel]) -> SummaryRow:
     bug, meta, found = analysis.bug, analysis.bug.meta, analysis.histories
     failing = [point for history in found.values() for point in history.points if point.failures]
     own = max((p for p in failing if p.is_reference), key=lambda p: version_key(p.build), default=None)
@@ -91,9 +97,18 @@ def summary(analysis: BugAnalysis, channels: dict[str, Channel]) -> SummaryRow:
     seen_on = defaultdict(set)
     for point in failing:
         seen_on[f"{point.shown.kind} {point.shown.signature or ''}"].add(point.build)
+    explanation = explanation_of(session, bug.id, bug.revision)
+    traits = Traits.of(bug, explanation, own.shown.failure if own else None)
+    in_graphs = session.get(GraphContentRow, (bug.id, bug.revision))
+    names = traits.operators.union(in_graphs.operators if in_graphs else ())
+    operators = f" {' '.join(sorted(names.union(map(family, names))))} "
+    words = (bug.id, bug.title, meta.upstream, signature, operators, traits.culprit)
     return SummaryRow(
         bug_id=bug.id,
-        text=" ".join(filter(None, (bug.id, bug.title, meta.upstream, signature))).casefold(),
+        text=" ".join(filter(None, words)).casefold(),
+        operators=operators,
+        traits=TRAITS.dump_python(traits, mode="json"),
+        cause=_cause(own.shown.failure if own else None, traits, names),
         labels="".join(f"\n{label}\n" for label in meta.labels),
         devices=" ".join(meta.devices),
         upstream=meta.upstream,
@@ -105,6 +120,16 @@ def summary(analysis: BugAnalysis, channels: dict[str, Channel]) -> SummaryRow:
         failures=sorted({(p.shown.kind, p.shown.signature or "", p.is_reference) for p in failing}),
         seen_on={key: sorted(builds, key=version_key)[-_SEEN_ON:] for key, builds in seen_on.items()},
     )
+
+
+def _cause(failure: Failure | None, traits: Traits, operators: frozenset[str]) -> str | None:
+    """Word what a bug is grouped by. Unrelated wrong results share their signatures, and so do crashes."""
+    if failure is None or (failure.kind in ("error", "missing_error") and failure.signature[:7] != "breaks "):
+        return failure.signature if failure else None
+    what = f"wrong {failure.signature.partition(' ')[0]}" if failure.kind == "wrong" else failure.signature
+    names = sorted(traits.reduced or operators - EVERYDAY or operators)
+    where = f" in {', '.join(names[:_OPERATORS_IN_A_CAUSE])}" if names else ""
+    return what + where + (f", by {traits.culprit}" if traits.culprit else "")
 
 
 def store_needs(session: Session, analysis: BugAnalysis, channels: dict[str, Channel]) -> None:

@@ -16,10 +16,13 @@ MAX_TASKS = 500
 
 
 def make_job(database: Database, coordinator: Coordinator, batch: Batch, runs: Sequence[PlannedRun]) -> Job:
-    query = select(BugRow, SummaryRow.failures).join(SummaryRow)
+    query = select(BugRow, SummaryRow.failures, SummaryRow.signature).join(SummaryRow)
     with database.read() as session:
         rows = session.execute(query.where(BugRow.id.in_({run.bug_id for run in runs})))
-        bugs = {row.id: (row.bug, [Failure(kind, text) for kind, text, _ in seen]) for row, seen in rows}
+        bugs = {
+            row.id: (row.bug, [Failure(kind, text) for kind, text, _ in seen], signature)
+            for row, seen, signature in rows
+        }
         commits = dict(session.execute(select(ModelCommitRow.name, ModelCommitRow.commit)).all())
     tasks = [
         Task(
@@ -29,9 +32,11 @@ def make_job(database: Database, coordinator: Coordinator, batch: Batch, runs: S
             layered=seen if is_first else None,
             probe=probe,
             model_commits={name: commits[name] for name in bug.meta.models if name in commits},
+            explain_for=explain_for,
+            explains=signature if explain_for else None,
         )
-        for bug_id, fresh, is_first, probe in runs
-        for bug, seen in [bugs[bug_id]]
+        for bug_id, fresh, is_first, probe, explain_for in runs
+        for bug, seen, signature in [bugs[bug_id]]
     ]
     overlay = coordinator.overlay(batch.build, batch.commit) if batch.commit else None
     return Job(build=batch.build, tasks=tasks, overlay=overlay)

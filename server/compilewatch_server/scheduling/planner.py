@@ -29,6 +29,7 @@ from compilewatch_server.db.models import (
 )
 from compilewatch_server.db.models.records import STILL_BLIND
 from compilewatch_server.results.blindness import is_dim
+from compilewatch_server.scheduling.explanations import unexplained
 
 DEFAULT_NIGHTLIES = 14
 QUICK_RETRIES = [timedelta(seconds=seconds) for seconds in (2, 10, 30)]
@@ -52,6 +53,8 @@ class Scope:
     """If any, these are run in place of each channel's own selection, and nothing is bisected."""
     backfills: bool = True
     """Without it, only what confirmations and bisections need is run."""
+    explain_for: float | None = None
+    """The seconds for each failure's explanation. Without it, none is planned."""
 
 
 class PlannedRun(NamedTuple):
@@ -62,6 +65,7 @@ class PlannedRun(NamedTuple):
     is_first: bool = False
     """The first attempt on a build also takes timings and finds the layer."""
     probe: bool = False
+    explain_for: float | None = None
 
 
 @dataclass
@@ -72,6 +76,11 @@ class Batch:
     priority: tuple[Urgency, int]
     runs: list[PlannedRun]
     """Most urgent first."""
+
+    @property
+    def explains(self) -> bool:
+        """Whether its runs are explanations. They take minutes, so a job gets only as many as run at once."""
+        return self.priority[0] == Urgency.EXPLANATION
 
 
 @dataclass
@@ -108,6 +117,8 @@ def plan(session: Session, scope: Scope, moment: datetime, warm: BuildSpec | Non
                 build = build_spec(session.get_one(BuildRow, ids[version]), channel)
                 runs = [run for _, group in due for run in group]
                 result.batches.append(Batch(build, commit, (due[0][0], ranks.get(version, 0)), runs))
+    if scope.explain_for and scope.backfills and not scope.versions:
+        result.batches += _explanations(session, scope, moment)
     result.batches.sort(key=lambda b: (b.priority[0], b.build != warm, b.priority[1], -len(b.runs)))
     return result
 
@@ -153,6 +164,18 @@ def ends_then_middles(ordered: list[str]) -> Iterator[str]:
             middle = (low + high) // 2
             yield ordered[middle]
             gaps += [(middle, high), (low, middle)]
+
+
+def _explanations(session: Session, scope: Scope, moment: datetime) -> Iterator[Batch]:
+    """Yield a batch for each build with failures to explain. One that met `infra` waits, unannounced."""
+    channels, by_build = {channel.name: channel for channel in scope.channels}, defaultdict(list)
+    for bug_id, build in sorted(unexplained(session, channels, _PLANNABLE).items()):
+        by_build[build].append(bug_id)
+    for build, bug_ids in by_build.items():
+        waits = _waits(session, build.id, "", scope.started_at)
+        due = [bug_id for bug_id in bug_ids if waits.get(bug_id, moment) <= moment]
+        if runs := [PlannedRun(bug_id, explain_for=scope.explain_for) for bug_id in due]:
+            yield Batch(build_spec(build, channels[build.channel]), "", (Urgency.EXPLANATION, 0), runs)
 
 
 def _first_runs(session: Session, channel: ChannelSettings, wanted: dict[str, int]) -> _Work:

@@ -15,14 +15,17 @@ from compilewatch_server.db.models import (
     CommitRunRow,
     DigestAliasRow,
     EnvironmentRow,
+    ExplanationRow,
     ModelCommitRow,
     RunRow,
     now,
 )
 from compilewatch_server.db.models.records import STILL_BLIND
 from compilewatch_server.store import logs
+from compilewatch_server.store.explanations import GraphContent, add_explanation, add_graph_contents
 
 _NOT_COLUMNS = {"bug", "channel", "build", "overlay", "is_echo", "environment", "log"}
+_NOT_COLUMNS |= {"operators", "dtypes", "explanation", "explains"}
 
 
 class Stored(NamedTuple):
@@ -37,17 +40,18 @@ def store_results(
 ) -> Stored:
     """Store results and mark their bugs for assessment, which takes far longer and so is done apart."""
     new = {result.id: result for result in results if not result.is_echo}
-    for table in (RunRow, CommitRunRow):
+    for table in (RunRow, CommitRunRow, ExplanationRow):
         for known in session.scalars(select(table.id).where(table.id.in_(new))).all():
             del new[known]
     bugs = set(session.scalars(select(BugRow.id).where(BugRow.id.in_({r.bug for r in new.values()}))))
     builds = _builds(session, {(r.channel, r.build) for r in new.values()})
     usable = [r for r in new.values() if r.bug in bugs and (r.channel, r.build) in builds]
     rows: dict[type[RunRow | CommitRunRow], list[dict[str, Any]]] = {}
-    environments = _store_environments(session, [result.environment for result in usable])
-    log_ids = logs.store(session, [result.log for result in usable])
+    runs = [result for result in usable if not result.explanation]
+    environments = _store_environments(session, [result.environment for result in runs])
+    log_ids = logs.store(session, [result.log for result in runs])
     aliases = dict(session.execute(select(DigestAliasRow.digest, DigestAliasRow.stored_as)).all())
-    for result, environment_id, log_id in zip(usable, environments, log_ids, strict=True):
+    for result, environment_id, log_id in zip(runs, environments, log_ids, strict=True):
         build = builds[result.channel, result.build]
         platform, hardware = result.environment.platform, result.environment.hardware
         row = result.model_dump(exclude=_NOT_COLUMNS) | {
@@ -68,6 +72,9 @@ def store_results(
                 _note_trouble(build, result)
     for table, values in rows.items():
         session.execute(insert(table).execution_options(render_nulls=True), values)
+    for result in (each for each in usable if each.explanation):
+        add_explanation(session, result, builds[result.channel, result.build].id)
+    add_graph_contents(session, (GraphContent(r.bug, r.revision, r.operators, r.dtypes) for r in runs))
     if not imported:
         _keep_model_commits(session, usable)
     if marks:

@@ -170,9 +170,12 @@ class _Explainer:
         """Find the reduced program's step that the culprit is named after, or else its last."""
         steps = [step for step in self._program.steps if step.line] if self._program else []
         named = operator_names((self._best.culprit.name or "").split(", "))
-        for step in sorted(reversed(steps), key=lambda step: operator_name(step.operator) not in named):
-            return self._source(step.file or SCRIPT_NAME, step.line or 1, step.module)
-        return None
+        steps = [step for step in steps if operator_name(step.operator) in named] or steps
+        return (
+            self._source(steps[-1].file or SCRIPT_NAME, steps[-1].line or 1, steps[-1].module)
+            if steps
+            else None
+        )
 
     def _line_of_failure(self) -> Source | None:
         """Find the script's innermost line in the traceback, or else the line of the failing call."""

@@ -20,7 +20,7 @@ _DYNAMIC_EXPORT = "dynamic_shapes=[[torch.export.Dim.AUTO] * x.dim() for x in ar
 _EXPORT_OPTIONS = {r"strict\s*=\s*True": "strict=True", r"dynamic_shapes": _DYNAMIC_EXPORT}
 _EXPORT_STEPS = {
     r"run_decompositions": "program = program.run_decompositions()",
-    r"export\.save|\bsave\(": 'torch.export.save(program, "model.pt2")\nprogram = torch.export.load("model.pt2")',
+    r"export\.save|\bsave\(": 'torch.export.save(program, "a.pt2")\nprogram = torch.export.load("a.pt2")',
 }
 _LAST_STEP: dict[Way, str] = {
     "export": "return program.module()(*args)",

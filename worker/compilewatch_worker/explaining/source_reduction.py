@@ -14,7 +14,10 @@ from compilewatch_worker.explaining.trials import Trials
 def reduce_source(
     original: Bug, meta: Metadata, keeps_check: bool, trials: Trials, on_smaller: Callable[[Bug], None]
 ) -> None:
-    """Tell `on_smaller` of each smaller script that fails as the original does, and checks itself if asked."""
+    """Tell `on_smaller` of each smaller script that fails as the original does.
+
+    With `keeps_check`, plain Python must fail on it too.
+    """
     allowed = _undefined(original.code)
 
     def still_fails(code: str) -> bool:

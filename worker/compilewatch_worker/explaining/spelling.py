@@ -29,17 +29,12 @@ def statement(step: Step, names: Mapping[int, str], size: Callable[[int], str]) 
         return re.sub(r"\$(\d+)", lambda match: names.get(int(match[1]), "unknown"), text)
 
     args = list(map(spelt, step.args))
-    kwargs = [f"{key}={spelt(text)}" for key, text in step.kwargs.items() if not _is_default(key, text)]
+    kwargs = [f"{key}={spelt(text)}" for key, text in step.kwargs.items()]
     code = _expression(step.callee, args, kwargs)
     targets = ["_" if number is None else names[number] for number in step.makes]
     if set(targets) <= {"_"}:
         return code
     return f"{', '.join(targets)}{',' * (step.unpacks and len(targets) == 1)} = {code}"
-
-
-def _is_default(key: str, text: str) -> bool:
-    """Say whether one of torch's Python wrappers has only passed on a default of its own."""
-    return key == "_stacklevel" or (key, text) in (("inplace", "False"), ("dtype", "None"), ("out", "None"))
 
 
 def _expression(callee: str, args: list[str], kwargs: list[str]) -> str:

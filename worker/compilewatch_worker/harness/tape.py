@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import inspect
 import math
 import os
 import re
@@ -82,7 +83,7 @@ class Tape(TorchFunctionMode):  # type: ignore[misc]
             "operator": name,
             "callee": _callee(function, name),
             "args": [self._spell(each) for each in args],
-            "kwargs": {key: self._spell(each) for key, each in kwargs.items()},
+            "kwargs": {key: self._spell(each) for key, each in _without_defaults(function, kwargs)},
             "reads": values,
             "grad": torch.is_grad_enabled(),
             "autocast": thread_state.autocast_statement(),
@@ -170,6 +171,13 @@ def _tensors(value: Any) -> Iterator[Any]:
     elif isinstance(value, (list, tuple, dict)):
         for each in value.values() if isinstance(value, dict) else value:
             yield from _tensors(each)
+
+
+def _without_defaults(function: Any, kwargs: dict[str, Any]) -> list[tuple[str, Any]]:
+    """Leave out the arguments that one of torch's Python functions has only passed on at their defaults."""
+    parameters = inspect.signature(function).parameters if inspect.isfunction(function) else {}
+    defaults = {name: repr(each.default) for name, each in parameters.items()}
+    return [(k, v) for k, v in kwargs.items() if any(True for _ in _tensors(v)) or repr(v) != defaults.get(k)]
 
 
 def _version(tensor: Any) -> int:

@@ -17,7 +17,7 @@ class SummaryRow(Base):
 
     bug_id: Mapped[str] = mapped_column(ForeignKey("bugs.id"), primary_key=True)
     text: Mapped[str]
-    """Its id, title, upstream issue and signature, case-folded for searching."""
+    """Its id, title, upstream issue, signature, operators and culprit, case-folded for searching."""
     labels: Mapped[str]
     """Each between two newlines."""
     devices: Mapped[str]
@@ -37,6 +37,12 @@ class SummaryRow(Base):
     """`[kind, signature, is_reference]` for every distinct failure that it has shown."""
     seen_on: Mapped[dict[str, Any]] = mapped_column(default=dict, server_default="{}")
     """By kind and signature, with a space between, the newest versions that failed so, oldest first."""
+    cause: Mapped[str | None]
+    """What bugs are grouped by: the signature or, for a wrong result, the operators and the culprit."""
+    operators: Mapped[str] = mapped_column(default="", server_default="")
+    """Those of its graphs and its script, and their families, each between two spaces."""
+    traits: Mapped[dict[str, Any]] = mapped_column(default=dict, server_default="{}")
+    """The `Traits` by which duplicates are found."""
 
 
 class StandingRow(Base):

@@ -4,9 +4,10 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Response
 
-from compilewatch_common.errors import CompilewatchError
+from compilewatch_common.errors import CompilewatchError, NotFound
 from compilewatch_common.vocabulary import Device
 from compilewatch_server.analysis.history_items import HistoryItem
+from compilewatch_server.store import references
 from compilewatch_server.store.known_builds import known_builds
 from compilewatch_server.web.api import PREFIX
 from compilewatch_server.web.dependencies import TYPED_VERSION, Reader
@@ -16,11 +17,13 @@ from compilewatch_server.web.queries.bugs import (
     load_bug,
 )
 from compilewatch_server.web.queries.builds import check_channel
+from compilewatch_server.web.queries.explanations import load_cause
 from compilewatch_server.web.queries.history import history_list, version_status
 from compilewatch_server.web.queries.paging import Paged
 from compilewatch_server.web.rendering import badges
 from compilewatch_server.web.schemas.base import Page
 from compilewatch_server.web.schemas.bugs import BugDetail, BugSummary
+from compilewatch_server.web.schemas.explanations import Cause
 from compilewatch_server.web.schemas.history import VersionStatus
 
 router = APIRouter(prefix=PREFIX, tags=["Bugs"])
@@ -48,6 +51,15 @@ def get_history(
 ) -> Page[HistoryItem]:
     """List a bug's results, one item per build, oldest first."""
     return history_list(session, bug_id, paging, channel, revision)
+
+
+@router.get("/bugs/{bug_id}/cause")
+def get_cause(session: Reader, bug_id: str) -> Cause:
+    """Get what `explain` found for a bug: its smallest repro, its culprit and a workaround."""
+    row = references.get_bug(session, bug_id)
+    if cause := load_cause(session, row.id, row.revision):
+        return cause
+    raise NotFound(f"{row.id} has not been explained")
 
 
 @router.get("/bugs/{bug_id}/status")

@@ -5,9 +5,11 @@ from sqlalchemy import select
 
 from compilewatch_server.catalog import candidates, submissions
 from compilewatch_server.db.models import CandidateRow
+from compilewatch_server.store.explanations import known_traits
 from compilewatch_server.web.api import PREFIX
 from compilewatch_server.web.context import WebContext
 from compilewatch_server.web.dependencies import Context, Reader, RowId, require
+from compilewatch_server.web.queries.explanations import similar_bugs, similar_to_candidates
 from compilewatch_server.web.queries.paging import Key, Paged
 from compilewatch_server.web.schemas.base import Page
 from compilewatch_server.web.schemas.submissions import Candidate, Submission, Submitted
@@ -50,7 +52,11 @@ def list_candidates(
 ) -> Page[Candidate]:
     """List issues that the followed GitHub search found."""
     rows, cursor = paging.rows(session, select(CandidateRow).filter_by(state=state), Key(CandidateRow.id))
-    return Page(items=[Candidate.model_validate(row[0]) for row in rows], next=cursor)
+    similar = similar_to_candidates(session, [row[0] for row in rows])
+    items = [
+        Candidate.model_validate(row[0]).model_copy(update={"similar": similar[row[0].id]}) for row in rows
+    ]
+    return Page(items=items, next=cursor)
 
 
 @router.post(
@@ -71,7 +77,10 @@ def submit(context: WebContext, submission: Submission) -> Submitted:
     """Draft a bug from a report, and save it unless it is a preview or a duplicate."""
     draft = submissions.draft(context.settings, submission.report, submission.upstream, submission.files)
     saved, duplicate = submissions.submit(context.catalog, draft, submission.preview)
+    with context.database.read() as session:
+        similar = [] if duplicate else similar_bugs(session, saved.bug, known_traits(session))
     return Submitted(
+        similar=similar,
         id=saved.bug.id,
         title=saved.bug.title,
         script=saved.bug.script,

@@ -41,5 +41,5 @@ def add_from_form(
     text = report.replace("\r\n", "\n")
     result = submit(context, Submission(report=text, upstream=upstream.strip(), preview=action != "add"))
     if result.created:
-        return RedirectResponse(f"/bugs/{result.id}", 303)
+        return RedirectResponse(f"/bugs/{result.id}" + ("?similar=1#cause" if result.similar else ""), 303)
     return _page(request, FormData(report=report, upstream=upstream, token=token), result=result)

@@ -8,6 +8,7 @@ from sqlalchemy.orm import Session
 from starlette.datastructures import FormData
 
 from compilewatch_server.results import requested
+from compilewatch_server.store.explanations import known_traits
 from compilewatch_server.store.known_builds import known_builds
 from compilewatch_server.store.references import get_bug
 from compilewatch_server.web.context import WebContext
@@ -15,6 +16,7 @@ from compilewatch_server.web.dependencies import Context, Name, Reader, Site, ch
 from compilewatch_server.web.middleware.problems import Refusal
 from compilewatch_server.web.pages.forms import FormRoute, FormText, returns_to
 from compilewatch_server.web.queries.bug_view import BugView, bug_view
+from compilewatch_server.web.queries.explanations import similar_bugs
 from compilewatch_server.web.queries.paging import PageNumber
 from compilewatch_server.web.rendering import badges
 from compilewatch_server.web.rendering.templates import render
@@ -35,12 +37,17 @@ def _page(
     request: Request, session: Session, view: BugView, typed: FormData, problem: Refusal | None
 ) -> Response:
     badge = badges.of_bug(view.bug, known_builds(session)).text
+    is_asked = bool(request.query_params.get("similar"))
     return render(
         request,
         "bug",
         problem.status if problem else 200,
         view=view,
         badge=badge,
+        similar=similar_bugs(session, get_bug(session, view.bug.id).bug, known_traits(session))
+        if is_asked
+        else None,
+        explains=request.app.state.context.settings.explanations.automatic,
         typed=typed,
         problem=problem,
     )

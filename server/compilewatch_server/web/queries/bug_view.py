@@ -20,9 +20,11 @@ from compilewatch_server.store.references import get_bug
 from compilewatch_server.web.queries.bugs import at_revision, load_bug
 from compilewatch_server.web.queries.builds import Activity, work
 from compilewatch_server.web.queries.changes import BisectionFilter, ChangeFilter, bisection_list, change_list
+from compilewatch_server.web.queries.explanations import load_cause
 from compilewatch_server.web.queries.paging import Pager, Paging, pager
 from compilewatch_server.web.schemas.bugs import BugDetail, Standing
 from compilewatch_server.web.schemas.changes import Bisection, Change
+from compilewatch_server.web.schemas.explanations import Cause
 
 _MOST_CHANGES = 30
 _MOST_REQUESTS = 10
@@ -45,6 +47,7 @@ class BugView(BaseModel):
     requested: list[Bisection] = Field(description="The latest bisections that someone asked for.")
     command: str = Field(description="Reproduces it on the newest build that showed it.")
     way: Way | None = Field(description="The way of compiling in which it failed on that build.")
+    cause: Cause | None
     badge: str = Field(description="Markdown.")
     work: Activity
 
@@ -75,6 +78,7 @@ def bug_view(session: Session, site: str, bug_id: str, revision: str = "", page:
         requested=requested,
         command=reproduce(site, row.id, revision, version, device, bool(meta.files)),
         way=session.scalar(select(RunRow.way).filter_by(id=run)) if run else None,
+        cause=load_cause(session, row.id, revision),
         badge=f"[![torch.compile bug {name}]({site}/api/v1/bugs/{name}/badge.svg)]({site}/bugs/{name})",
         work=work(session),
     )

@@ -12,11 +12,13 @@ from sqlalchemy.orm import Session
 
 from compilewatch_common.bugs import SYMPTOM_KINDS, Metadata, parse_bug
 from compilewatch_common.errors import NotFound
+from compilewatch_common.operators import operator_name
 from compilewatch_common.vocabulary import STATUS_ORDER, Device, Kind, Layer, Status
 from compilewatch_server.db.models import (
     BugRow,
     BuildRow,
     ChannelRow,
+    GraphContentRow,
     RevisionRow,
     StandingRow,
     SummaryRow,
@@ -57,7 +59,8 @@ class BugFilter:
     """The filters on a list of bugs. An empty text is no filter."""
 
     q: Annotated[
-        str | None, Query(description="Words in the id, title or signature; or an issue's number or URL.")
+        str | None,
+        Query(description="Words in the id, title, signature or operators; or an issue's number or URL."),
     ] = None
     status: Annotated[Status | None, Query(description="In `channel`, or else in any channel.")] = None
     channel: str | None = None
@@ -73,6 +76,11 @@ class BugFilter:
     torch: Annotated[
         str | None, Query(max_length=100, description="Bugs that fail on this version, measured or inferred.")
     ] = None
+    op: Annotated[
+        str | None,
+        Query(max_length=100, description="Bugs with this operator, such as `aten.amin` or `amin`."),
+    ] = None
+    cause: Annotated[str | None, Query(description="Exactly this one.")] = None
 
     def conditions(self) -> list[ColumnElement[bool]]:
         """List the conditions for all but `q` and `torch`, which `search_bugs` looks up first."""
@@ -80,6 +88,7 @@ class BugFilter:
         equal = [
             (SummaryRow.kind, self.kind),
             (SummaryRow.signature, self.signature),
+            (SummaryRow.cause, self.cause),
             (func.lower(SummaryRow.upstream), issue),
             (UPSTREAM_STATE, self.upstream_state),
         ]
@@ -89,6 +98,8 @@ class BugFilter:
         if self.label:
             # Not LIKE, which ignores case in SQLite alone.
             found.append(func.replace(SummaryRow.labels, f"\n{self.label}\n", "") != SummaryRow.labels)
+        if self.op:
+            found.append(SummaryRow.operators.contains(f" {operator_name(self.op)} ", autoescape=True))
         if self.device:
             found.append(SummaryRow.devices.contains(self.device))
         if self.layer:
@@ -119,7 +130,7 @@ class BugFilter:
 def select_bugs(wanted: BugFilter) -> AnySelect:
     """Select bugs in the order asked for, with SummaryRow and UpstreamRow joined for further conditions."""
     own = (BugRow.id, BugRow.title, BugRow.meta, BugRow.in_catalog)
-    derived = (SummaryRow.kind, SummaryRow.signature, SummaryRow.changed_at)
+    derived = (SummaryRow.kind, SummaryRow.signature, SummaryRow.cause, SummaryRow.changed_at)
     query = (
         select(*own, *derived, UpstreamRow.state.label("synced_state"))
         .outerjoin_from(BugRow, SummaryRow)
@@ -155,7 +166,10 @@ def summaries(session: Session, rows: Sequence[AnyRow]) -> list[BugSummary]:
         has_failed = any(each.status in ("failing", "fixed", "flaky") for each in standing.values())
         found.append(
             BugSummary(
-                **{n: getattr(row, n) for n in ("id", "title", "in_catalog", "signature", "changed_at")},
+                **{
+                    n: getattr(row, n)
+                    for n in ("id", "title", "in_catalog", "signature", "cause", "changed_at")
+                },
                 **{n: getattr(meta, n) for n in ("upstream", "labels", "devices", "reported_kind")},
                 kind=row.kind,
                 status={name: each.status for name, each in standing.items()},
@@ -177,7 +191,10 @@ def load_bug(session: Session, bug_id: str, revision: str | None = None) -> BugD
     listed = session.execute(select_bugs(BugFilter(include_removed=True)).where(BugRow.id == row.id)).all()
     revisions = select(RevisionRow.revision).filter_by(bug_id=row.id).order_by(RevisionRow.created_at)
     meta, script = at_revision(session, row, revision)
+    in_graphs = session.get(GraphContentRow, (row.id, revision or row.revision))
     return BugDetail(
+        operators=in_graphs.operators if in_graphs else [],
+        dtypes=in_graphs.dtypes if in_graphs else [],
         **dict(summaries(session, listed)[0]),
         **row.bug.meta.model_dump(include={"reported_version", "reported_error", "workaround"}),
         revision=row.revision,

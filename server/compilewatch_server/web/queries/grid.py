@@ -36,7 +36,7 @@ Caveat = Literal["fallback", "unseen"]
 @dataclass
 class GridQuery(BugFilter):
     sort: BugSort = "status"
-    group: Annotated[bool, Query(description="Keep bugs with one signature together, most first.")] = False
+    group: Annotated[bool, Query(description="Keep bugs with one cause together, most first.")] = False
     until: Annotated[Name, Query(description="With `channel`: the newest build to show.")] = ""
     page: PageNumber = 1
     only: Annotated[Caveat | None, Query(description="Only the bugs behind one of the `caveats`.")] = None
@@ -59,7 +59,7 @@ class GridChannel(BaseModel):
 
 class GridRow(BaseModel):
     bug: BugSummary
-    alike: int | None = Field(description="With `group`: how many of the bugs have this signature.")
+    alike: int | None = Field(description="With `group`: how many of the bugs have this cause.")
     cells: dict[str, list[Cell | None]] = Field(
         description="By channel, one for each of its builds: `[mark, confirmed, run]`, or null if not run."
     )
@@ -120,10 +120,10 @@ def _ordered(query: AnySelect, wanted: GridQuery) -> AnySelect:
         here = select(rank).where(StandingRow.bug_id == BugRow.id, StandingRow.channel == wanted.channel)
         keys[0] = Key(func.coalesce(here.scalar_subquery(), STATUS_ORDER.index("unknown")))
     if wanted.group:
-        alike = func.count(SummaryRow.signature).over(partition_by=SummaryRow.signature).label("alike")
+        alike = func.count(SummaryRow.cause).over(partition_by=SummaryRow.cause).label("alike")
         query, keys = (
             query.add_columns(alike),
-            [Key(alike, descending=True), Key(SummaryRow.signature), *keys],
+            [Key(alike, descending=True), Key(SummaryRow.cause), *keys],
         )
     return ordered(query, keys)
 

@@ -1,6 +1,7 @@
-"""Is this known? The bugs that fail as a pasted traceback does, or that a pasted issue names."""
+"""Is this known? The bugs that match a pasted traceback, script or issue."""
 
 import re
+import textwrap
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
@@ -9,10 +10,13 @@ from pydantic import BaseModel, Field
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
+from compilewatch_common.operators import operators_in
 from compilewatch_common.signatures import Failure, same_failure, words
+from compilewatch_common.similarity import Traits, likely_duplicates
 from compilewatch_common.vocabulary import Kind
 from compilewatch_server.analysis.answer import Answer
 from compilewatch_server.db.models import BugRow, SummaryRow
+from compilewatch_server.store.explanations import known_traits
 from compilewatch_server.store.outlines import load_answers
 from compilewatch_server.store.references import LONGEST_REFERENCE, find_bugs, parse_issue
 from compilewatch_server.web.queries.tracebacks import is_too_general, lacks_torch, pasted_failures
@@ -22,6 +26,7 @@ _MOST_MATCHES = 10
 _NO_TORCH = "No frame of this traceback is in torch, and nothing in it names the compiler."
 _TOO_GENERAL = "Any Python program can raise this. Paste the whole traceback, which says where it was raised."
 _REPORTED = BugRow.meta["reported_error"].as_string()
+_FENCE = re.compile(r"^\s*```.*$", re.MULTILINE)
 _QUOTED = re.compile(r"'(\w+)'")
 
 
@@ -38,6 +43,7 @@ class KnownBug(BaseModel):
     )
     seen_on: list[str] = Field(description="The newest builds that fail so. Empty if it was only reported.")
     answer: Answer
+    reason: str | None = Field(description="For a pasted script, what it has in common with the bug.")
 
 
 class Known(BaseModel):
@@ -46,6 +52,7 @@ class Known(BaseModel):
     total: int
     note: str | None = Field(description="Why the text could match no bug, whatever the catalog holds.")
     named: bool = Field(description="The text is a bug's id or an issue, and `items` are the bugs it names.")
+    operators: list[str] = Field([], description="If the text is a script, those that it was compared by.")
 
 
 class _Match(NamedTuple):
@@ -57,6 +64,7 @@ class _Match(NamedTuple):
     bug: str
     failure: Failure
     is_named: bool = False
+    reason: str | None = None
 
 
 def known(session: Session, text: str) -> Known:
@@ -65,6 +73,8 @@ def known(session: Session, text: str) -> Known:
     if len(text) <= LONGEST_REFERENCE and ((bugs := find_bugs(session, text)) or parse_issue(text)):
         items = _items(session, _own_failures(session, bugs[:_MOST_MATCHES]))
         return Known(signatures=[], items=items, total=len(bugs), note=None, named=True)
+    if operators := operators_in(textwrap.dedent(_FENCE.sub("", text))):
+        return _like_script(session, operators)
     read = pasted_failures(text)
     pasted = [each for each in read if not is_too_general(each, text)]
     note = None if pasted else _TOO_GENERAL if read else _NO_TORCH if lacks_torch(text) else None
@@ -74,6 +84,16 @@ def known(session: Session, text: str) -> Known:
     items = _items(session, list(best.values())[:_MOST_MATCHES])
     signatures = [each.signature for each in read]
     return Known(signatures=signatures, items=items, total=len(best), note=note, named=False)
+
+
+def _like_script(session: Session, operators: frozenset[str]) -> Known:
+    """Find the bugs that have a script's telling operators. The script is not run."""
+    found = likely_duplicates(Traits(operators), known_traits(session))
+    own = {match.bug: match for match in _own_failures(session, [each.bug for each in found])}
+    items = _items(session, [own[each.bug]._replace(is_loose=True, reason=each.reason) for each in found])
+    return Known(
+        signatures=[], items=items, total=len(items), note=None, named=False, operators=sorted(operators)
+    )
 
 
 def _items(session: Session, shown: list[_Match]) -> list[KnownBug]:
@@ -93,6 +113,7 @@ def _items(session: Session, shown: list[_Match]) -> list[KnownBug]:
             is_reference=not match.is_other,
             seen_on=seen_on[match.bug].get(" ".join(match.failure), []),
             answer=answers[match.bug],
+            reason=match.reason,
         )
         for match in shown
     ]

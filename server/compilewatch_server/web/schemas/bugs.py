@@ -28,6 +28,10 @@ class BugSummary(Schema):
     reported_kind: Kind | None
     kind: Kind | None = Field(None, description="Of the reference failure, or else of the report.")
     signature: str | None = Field(None, description="The reference failure, as last worded.")
+    cause: str | None = Field(
+        None,
+        description="What it is grouped by: the signature or, for a wrong result, operators and culprit.",
+    )
     changed_at: datetime | None = Field(None, description="Of the build that last changed its verdict.")
     unverified: bool = Field(description="Written without the hardware, and not yet seen to fail.")
     in_catalog: bool
@@ -40,6 +44,8 @@ class BugDetail(BugSummary):
     reported_error: str | None
     workaround: str | None
     script: str
+    operators: list[str] = Field(description="Those that its compiled graphs have had.")
+    dtypes: list[str]
     max_graphs: int | None = Field(description="A run fails if it compiles more graphs.")
     max_graph_breaks: int | None = Field(description="A run fails if it has more graph breaks.")
     reported_warning: str | None = Field(description="A run fails if only compiling logs this text.")

@@ -5,6 +5,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from compilewatch_common.vocabulary import Device
 from compilewatch_server.catalog.candidates import CandidateState
 from compilewatch_server.web.schemas.base import Schema
+from compilewatch_server.web.schemas.explanations import SimilarBug
 
 
 class Submission(BaseModel):
@@ -28,6 +29,7 @@ class Submitted(Schema):
     notes: list[str]
     created: bool
     duplicate: bool
+    similar: list[SimilarBug] = Field(description="Other bugs of which it may be a duplicate.")
 
 
 class Candidate(Schema):
@@ -39,3 +41,4 @@ class Candidate(Schema):
     script: str | None
     notes: list[str]
     duplicate: bool = Field(False, description="It was approved, but the catalog had it already as `bug_id`.")
+    similar: list[SimilarBug] = Field([], description="While it waits, the bugs that it may duplicate.")
