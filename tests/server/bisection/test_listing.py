@@ -4,10 +4,11 @@ import subprocess
 
 import pytest
 
+from compilewatch_common.explanations import Culprit, Explanation
 from compilewatch_server.analysis.findings import Finding
 from compilewatch_server.bisection import clone, commit_search, spans, upstream
 from compilewatch_server.bisection.cases import Case, End
-from tests.support.factories import CODE, write_bug
+from tests.support.factories import CODE, store, write_bug
 
 pytestmark = pytest.mark.database("sqlite")
 
@@ -162,3 +163,14 @@ def test_two_builds_of_one_commit_and_the_same_packages_blame_nothing(world):
     finding = world.finding()
     assert (finding.conclusion, "native" in finding.sentence) == ("adjacent", False)
     assert finding.sentence.endswith("no package is known to differ, so the cause was not found.")
+
+
+def test_an_explanation_puts_the_commits_to_its_file_first_and_is_no_news(world, github, client):
+    plant_suspects(world)
+    assert world.finding().commits[0].title == "Place [0m"
+    events = client.get("/api/v1/events").json()["items"]
+    culprit = Culprit(file="torch/_inductor/scheduler.py")
+    found = Explanation(verdict="fail", kind="error", reason="", culprit=culprit)
+    store(world.service, list(world.builds)[-1], "F", channel="nightly", explanation=found)
+    assert [commit.title for commit in world.finding().commits[:2]] == ["Layer", "Place [0m"]
+    assert client.get("/api/v1/events").json()["items"] == events

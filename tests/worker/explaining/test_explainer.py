@@ -1,0 +1,149 @@
+"""The steps of an explanation, against a lab that reads scripts instead of running them."""
+
+import itertools
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from compilewatch_common.bugs import Bug, Metadata, render_bug
+from compilewatch_worker.explaining import explainer, trials
+from compilewatch_worker.explaining.explainer import Follower, explain
+from compilewatch_worker.explaining.tape import Step, Tape
+from compilewatch_worker.explaining.trials import Stage, Switch, Trial
+from compilewatch_worker.oracle.case import Judgement, fail
+from compilewatch_worker.oracle.trace import Blob, Value
+
+WRONG = replace(fail("wrong", "value of output in call 1", "it differs"), call="compile call at line 2 #1")
+PASS = Judgement("pass", "it matches")
+OPERATORS = ["exp", "tanh", "relu", "sinh", "cos", "neg", "abs", "erf"]
+TENSOR = Value(
+    type="Tensor", dtype="float32", shape=[8, 32], strides=[1, 8], values=Blob(digest="", offset=0, size=0)
+)
+
+
+class Lab:
+    """Inductor's lowering of `sinh` is wrong."""
+
+    def __init__(self, first=WRONG, has_bisector=True, **meta):
+        meta = Metadata(**meta)
+        code = "import torch\ntorch.compile(torch.sinh)(torch.ones(2))\n"
+        self.original = Bug(id="model", script=render_bug(meta, code), meta=meta)
+        self.first, self.has_bisector = first, has_bisector
+
+    def first_trial(self, judgement):
+        return Trial(judgement)
+
+    def judge(self, bug, variation):
+        is_off = ("lowerings", "aten.sinh.default") in variation.off or "sinh" in variation.setup
+        return (
+            self.first
+            if "sinh(" in bug.code + "sinh(" * (bug is self.original) and not (variation.backend or is_off)
+            else PASS
+        )
+
+    def run(self, bug, variation, seconds):
+        names = ["aten.exp.default", "aten.sinh.default", "aten.cos.default"]
+        switches = [Switch(group="lowerings", stage="lowerings", name=n, file="torch/l.py") for n in names]
+        stages = [Stage(backend="inductor", name="lowerings", setting=None)]
+        found = {"stages": stages, "switches": switches} if self.has_bisector else {}
+        return Trial(self.judge(bug, variation), **found)
+
+    def tape(self, call):
+        usual = {"kwargs": {}, "unpacks": False, "writes": [], "grad": False, "autocast": None}
+        steps = [
+            Step(
+                **usual,
+                operator=name,
+                callee=f"torch.{name}",
+                args=[f"${n}"],
+                reads={n: TENSOR},
+                makes=[n + 1],
+                file="repro.py",
+                line=2 if name == "sinh" else 1,
+                module=f"blocks.{n}",
+            )
+            for n, name in enumerate(OPERATORS)
+        ]
+        return Tape(lambda blob: np.linspace(-1, 1, 256, dtype="float32"), False, False, steps)
+
+
+def explained(lab, seconds=1000, follower=None):
+    return explain(lab, lab.first, seconds, follower or Follower())
+
+
+def test_a_failure_comes_down_to_its_operator_lowering_line_and_workaround():
+    lab = Lab(title="A model")
+    found = explained(lab)
+    assert (found.operators, found.reduced, found.notes) == (["sinh"], True, [])
+    assert str(found.culprit) == "inductor > lowerings > aten.sinh.default (torch/l.py)"
+    assert (found.source.file, found.source.module) == ("model.py", "blocks.3")
+    assert "torch.sinh" in lab.original.script.split("\n")[found.source.line - 1]
+    assert "make_fallback(torch.ops.aten.sinh.default" in found.workaround
+    assert "    return torch.sinh(x)\n" in found.repro
+    assert "    x = torch.randn(2, 3)\n" in found.repro
+    assert found.as_bug().meta.reported_kind == "wrong"
+
+
+def test_another_failure_on_the_way_is_not_followed():
+    class Tempting(Lab):
+        def judge(self, bug, variation):
+            if "exp(" in bug.code and "sinh(" not in bug.code:
+                return fail("wrong", "dtype of output in call 1", "another bug")
+            return super().judge(bug, variation)
+
+    lab = Tempting()
+    lab.tape = lambda call: replace(tape := Lab.tape(lab, call), steps=tape.steps[:4])
+    assert explained(lab).operators == ["sinh"]
+
+
+def test_without_torchs_bisector_only_the_layer_is_named():
+    found = explained(Lab(has_bisector=False))
+    assert (str(found.culprit), found.operators) == ("inductor", ["sinh"])
+    assert found.workaround == 'torch.compile(..., backend="aot_eager")'
+    assert "no bisector" in found.notes[0]
+
+
+def test_a_flaky_failure_is_refused_with_that_reason():
+    class Flaky(Lab):
+        turns = itertools.cycle([True, False])
+
+        def judge(self, bug, variation):
+            return (
+                super().judge(bug, variation) if "assert_close" not in bug.code or next(self.turns) else PASS
+            )
+
+    found = explained(Flaky())
+    assert (found.verdict, found.repro, found.culprit.name) == ("flaky", "", None)
+    assert "did not show in 1 of 3" in found.reason
+
+
+@pytest.mark.parametrize("seconds", range(1, 40, 3))
+def test_when_the_budget_ends_the_best_result_so_far_is_a_valid_bug_that_fails(monkeypatch, seconds):
+    clock = type("Clock", (), {"monotonic": itertools.count().__next__})
+    for module in (explainer, trials):
+        monkeypatch.setattr(module, "time", clock)
+    heard = []
+    found = explained(Lab(), seconds, Follower(found=heard.append))
+    assert found == heard[-1]
+    assert all("sinh" in each.as_bug().code for each in heard)
+    assert found.verdict == "fail"
+    assert (found.workaround and "make_fallback" in found.workaround) or "time budget ended" in found.notes[
+        -1
+    ]
+
+
+@pytest.mark.parametrize(
+    "failure",
+    [fail("error", "breaks max_graphs", "too many"), fail("wrong", "check in the script", "it fails")],
+)
+def test_a_claim_that_the_script_makes_about_itself_is_not_reduced(failure):
+    lab = Lab(failure)
+    found = explained(lab)
+    assert (found.repro, found.reduced) == (lab.original.script, False)
+    assert "not reduced" in found.notes[0]
+
+
+def test_a_script_that_passes_has_nothing_to_explain():
+    found = explained(Lab(PASS))
+    assert (found.verdict, found.reason, found.repro) == ("pass", "it matches", "")
