@@ -53,7 +53,8 @@ class Suspect:
                 f"torch._inductor.decomposition.select_decomp_table().pop(torch.ops.{n})" for n in names
             )
         else:
-            yield f"torch._inductor.config.disabled_passes = {','.join(names)!r}"
+            if group != PATTERNS:
+                yield f"torch._inductor.config.disabled_passes = {','.join(names)!r}"
             yield "torch._inductor.config.pattern_matcher = False"
 
 
@@ -69,9 +70,19 @@ def find_suspect(bug: Bug, probed: Trial, trials: Trials) -> Suspect | None:
     def passes(suspect: Suspect) -> bool:
         return trials.run(bug, suspect.variation).passes
 
-    found = trials.first(passes, _suspects(bug, probed, trials))
+    def with_stand_ins(suspect: Suspect) -> Suspect:
+        """Add the patterns that match in place of those that are off, as a pattern's twins do."""
+        while suspect.stage == PATTERNS and not passes(suspect):
+            met = trials.run(bug, suspect.variation).switches
+            if not (new := [each for each in met if each.group == PATTERNS and each not in suspect.switches]):
+                break
+            suspect = replace(suspect, switches=(*suspect.switches, *new))
+        return suspect
+
+    found = trials.first(lambda suspect: passes(with_stand_ins(suspect)), _suspects(bug, probed, trials))
     if found is None or not found.switches:
         return found
+    found = with_stand_ins(found)
 
     def first(choices: Iterable[list[Switch]]) -> list[Switch] | None:
         return trials.first(lambda off: passes(replace(found, switches=tuple(off))), choices)

@@ -10,6 +10,7 @@ from typing import Any
 from compilewatch_common.bugs import MAX_FILES_BYTES, SCRIPT_NAME, Bug, Metadata
 from compilewatch_common.explanations import Culprit, Explanation, Source
 from compilewatch_common.operators import operator_name, operator_names, operators_in
+from compilewatch_common.signatures import Failure
 from compilewatch_worker.explaining import blame, framing
 from compilewatch_worker.explaining.program import Program
 from compilewatch_worker.explaining.source_reduction import reduce_source
@@ -22,6 +23,7 @@ _SHARE_FOR_REDUCING = 0.7
 _REPEATS = 3
 """Beyond the trial that found it, the reduced script must fail this many times."""
 _SIMPLER_BACKEND = {"inductor": "aot_eager", "aotautograd": "eager"}
+_TITLES = {"wrong": "Wrong {} from", "error": "{} in", "missing_error": "No {} from", "crash": "{} in"}
 _CARRIED = ("devices", "env", "compare_strides", "rtol", "atol", "timeout", "reported_warning")
 _NEEDED_BY_SOURCE = ("dependencies", "models", "files")
 
@@ -123,9 +125,7 @@ class _Explainer:
         """Give the script its title and check, and see that it fails every time. Return a probed trial."""
         bug = self._bug
         if self._program:
-            title = (
-                f"{', '.join(self._program.operators[:4])}: {self._best.kind} under {self._program.frame.way}"
-            )
+            title = _title(self._failure, self._program.operators)
             bug = self._program.bug(self._meta().model_copy(update={"title": title}), with_check=True)
         self._follower.progress("Checking that it fails every time")
         results = self._trials.all_of(
@@ -211,3 +211,8 @@ class _Explainer:
     def _update(self, **changes: Any) -> None:
         self._best = Explanation(**dict(self._best) | changes)
         self._follower.found(self._best)
+
+
+def _title(failure: Failure, operators: list[str]) -> str:
+    what = failure.signature.split()[0].rstrip(":")
+    return f"{_TITLES[failure.kind].format(what)} compiled {', '.join(operators[:6])}"
