@@ -10,6 +10,7 @@ training step. Each of 300 operators from torch's OpInfo database gets one sampl
 import argparse
 import importlib
 import random
+import re
 from pathlib import Path
 from typing import Any
 
@@ -101,6 +102,8 @@ def _call(torch: Any, function: Any, samples: Any) -> str:
         if 1 < getattr(sample.input, "numel", lambda: 2)() < 5000:
             arguments = [_literal(torch, each) for each in (sample.input, *sample.args)]
             arguments += [f"{name}={_literal(torch, each)}" for name, each in sample.kwargs.items()]
+            if any(re.search(r"\b[A-Z]\w+\(|<", each) for each in arguments):
+                continue  # An object, which has no literal.
             function(sample.input, *sample.args, **sample.kwargs)
             return f"fast({', '.join(arguments)})\n"
     raise ValueError("no usable sample")
