@@ -125,7 +125,7 @@ class Bug(BaseModel):
         """Turn the number of a line of `code` into its number in the file."""
         lines = self.script.split("\n")
         block = _find_block(lines, self.id)
-        outside = [*range(block.start), *range(block.stop, len(lines))]
+        outside: list[int] = [*range(block.start), *range(block.stop, len(lines))]
         kept = list(dropwhile(lambda index: not lines[index], outside))
         return kept[min(max(line, 1), len(kept)) - 1] + 1
 

@@ -32,8 +32,8 @@ def text_files(explanation: Explanation, torch: str) -> dict[str, str]:
     bug = explanation.as_bug()
     texts = (
         explanation.repro,
-        bug and _regression_test(explanation, bug),
-        bug and _issue(explanation, bug, torch),
+        _regression_test(explanation, bug) if bug else "",
+        _issue(explanation, bug, torch) if bug else "",
         explanation.graph,
         explanation.code,
     )

@@ -50,13 +50,13 @@ class Lab:
         return Trial(self.judge(bug, variation), **found)
 
     def tape(self, call):
-        usual = {"kwargs": {}, "unpacks": False, "writes": [], "grad": False, "autocast": None}
+        usual = {"keywords": {}, "unpacks": False, "writes": [], "grad": False, "autocast": None}
         steps = [
             Step(
                 **usual,
                 operator=name,
                 callee=f"torch.{name}",
-                args=[f"${n}"],
+                arguments=[f"${n}"],
                 reads={n: TENSOR},
                 makes=[n + 1],
                 file="repro.py",

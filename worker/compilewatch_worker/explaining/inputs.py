@@ -56,8 +56,8 @@ class Input:
         if self.dtype == "bool":
             return f"({self._call('rand', size, dtype='float32')} > 0.5)"
         if not self.is_float:
-            low, high = (int(finite.min()), int(finite.max())) if finite.size else (0, 1)
-            return self._call("randint", str(low), str(min(high + 1, 2**63 - 1)), str(shape))
+            least, most = (int(finite.min()), int(finite.max())) if finite.size else (0, 1)
+            return self._call("randint", str(least), str(min(most + 1, 2**63 - 1)), str(shape))
         if self.dtype.startswith("float8"):
             return f"{self._call('randn', size, dtype='float32')}.to(torch.{self.dtype})"
         if not (keeps_spread and finite.size) or "complex" in self.dtype:

@@ -28,8 +28,8 @@ def statement(step: Step, names: Mapping[int, str], size: Callable[[int], str]) 
             text = re.sub(r"(?<![\w.$-])\d+(?![\w.])", lambda match: size(int(match[0])), text)
         return re.sub(r"\$(\d+)", lambda match: names.get(int(match[1]), "unknown"), text)
 
-    args = list(map(spelt, step.args))
-    kwargs = [f"{key}={spelt(text)}" for key, text in step.kwargs.items()]
+    args = list(map(spelt, step.arguments))
+    kwargs = [f"{key}={spelt(text)}" for key, text in step.keywords.items()]
     code = _expression(step.callee, args, kwargs)
     targets = ["_" if number is None else names[number] for number in step.makes]
     if set(targets) <= {"_"}:

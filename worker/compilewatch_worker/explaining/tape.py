@@ -13,13 +13,13 @@ from compilewatch_worker.oracle.trace import Blob, Trace, Value
 
 
 class Step(BaseModel):
-    """One torch call. Tensors are numbered, and `$N` stands for one in `args` and `kwargs`."""
+    """One torch call. Tensors are numbered, and `$N` stands for one in its arguments."""
 
     operator: str
     callee: str
     """A function's full name, or `.name` for a method of the first argument, or `@name` for its attribute."""
-    args: list[str]
-    kwargs: dict[str, str]
+    arguments: list[str]
+    keywords: dict[str, str]
     reads: dict[int, Value]
     makes: list[int | None]
     """The number of each result that is a new tensor."""

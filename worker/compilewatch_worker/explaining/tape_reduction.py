@@ -7,6 +7,7 @@ from typing import TypeVar
 from compilewatch_common.bugs import Metadata
 from compilewatch_worker.explaining import shrinking
 from compilewatch_worker.explaining.program import Detail, Program
+from compilewatch_worker.explaining.tape import Step
 from compilewatch_worker.explaining.trials import Trials
 
 T = TypeVar("T")
@@ -24,7 +25,7 @@ class TapeReduction:
 
     def run(self) -> bool:
         """Reduce. Return False if the call's operators alone do not show the failure."""
-        by_steps = self._first(lambda steps: replace(self._program, steps=steps))
+        by_steps = self._first(self._with_steps)
         # The whole is tried last, since it costs as much as all the halving.
         steps = shrinking.halve(self._program.steps, by_steps)
         if by_steps([steps]) is None:
@@ -49,6 +50,12 @@ class TapeReduction:
 
         return first
 
+    def _with_steps(self, steps: list[Step]) -> Program:
+        return replace(self._program, steps=steps)
+
+    def _with_sizes(self, sizes: dict[int, int]) -> Program:
+        return replace(self._program, sizes=sizes)
+
     def _drop_details(self) -> None:
         start, details = self._program, self._program.details
 
@@ -63,7 +70,7 @@ class TapeReduction:
         sizes = sorted({size for shape in shapes for size in shape if size > 1})
         # Sizes that differed still differ, so that no new broadcast or symbol comes about.
         smallest = {size: small for small, size in enumerate(sizes, 2) if small < size}
-        by_sizes = self._first(lambda chosen: replace(self._program, sizes=chosen))
+        by_sizes = self._first(self._with_sizes)
         if smallest and by_sizes([smallest]) is None:
             for size in reversed(smallest):
                 by_sizes(self._smaller(size, smallest[size]))

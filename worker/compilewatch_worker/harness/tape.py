@@ -82,8 +82,8 @@ class Tape(TorchFunctionMode):  # type: ignore[misc]
         step = {
             "operator": name,
             "callee": _callee(function, name),
-            "args": [self._spell(each) for each in args],
-            "kwargs": {key: self._spell(each) for key, each in _without_defaults(function, kwargs)},
+            "arguments": [self._spell(each) for each in args],
+            "keywords": {key: self._spell(each) for key, each in _without_defaults(function, kwargs)},
             "reads": values,
             "grad": torch.is_grad_enabled(),
             "autocast": thread_state.autocast_statement(),

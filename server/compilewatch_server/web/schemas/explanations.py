@@ -2,15 +2,13 @@
 
 from datetime import datetime
 
-from pydantic import ConfigDict, Field
+from pydantic import Field
 
 from compilewatch_common.explanations import Explanation
 from compilewatch_server.web.schemas.base import Schema
 
 
-class Cause(Explanation, frozen=True):
-    model_config = ConfigDict(json_schema_serialization_defaults_required=True)
-
+class Cause(Explanation, frozen=True, json_schema_serialization_defaults_required=True):
     bug: str
     revision: str
     channel: str
