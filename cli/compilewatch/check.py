@@ -49,7 +49,8 @@ def check(
         target = find_target(settings, device, torch, python)
         loaded = [_load(path) for path in files]
         bugs = [bug for bug in loaded if isinstance(bug, Bug)]
-        tasks = [Task(bug=bug, fresh=fresh, timed=timings, layered=[] if layer else None) for bug in bugs]
+        how = {"fresh": fresh, "timed": timings, "reuses_kernels": repeat == 1 and not timings}
+        tasks = [Task(bug=bug, layered=[] if layer else None, **how) for bug in bugs]
         variables = {name: os.environ[name] for name in _LOG_VARIABLES if os.environ.get(name)}
         if "TORCH_LOGS" in variables and not log:
             say("TORCH_LOGS is passed on to the scripts. Add --log to see what torch logs.")

@@ -61,13 +61,13 @@ def explain(
         with contextlib.closing(Worker(settings, variables)) as worker:
             try:
                 task = Task(bug=bug, explain_for=budget or settings.explanations.budget)
-                outcome = worker.explain(target, device, task, Follower(say, found.append))
+                outcome = worker.study(target, device, task, Follower(say, found.append))
                 explanation = outcome.explanation or _cut_short(found, outcome.reason)
                 explanation = explanation or Explanation(verdict=outcome.verdict, reason=outcome.reason)
             except KeyboardInterrupt:
                 if (explanation := _cut_short(found, "it was interrupted")) is None:
                     raise
-            version = worker.torch_version or "unknown"
+            version = (worker.environment and worker.environment.torch) or "unknown"
         similar = _similar(settings, bug, explanation)
         typer.echo(_as_json(explanation, similar, version) if as_json else _as_text(explanation, similar))
         if out and explanation.verdict == "fail":

@@ -53,14 +53,24 @@ class Task(Message):
     """Also explain a failure, spending at most about this many seconds on it."""
     explains: str | None = None
     """The signature under which a server will keep that explanation."""
+    reuses_kernels: bool = False
+    """Take a C++ kernel that this revision has compiled before, if nothing that went into it has changed."""
+    needs_sandbox: bool = False
+    """Give `infra` if any part of the sandbox cannot start, whatever the worker's settings allow."""
 
 
 class Overlay(Message):
-    """A commit's versions of some files, to lay over an installed build."""
+    """A commit's versions of some files, or a patch, to lay over an installed build."""
 
     commit: str
     files: dict[str, str | None]
     """By path from site-packages: the content, zlib-compressed and in base64, or None to remove the file."""
+    patch: str | None = None
+    """A unified diff. It is a stranger's code, so torch is then imported only inside the sandbox."""
+
+    @classmethod
+    def of_patch(cls, text: str) -> "Overlay":
+        return cls(commit=hashlib.sha1(text.encode()).hexdigest(), files={}, patch=text)
 
 
 class Job(Message):
@@ -158,7 +168,8 @@ class Outcome(Message):
     log: str = ""
     trouble: Trouble | None = None
     """For `infra`: the build failed its proof (`blind`), torch compiles nothing (`broken`), a package is not
-    published for this nightly yet (`package`), or this driver or GPU cannot run the build (`unsupported`)."""
+    published for this nightly yet (`package`), this driver or GPU cannot run the build (`unsupported`), or
+    the patch does not apply to it (`patch`)."""
     build_error: str | None = None
     """The signature of an exception that torch raises here even for a healthy sample."""
 

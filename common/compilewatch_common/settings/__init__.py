@@ -26,6 +26,7 @@ from compilewatch_common.settings.api import ApiSettings
 from compilewatch_common.settings.bisection import BisectionSettings
 from compilewatch_common.settings.explanations import ExplanationSettings
 from compilewatch_common.settings.fleet import FleetSettings
+from compilewatch_common.settings.kernels import KernelSettings
 from compilewatch_common.settings.operations import OperationsSettings
 from compilewatch_common.settings.sizes import Size
 from compilewatch_common.vocabulary import Device
@@ -98,6 +99,7 @@ class Settings(BaseSettings):
     github: GitHubSettings = GitHubSettings()
     bisection: BisectionSettings = BisectionSettings()
     explanations: ExplanationSettings = ExplanationSettings()
+    kernels: KernelSettings = KernelSettings()
     alerts: AlertSettings = AlertSettings()
     api: ApiSettings = ApiSettings()
     fleet: FleetSettings = FleetSettings()

@@ -11,10 +11,9 @@ from io import BytesIO
 from pathlib import Path
 
 from compilewatch_common.jobs import Overlay
-from compilewatch_common.overlays import MAX_OVERLAY_BYTES, pack
+from compilewatch_common.overlays import MAX_OVERLAY_BYTES, in_wheel, pack
 from compilewatch_common.wheels import shown_size
 from compilewatch_server.bisection import spans
-from compilewatch_server.bisection.paths import in_wheel
 from compilewatch_server.bisection.spans import Edit, Logged, Span, Unavailable
 
 log = logging.getLogger(__name__)

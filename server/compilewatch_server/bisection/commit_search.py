@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from compilewatch_common.overlays import is_native
 from compilewatch_server.analysis.findings import Commit, Finding
 from compilewatch_server.analysis.versions import version_key
 from compilewatch_server.bisection import commit_runs
 from compilewatch_server.bisection.cases import Case, End
-from compilewatch_server.bisection.paths import is_native
 from compilewatch_server.bisection.spans import REPOSITORY, Logged, Span, Unavailable, is_sha
 from compilewatch_server.bisection.upstream import Upstream
 from compilewatch_server.results.changes import KEPT_BY_ASSESSMENTS

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from compilewatch_common.errors import CompilewatchError
-from compilewatch_server.bisection.paths import in_wheel
+from compilewatch_common.overlays import in_wheel
 
 REPOSITORY = "pytorch/pytorch"
 MAX_COMMITS = 1000

@@ -5,9 +5,9 @@ from collections import defaultdict
 
 import pytest
 
+from compilewatch_common import overlays
 from compilewatch_common.overlays import unpack
 from compilewatch_common.signatures import Failure
-from compilewatch_server.bisection import paths
 from compilewatch_server.bisection.clone import Clone
 from compilewatch_server.bisection.commit_runs import Sides, search
 from tests.support.factories import BUG, attempt
@@ -88,8 +88,8 @@ def test_another_machine_is_not_mistaken_for_native_code():
     ],
 )
 def test_where_the_wheel_ships_a_file(path, places, is_native):
-    assert paths.in_wheel(path) == ([path] if places == "same" else places)
-    assert paths.is_native(path) == is_native
+    assert overlays.in_wheel(path) == ([path] if places == "same" else places)
+    assert overlays.is_native(path) == is_native
 
 
 def test_an_overlay_holds_that_commits_version_of_every_file_that_changes(repository):

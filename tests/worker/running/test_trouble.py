@@ -9,6 +9,7 @@ import pytest
 
 from compilewatch_common.bugs import Bug, Metadata
 from compilewatch_common.settings import load_settings
+from compilewatch_worker.builds.kernel_store import KernelStore
 from compilewatch_worker.harness.recording import DISK_FULL
 from compilewatch_worker.oracle.trace import Ending, Raised, Trace
 from compilewatch_worker.running.passes import Bench, Extras, Passes, _require_unhindered
@@ -26,7 +27,9 @@ def test_nothing_starts_on_a_disk_that_is_nearly_full(tmp_path, monkeypatch):
 
 def passes_on_a_gpu(folder, fork):
     warm = SimpleNamespace(facts=SimpleNamespace(forks=False, paths=[]), cache=folder, fork=fork)
-    bench = Bench(load_settings(data=folder), inspect_machine(), "cuda", warm)
+    bench = Bench(
+        load_settings(data=folder), inspect_machine(), "cuda", warm, KernelStore(folder, inspect_machine(), 0)
+    )
     return Passes(bench, Bug(id="bug", script="import torch\n", meta=Metadata()), folder, Extras())
 
 

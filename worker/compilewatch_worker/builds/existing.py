@@ -39,6 +39,14 @@ def import_variables(python: Path) -> dict[str, str]:
     return variables
 
 
+def packages_folder(python: Path, variables: dict[str, str]) -> Path:
+    """Return the folder from which a run imports torch, without importing it."""
+    origin, _ = _find_torch(python, base_variables(python, "cpu") | variables, Path("/"))
+    if origin is None:
+        raise CompilewatchError(f"--python: {python} has no torch")
+    return Path(origin).resolve().parents[1]
+
+
 def _find_torch(python: Path, variables: dict[str, str], folder: Path) -> tuple[str | None, str | None]:
     try:
         output = subprocess.check_output(

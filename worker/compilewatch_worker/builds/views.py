@@ -1,7 +1,8 @@
-"""A copy-on-write view of an installed build, with one commit's files laid over it.
+"""A copy-on-write view of an installed build, with a commit's files or a patch laid over it.
 
 A view is the venv again, in hard links. A file is replaced by unlinking it first, so the build's own stays.
 It lives in a numbered slot of the build's folder, because a precompiled header is valid for one path only.
+Of someone else's environment, only torch's own packages are copied, and put first on the import path.
 """
 
 import contextlib
@@ -18,6 +19,7 @@ from filelock import FileLock
 
 from compilewatch_common.jobs import Overlay
 from compilewatch_common.overlays import unpack
+from compilewatch_common.patches import BadPatch, read_patch
 from compilewatch_worker.builds.store import Installed
 from compilewatch_worker.system.machine import InfraError
 
@@ -30,23 +32,32 @@ class View(NamedTuple):
     python: Path
     caches: Path
     """The folder of warm caches. Commits share it only if they agree on every file that shapes one."""
+    import_first: tuple[Path, ...] = ()
 
 
 @contextlib.contextmanager
-def overlaid(installed: Installed, overlay: Overlay) -> Iterator[View]:
-    try:
-        files = unpack(overlay.files)
-    except ValueError as error:
-        raise InfraError(f"the overlay was refused: {error}") from error
+def overlaid(installed: Installed, overlay: Overlay, packages: Path | None = None) -> Iterator[View]:
+    """Make a view. `packages` is the folder that holds torch, if the environment is someone else's."""
     with _free_slot(installed.folder) as slot:
         venv = slot / "venv"
         try:
             shutil.rmtree(venv, ignore_errors=True)
-            _link_tree(installed.python.parents[1], venv)
-            altered = _lay(files, next(venv.glob("lib/*/site-packages")).resolve())
+            source = packages or next(installed.python.parents[1].glob("lib/*/site-packages"))
+            files = _contents(overlay, source)
+            if packages:
+                _copy_packages(packages, venv)
+            else:
+                _link_tree(installed.python.parents[1], venv)
+            altered = _lay(files, (venv if packages else next(venv.glob("lib/*/site-packages"))).resolve())
             shaping = sorted((path, files[path]) for path in altered if _SHAPES_THE_CACHE.fullmatch(path))
             key = hashlib.sha256(repr(shaping).encode()).hexdigest()[:12]
-            yield View(venv / "bin" / "python", _cache_folder(slot / "warm", key))
+            # A patched torch may write anything into its cache, so that goes when the view does.
+            caches = _cache_folder(slot / "warm", key) if overlay.patch is None else venv / ".warm"
+            yield (
+                View(installed.python, caches, (venv, packages))
+                if packages
+                else View(venv / "bin/python", caches)
+            )
         finally:
             shutil.rmtree(venv, ignore_errors=True)
 
@@ -56,6 +67,18 @@ def remove_abandoned(builds: Iterable[Path]) -> None:
     for venv in (venv for folder in builds for venv in folder.glob("views/*/venv")):
         with contextlib.suppress(OSError), FileLock(f"{venv.parent}.lock", timeout=0):
             shutil.rmtree(venv)
+
+
+def _contents(overlay: Overlay, packages: Path) -> dict[str, bytes | None]:
+    def read(name: str) -> bytes | None:
+        return (packages / name).read_bytes() if (packages / name).is_file() else None
+
+    try:
+        return read_patch(overlay.patch).apply(read) if overlay.patch else unpack(overlay.files)
+    except BadPatch as error:
+        raise InfraError(str(error), trouble="patch") from error
+    except ValueError as error:
+        raise InfraError(f"the overlay was refused: {error}") from error
 
 
 @contextlib.contextmanager
@@ -77,6 +100,20 @@ def _link_tree(source: Path, target: Path) -> None:
         shutil.copytree(source, target, symlinks=True, copy_function=os.link, ignore=passing)
     except shutil.Error as error:
         raise InfraError(f"the build could not be linked into a view: {str(error)[-200:]}") from error
+
+
+def _copy_packages(source: Path, target: Path) -> None:
+    """Copy torch's packages. Its binaries stay in place, since they find their neighbours from there."""
+    binaries = [name for name in ("lib", "bin", "test") if (source / "torch" / name).is_dir()]
+
+    def left_out(folder: str, _: object) -> list[str]:
+        return binaries if Path(folder) == source / "torch" else []
+
+    for name in ("torch", "torchgen", "functorch"):
+        if (source / name).is_dir():
+            shutil.copytree(source / name, target / name, ignore=left_out, ignore_dangling_symlinks=True)
+    for name in binaries:
+        (target / "torch" / name).symlink_to(source / "torch" / name)
 
 
 def _lay(files: dict[str, bytes | None], root: Path) -> list[str]:

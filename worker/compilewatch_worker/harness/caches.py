@@ -1,4 +1,4 @@
-"""Shares the precompiled header between runs, and nothing else.
+"""Shares the precompiled header between runs.
 
 Each run compiles into an empty cache of its own. The warm-up's cache is read-only to it.
 """

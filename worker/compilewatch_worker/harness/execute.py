@@ -20,7 +20,7 @@ from typing import Any, Callable, NoReturn
 
 import numpy
 
-from . import lanes, listeners, probes, sandbox
+from . import kernels, lanes, listeners, probes, sandbox
 from .recording import Recorder, describe_exception
 
 SEED = 0
@@ -144,6 +144,8 @@ def _prepare(run: dict[str, Any], recorder: Recorder, seed: int) -> list[Any]:
     lanes.follow_threads_and_forks(report)
     if run["warning"]:
         listeners.hear_warnings(run["warning"], report_warning)
+    if run["kernels"]:
+        kernels.follow(run["kernels"]["store"], lambda: recorder.emit("note", what="reused kernels"))
     if run["mode"] == "eager":
         listeners.hear_clocks(run["scratch"], lambda: observers[0].marks.add("clock") if observers else None)
     faulthandler.enable()

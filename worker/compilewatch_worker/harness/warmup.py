@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import importlib
 import importlib.metadata
+import importlib.util
 import os
 import platform
 import signal
@@ -14,7 +15,7 @@ import sysconfig
 from pathlib import Path
 from typing import Any, Iterator
 
-from . import caches, probes
+from . import caches, kernels, probes
 from .forking import result_in_child
 from .recording import describe_exception
 
@@ -59,7 +60,8 @@ def warm_up(device: str, cache: Path) -> dict[str, Any]:
             with contextlib.suppress(Exception):
                 importlib.import_module(name)
         _exercise_python(device)
-        sample, errors = _compile_sample(device)
+        with kernels.learning_headers():
+            sample, errors = _compile_sample(device)
     torch._dynamo.reset()
     torch._dynamo.utils.counters.clear()
     # Older builds link kernels with -ffast-math, and loading one changes eager's arithmetic too.
@@ -71,20 +73,22 @@ def warm_up(device: str, cache: Path) -> dict[str, Any]:
         "sample": sample,
         "raised": errors[0] if errors else None,
         "commit": torch.version.git_version,
-        "python": platform.python_version(),
         "vector_bits": probes.vector_bits(),
         "forks": not on_gpu and _survives_fork(),
         "gpu": torch.cuda.get_device_name() if on_gpu else None,
         "driver": _driver() if on_gpu else None,
+        **surroundings(),
+    }
+
+
+def surroundings() -> dict[str, Any]:
+    """Return the facts that take no import of torch, so that a patched one has no say in them."""
+    found: Any = importlib.util.find_spec("torch")
+    folders = [sys.prefix, sys.base_prefix, sysconfig.get_path("include"), str(Path(__file__).parent)]
+    return {
+        "python": platform.python_version(),
         "packages": {dist.metadata["Name"]: dist.version for dist in importlib.metadata.distributions()},
-        "paths": [
-            sys.prefix,
-            sys.base_prefix,
-            sysconfig.get_path("include"),
-            str(Path(torch.__file__).parent),
-            str(Path(__file__).parent),
-            *filter(None, sys.path),
-        ],
+        "paths": [*folders, *found.submodule_search_locations, *filter(None, sys.path)],
     }
 
 

@@ -33,12 +33,17 @@ def main(spec: dict[str, Any]) -> None:
 
     faulthandler.enable()
     gc.disable()  # Importing torch makes a million objects that all stay.
-    # This process keeps no CUDA context: a GPU in exclusive-process mode allows one, and runs need it.
-    greeting = result_in_child(lambda: _warm_up(spec), {}) if spec["device"] == "cuda" else _warm_up(spec)
+    if spec["confined"]:
+        greeting = warmup.surroundings()  # A patched torch is never imported here. A request warms it up.
+    elif spec["device"] == "cuda":
+        # This process keeps no CUDA context: a GPU in exclusive-process mode allows one, and runs need it.
+        greeting = result_in_child(lambda: _warm_up(spec), {})
+    else:
+        greeting = _warm_up(spec)
     gc.freeze()  # Collections in a child would otherwise copy every page.
     gc.enable()
     reply(**greeting)
-    if "torch" not in greeting:
+    if "paths" not in greeting:
         os._exit(1)
 
     wake_read, wake_write = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -107,11 +112,14 @@ def _become_run(request: dict[str, Any], support: sandbox.Support, private: tupl
         os.dup2(files["log"], 2)
         os.chdir(run["scratch"])
         os.environ.update(request["env"])
-        caches.seed(Path(run["warm_cache"]))
         gaps = sandbox.enter(request["sandbox"], support)
         Recorder(files).emit("sandbox", gaps=gaps, not_private=support.not_private)
         if gaps and request["sandbox"]["required"]:
             os._exit(1)
+        if "warm_up" in run:
+            Recorder(files).emit("greeting", **_warm_up(run["warm_up"]))
+            os._exit(0)
+        caches.seed(Path(run["warm_cache"]))
         run["files"] = files
         if request["fresh"]:
             for descriptor in files.values():

@@ -9,13 +9,13 @@ from compilewatch_worker.oracle.case import Judgement, Variation
 from compilewatch_worker.oracle.layers import failing_layer
 from compilewatch_worker.oracle.verdict import judge
 from compilewatch_worker.running.laboratory import Laboratory
-from compilewatch_worker.running.passes import Bench, Extras, Passes
+from compilewatch_worker.running.passes import Bench, Extras, Kernels, Passes
 
 
 def attempt(
     bench: Bench, task: Task, folder: Path, extras: Extras, follower: Follower | None = None
 ) -> Outcome:
-    passes = Passes(bench, task.bug, folder, extras, task.fresh, task.timed)
+    passes = Passes(bench, task.bug, folder, extras, task.fresh, task.timed, _kernels(bench, task))
     case = passes.case
     judgement = judge(case)
     failure, layer = judgement.failure, None
@@ -47,6 +47,14 @@ def attempt(
     )
 
 
+def _kernels(bench: Bench, task: Task) -> Kernels | None:
+    """Say what the attempt may do with stored kernels. Where compile time is judged, it may take none."""
+    reuses = task.reuses_kernels and not (task.fresh or task.bug.meta.max_compile_ratio)
+    adds = (reuses or task.timed) and not bench.is_patched
+    folder = bench.kernel_store.folder(task.bug.revision) if reuses or adds else None
+    return Kernels(folder, reuses, adds) if folder else None
+
+
 def _timings(passes: Passes, judgement: Judgement) -> Timings:
     compiled = passes.done.get("compiled")
     if compiled is None or judgement.verdict not in ("pass", "fail"):
@@ -54,8 +62,9 @@ def _timings(passes: Passes, judgement: Judgement) -> Timings:
     # Where a call raised, the two passes may have timed different calls.
     comparable = not any(call.raised for call in compiled.calls.values())
     slow, fast = (passes.eager().steady, compiled.steady) if comparable else (None, None)
+    seconds = sum(call.compile_seconds for call in compiled.calls.values())
     return Timings(
-        compile=sum(call.compile_seconds for call in compiled.calls.values()) or None,
+        compile=None if "reused kernels" in compiled.notes else seconds or None,
         eager=slow.median if slow and fast else None,
         eager_spread=slow.spread if slow and fast else None,
         compiled=fast.median if slow and fast else None,

@@ -11,11 +11,14 @@ from compilewatch_common.bugs import SCRIPT_NAME, Bug
 from compilewatch_common.jobs import storable
 from compilewatch_common.settings import Settings
 from compilewatch_common.vocabulary import Device
+from compilewatch_worker.builds.kernel_store import KernelStore, add_kernels
+from compilewatch_worker.harness.kernels import NEW_KERNELS
 from compilewatch_worker.harness.recording import DISK_FULL
 from compilewatch_worker.oracle import source
 from compilewatch_worker.oracle.case import Case, Variation
 from compilewatch_worker.oracle.script_checks import ScriptChecks
 from compilewatch_worker.oracle.trace import Trace
+from compilewatch_worker.running.forks import new_records
 from compilewatch_worker.running.warm import WarmProcess
 from compilewatch_worker.system import confinement, disk
 from compilewatch_worker.system.machine import InfraError, Machine
@@ -38,6 +41,8 @@ class Bench:
     machine: Machine
     device: Device
     warm: WarmProcess
+    kernel_store: KernelStore
+    is_patched: bool = False
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,15 @@ class Extras:
     """The commit of each model that is provided."""
 
 
+@dataclass(frozen=True)
+class Kernels:
+    """A revision's stored kernels, and what its compiled pass may do with them."""
+
+    folder: Path
+    reuses: bool
+    adds: bool
+
+
 @dataclass
 class Passes:
     bench: Bench
@@ -62,6 +76,7 @@ class Passes:
     confirming: bool = False
     """The compiled pass gets a fresh interpreter even if the bug needs none."""
     timed: bool = False
+    kernels: Kernels | None = None
     variation: Variation = field(default_factory=Variation)
     most_seconds: float = math.inf
     """A further limit on each pass."""
@@ -116,7 +131,7 @@ class Passes:
     def varied(self, variation: Variation) -> "Passes":
         """Return passes over the same script, with the compiler changed."""
         done = {"eager": self.eager()}
-        return replace(self, confirming=False, timed=False, variation=variation, done=done)
+        return replace(self, confirming=False, timed=False, kernels=None, variation=variation, done=done)
 
     @property
     def case(self) -> Case:
@@ -159,23 +174,23 @@ class Passes:
                 "measures_slowdown": mode == "compiled" and bool(self.bug.meta.max_slowdown),
                 "keeps_calls": mode in ("eager", "compiled") and not source.watches_memory(self.bug.code),
             }
-            self.done[name] = self._run(options, [trace.folder for trace in (eager, replay) if trace])
+            earlier = [trace.folder for trace in (eager, replay) if trace]
+            self.done[name] = self._run(options, earlier, self.kernels if name == "compiled" else None)
         return self.done[name]
 
-    def _run(self, options: dict[str, object], earlier: list[Path]) -> Trace:
+    def _run(self, options: dict[str, object], earlier: list[Path], kernels: Kernels | None) -> Trace:
         bench, warm = self.bench, self.bench.warm
         disk.require_room(self.folder)
         trace = Trace(Path(tempfile.mkdtemp(dir=self.folder)))
         scratch = Path(tempfile.mkdtemp(dir=self.folder))
-        records = {name: trace.folder / name for name in ("events", "blobs", "log")}
-        for path in records.values():
-            path.touch()
+        log = trace.folder / "log"
         default_device = self._write_files(scratch, is_compiled=options["mode"] == "compiled")
         readable = [*warm.facts.paths, warm.cache, *self.extras.packages, *self.extras.readable, *earlier]
         fresh = self.needs_fresh or (self.confirming and options["mode"] == "compiled")
+        readable += [kernels.folder] if kernels and kernels.reuses else []
         request = {
             "fresh": fresh,
-            "records": {name: str(path) for name, path in records.items()},
+            "records": new_records(trace.folder),
             "env": self.bug.meta.env | self.extras.variables | confinement.folder_variables(scratch),
             "sandbox": confinement.sandbox_policy(
                 bench.settings, bench.machine, bench.device, readable, scratch
@@ -187,17 +202,20 @@ class Passes:
                 "warm_cache": str(warm.cache),
                 "extra_paths": [str(path) for path in self.extras.packages],
                 "default_device": default_device,
+                "kernels": kernels and {"store": str(kernels.folder) if kernels.reuses else None},
             },
         }
         seconds = (self.bug.meta.timeout or bench.settings.timeout) + (_START_UP_SECONDS if fresh else 0)
         seconds = min(seconds, self.most_seconds)
         memory = bench.settings.memory_limit
         trace.exit_code, trace.exceeded = warm.fork(
-            request, lambda pid: confinement.Watch(pid, records["log"], scratch, seconds, memory)
+            request, lambda pid: confinement.Watch(pid, log, scratch, seconds, memory)
         )
         trace.read_events()
-        trace.output = _ends_of(records["log"])
+        trace.output = _ends_of(log)
         _require_unhindered(trace)
+        if kernels and kernels.adds:
+            add_kernels(scratch / NEW_KERNELS, kernels.folder)
         return trace
 
     def _write_files(self, scratch: Path, is_compiled: bool) -> Device | None:

@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import hashlib
+import os
 import re
 import shutil
 import tempfile
@@ -11,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import NamedTuple
 
 from packaging.version import Version
 
@@ -19,7 +21,9 @@ from compilewatch_common.jobs import BuildSpec, Environment, Job, Outcome, Overl
 from compilewatch_common.settings import Settings
 from compilewatch_common.vocabulary import Device
 from compilewatch_worker.builds import views
+from compilewatch_worker.builds.existing import packages_folder
 from compilewatch_worker.builds.installer import UnavailablePackages
+from compilewatch_worker.builds.kernel_store import KernelStore
 from compilewatch_worker.builds.models import Models, ModelTooLarge, offline_cache
 from compilewatch_worker.builds.store import Installed, Store
 from compilewatch_worker.explaining.explainer import Follower
@@ -37,6 +41,15 @@ Target = BuildSpec | Path
 _PACKAGE_DELAY = timedelta(days=2)
 
 
+class Setup(NamedTuple):
+    """What a warm process is started for. It serves only the jobs that want just the same."""
+
+    target: Target
+    device: Device
+    overlay: Overlay | None = None
+    needs_sandbox: bool = False
+
+
 class Worker:
     """Runs jobs on this machine. The last build stays warm, since the next job often needs it too."""
 
@@ -47,8 +60,9 @@ class Worker:
         self._machine = inspect_machine()
         self._store = Store(settings)
         self._models = Models(settings, self._store)
+        self._kernels = KernelStore(settings.data / "kernels", self._machine, settings.kernels.budget)
         self._held = contextlib.ExitStack()
-        self._current: tuple[tuple[Target, Device, Overlay | None], Bench, Installed] | None = None
+        self._current: tuple[Setup, Bench, Installed] | None = None
         self._reported_gaps = False
         self._claims = contextlib.ExitStack()
         self._scratch = self._claims.enter_context(_claim_scratch(settings.data / "scratch"))
@@ -69,13 +83,14 @@ class Worker:
     ) -> Iterator[tuple[Task, Outcome]]:
         """Attempt each task, yielding outcomes as they come. A build that does not work gives `infra`."""
         try:
-            bench, installed = self._ready(target, device, overlay, progress)
+            needs_sandbox = any(task.needs_sandbox for task in tasks)
+            bench, installed = self._ready(Setup(target, device, overlay, needs_sandbox), progress)
         except (InfraError, OSError) as error:
             self.release()
             progress(str(error))
             yield from ((task, self._infra(error)) for task in tasks)
             return
-        source = f" from {bench.warm.facts.folder}" if isinstance(target, Path) else _at(overlay)
+        source = _at(overlay) or (f" from {bench.warm.facts.folder}" if isinstance(target, Path) else "")
         progress(f"Running {len(tasks)} on torch {bench.warm.facts.torch}{source}")
         if bench.warm.build_error:
             progress(f"Warning: on this build a healthy sample raises {bench.warm.build_error}")
@@ -93,42 +108,42 @@ class Worker:
                     pool.shutdown(wait=False, cancel_futures=True)
                     self.release()
 
-    def explain(self, target: Target, device: Device, task: Task, follower: Follower) -> Outcome:
-        """Attempt one task that asks for an explanation, telling `follower` of each step."""
+    def study(
+        self, target: Target, device: Device, task: Task, follower: Follower, overlay: Overlay | None = None
+    ) -> Outcome:
+        """Attempt one task that asks for an explanation or for variants, telling `follower` of each step."""
         try:
-            bench, installed = self._ready(target, device, None, follower.progress)
+            bench, installed = self._ready(Setup(target, device, overlay), follower.progress)
         except (InfraError, OSError) as error:
             return self._infra(error)
         follower.progress(f"Judging the script on torch {bench.warm.facts.torch}")
         return self._attempt(bench, installed, task, replace(follower, jobs=self._jobs(device)))
 
     @property
-    def torch_version(self) -> str | None:
-        """The version of the build that is warm."""
-        return self._current[1].warm.facts.torch if self._current else None
+    def environment(self) -> Environment | None:
+        """That of the build which is warm."""
+        return self._current[1].warm.environment if self._current else None
 
     def release(self) -> None:
         """End the warm process and let its build be evicted."""
         self._current = None
         self._held.close()
+        self._kernels.trim()
 
     def close(self) -> None:
         self.release()
         self._claims.close()
 
-    def _ready(
-        self, target: Target, device: Device, overlay: Overlay | None, progress: Callable[[str], None]
-    ) -> tuple[Bench, Installed]:
+    def _ready(self, setup: Setup, progress: Callable[[str], None]) -> tuple[Bench, Installed]:
         """Install, warm up and prove a build, unless it is the current one."""
-        if self._current and self._current[0] == (target, device, overlay):
+        if self._current and self._current[0] == setup:
             return self._current[1:]
         self.release()
-        with self._checking_gpu(target, device):
-            installed = self._install(target, progress)
-            bench = self._warm_up(target, installed, device, overlay, progress)
-        jobs = min(2, self._jobs(device))
-        prove(bench, lambda task: self._attempt_with(bench, task, []), jobs)
-        self._current = ((target, device, overlay), bench, installed)
+        with self._checking_gpu(setup.target, setup.device):
+            installed = self._install(setup.target, progress)
+            bench = self._warm_up(setup, installed, progress)
+        prove(bench, lambda task: self._attempt_with(bench, task, []), min(2, self._jobs(setup.device)))
+        self._current = (setup, bench, installed)
         return bench, installed
 
     @contextlib.contextmanager
@@ -151,32 +166,46 @@ class Worker:
     def _install(self, target: Target, progress: Callable[[str], None]) -> Installed:
         if isinstance(target, BuildSpec):
             return self._held.enter_context(self._store.use(target, progress))
-        # Someone else's environment may change between calls, so nothing is kept for it.
-        folder = self._held.enter_context(tempfile.TemporaryDirectory(dir=self._scratch))
-        return Installed(Path(folder), target)
+        # Someone else's environment may change between commands, so nothing kept for it outlives this worker.
+        folder = self._scratch / hashlib.sha256(bytes(target)).hexdigest()[:8]
+        folder.mkdir(exist_ok=True)
+        return Installed(folder, target)
 
-    def _warm_up(
-        self,
-        target: Target,
-        installed: Installed,
-        device: Device,
-        overlay: Overlay | None,
-        progress: Callable[[str], None],
-    ) -> Bench:
-        name = f"torch {target.version}" if isinstance(target, BuildSpec) else target
-        progress(f"Warming up {name}{_at(overlay)}")
+    def _warm_up(self, setup: Setup, installed: Installed, progress: Callable[[str], None]) -> Bench:
+        target, device, overlay, needs_sandbox = setup
+        settings = self._settings.model_copy(update={"sandbox": "required"} if needs_sandbox else {})
+        is_patched = overlay is not None and overlay.patch is not None
+        shown = f"torch {target.version}" if isinstance(target, BuildSpec) else target
+        progress(f"Warming up {shown}{_at(overlay)}")
         require_room(installed.folder)
-        python, caches = installed.python, installed.folder / "warm"
-        if overlay:
-            python, caches = self._held.enter_context(views.overlaid(installed, overlay))
         # A precompiled header serves only the very compiler that made it, down to its patch level.
-        cache = caches / f"{device}-{hashlib.sha256(repr(self._machine).encode()).hexdigest()[:12]}"
-        warm = self._held.enter_context(warmed(python, device, cache, self._machine, self._variables))
+        name = f"{device}-{hashlib.sha256(repr(self._machine).encode()).hexdigest()[:12]}"
+        view, variables = views.View(installed.python, installed.folder / "warm"), dict(self._variables)
+        if is_patched and isinstance(target, BuildSpec) and not view.caches.exists():
+            # No confined import can write bytecode, and without it each would take many times as long.
+            with warmed(view.python, device, view.caches / name, self._machine, variables):
+                pass
+        if overlay:
+            packages = packages_folder(target, variables) if isinstance(target, Path) else None
+            view = self._held.enter_context(views.overlaid(installed, overlay, packages))
+        if view.import_first:
+            folders = (*map(str, view.import_first), variables.get("PYTHONPATH"))
+            variables["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
+        warm = self._held.enter_context(
+            warmed(
+                view.python,
+                device,
+                view.caches / name,
+                self._machine,
+                variables,
+                settings if is_patched else None,
+            )
+        )
         if isinstance(target, BuildSpec):
-            if Version(warm.facts.torch).public != target.version:
+            if not is_patched and Version(warm.facts.torch).public != target.version:
                 raise InfraError(f"asked for torch {target.version}, but its wheel holds {warm.facts.torch}")
             self._store.trim()
-        return Bench(self._settings, self._machine, device, warm)
+        return Bench(settings, self._machine, device, warm, self._kernels, is_patched)
 
     def _jobs(self, device: Device) -> int:
         return 1 if device == "cuda" else self._settings.jobs
@@ -251,7 +280,9 @@ def _without_packages(wanted: list[str], environment: Environment, log: str) -> 
 
 
 def _at(overlay: Overlay | None) -> str:
-    return f" at commit {overlay.commit[:12]}" if overlay else ""
+    if overlay is None:
+        return ""
+    return f" at commit {overlay.commit[:12]}" if overlay.patch is None else " with the patch"
 
 
 @contextlib.contextmanager
