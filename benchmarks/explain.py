@@ -30,7 +30,7 @@ from compilewatch_common.settings import load_settings
 from compilewatch_worker.builds.existing import packages_folder
 from compilewatch_worker.builds.store import Installed
 from compilewatch_worker.builds.views import overlaid
-from compilewatch_worker.explaining.explainer import Follower
+from compilewatch_worker.explaining.trials import Follower
 from compilewatch_worker.running.worker import Worker
 from compilewatch_worker.system.confinement import base_variables, folder_variables
 
@@ -89,7 +89,7 @@ def minifier(python: Path, fault: Fault, overlay: Overlay, seconds: float, kept:
         variables["PYTHONPATH"] = os.pathsep.join(map(str, view.import_first))
         started, output = time.monotonic(), "out of time"
         with contextlib.suppress(subprocess.TimeoutExpired):
-            command = [python, "-c", _MINIFY]
+            command = [str(python), "-c", _MINIFY]
             done = subprocess.run(
                 command,
                 env=variables,

@@ -32,6 +32,7 @@ def own_environment(tmp_path_factory):
         patch.setenv("COMPILEWATCH_GITHUB__API_URL", "http://127.0.0.1:1")
         # They take minutes on real torch, and would be counted among a stand-in's runs.
         patch.setenv("COMPILEWATCH_EXPLANATIONS__AUTOMATIC", "false")
+        patch.setenv("COMPILEWATCH_VARIANTS__AUTOMATIC", "false")
         yield
 
 

@@ -1,6 +1,5 @@
 """`compilewatch check`: judge scripts now, with no server or database."""
 
-import contextlib
 import json
 import os
 from collections.abc import Iterator, Sequence
@@ -9,14 +8,22 @@ from typing import Annotated
 
 import typer
 
-from compilewatch.judging import CANNOT_TELL, DeviceOption, JobsOption, PythonOption, TorchOption, find_target
+from compilewatch.judging import (
+    CANNOT_TELL,
+    DeviceOption,
+    JobsOption,
+    PythonOption,
+    TorchOption,
+    cannot_tell_on_error,
+    find_target,
+    worker_for,
+)
 from compilewatch.options import ConfigOption, DataOption, JsonOption, inert, say
 from compilewatch_common.bugs import Bug, load_bug
-from compilewatch_common.errors import BadFile, CompilewatchError
+from compilewatch_common.errors import BadFile
 from compilewatch_common.jobs import Outcome, Task, combined_verdict, is_fallback
 from compilewatch_common.settings import load_settings
 from compilewatch_common.vocabulary import Device
-from compilewatch_worker.builds.existing import import_variables
 from compilewatch_worker.running.worker import Target, Worker
 
 app = typer.Typer(add_completion=False)
@@ -44,7 +51,7 @@ def check(
 ) -> None:
     """Judge scripts against eager. Exits 0 if all pass, 1 if any fails or is flaky, else 125."""
     verdicts = set()
-    try:
+    with cannot_tell_on_error():
         settings = load_settings(config, data, jobs=jobs)
         target = find_target(settings, device, torch, python)
         loaded = [_load(path) for path in files]
@@ -54,8 +61,7 @@ def check(
         variables = {name: os.environ[name] for name in _LOG_VARIABLES if os.environ.get(name)}
         if "TORCH_LOGS" in variables and not log:
             say("TORCH_LOGS is passed on to the scripts. Add --log to see what torch logs.")
-        variables |= import_variables(target) if isinstance(target, Path) else {}
-        with contextlib.closing(Worker(settings, variables)) as worker:
+        with worker_for(settings, target, **variables) as worker:
             judged = in_order(worker, target, device, tasks, repeat)
             for path, bug in zip(files, loaded, strict=True):
                 outcome = next(judged) if isinstance(bug, Bug) else bug
@@ -63,9 +69,6 @@ def check(
                 is_other = isinstance(bug, Bug) and outcome.kind is not None and not outcome.shows(bug)
                 typer.echo((_as_json if as_json else _as_text)(path.stem, outcome, is_other, log))
             list(judged)
-    except (CompilewatchError, OSError) as error:
-        say(f"error: {error}")
-        raise typer.Exit(CANNOT_TELL) from error
     raise typer.Exit(1 if verdicts & {"fail", "flaky"} else 0 if verdicts == {"pass"} else CANNOT_TELL)
 
 

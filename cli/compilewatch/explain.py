@@ -1,6 +1,5 @@
 """`compilewatch explain`: reduce a failure, and name the part of the compiler that is to blame."""
 
-import contextlib
 import json
 from pathlib import Path
 from typing import Annotated
@@ -11,10 +10,14 @@ from compilewatch.judging import (
     CANNOT_TELL,
     DeviceOption,
     JobsOption,
+    OneJsonOption,
     PythonOption,
+    ScriptArgument,
     TorchOption,
+    cannot_tell_on_error,
     find_bug,
     find_target,
+    worker_for,
 )
 from compilewatch.options import ConfigOption, DataOption, inert, say
 from compilewatch_common import handouts
@@ -25,16 +28,14 @@ from compilewatch_common.explanations import Explanation
 from compilewatch_common.jobs import Task
 from compilewatch_common.settings import Settings, load_settings
 from compilewatch_common.similarity import Likeness, Traits, likely_duplicates
-from compilewatch_worker.builds.existing import import_variables
-from compilewatch_worker.explaining.explainer import Follower
-from compilewatch_worker.running.worker import Worker
+from compilewatch_worker.explaining.trials import Follower
 
 app = typer.Typer(add_completion=False)
 
 
 @app.command()
 def explain(
-    script: Annotated[str, typer.Argument(help="A file, or a bug's id.", show_default=False)],
+    script: ScriptArgument,
     torch: TorchOption = None,
     python: PythonOption = None,
     device: DeviceOption = "cpu",
@@ -45,20 +46,19 @@ def explain(
     out: Annotated[
         Path | None, typer.Option(help="A folder for the repro, a test and an issue text.")
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    as_json: OneJsonOption = False,
     config: ConfigOption = None,
     data: DataOption = None,
 ) -> None:
     """Reduce a failing script and find its culprit. Exits 0, or 125 if there is nothing to explain."""
-    try:
+    with cannot_tell_on_error():
         settings = load_settings(config, data, jobs=jobs)
         bug = find_bug(settings, script)
         target = find_target(settings, device, torch, python)
         if out:
             _prepare_folder(out, Path(script))
-        variables = import_variables(target) if isinstance(target, Path) else {}
         found: list[Explanation] = []
-        with contextlib.closing(Worker(settings, variables)) as worker:
+        with worker_for(settings, target) as worker:
             try:
                 task = Task(bug=bug, explain_for=budget or settings.explanations.budget)
                 outcome = worker.study(target, device, task, Follower(say, found.append))
@@ -72,9 +72,6 @@ def explain(
         typer.echo(_as_json(explanation, similar, version) if as_json else _as_text(explanation, similar))
         if out and explanation.verdict == "fail":
             _write(out, explanation, version)
-    except (CompilewatchError, OSError) as error:
-        say(f"error: {error}")
-        raise typer.Exit(CANNOT_TELL) from error
     raise typer.Exit(0 if explanation.verdict == "fail" else CANNOT_TELL)
 
 

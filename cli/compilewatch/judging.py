@@ -1,5 +1,6 @@
 """What the commands that judge scripts share: their options, and finding the build and the script."""
 
+import contextlib
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,7 +15,8 @@ from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.jobs import BuildSpec
 from compilewatch_common.settings import ChannelSettings, Settings
 from compilewatch_common.vocabulary import Device
-from compilewatch_worker.running.worker import Target
+from compilewatch_worker.builds.existing import import_variables
+from compilewatch_worker.running.worker import Target, Worker
 
 CANNOT_TELL = 125
 """The exit status that makes `git bisect run` skip a commit."""
@@ -22,6 +24,8 @@ TorchOption = Annotated[
     str | None, typer.Option(help="The build to install and use: 2.8, 2026-01-01, latest or nightly.")
 ]
 PythonOption = Annotated[str | None, typer.Option(help="An interpreter that has torch already.")]
+ScriptArgument = Annotated[str, typer.Argument(help="A file, or a bug's id.", show_default=False)]
+OneJsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 DeviceOption = Annotated[Device, typer.Option(help="Where to run.")]
 JobsOption = Annotated[int | None, typer.Option(min=1, help="Scripts at a time; by default one per core.")]
 
@@ -54,6 +58,23 @@ def find_target(settings: Settings, device: Device, torch: str | None, python: s
         if version := pick_version(torch, by_version):
             return by_version[version]
     raise CompilewatchError(f"no {device} channel offers torch {torch}")
+
+
+def worker_for(settings: Settings, target: Target, **variables: str) -> contextlib.closing[Worker]:
+    """Make a worker whose runs import the same torch as the user's own interpreter would."""
+    return contextlib.closing(
+        Worker(settings, variables | (import_variables(target) if isinstance(target, Path) else {}))
+    )
+
+
+@contextlib.contextmanager
+def cannot_tell_on_error() -> Iterator[None]:
+    """Report an error with the exit status that means "could not tell", since 1 would mean a failure."""
+    try:
+        yield
+    except (CompilewatchError, OSError) as error:
+        say(f"error: {error}")
+        raise typer.Exit(CANNOT_TELL) from error
 
 
 def find_bug(settings: Settings, name: str) -> Bug:

@@ -18,6 +18,8 @@ _MODULE_BY_COMMAND = {
     **dict.fromkeys(("up", "sweep", "serve", "worker", "retry"), "running"),
     "check": "check",
     "explain": "explain",
+    "vary": "vary",
+    "try": "trying",
     "add": "add",
     "bisect": "bisect",
     **dict.fromkeys(("export", "import", "token"), "records"),

@@ -71,6 +71,7 @@ class Metadata(BaseModel):
     title: str | None = None
     upstream: Annotated[str, StringConstraints(pattern=r"^[\w.-]+/[\w.-]+#\d+$")] | None = None
     upstream_state: Literal["open", "closed"] | None = None
+    parent: Annotated[str, StringConstraints(pattern=f"^{ID_PATTERN}$")] | None = None
     labels: list[str] = []
     devices: list[Device] = Field(default=["cpu"], min_length=1)
     reported_version: str | None = None

@@ -1,5 +1,6 @@
 """Errors whose message is meant for the person at the terminal."""
 
+from datetime import timedelta
 from pathlib import PurePath
 
 
@@ -13,6 +14,14 @@ class NotFound(CompilewatchError):
 
 class Conflict(CompilewatchError):
     """What was asked for cannot be done to the thing as it now stands."""
+
+
+class LimitReached(CompilewatchError):
+    """Someone has had their share for now."""
+
+    def __init__(self, message: str, wait: timedelta) -> None:
+        super().__init__(message)
+        self.wait = wait
 
 
 class BadFile(CompilewatchError):

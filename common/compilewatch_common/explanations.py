@@ -16,7 +16,7 @@ MAX_KEPT_REPRO = 200_000
 _CUT = "\n[the rest is left out]\n"
 
 
-def _at_most(characters: int) -> AfterValidator:
+def at_most(characters: int) -> AfterValidator:
     def cut(text: str) -> str:
         text = text.replace("\0", "\ufffd").encode(errors="replace").decode()
         return text if len(text) <= characters else text[: characters - len(_CUT)] + _CUT
@@ -24,8 +24,8 @@ def _at_most(characters: int) -> AfterValidator:
     return AfterValidator(cut)
 
 
-Line = Annotated[str, _at_most(1000)]
-Evidence = Annotated[str, _at_most(MAX_EVIDENCE)]
+Line = Annotated[str, at_most(1000)]
+Evidence = Annotated[str, at_most(MAX_EVIDENCE)]
 _Path = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_.+/-]+$")]
 _Base64 = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9+/=]*$")]
 
@@ -67,7 +67,7 @@ class Explanation(BaseModel, frozen=True):
     reason: Line
     kind: Kind | None = None
     signature: Line | None = Field(default=None, description="That of the original script.")
-    repro: Annotated[str, _at_most(MAX_SCRIPT_BYTES)] = Field(
+    repro: Annotated[str, at_most(MAX_SCRIPT_BYTES)] = Field(
         default="", description="The smallest script found with the same failure, as a bug file."
     )
     files: dict[_Path, _Base64] = Field(default={}, description="The files that `repro` names, in base64.")

@@ -96,28 +96,28 @@ def _regression_test(explanation: Explanation, bug: Bug) -> str:
 def _issue(explanation: Explanation, bug: Bug, torch: str) -> str:
     """Write a report under the headings of PyTorch's form for compiler bugs."""
     parts = [
-        f"# {_quoted(bug.title)}",
+        f"# {quoted(bug.title)}",
         "### Describe the bug",
         _fenced(bug.code, "python"),
-        "\n".join(f"- {label}: {_quoted(text)}" for label, text in facts(explanation) if label != "Source"),
+        "\n".join(f"- {label}: {quoted(text)}" for label, text in facts(explanation) if label != "Source"),
     ]
     if bug.meta.env or bug.meta.files:
         needs = [*(f"{name}={value}" for name, value in bug.meta.env.items()), *bug.meta.files]
-        parts.append(f"The script needs {', '.join(map(_quoted, needs))}.")
+        parts.append(f"The script needs {', '.join(map(quoted, needs))}.")
     if explanation.elements:
-        rows = [f"| {e.index} | {_quoted(e.eager)} | {_quoted(e.compiled)} |" for e in explanation.elements]
+        rows = [f"| {e.index} | {quoted(e.eager)} | {quoted(e.compiled)} |" for e in explanation.elements]
         parts.append("\n".join(["| element | eager | compiled |", "|---|---|---|", *rows]))
     for label, text in (("Graph", explanation.graph), ("Generated code", explanation.code)):
         if 0 < len(text) <= _MAX_QUOTED_CODE:
             parts.append(f"<details><summary>{label}</summary>\n\n{_fenced(text, 'python')}\n\n</details>")
-    return "\n\n".join([*parts, "### Versions", f"torch {_quoted(torch)}"]) + "\n"
+    return "\n\n".join([*parts, "### Versions", f"torch {quoted(torch)}"]) + "\n"
 
 
 def _ticks(text: str, least: int) -> str:
     return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
 
 
-def _quoted(text: str) -> str:
+def quoted(text: str) -> str:
     """Put text into a code span that it cannot leave."""
     ticks, padding = _ticks(text, 1), " " * ("`" in text)
     return f"{ticks}{padding}{' '.join(text.split())}{padding}{ticks}"

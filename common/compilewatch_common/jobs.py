@@ -13,6 +13,7 @@ from compilewatch_common.bugs import Bug
 from compilewatch_common.explanations import Explanation
 from compilewatch_common.operators import MOST_NAMES, Name
 from compilewatch_common.signatures import Failure, is_reported
+from compilewatch_common.variants import VariantBudget, VariantReport
 from compilewatch_common.vocabulary import HARNESS_VERSION, Device, Kind, Layer, Trouble, Verdict, Way
 
 
@@ -53,6 +54,10 @@ class Task(Message):
     """Also explain a failure, spending at most about this many seconds on it."""
     explains: str | None = None
     """The signature under which a server will keep that explanation."""
+    vary: VariantBudget | None = None
+    """Also judge the script's variants."""
+    check: str | None = None
+    """The id of the check that asks for this attempt, which then is no part of any history."""
     reuses_kernels: bool = False
     """Take a C++ kernel that this revision has compiled before, if nothing that went into it has changed."""
     needs_sandbox: bool = False
@@ -80,12 +85,15 @@ class Job(Message):
 
     def result(self, task: Task, outcome: "Outcome") -> "Result":
         alike = (each for each in self.tasks if each.bug.id == task.bug.id)
-        explanation = None
+        explanation, variants = None, None
+        if task.vary and outcome.verdict != "infra":
+            variants = outcome.variants or VariantReport(verdict=outcome.verdict, reason=outcome.reason)
         if task.explain_for and outcome.verdict != "infra":
             nothing = Explanation(verdict=outcome.verdict, reason=outcome.reason)
             explanation = (outcome.explanation or nothing).bounded()
         return Result(
-            **dict(outcome, explanation=explanation),
+            **dict(outcome, explanation=explanation, variants=variants),
+            check=task.check,
             explains=task.explains if explanation else None,
             bug=task.bug.id,
             revision=task.bug.revision,
@@ -161,7 +169,8 @@ class Outcome(Message):
     """Those in the compiled graphs."""
     dtypes: list[Name] = Field(default=[], max_length=MOST_NAMES)
     explanation: Explanation | None = None
-    """Given if the task asked for it."""
+    variants: VariantReport | None = None
+    """This and the explanation are given if the task asked for them."""
     fresh: bool = False
     timings: Timings = Timings()
     environment: Environment = Environment()
@@ -201,8 +210,14 @@ class Result(Outcome):
     """The commit that was laid over the build."""
     explains: str | None = None
     """For an explanation, the signature that it was asked for. Such a result is no evidence."""
+    check: str | None = None
     harness_version: int = HARNESS_VERSION
     finished_at: AwareDatetime = Field(default_factory=lambda: datetime.now(UTC))
+
+    @property
+    def is_study(self) -> bool:
+        """Whether it brings an explanation or variants, and so is not stored as a run."""
+        return bool(self.explanation or self.variants)
 
 
 class Reporter(Protocol):
@@ -222,6 +237,11 @@ def combined_verdict(verdicts: Iterable[Verdict]) -> Verdict | None:
 def is_fallback(verdict: Verdict, graphs: int | None) -> bool:
     """Say whether an attempt passed without compiling anything."""
     return verdict == "pass" and not graphs
+
+
+def has_new_break(breaks: int | None, breaks_when_failing: int | None) -> bool:
+    """Say whether a pass may be owed to a graph break that the failure did not have."""
+    return (breaks or 0) > (breaks_when_failing or 0)
 
 
 def storable(text: str) -> str:

@@ -24,11 +24,13 @@ from compilewatch_common.resources import BUNDLED_CATALOG
 from compilewatch_common.settings.alerts import AlertSettings
 from compilewatch_common.settings.api import ApiSettings
 from compilewatch_common.settings.bisection import BisectionSettings
+from compilewatch_common.settings.checks import CheckSettings
 from compilewatch_common.settings.explanations import ExplanationSettings
 from compilewatch_common.settings.fleet import FleetSettings
 from compilewatch_common.settings.kernels import KernelSettings
 from compilewatch_common.settings.operations import OperationsSettings
 from compilewatch_common.settings.sizes import Size
+from compilewatch_common.settings.variants import VariantSettings
 from compilewatch_common.vocabulary import Device
 
 CHANNEL_PATTERN = r"^[A-Za-z0-9][\w.-]{0,63}$"
@@ -99,6 +101,8 @@ class Settings(BaseSettings):
     github: GitHubSettings = GitHubSettings()
     bisection: BisectionSettings = BisectionSettings()
     explanations: ExplanationSettings = ExplanationSettings()
+    variants: VariantSettings = VariantSettings()
+    checks: CheckSettings = CheckSettings()
     kernels: KernelSettings = KernelSettings()
     alerts: AlertSettings = AlertSettings()
     api: ApiSettings = ApiSettings()

@@ -29,6 +29,7 @@ from compilewatch_server.db.models import (
     now,
 )
 from compilewatch_server.db.models.alerts import DeliveryRow, DeliveryType, SubscriptionRow
+from compilewatch_server.store.variations import Varied, latest_variations
 
 _HAS_FILES = cast(RevisionRow.files, Text) != "{}"
 _COMMITS = 5
@@ -58,6 +59,8 @@ class Told(BaseModel):
     fallback: bool
     compiles_since: str | None
     """For a fix by a fallback, the later build from which the bug passes compiled."""
+    failing_variants: str | None
+    """For a fix that is not complete, words such as "1 of 24 variants still fails"."""
     metric: str | None
     ratio: float | None
     finding: Finding
@@ -78,7 +81,8 @@ class Told(BaseModel):
         """The facts that a follow-up would report. While they stay the same, none is sent."""
         finding = self.finding
         cause = finding.commits[0].sha if finding.conclusion == "commit" else None
-        return json.dumps([self.state, self.before, self.after, finding.conclusion, cause])
+        facts = [self.state, self.before, self.after, finding.conclusion, cause]
+        return json.dumps([*facts, "incomplete"] if self.failing_variants else facts)
 
 
 class Item(NamedTuple):
@@ -112,6 +116,7 @@ def told(session: Session, site: str, changes: Select[ChangeRow]) -> list[Told]:
     of_bug = (
         BugRow.title,
         BugRow.meta,
+        BugRow.revision,
         _HAS_FILES.label("has_files"),
         StandingRow.since.label("fixed_since"),
     )
@@ -126,10 +131,12 @@ def told(session: Session, site: str, changes: Select[ChangeRow]) -> list[Told]:
         .outerjoin(StandingRow, is_fixed_here & (StandingRow.status == "fixed") & ~StandingRow.fallback)
         .order_by(ChangeRow.updated_at.desc(), ChangeRow.id.desc())
     )
-    return [_told(site, row[0], row) for row in session.execute(query)]
+    rows = session.execute(query).all()
+    varied = latest_variations(session, {row[0].bug_id for row in rows if row[0].type == "fixed"})
+    return [_told(site, row[0], row, varied.get(row[0].bug_id)) for row in rows]
 
 
-def _told(site: str, change: ChangeRow, row: Row[*tuple[Any, ...]]) -> Told:
+def _told(site: str, change: ChangeRow, row: Row[*tuple[Any, ...]], varied: Varied | None) -> Told:
     finding = Finding.model_validate(row.finding)
     summary = finding.worded(change.fallback)
     if finding.commits:
@@ -138,6 +145,9 @@ def _told(site: str, change: ChangeRow, row: Row[*tuple[Any, ...]]) -> Told:
     showing = change.before if change.type == "fixed" else change.after
     command = reproduce(site, change.bug_id, change.revision, showing, row.device, row.has_files)
     compiles_later = change.fallback and version_key(row.fixed_since or "0") > version_key(change.after)
+    is_its_fix = (
+        change.type == "fixed" and change.after == row.fixed_since and change.revision == row.revision
+    )
     return Told(
         **{name: getattr(change, name) for name in Told.model_fields if hasattr(ChangeRow, name)},
         bug=change.bug_id,
@@ -146,6 +156,9 @@ def _told(site: str, change: ChangeRow, row: Row[*tuple[Any, ...]]) -> Told:
         url=f"{site}/bugs/{change.bug_id}",
         cause_url=f"{site}/bugs/{change.bug_id}#cause" if change.type in ("regressed", "changed") else None,
         compiles_since=row.fixed_since if change.type == "fixed" and compiles_later else None,
+        failing_variants=varied.sentence
+        if varied and varied.failing and is_its_fix and varied.speaks_for(change.after)
+        else None,
         finding=finding,
         inconclusive=finding.is_inconclusive,
         summary=summary,

@@ -27,6 +27,7 @@ from compilewatch_server.db.models.alerts import DeliveryRow, NoticeRow, Subscri
 
 _BUILD = func.coalesce(NoticeRow.told_build, ChangeRow.after)
 """A change moves while it narrows. Once told, it stays with the digest that told it."""
+_FIND_NO_CHANGE = (Urgency.CHECK, Urgency.EXPLANATION, Urgency.VARIATION)
 _WORST_FIRST = ("regressed", "changed", "slower", "fixed", "faster")
 
 
@@ -94,7 +95,7 @@ def _may_end_at(build: str, low: str | None, high: str) -> bool:
 def _is_running(session: Session, channel: str, version: str) -> bool:
     """Say whether runs that may yet find a change at this build are planned, or stored but unassessed."""
     queued = exists().where(QueueRow.channel == channel, QueueRow.version == version, QueueRow.commit == "")
-    queued = queued.where(QueueRow.urgency != Urgency.EXPLANATION.name.lower())
+    queued = queued.where(QueueRow.urgency.not_in(each.name.lower() for each in _FIND_NO_CHANGE))
     assessed = exists().where(PointRow.bug_id == RunRow.bug_id, PointRow.build_id == RunRow.build_id)
     unassessed = (
         select(RunRow.id)

@@ -7,7 +7,7 @@ from itertools import chain
 from packaging.version import Version
 
 from compilewatch_common.bugs import Metadata
-from compilewatch_common.jobs import is_fallback
+from compilewatch_common.jobs import has_new_break, is_fallback
 from compilewatch_common.signatures import Failure, is_reported, same_failure
 from compilewatch_server.analysis.confirmation import (
     passes_for_a_fix,
@@ -94,10 +94,10 @@ def _mark_fallbacks(evidence: list[Point]) -> None:
         if point.is_reference:
             breaks_when_failing = point.shown.graph_breaks or 0
         elif point.verdict == "pass":
-            has_new_break = (
-                breaks_when_failing is not None and (point.shown.graph_breaks or 0) > breaks_when_failing
+            point.fallback = is_fallback(point.verdict, point.shown.graphs) or (
+                breaks_when_failing is not None
+                and has_new_break(point.shown.graph_breaks, breaks_when_failing)
             )
-            point.fallback = is_fallback(point.verdict, point.shown.graphs) or has_new_break
 
 
 def _standing(evidence: list[Point], fix: Step | None, references: set[Failure]) -> Standing:

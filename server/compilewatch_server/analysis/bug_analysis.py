@@ -24,8 +24,10 @@ class Urgency(IntEnum):
     CONFIRMATION = 0
     NEWEST = 1
     BISECTION = 2
-    BACKFILL = 3
-    EXPLANATION = 4
+    CHECK = 3
+    BACKFILL = 4
+    EXPLANATION = 5
+    VARIATION = 6
 
 
 class Build(NamedTuple):

@@ -143,7 +143,7 @@ class FleetLoop(Loop):
     def _hand_out(self, share: Share, input_version: Mapping[str, int]) -> bool:
         """Send one job, and return False if the broker is away."""
         database = self._service.database
-        job = make_job(self._service.database, self._service.coordinator, share.batch, share.runs)
+        job = make_job(database, self._service.settings, self._service.coordinator, share.batch, share.runs)
         with database.write() as session:
             assignment = open_job(session, job, share.worker, input_version)
         if assignment is None:

@@ -1,5 +1,6 @@
 """One machine's loop: plans, and hands each job to the worker in this process."""
 
+import contextlib
 import logging
 from collections.abc import Callable, Sequence
 
@@ -7,19 +8,24 @@ from sqlalchemy import select
 
 from compilewatch_common.jobs import BuildSpec, Job, Reporter, Result
 from compilewatch_common.settings import ChannelSettings
+from compilewatch_server.analysis.bug_analysis import Urgency
 from compilewatch_server.app.loop import IDLE_SECONDS, PATIENCE_SECONDS, Loop, unanswered
 from compilewatch_server.app.service import Service
 from compilewatch_server.bisection.spans import Unavailable
 from compilewatch_server.db.models import BugRow, now
 from compilewatch_server.scheduling.jobs import MAX_TASKS, make_job
 from compilewatch_server.scheduling.planner import Batch, Plan, plan, queue_rows
-from compilewatch_server.store import activity, ingest, queue
+from compilewatch_server.store import activity, checks, ingest, queue
 
 log = logging.getLogger(__name__)
 
 WORKER_NAME = "local"
 
 RunJob = Callable[[Job, Reporter], None]
+
+
+class _GiveWay(Exception):
+    """Ends a job of backfill early, for a check that someone is waiting for."""
 
 
 class LocalLoop(Loop):
@@ -35,6 +41,7 @@ class LocalLoop(Loop):
         self._run_job = run_job
         self._warm: BuildSpec | None = None
         self._doing = ""
+        self._gives_way, self._began = False, now()
 
     def work(self) -> Plan:
         service = self._service
@@ -63,14 +70,20 @@ class LocalLoop(Loop):
         return Plan()
 
     def _run(self, batch: Batch) -> None:
-        most = self._service.settings.jobs if batch.explains else MAX_TASKS
+        service = self._service
+        most = service.settings.jobs if batch.is_study else MAX_TASKS
         try:
-            job = make_job(self._service.database, self._service.coordinator, batch, batch.runs[:most])
+            job = make_job(service.database, service.settings, service.coordinator, batch, batch.runs[:most])
         except Unavailable as problem:
             log.warning("The search for a commit is put off: %s", problem)
             return
-        self._warm = batch.build
-        self._run_job(job, self)
+        if batch.check:
+            with service.database.write() as session:
+                checks.mark_running(session, [batch.check])
+        self._warm, self._gives_way = batch.build, batch.priority[0] == Urgency.BACKFILL
+        self._began = now()
+        with contextlib.suppress(_GiveWay):
+            self._run_job(job, self)
 
     def result(self, result: Result) -> None:
         if self._service.stopping.is_set():
@@ -78,14 +91,20 @@ class LocalLoop(Loop):
         with self._service.database.write() as session:
             if ingest.store_results(session, [result]).added:
                 queue.count_down(session)
+            is_overtaken = self._gives_way and checks.has_arrived(session, self._began)
         self._service.assess()
         place = f"{result.channel} {result.build}" + (f" at {result.overlay:.12}" if result.overlay else "")
+        place += f" for check {result.check}" if result.check else ""
         if result.explanation:
             log.info("%s  %s  explained: %s", place, result.bug, result.explanation.culprit)
+        elif result.variants:
+            log.info("%s  %s  varied: %s", place, result.bug, result.variants.sentence)
         elif result.verdict != "infra":
             log.info("%s  %s  %s", place, result.bug, result.brief)
         elif result.reason != self._doing:
             log.warning("%s  %s  infra: %s", place, result.bug, result.reason)
+        if is_overtaken:
+            raise _GiveWay
 
     def progress(self, text: str) -> None:
         self._doing = text

@@ -15,6 +15,7 @@ from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.jobs import BuildSpec
 from compilewatch_common.settings import ChannelSettings
 from compilewatch_common.wheels import download_size, shown_size
+from compilewatch_server.analysis.bug_analysis import Urgency
 from compilewatch_server.analysis.versions import pick_version
 from compilewatch_server.app.background_task import BackgroundTask
 from compilewatch_server.app.service import Service
@@ -42,9 +43,9 @@ class Loop(ABC):
         backfills: bool = True,
     ) -> None:
         self._service = service
-        explanations = service.settings.explanations
-        explain_for = explanations.budget if explanations.automatic else None
-        self._scope = Scope(channels, now(), versions, backfills, explain_for)
+        studies = [Urgency.EXPLANATION] if service.settings.explanations.automatic else []
+        studies += [Urgency.VARIATION] if service.settings.variants.automatic else []
+        self._scope = Scope(channels, now(), versions, backfills, studies)
         self._poller = Poller(service.database, service.settings, service.wake)
         self._announced: set[tuple[str, str]] = set()
         # git and GitHub can take minutes, so all that uses them runs beside the planning.
@@ -121,10 +122,10 @@ class Loop(ABC):
 
     def _has_overlay(self, batch: Batch) -> bool:
         """Say whether the batch's job can be made without waiting for git, and see to it that it soon can."""
-        if batch.commit and not self._overlaying.is_busy:
+        if batch.needs_git and not self._overlaying.is_busy:
             self._to_overlay = batch
             return self._overlaying.ask(PATIENCE_SECONDS)
-        return not batch.commit
+        return not batch.needs_git
 
     def _make_overlay(self) -> None:
         if batch := self._to_overlay:
@@ -150,7 +151,7 @@ class Loop(ABC):
 
 def unanswered(batch: Batch, input_version: Mapping[str, int], advanced: Mapping[str, int]) -> Batch:
     """Drop the commit runs that a result may have answered since they were asked for."""
-    if not batch.commit:
+    if not batch.needs_git:
         return batch
     return replace(batch, runs=[r for r in batch.runs if advanced.get(r.bug_id) == input_version[r.bug_id]])
 

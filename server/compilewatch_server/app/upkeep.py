@@ -8,7 +8,7 @@ from compilewatch_server.catalog import github_sync
 from compilewatch_server.fleet.leadership import Leadership
 from compilewatch_server.operations import retention
 from compilewatch_server.results.derivation import retry_failed
-from compilewatch_server.store import problems
+from compilewatch_server.store import checks, problems
 
 _CATALOG_SECONDS, _LONGEST_CATALOG_SECONDS = 2, 15
 _IDLE_SECONDS, _DIGEST_SECONDS, _TIDY_SECONDS = 1, 2, 60
@@ -20,6 +20,7 @@ def start(service: Service) -> None:
     watch_catalog(service)
     send_alerts(service)
     expire_logs(service)
+    service.every("expired checks", _REASSESS_SECONDS, lambda: _expire_checks(service))
     service.every("failed assessments", _REASSESS_SECONDS, lambda: retry_failed(service.database))
 
 
@@ -60,3 +61,8 @@ def follow_github(service: Service, planner: Leadership | None) -> None:
     else:
         with service.database.write() as session:
             problems.clear(session, github_sync.PROBLEM)
+
+
+def _expire_checks(service: Service) -> None:
+    with service.database.write() as session:
+        checks.delete_expired(session)

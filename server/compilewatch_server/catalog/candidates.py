@@ -1,4 +1,4 @@
-"""Deciding on the candidates that GitHub sync found, and undoing a decision."""
+"""Deciding on candidates, and undoing a decision."""
 
 import contextlib
 import threading
@@ -65,15 +65,15 @@ def _decide(catalog: CatalogSync, candidate_id: int, decision: Decision, seen: s
 
 def _is_own(row: CandidateRow, bug: BugRow) -> bool:
     """Tell whether a bug came from this candidate, for approvals from before duplicates were marked."""
-    return bug.script == row.script or bug.meta.get("upstream") == row.upstream
+    return bool(row.parent) or bug.script == row.script or bug.meta.get("upstream") == row.upstream
 
 
 def _check_state(row: CandidateRow, expected: str | None) -> None:
     if expected and row.state != expected:
-        raise Conflict(f"{row.upstream} {_MEANWHILE[row.state]} since this page was shown")
+        raise Conflict(f"{row.name} {_MEANWHILE[row.state]} since this page was shown")
 
 
 def _draft(row: CandidateRow) -> importer.Draft:
     if not (row.bug_id and row.script):
-        raise Conflict(f"{row.upstream} has no usable repro")
-    return importer.Draft(parse_bug(row.bug_id, row.script, row.upstream), [])
+        raise Conflict(f"{row.name} has no usable repro")
+    return importer.Draft(parse_bug(row.bug_id, row.script, row.name), [])

@@ -64,7 +64,7 @@ class GitHubSync:
 
     def _consider(self, github: GitHub, issue: Issue) -> None:
         with self._database.read() as session:
-            row = session.scalar(select(CandidateRow).filter_by(upstream=str(issue.ref)))
+            row = session.scalar(select(CandidateRow).filter_by(upstream=str(issue.ref), variant=""))
         # A pending script stays as it is, so that what is approved is what was read.
         if row and (row.state != "unusable" or row.issue_updated_at == issue.updated_at):
             return

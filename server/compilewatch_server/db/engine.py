@@ -18,6 +18,7 @@ from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.resources import MIGRATIONS
 from compilewatch_common.settings import Settings
 
+_FILE = "compilewatch.db"
 # The time limit ends the turn of a process that hangs, or whose machine has vanished.
 _TAKE_TURN = (
     "SELECT set_config('idle_in_transaction_session_timeout', '5min', true), pg_advisory_xact_lock(25463)"
@@ -27,7 +28,7 @@ _TAKE_TURN = (
 class Database:
     def __init__(self, data: Path, url: str | None = None) -> None:
         """Open the PostgreSQL database at `url`, or else the SQLite file in `data`."""
-        path = data / "compilewatch.db"
+        path = data / _FILE
         self.engine = _postgresql(url) if url else _sqlite(path)
         self.is_sqlite = not url
         self._writer = self.engine.execution_options(writes=True)
@@ -49,6 +50,11 @@ class Database:
     @classmethod
     def configured(cls, settings: Settings) -> Self:
         return cls(settings.data, settings.database.get_secret_value() if settings.database else None)
+
+    @staticmethod
+    def exists(settings: Settings) -> bool:
+        """Say whether there is a database to open, so that a command which only reads need not make one."""
+        return bool(settings.database) or (settings.data / _FILE).exists()
 
     def read(self) -> Session:
         """Open a session that sees one snapshot throughout."""

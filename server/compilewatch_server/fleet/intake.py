@@ -59,12 +59,6 @@ def accept(database: Database, posted: Sequence[Any]) -> Receipt:
 
 
 def _answers(result: Result, pending: PendingResultRow, build: BuildRow) -> bool:
-    asked = (pending.bug_id, pending.revision, build.channel, build.version, pending.commit, pending.probe)
-    return asked == (
-        result.bug,
-        result.revision,
-        result.channel,
-        result.build,
-        result.overlay or "",
-        result.probe,
-    )
+    asked = (pending.bug_id, pending.revision, build.channel, build.version, pending.probe)
+    is_the_run = asked == (result.bug, result.revision, result.channel, result.build, result.probe)
+    return is_the_run and (pending.commit, pending.check_id) == (result.overlay or "", result.check or "")

@@ -16,6 +16,7 @@ log = logging.getLogger(__name__)
 
 _PRIORITY_STEP = 3
 """On Redis, Celery's priorities are 0, 3, 6 and 9, and 0 goes first."""
+_STEPS = {Urgency.CONFIRMATION: 0, Urgency.NEWEST: 1, Urgency.BISECTION: 2, Urgency.CHECK: 2}
 
 
 class JobPublisher:
@@ -34,7 +35,7 @@ class JobPublisher:
                     task_id=job.id,
                     argsrepr=job.id,
                     queue=own_queue(worker) if worker else device_queue(job.build.device),
-                    priority=_PRIORITY_STEP * min(urgency, Urgency.BACKFILL),
+                    priority=_PRIORITY_STEP * _STEPS.get(urgency, 3),
                     connection=connection,
                 )
         except (OperationalError, RedisError) as error:

@@ -10,7 +10,7 @@ from compilewatch_common.vocabulary import HARNESS_VERSION
 from compilewatch_server.db.models import WorkerRow, now
 from compilewatch_server.db.models.fleet import JobRow, MemberRow, PendingResultRow, StrikeRow
 from compilewatch_server.fleet.pending_results import close_job
-from compilewatch_server.store import activity
+from compilewatch_server.store import activity, checks
 
 _BEATS_PER_LEASE = 4
 _WORKERS_KEPT = timedelta(days=7)
@@ -43,6 +43,13 @@ def hear(session: Session, beat: Heartbeat, lease: float) -> HeartbeatReply:
         facts = {"device": beat.device, "slots": beat.slots, "is_fit": not problem, "seen_at": now()}
         member = session.merge(MemberRow(name=beat.worker, machine=beat.machine, **facts))
         if job:
+            if not job.is_running:
+                checks.mark_running(
+                    session,
+                    session.scalars(
+                        select(PendingResultRow.check_id).filter_by(job_id=job.id).limit(1)
+                    ).all(),
+                )
             job.worker, job.is_running, job.renewed_at = beat.worker, True, now()
             member.warm_build_id = job.build_id
         activity.report(session, beat.worker, [beat.device], beat.activity, problem)

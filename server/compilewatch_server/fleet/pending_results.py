@@ -32,13 +32,18 @@ def open_job(
         select(BuildRow.id).filter_by(channel=build.channel, version=build.version)
     ).one()
     bug_ids = {task.bug.id for task in job.tasks}
-    here = (PendingResultRow.build_id == build_id, PendingResultRow.commit == commit)
+    check = job.tasks[0].check or ""
+    here = (
+        PendingResultRow.build_id == build_id,
+        PendingResultRow.commit == commit,
+        PendingResultRow.check_id == check,
+    )
     earlier = session.scalars(
         select(PendingResultRow).where(*here, PendingResultRow.bug_id.in_(bug_ids))
     ).all()
     present = session.execute(select(BugRow.id, BugRow.input_version).where(BugRow.id.in_(bug_ids)))
     out = {pending.bug_id for pending in earlier if pending.job_id}
-    free = {bug for bug, count in present if count == input_versions[bug]} - out
+    free = (bug_ids if check else {bug for bug, count in present if count == input_versions[bug]}) - out
     tasks = [task for task in job.tasks if task.bug.id in free]
     if not tasks:
         return None
@@ -54,6 +59,7 @@ def open_job(
             {"id": old.id, "losses": old.losses, "retried_at": old.retried_at, "position": position}
             | {"bug_id": task.bug.id, "revision": task.bug.revision, "fresh": task.fresh, "probe": task.probe}
             | {"job_id": job_id, "build_id": build_id, "commit": commit, "issued_at": moment}
+            | {"check_id": check}
         )
     session.execute(delete(PendingResultRow).where(*here, PendingResultRow.bug_id.in_(free)))
     times = {"issued_at": moment, "renewed_at": moment}
@@ -90,6 +96,7 @@ def infra(pending: PendingResultRow, build: BuildRow, reason: str) -> Result:
         build=build.version,
         probe=pending.probe,
         overlay=pending.commit or None,
+        check=pending.check_id or None,
     )
 
 
@@ -106,7 +113,7 @@ def _blame(session: Session, job: JobRow, left: Sequence[PendingResultRow]) -> N
         # Only now are the lost attempts recorded, so that no bisection waits for this build any longer.
         reason = "the worker was lost while this ran"
         ingest.store_results(session, [infra(pending, build, reason) for _ in range(BUG_LOSSES)])
-    if len({pending.bug_id for pending in left}) > 1 and not left[0].commit:
+    if len({pending.bug_id for pending in left}) > 1 and not (left[0].commit or left[0].check_id):
         strike = session.get(StrikeRow, build.id) or StrikeRow(
             build_id=build.id, losses=0, lost_at=job.issued_at
         )

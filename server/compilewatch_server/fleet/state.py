@@ -14,8 +14,8 @@ from compilewatch_server.scheduling.planner import Batch
 from compilewatch_server.scheduling.sharing import WorkerInfo
 from compilewatch_server.store import fleet_status
 
-Place = tuple[str, str, str]
-"""Channel, version and commit."""
+Place = tuple[str, str, str, str]
+"""Channel, version, commit and check."""
 
 
 @dataclass(frozen=True)
@@ -65,17 +65,19 @@ class BlockedWork:
         self.suspects: set[str] = set()
         self.retried_at: datetime | None = session.scalar(select(func.max(PendingResultRow.retried_at)))
         self._out: dict[Place, set[str]] = defaultdict(set)
-        self._aside = {(x.channel, x.build, x.commit or "", x.bug) for x in fleet_status.set_aside(session)}
+        self._aside = {
+            (x.channel, x.build, x.commit or "", "", x.bug) for x in fleet_status.set_aside(session)
+        }
         query = select(BuildRow.channel, BuildRow.version, *PendingResultRow.__table__.c)
         for row in session.execute(query.join_from(PendingResultRow, BuildRow)):
             if row.job_id:
-                self._out[row.channel, row.version, row.commit].add(row.bug_id)
+                self._out[row.channel, row.version, row.commit, row.check_id].add(row.bug_id)
             if row.losses:
                 self.suspects.add(row.bug_id)
 
     def not_set_aside(self, batch: Batch) -> Batch:
         place = _place(batch)
-        if (batch.build.channel, batch.build.version, "", None) in self._aside:
+        if (batch.build.channel, batch.build.version, "", "", None) in self._aside:
             return replace(batch, runs=[])
         return replace(batch, runs=[run for run in batch.runs if (*place, run.bug_id) not in self._aside])
 
@@ -85,4 +87,4 @@ class BlockedWork:
 
 
 def _place(batch: Batch) -> Place:
-    return batch.build.channel, batch.build.version, batch.commit
+    return batch.build.channel, batch.build.version, batch.commit, batch.check

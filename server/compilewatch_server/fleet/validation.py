@@ -43,6 +43,8 @@ def _fault(result: Result) -> str | None:
             return f"{name}: it holds a NUL or half a surrogate pair"
     if result.explanation and (result.explanation.bounded() != result.explanation or result.overlay):
         return "explanation: too large, or of a commit"
+    if result.variants and (result.explanation or result.overlay):
+        return "variants: with an explanation, or of a commit"
     if result.verdict == "flaky":
         return "verdict: one attempt cannot be flaky"
     if result.is_echo and result.verdict != "infra":

@@ -97,6 +97,17 @@ class GitHub:
         pages = self._pages(f"/repos/{repository}/commits", limit, sha=head, path=path, since=since)
         return [commit for response in pages for commit in _parsed(response, list[Commit])]
 
+    def pull_diff(self, pull: IssueRef) -> bytes:
+        """Fetch a pull request's changes, as a unified diff."""
+        path, accept = (
+            f"/repos/{pull.repository}/pulls/{pull.number}",
+            {"Accept": "application/vnd.github.diff"},
+        )
+        try:
+            return self._get(path, accept).content
+        except Unknown as error:
+            raise Unknown(f"{pull}: no such pull request, or it is private") from error
+
     def find_comment(self, issue: IssueRef, marker: str) -> str | None:
         """Find the earliest comment that holds the marker, since anyone may quote ours afterwards."""
         pages = self._pages(f"{_path(issue)}/comments", about=issue)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from typing import Any
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -16,6 +17,7 @@ from compilewatch_server.db.models import (
     LogRow,
     RevisionRow,
     RunRow,
+    VariationRow,
 )
 from compilewatch_server.operations.history_format import (
     FORMAT,
@@ -27,11 +29,12 @@ from compilewatch_server.operations.history_format import (
     GraphRecord,
     RevisionRecord,
     RunRecord,
+    VariationRecord,
 )
 from compilewatch_server.store import logs
 from compilewatch_server.store.run_cache import as_counted
 
-_NOT_EXPORTED = ("overlay", "is_echo", "operators", "dtypes", "explanation", "explains")
+_NOT_EXPORTED = ("overlay", "is_echo", "operators", "dtypes", "explanation", "explains", "variants", "check")
 
 
 def export_lines(session: Session, note: str) -> Iterator[str]:
@@ -79,12 +82,12 @@ def _records(session: Session) -> Iterator[str]:
         yield GraphRecord(bug=graph.bug_id, revision=graph.revision, **names_in).model_dump_json()
     for found in session.scalars(select(ExplanationRow).order_by("id").execution_options(yield_per=50)):
         yield ExplanationRecord(
-            id=found.id,
-            bug=found.bug_id,
-            revision=found.revision,
-            channel=found.build.channel,
-            build=found.build.version,
-            explains=found.signature,
-            finished_at=found.finished_at,
-            explanation=found.content,
+            **_place(found), explains=found.signature, explanation=found.content
         ).model_dump_json()
+    for varied in session.scalars(select(VariationRow).order_by("id").execution_options(yield_per=50)):
+        yield VariationRecord(**_place(varied), variants=varied.content).model_dump_json()
+
+
+def _place(row: ExplanationRow | VariationRow) -> dict[str, Any]:
+    own = {"id": row.id, "bug": row.bug_id, "revision": row.revision, "finished_at": row.finished_at}
+    return own | {"channel": row.build.channel, "build": row.build.version}

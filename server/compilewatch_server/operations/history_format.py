@@ -12,6 +12,7 @@ from compilewatch_common.explanations import Explanation
 from compilewatch_common.jobs import Environment, Result, storable
 from compilewatch_common.operators import MOST_NAMES, Name
 from compilewatch_common.settings import CHANNEL_PATTERN
+from compilewatch_common.variants import VariantReport
 from compilewatch_common.vocabulary import Device
 from compilewatch_server.analysis.versions import parse_version
 
@@ -58,6 +59,8 @@ class RunRecord(Result):
     environment_id: str
     overlay: None = None
     explanation: None = None
+    variants: None = None
+    check: None = None
 
 
 class GraphRecord(BaseModel):
@@ -68,19 +71,30 @@ class GraphRecord(BaseModel):
     dtypes: list[Name] = Field(max_length=MOST_NAMES)
 
 
-class ExplanationRecord(BaseModel):
-    type: Literal["explanation"] = "explanation"
+class StudyRecord(BaseModel):
     id: str = Field(pattern=r"^[0-9a-f]{32}$")
     bug: str
     revision: str
     channel: str
     build: _PublicVersion
-    explains: Annotated[str, AfterValidator(storable)]
     finished_at: AwareDatetime
+
+
+class ExplanationRecord(StudyRecord):
+    type: Literal["explanation"] = "explanation"
+    explains: Annotated[str, AfterValidator(storable)]
     explanation: Annotated[Explanation, AfterValidator(Explanation.bounded)]
 
     def as_result(self) -> Result:
         return Result(**self.model_dump(exclude={"type"}), verdict=self.explanation.verdict)
+
+
+class VariationRecord(StudyRecord):
+    type: Literal["variation"] = "variation"
+    variants: VariantReport
+
+    def as_result(self) -> Result:
+        return Result(**self.model_dump(exclude={"type"}), verdict=self.variants.verdict)
 
 
 class EndRecord(BaseModel):
@@ -90,6 +104,13 @@ class EndRecord(BaseModel):
 
 
 Record = (
-    RevisionRecord | BuildRecord | EnvironmentRecord | RunRecord | GraphRecord | ExplanationRecord | EndRecord
+    RevisionRecord
+    | BuildRecord
+    | EnvironmentRecord
+    | RunRecord
+    | GraphRecord
+    | ExplanationRecord
+    | VariationRecord
+    | EndRecord
 )
 RECORD: TypeAdapter[Record] = TypeAdapter(Annotated[Record, Field(discriminator="type")])

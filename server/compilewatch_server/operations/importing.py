@@ -38,6 +38,7 @@ from compilewatch_server.operations.history_format import (
     Record,
     RevisionRecord,
     RunRecord,
+    VariationRecord,
 )
 from compilewatch_server.store import ingest
 from compilewatch_server.store.explanations import GraphContent, add_graph_contents
@@ -146,10 +147,8 @@ class _Checker:
                 self._environments.add(record.id)
             case RunRecord():
                 self._check_run(record)
-            case GraphRecord() | ExplanationRecord():
-                lacks_build = (
-                    record.type == "explanation" and (record.channel, record.build) not in self._builds
-                )
+            case GraphRecord() | ExplanationRecord() | VariationRecord():
+                lacks_build = record.type != "graph" and (record.channel, record.build) not in self._builds
                 if lacks_build or (record.bug, record.revision) not in self.revisions:
                     raise CompilewatchError(f"this {record.type}'s revision or build is on no earlier line")
             case EndRecord():
@@ -178,7 +177,7 @@ class _Importer:
         self._environments: dict[str, Environment] = {}
 
     def store(self, session: Session, records: Iterable[Record]) -> None:
-        runs, explanations, graphs = [], [], []
+        runs, studies, graphs = [], [], []
         for record in records:
             match record:
                 case RevisionRecord():
@@ -192,10 +191,10 @@ class _Importer:
                     runs.append(Result(**fields | {"environment": self._environments[record.environment_id]}))
                 case GraphRecord():
                     graphs.append(GraphContent(**record.model_dump(exclude={"type"})))
-                case ExplanationRecord():
-                    explanations.append(record.as_result())
+                case ExplanationRecord() | VariationRecord():
+                    studies.append(record.as_result())
         add_graph_contents(session, graphs)
-        ingest.store_results(session, explanations, imported=True, marks=False)
+        ingest.store_results(session, studies, imported=True, marks=False)
         stored = ingest.store_results(session, runs, imported=True, marks=False)
         self.counts.added += stored.added
         self.counts.known += stored.known

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from sqlalchemy import and_, select
 from sqlalchemy.orm import Session
 
-from compilewatch_common.jobs import BuildSpec
+from compilewatch_common.jobs import BuildSpec, Overlay
 from compilewatch_common.settings import ChannelSettings
 from compilewatch_common.vocabulary import HARNESS_VERSION
 from compilewatch_server.analysis.bug_analysis import Urgency
@@ -29,7 +29,8 @@ from compilewatch_server.db.models import (
 )
 from compilewatch_server.db.models.records import STILL_BLIND
 from compilewatch_server.results.blindness import is_dim
-from compilewatch_server.scheduling.explanations import unexplained
+from compilewatch_server.scheduling.checks import waiting_checks
+from compilewatch_server.scheduling.studies import unexplained, unvaried
 
 DEFAULT_NIGHTLIES = 14
 QUICK_RETRIES = [timedelta(seconds=seconds) for seconds in (2, 10, 30)]
@@ -42,6 +43,7 @@ _PACKAGE_PATIENCE = timedelta(days=2)
 _PLANNABLE = and_(
     BugRow.in_catalog, BugRow.input_version == BugRow.assessed_version, BugRow.problem.is_(None)
 )
+_IS_DONE = and_(PointRow.mark != "infra", PointRow.harness_version == HARNESS_VERSION)
 
 
 @dataclass(frozen=True)
@@ -53,8 +55,8 @@ class Scope:
     """If any, these are run in place of each channel's own selection, and nothing is bisected."""
     backfills: bool = True
     """Without it, only what confirmations and bisections need is run."""
-    explain_for: float | None = None
-    """The seconds for each failure's explanation. Without it, none is planned."""
+    studies: Sequence[Urgency] = ()
+    """Which of explanations and variations are planned."""
 
 
 class PlannedRun(NamedTuple):
@@ -65,22 +67,26 @@ class PlannedRun(NamedTuple):
     is_first: bool = False
     """The first attempt on a build also takes timings and finds the layer."""
     probe: bool = False
-    explain_for: float | None = None
 
 
 @dataclass
 class Batch:
     build: BuildSpec
     commit: str
-    """To lay over the build, or empty."""
+    """To lay over the build, or empty. For a check, it names the patch."""
     priority: tuple[Urgency, int]
     runs: list[PlannedRun]
     """Most urgent first."""
+    check: str = ""
 
     @property
-    def explains(self) -> bool:
-        """Whether its runs are explanations. They take minutes, so a job gets only as many as run at once."""
-        return self.priority[0] == Urgency.EXPLANATION
+    def is_study(self) -> bool:
+        """Whether its runs explain or vary. They take minutes, so a job gets only as many as run at once."""
+        return self.priority[0] >= Urgency.EXPLANATION
+
+    @property
+    def needs_git(self) -> bool:
+        return bool(self.commit) and not self.check
 
 
 @dataclass
@@ -117,8 +123,9 @@ def plan(session: Session, scope: Scope, moment: datetime, warm: BuildSpec | Non
                 build = build_spec(session.get_one(BuildRow, ids[version]), channel)
                 runs = [run for _, group in due for run in group]
                 result.batches.append(Batch(build, commit, (due[0][0], ranks.get(version, 0)), runs))
-    if scope.explain_for and scope.backfills and not scope.versions:
-        result.batches += _explanations(session, scope, moment)
+    if scope.backfills and not scope.versions:
+        result.batches += _checks(session, {channel.name: channel for channel in scope.channels})
+        result.batches += _studies(session, scope, moment)
     result.batches.sort(key=lambda b: (b.priority[0], b.build != warm, b.priority[1], -len(b.runs)))
     return result
 
@@ -126,10 +133,31 @@ def plan(session: Session, scope: Scope, moment: datetime, warm: BuildSpec | Non
 def queue_rows(batches: Sequence[Batch]) -> Iterator[QueueRow]:
     """Describe a plan's batches as rows of the stored queue."""
     for position, batch in enumerate(batches):
-        place = {"channel": batch.build.channel, "version": batch.build.version, "commit": batch.commit}
+        place = {
+            "channel": batch.build.channel,
+            "version": batch.build.version,
+            "commit": batch.commit if batch.needs_git else "",
+        }
         yield QueueRow(
             **place, position=position, urgency=batch.priority[0].name.lower(), runs=len(batch.runs)
         )
+
+
+def is_pending(session: Session, channels: Sequence[ChannelSettings], bug: BugRow, version: str) -> bool:
+    """Say whether a run of the bug on this version is planned, or will be at the next plan."""
+    for channel in (each for each in channels if bug.in_catalog and each.device in bug.bug.meta.devices):
+        listed = dict(
+            session.execute(
+                select(BuildRow.version, BuildRow.id).filter_by(channel=channel.name, listed=True)
+            ).all()
+        )
+        if version in listed:
+            place = {"bug_id": bug.id, "build_id": listed[version]}
+            is_done = session.scalar(select(PointRow.mark).filter_by(**place).where(_IS_DONE))
+            is_needed = session.scalar(select(NeedRow.bug_id).filter_by(**place, commit=""))
+            if is_needed or (not is_done and version in wanted_builds(channel, list(listed))):
+                return True
+    return False
 
 
 def build_spec(row: BuildRow, channel: ChannelSettings) -> BuildSpec:
@@ -166,16 +194,34 @@ def ends_then_middles(ordered: list[str]) -> Iterator[str]:
             gaps += [(middle, high), (low, middle)]
 
 
-def _explanations(session: Session, scope: Scope, moment: datetime) -> Iterator[Batch]:
-    """Yield a batch for each build with failures to explain. One that met `infra` waits, unannounced."""
-    channels, by_build = {channel.name: channel for channel in scope.channels}, defaultdict(list)
-    for bug_id, build in sorted(unexplained(session, channels, _PLANNABLE).items()):
-        by_build[build].append(bug_id)
-    for build, bug_ids in by_build.items():
+def _checks(session: Session, channels: dict[str, ChannelSettings]) -> Iterator[Batch]:
+    """Yield a batch for each side of each unfinished check."""
+    for rank, (check, items) in enumerate(waiting_checks(session, channels)):
+        build = build_spec(check.build, channels[check.build.channel])
+        for side in (True, False):
+            runs = [
+                PlannedRun(item.bug, fresh)
+                for item in items
+                for patched, fresh in item.needs
+                if patched == side
+            ]
+            if runs:
+                commit = Overlay.of_patch(check.patch).commit if side and check.patch else ""
+                yield Batch(build, commit, (Urgency.CHECK, rank), runs, check.id)
+
+
+def _studies(session: Session, scope: Scope, moment: datetime) -> Iterator[Batch]:
+    """Yield batches of failures to explain and of fixes to vary. One that met `infra` waits, unannounced."""
+    channels, by_place = {channel.name: channel for channel in scope.channels}, defaultdict(list)
+    for urgency, find in ((Urgency.EXPLANATION, unexplained), (Urgency.VARIATION, unvaried)):
+        for bug_id, build in (
+            sorted(find(session, channels, _PLANNABLE).items()) if urgency in scope.studies else ()
+        ):
+            by_place[urgency, build].append(bug_id)
+    for (urgency, build), bug_ids in by_place.items():
         waits = _waits(session, build.id, "", scope.started_at)
-        due = [bug_id for bug_id in bug_ids if waits.get(bug_id, moment) <= moment]
-        if runs := [PlannedRun(bug_id, explain_for=scope.explain_for) for bug_id in due]:
-            yield Batch(build_spec(build, channels[build.channel]), "", (Urgency.EXPLANATION, 0), runs)
+        if runs := [PlannedRun(bug_id) for bug_id in bug_ids if waits.get(bug_id, moment) <= moment]:
+            yield Batch(build_spec(build, channels[build.channel]), "", (urgency, 0), runs)
 
 
 def _first_runs(session: Session, channel: ChannelSettings, wanted: dict[str, int]) -> _Work:
@@ -183,11 +229,7 @@ def _first_runs(session: Session, channel: ChannelSettings, wanted: dict[str, in
     bugs = select(BugRow.id).join(SummaryRow).where(_PLANNABLE, SummaryRow.devices.contains(channel.device))
     newest = next(reversed(wanted), None)
     for version, build_id in wanted.items():
-        done = select(PointRow.bug_id).where(
-            PointRow.build_id == build_id,
-            PointRow.mark != "infra",
-            PointRow.harness_version == HARNESS_VERSION,
-        )
+        done = select(PointRow.bug_id).where(PointRow.build_id == build_id, _IS_DONE)
         urgency = Urgency.NEWEST if version == newest else Urgency.BACKFILL
         for bug_id in session.scalars(bugs.where(BugRow.id.not_in(done))):
             work[version, ""][bug_id] = urgency, [PlannedRun(bug_id, is_first=True)]

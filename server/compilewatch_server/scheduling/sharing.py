@@ -58,7 +58,9 @@ def share_out(
         is_cold = all(worker.warm != piece.build for worker in idle)
         # A few runs are not worth an install while a busy worker has the build, and there is other work.
         can_wait = is_cold and len(piece.runs) < least and piece.build in warm_and_busy
-        is_put_off = piece.batch.explains or (can_wait and piece.urgency != Urgency.NEWEST)
+        is_put_off = piece.batch.is_study or (
+            can_wait and piece.urgency not in (Urgency.NEWEST, Urgency.CHECK)
+        )
         return is_put_off, piece.urgency, is_cold, piece.batch.priority[1]
 
     while pieces and len(shares) < room:
@@ -90,7 +92,7 @@ def _pieces(
         # Those that have paid for the install can share smaller pieces.
         among_warm = min(len(warm), ceil(len(bugs) / max((worker.slots for worker in warm), default=1)))
         count = max(min(len(workers), len(bugs) // least), among_warm, ceil(sum(map(len, bugs)) / MAX_TASKS))
-        if batch.explains:
+        if batch.is_study:
             count = ceil(len(bugs) / min(worker.slots for worker in workers))
         count = min(count, len(bugs))
         for n in range(count):

@@ -38,7 +38,7 @@ def set_aside(session: Session) -> list[SetAside]:
         .join(
             BugRow, and_(BugRow.id == PendingResultRow.bug_id, BugRow.revision == PendingResultRow.revision)
         )
-        .where(BugRow.in_catalog, PendingResultRow.losses >= BUG_LOSSES)
+        .where(BugRow.in_catalog, PendingResultRow.losses >= BUG_LOSSES, PendingResultRow.check_id == "")
         .group_by(*place)
     )
     builds = select(BuildRow.channel, BuildRow.version, StrikeRow.lost_at).join_from(StrikeRow, BuildRow)

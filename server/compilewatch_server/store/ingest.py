@@ -18,14 +18,16 @@ from compilewatch_server.db.models import (
     ExplanationRow,
     ModelCommitRow,
     RunRow,
+    VariationRow,
     now,
 )
 from compilewatch_server.db.models.records import STILL_BLIND
-from compilewatch_server.store import logs
+from compilewatch_server.store import checks, logs
 from compilewatch_server.store.explanations import GraphContent, add_explanation, add_graph_contents
+from compilewatch_server.store.variations import add_variation
 
 _NOT_COLUMNS = {"bug", "channel", "build", "overlay", "is_echo", "environment", "log"}
-_NOT_COLUMNS |= {"operators", "dtypes", "explanation", "explains"}
+_NOT_COLUMNS |= {"operators", "dtypes", "explanation", "explains", "variants", "check"}
 
 
 class Stored(NamedTuple):
@@ -39,15 +41,16 @@ def store_results(
     session: Session, results: Sequence[Result], imported: bool = False, marks: bool = True
 ) -> Stored:
     """Store results and mark their bugs for assessment, which takes far longer and so is done apart."""
-    new = {result.id: result for result in results if not result.is_echo}
-    for table in (RunRow, CommitRunRow, ExplanationRow):
+    checked = sum(checks.add_result(session, each) for each in results if each.check and not each.is_echo)
+    new = {result.id: result for result in results if not (result.is_echo or result.check)}
+    for table in (RunRow, CommitRunRow, ExplanationRow, VariationRow):
         for known in session.scalars(select(table.id).where(table.id.in_(new))).all():
             del new[known]
     bugs = set(session.scalars(select(BugRow.id).where(BugRow.id.in_({r.bug for r in new.values()}))))
     builds = _builds(session, {(r.channel, r.build) for r in new.values()})
     usable = [r for r in new.values() if r.bug in bugs and (r.channel, r.build) in builds]
     rows: dict[type[RunRow | CommitRunRow], list[dict[str, Any]]] = {}
-    runs = [result for result in usable if not result.explanation]
+    runs = [result for result in usable if not result.is_study]
     environments = _store_environments(session, [result.environment for result in runs])
     log_ids = logs.store(session, [result.log for result in runs])
     aliases = dict(session.execute(select(DigestAliasRow.digest, DigestAliasRow.stored_as)).all())
@@ -74,12 +77,14 @@ def store_results(
         session.execute(insert(table).execution_options(render_nulls=True), values)
     for result in (each for each in usable if each.explanation):
         add_explanation(session, result, builds[result.channel, result.build].id)
+    for result in (each for each in usable if each.variants):
+        add_variation(session, result, builds[result.channel, result.build].id, imported)
     add_graph_contents(session, (GraphContent(r.bug, r.revision, r.operators, r.dtypes) for r in runs))
     if not imported:
         _keep_model_commits(session, usable)
     if marks:
         mark_for_assessment(session, {result.bug for result in usable})
-    return Stored(len(usable), len(results) - len(new), len(new) - len(usable))
+    return Stored(len(usable) + checked, len(results) - len(new) - checked, len(new) - len(usable))
 
 
 def mark_for_assessment(session: Session, bug_ids: Iterable[str]) -> None:

@@ -39,7 +39,13 @@ class Desk:
             ]
             news = dict(session.execute(select(BugRow.id, BugRow.input_version)).all())
         return (
-            make_job(self.service.database, self.service.coordinator, batches[0], batches[0].runs)
+            make_job(
+                self.service.database,
+                self.service.settings,
+                self.service.coordinator,
+                batches[0],
+                batches[0].runs,
+            )
             if batches
             else None
         ), news

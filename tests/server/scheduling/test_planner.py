@@ -81,9 +81,9 @@ def test_the_layer_is_sought_only_for_new_failures(service):
     channel = list_builds(service, VERSIONS[:2])
     store(service, "2.1.0", "F")
     batch = planned(service, channel)[0]
-    assert make_job(service.database, service.coordinator, batch, batch.runs).tasks[0].layered == [
-        ("error", BUG)
-    ]
+    assert make_job(service.database, service.settings, service.coordinator, batch, batch.runs).tasks[
+        0
+    ].layered == [("error", BUG)]
 
 
 def test_infra_is_retried_three_times_then_daily_and_after_a_restart(service):
@@ -164,7 +164,9 @@ def test_a_job_carries_the_bugs_files_and_the_first_commit_seen_of_each_model(se
     helper.write_text("newer")
     service.catalog.refresh()
     batches = planned(service, channel)
-    [task] = make_job(service.database, service.coordinator, batches[0], batches[0].runs).tasks
+    [task] = make_job(
+        service.database, service.settings, service.coordinator, batches[0], batches[0].runs
+    ).tasks
     assert (len(batches), task.model_commits, task.bug.files) == (
         2,
         {"gpt2": "a" * 40},

@@ -8,9 +8,9 @@ import pytest
 
 from compilewatch_common.bugs import Bug, Metadata, render_bug
 from compilewatch_worker.explaining import explainer, trials
-from compilewatch_worker.explaining.explainer import Follower, explain
+from compilewatch_worker.explaining.explainer import explain
 from compilewatch_worker.explaining.tape import Step, Tape
-from compilewatch_worker.explaining.trials import Stage, Switch, Trial
+from compilewatch_worker.explaining.trials import Follower, Stage, Switch, Trial
 from compilewatch_worker.oracle.case import Judgement, fail
 from compilewatch_worker.oracle.trace import Blob, Value
 

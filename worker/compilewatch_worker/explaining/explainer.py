@@ -3,8 +3,7 @@
 import contextlib
 import re
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 from typing import Any
 
 from compilewatch_common.bugs import MAX_FILES_BYTES, SCRIPT_NAME, Bug, Metadata
@@ -15,7 +14,7 @@ from compilewatch_worker.explaining import blame, framing
 from compilewatch_worker.explaining.program import Program
 from compilewatch_worker.explaining.source_reduction import reduce_source
 from compilewatch_worker.explaining.tape_reduction import TapeReduction
-from compilewatch_worker.explaining.trials import PROBED, Lab, OutOfTime, Trial, Trials
+from compilewatch_worker.explaining.trials import PROBED, Follower, Lab, OutOfTime, Trial, Trials
 from compilewatch_worker.oracle.case import Judgement, Variation
 from compilewatch_worker.oracle.layers import failing_layer
 
@@ -24,18 +23,8 @@ _REPEATS = 3
 """Beyond the trial that found it, the reduced script must fail this many times."""
 _SIMPLER_BACKEND = {"inductor": "aot_eager", "aotautograd": "eager"}
 _TITLES = {"wrong": "Wrong {} from", "error": "{} in", "missing_error": "No {} from", "crash": "{} in"}
-_CARRIED = ("devices", "env", "compare_strides", "rtol", "atol", "timeout", "reported_warning")
+CARRIED_KEYS = ("devices", "env", "compare_strides", "rtol", "atol", "timeout", "reported_warning")
 _NEEDED_BY_SOURCE = ("dependencies", "models", "files")
-
-
-@dataclass(frozen=True)
-class Follower:
-    """Hears how an explanation is going."""
-
-    progress: Callable[[str], None] = lambda text: None
-    found: Callable[[Explanation], None] = lambda explanation: None
-    """Gets the best result so far, each time that it improves."""
-    jobs: int = 1
 
 
 def explain(lab: Lab, judgement: Judgement, seconds: float, follower: Follower) -> Explanation:
@@ -103,7 +92,7 @@ class _Explainer:
             self._original.code, way, self._failure, self._best.culprit.layer, tape.is_dynamic
         )
         self._follower.progress(f"The failing call makes {len(tape.steps)} torch calls")
-        whole = Program(tape, frame, tape.steps)
+        whole = Program(tape, frame, tape.steps, keeps_gradient_strides=self._original.meta.compare_strides)
         return (
             TapeReduction(whole, self._meta(), self._trials, self._keep_program).run() and self._best.reduced
         )
@@ -125,7 +114,7 @@ class _Explainer:
         """Give the script its title and check, and see that it fails every time. Return a probed trial."""
         bug = self._bug
         if self._program:
-            title = _title(self._failure, self._program.operators)
+            title = title_for(self._failure, self._program.operators)
             bug = self._program.bug(self._meta().model_copy(update={"title": title}), with_check=True)
         self._follower.progress("Checking that it fails every time")
         results = self._trials.all_of(
@@ -160,11 +149,9 @@ class _Explainer:
 
     def _meta(self, *also: str) -> Metadata:
         """Return the metadata of a reduced script, which says how it fails."""
-        kind, signature = self._failure
-        reported = signature.split()[0] if kind == "wrong" else signature
-        carried = self._original.meta.model_dump(include={*_CARRIED, *also})
-        is_symptom = signature.startswith("breaks ")
-        return Metadata(**carried, reported_kind=kind, reported_error=None if is_symptom else reported)
+        return reporting(
+            Metadata(**self._original.meta.model_dump(include={*CARRIED_KEYS, *also})), self._failure
+        )
 
     def _guilty_line(self) -> Source | None:
         """Find the reduced program's step that the culprit is named after, or else its last."""
@@ -213,6 +200,18 @@ class _Explainer:
         self._follower.found(self._best)
 
 
-def _title(failure: Failure, operators: list[str]) -> str:
+def reporting(meta: Metadata, failure: Failure) -> Metadata:
+    """Add to a script's metadata how it fails."""
+    kind, signature = failure
+    reported = signature.split()[0] if kind == "wrong" else signature
+    return meta.model_copy(
+        update={
+            "reported_kind": kind,
+            "reported_error": None if signature.startswith("breaks ") else reported,
+        }
+    )
+
+
+def title_for(failure: Failure, operators: list[str]) -> str:
     what = failure.signature.split()[0].rstrip(":")
     return f"{_TITLES[failure.kind].format(what)} compiled {', '.join(operators[:6])}"

@@ -73,6 +73,10 @@ class Frame:
         return replace(self, options=options, steps=steps)
 
 
+def made_dynamic(frame: Frame) -> Frame:
+    return replace(frame, options=(*frame.options, _DYNAMIC if frame.way == "compile" else _DYNAMIC_EXPORT))
+
+
 def script(
     frame: Frame,
     parameters: list[str],

@@ -68,6 +68,11 @@ class Input:
             return f"{self._call('empty', size)}.uniform_({low:.3g}, {high:.3g})"
         return f"{self._call('empty', size)}.normal_({finite.mean():.2g}, {finite.std():.2g})"
 
+    def with_ends(self, text: str, values: str) -> str:
+        """Put two values first and last into the tensor that `text` makes."""
+        places = self._call("tensor", "[0, -1]", dtype="float32")
+        return f"{text}.put_({places}, {self._call('tensor', values)})"
+
     def laid_out(self, text: str, shape: list[int]) -> str:
         """Give the tensor that `text` makes the recorded layout in memory."""
         order, strides = self._order, self.value.strides or []

@@ -29,7 +29,11 @@ class Program:
     steps: list[Step]
     dropped: frozenset[Detail] = frozenset()
     sizes: dict[int, int] = field(default_factory=dict)
-    """The smaller size that stands for each of some original sizes."""
+    """The size that stands for each of some original sizes."""
+    specials: dict[int, str] = field(default_factory=dict)
+    """For some inputs, a list of two values to put first and last in it."""
+    keeps_gradient_strides: bool = False
+    """Ask for the gradients, since accumulating them gives each its input's layout."""
 
     @cached_property
     def inputs(self) -> dict[int, Input]:
@@ -138,6 +142,8 @@ class Program:
                 saved.update({} if array is None else {name: array})
             else:
                 text = each.seeded(shape, self._has("spread", number))
+            if number in self.specials:
+                text = each.with_ends(text, self.specials[number])
             if not each.is_contiguous and self._has("strides", number):
                 text = each.laid_out(text, shape)
             yield f"{name} = {text}" + ".requires_grad_()" * (number in self._with_grad)
@@ -150,11 +156,15 @@ class Program:
             yield "return " + ", ".join([call, *(self._names[number] for number in self._written)])
             return
         loss = "(out * torch.randn_like(out)).sum()" if self._has("cotangent") else "out.sum()"
+        leaves = [self._names[number] for number in self._with_grad]
         if len(self._outputs) == 1:
-            yield from (f"out = {call}", f"{loss}.backward()")
+            yield f"out = {call}"
         else:
-            yield f"sum({loss} for out in {call} if out.requires_grad).backward()"
-        yield "return " + ", ".join(f"{self._names[number]}.grad" for number in self._with_grad)
+            loss = f"sum({loss} for out in {call} if out.requires_grad)"
+        if self.keeps_gradient_strides:
+            yield f"return torch.autograd.grad({loss}, [{', '.join(leaves)}], allow_unused=True)"
+        else:
+            yield from (f"{loss}.backward()", "return " + ", ".join(f"{name}.grad" for name in leaves))
 
 
 def _packed(arrays: dict[str, Any]) -> str:

@@ -10,12 +10,25 @@ from typing import Protocol, TypeVar
 from pydantic import BaseModel
 
 from compilewatch_common.bugs import Bug
+from compilewatch_common.explanations import Explanation
 from compilewatch_common.signatures import same_failure
+from compilewatch_common.variants import VariantReport
 from compilewatch_worker.explaining.tape import Tape
 from compilewatch_worker.oracle.case import Judgement, Variation
 
 T = TypeVar("T")
 PLAIN, PROBED = Variation(), Variation(probes=True)
+
+
+@dataclass(frozen=True)
+class Follower:
+    """Hears how an explanation, or a round of variants, is going."""
+
+    progress: Callable[[str], None] = lambda text: None
+    found: Callable[[Explanation], None] = lambda explanation: None
+    """Gets the best result so far, each time that it improves."""
+    varied: Callable[[VariantReport], None] = lambda report: None
+    jobs: int = 1
 
 
 class OutOfTime(Exception):

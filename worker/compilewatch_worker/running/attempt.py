@@ -4,12 +4,14 @@ from pathlib import Path
 
 from compilewatch_common.jobs import Outcome, Task, Timings
 from compilewatch_common.signatures import same_failure
-from compilewatch_worker.explaining.explainer import Follower, explain
+from compilewatch_worker.explaining.explainer import explain
+from compilewatch_worker.explaining.trials import Follower
 from compilewatch_worker.oracle.case import Judgement, Variation
 from compilewatch_worker.oracle.layers import failing_layer
 from compilewatch_worker.oracle.verdict import judge
 from compilewatch_worker.running.laboratory import Laboratory
 from compilewatch_worker.running.passes import Bench, Extras, Kernels, Passes
+from compilewatch_worker.varying.varier import vary
 
 
 def attempt(
@@ -25,6 +27,7 @@ def attempt(
     if task.explain_for:
         explanation = explain(Laboratory(passes), judgement, task.explain_for, follower or Follower())
         layer = explanation.culprit.layer
+    variants = vary(Laboratory(passes), judgement, task.vary, follower or Follower()) if task.vary else None
     compiled = passes.done.get("compiled")
     counted = compiled if compiled and compiled.calls else None
     gaps = passes.done["eager"].sandbox_gaps if passes.done else []
@@ -40,6 +43,7 @@ def attempt(
         operators=counted.operators if counted else [],
         dtypes=counted.dtypes if counted else [],
         explanation=explanation,
+        variants=variants,
         fresh=task.fresh or passes.needs_fresh,
         timings=_timings(passes, judgement).model_copy(update=case.measured),
         environment=bench.warm.environment.model_copy(update={"sandbox_gaps": gaps, "models": extras.models}),

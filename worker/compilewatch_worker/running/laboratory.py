@@ -1,16 +1,19 @@
-"""Runs the trials of an explanation, with the same passes and oracle as any attempt."""
+"""Runs an explanation's trials and a script's variants, with the same passes and oracle as any attempt."""
 
 import contextlib
 import tempfile
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from compilewatch_common.bugs import Bug
 from compilewatch_common.signatures import Failure
+from compilewatch_common.vocabulary import Way
 from compilewatch_worker.explaining.tape import Tape
 from compilewatch_worker.explaining.trials import Stage, Switch, Trial
 from compilewatch_worker.harness.recording import read_events
 from compilewatch_worker.oracle.case import Judgement, Variation
+from compilewatch_worker.oracle.refusals import as_failure
 from compilewatch_worker.oracle.verdict import judge
 from compilewatch_worker.running.passes import Extras, Passes
 
@@ -27,13 +30,30 @@ class Laboratory:
     def first_trial(self, judgement: Judgement) -> Trial:
         return _trial(self.passes, judgement)
 
-    def run(self, bug: Bug, variation: Variation, seconds: float) -> Trial:
+    def run(self, bug: Bug, variation: Variation, seconds: float, fresh: bool = False) -> Trial:
+        with self._passes_over(bug, variation, seconds) as passes:
+            passes.confirming = fresh
+            return _trial(passes, judge(passes.case))
+
+    def rejection(self, bug: Bug, seconds: float) -> Failure | None:
+        with self._passes_over(bug, Variation(), seconds) as passes:
+            eager = passes.eager()
+        if eager.died:
+            return Failure("crash", eager.death)
+        return next(map(as_failure, eager.exceptions), None)
+
+    def calls(self) -> dict[str, Way]:
+        calls = [call for call in self.passes.eager().calls.values() if call.kind != "step"]
+        return {call.key: call.way for call in {(each.line, each.kind): each for each in calls}.values()}
+
+    @contextlib.contextmanager
+    def _passes_over(self, bug: Bug, variation: Variation, seconds: float) -> Iterator[Passes]:
         with tempfile.TemporaryDirectory(dir=self.passes.folder, ignore_cleanup_errors=True) as folder:
             passes = replace(self.passes.varied(variation), folder=Path(folder), most_seconds=seconds)
             if bug is not self.original:
                 extras = passes.extras if bug.meta.dependencies or bug.meta.models else Extras()
                 passes = replace(passes, bug=bug, extras=extras, done={})
-            return _trial(passes, judge(passes.case))
+            yield passes
 
     def tape(self, call: str) -> Tape | None:
         calls = list(self.passes.eager().calls.values())

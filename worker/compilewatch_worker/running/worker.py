@@ -26,7 +26,7 @@ from compilewatch_worker.builds.installer import UnavailablePackages
 from compilewatch_worker.builds.kernel_store import KernelStore
 from compilewatch_worker.builds.models import Models, ModelTooLarge, offline_cache
 from compilewatch_worker.builds.store import Installed, Store
-from compilewatch_worker.explaining.explainer import Follower
+from compilewatch_worker.explaining.trials import Follower
 from compilewatch_worker.running.attempt import attempt
 from compilewatch_worker.running.passes import Bench, Extras
 from compilewatch_worker.running.proof import prove

@@ -8,8 +8,9 @@ from compilewatch_server.db.models.access import TokenRow
 from compilewatch_server.db.models.activity import ProblemRow, QueueRow, WorkerRow
 from compilewatch_server.db.models.base import Base, now
 from compilewatch_server.db.models.changes import BisectionRow, ChangeRow, EventRow
+from compilewatch_server.db.models.checks import CheckItemRow, CheckRow
 from compilewatch_server.db.models.derived import NeedRow, OutlineRow, PointRow, StandingRow, SummaryRow
-from compilewatch_server.db.models.explanations import ExplanationRow, GraphContentRow
+from compilewatch_server.db.models.explanations import ExplanationRow, GraphContentRow, VariationRow
 from compilewatch_server.db.models.records import (
     BugRow,
     BuildRow,

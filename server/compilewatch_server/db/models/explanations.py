@@ -29,6 +29,25 @@ class ExplanationRow(Base):
     build: Mapped[BuildRow] = relationship()
 
 
+class VariationRow(Base):
+    """How the variants of a fixed bug fared on one build."""
+
+    __tablename__ = "variations"
+    __table_args__ = (Index(None, "bug_id", "revision"),)
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    bug_id: Mapped[str] = mapped_column(ForeignKey("bugs.id"))
+    revision: Mapped[str]
+    build_id: Mapped[int] = mapped_column(ForeignKey("builds.id"))
+    finished_at: Mapped[datetime]
+    judged: Mapped[int]
+    failing: Mapped[int]
+    content: Mapped[dict[str, Any]]
+    """A `VariantReport`."""
+
+    build: Mapped[BuildRow] = relationship()
+
+
 class GraphContentRow(Base):
     """The operators and dtypes that a bug's compiled graphs have had, on any build."""
 

@@ -50,7 +50,9 @@ class PendingResultRow(Base):
     job_id: Mapped[str | None] = mapped_column(ForeignKey("fleet_jobs.id"), index=True)
     """None once its job has ended without the result, which may still arrive."""
     position: Mapped[int]
-    bug_id: Mapped[str] = mapped_column(ForeignKey("bugs.id"))
+    bug_id: Mapped[str]
+    """A check's script is no bug of the catalog."""
+    check_id: Mapped[str] = mapped_column(default="", server_default="")
     revision: Mapped[str]
     build_id: Mapped[int] = mapped_column(ForeignKey("builds.id"))
     commit: Mapped[str]

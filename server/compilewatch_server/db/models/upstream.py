@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import Any
 
+from sqlalchemy import UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column
 
 from compilewatch_server.db.models.base import Base
@@ -20,12 +21,18 @@ class UpstreamRow(Base):
 
 
 class CandidateRow(Base):
-    """An issue that the followed search found. Nothing of it runs until someone approves it."""
+    """An issue that the followed search found, or a failing variant. It is not run until it is approved."""
 
     __tablename__ = "candidates"
+    __table_args__ = (UniqueConstraint("upstream", "variant"),)
 
     id: Mapped[int] = mapped_column(primary_key=True)
-    upstream: Mapped[str] = mapped_column(unique=True)
+    upstream: Mapped[str]
+    """For a variant, its parent's issue, which may be none."""
+    parent: Mapped[str | None]
+    """The bug of which it is a variant."""
+    variant: Mapped[str] = mapped_column(default="", server_default="")
+    """The id that a variant is proposed under."""
     title: Mapped[str]
     state: Mapped[str]
     """`pending`, `approved`, `rejected`, or `unusable` while it has no repro."""
@@ -35,6 +42,10 @@ class CandidateRow(Base):
     script: Mapped[str | None]
     notes: Mapped[list[Any]]
     issue_updated_at: Mapped[datetime | None]
+
+    @property
+    def name(self) -> str:
+        return self.variant or self.upstream
 
     @property
     def duplicate(self) -> bool:

@@ -10,20 +10,20 @@ from compilewatch_server.analysis.history_items import HistoryItem
 from compilewatch_server.store import references
 from compilewatch_server.store.known_builds import known_builds
 from compilewatch_server.web.api import PREFIX
-from compilewatch_server.web.dependencies import TYPED_VERSION, Reader
+from compilewatch_server.web.dependencies import TYPED_VERSION, Context, Reader
 from compilewatch_server.web.queries.bugs import (
     BugFilter,
     bug_list,
     load_bug,
 )
 from compilewatch_server.web.queries.builds import check_channel
-from compilewatch_server.web.queries.explanations import load_cause
+from compilewatch_server.web.queries.explanations import load_cause, load_variants
 from compilewatch_server.web.queries.history import history_list, version_status
 from compilewatch_server.web.queries.paging import Paged
 from compilewatch_server.web.rendering import badges
 from compilewatch_server.web.schemas.base import Page
 from compilewatch_server.web.schemas.bugs import BugDetail, BugSummary
-from compilewatch_server.web.schemas.explanations import Cause
+from compilewatch_server.web.schemas.explanations import Cause, Variants
 from compilewatch_server.web.schemas.history import VersionStatus
 
 router = APIRouter(prefix=PREFIX, tags=["Bugs"])
@@ -62,12 +62,25 @@ def get_cause(session: Reader, bug_id: str) -> Cause:
     raise NotFound(f"{row.id} has not been explained")
 
 
+@router.get("/bugs/{bug_id}/variants")
+def get_variants(session: Reader, bug_id: str) -> Variants:
+    """Get what `vary` found for a fixed bug: how each of its repro's neighbours fared."""
+    row = references.get_bug(session, bug_id)
+    if variants := load_variants(session, row.id):
+        return variants
+    raise NotFound(f"{row.id} has not been varied")
+
+
 @router.get("/bugs/{bug_id}/status")
 def get_status(
-    session: Reader, bug_id: str, torch: Annotated[str, TYPED_VERSION], device: Device = "cpu"
+    session: Reader,
+    context: Context,
+    bug_id: str,
+    torch: Annotated[str, TYPED_VERSION],
+    device: Device = "cpu",
 ) -> VersionStatus:
     """Say whether one version has the bug."""
-    return version_status(session, bug_id, torch, device)
+    return version_status(session, bug_id, torch, device, context.settings.channels(has_gpu=True))
 
 
 @router.get("/bugs/{bug_id}/badge.svg", response_class=Svg)

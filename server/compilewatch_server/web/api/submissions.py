@@ -50,7 +50,7 @@ def remove_bug(context: Context, bug_id: str) -> None:
 def list_candidates(
     session: Reader, paging: Paged, state: candidates.CandidateState = "pending"
 ) -> Page[Candidate]:
-    """List issues that the followed GitHub search found."""
+    """List the issues that the followed GitHub search found, and the failing variants of fixed bugs."""
     rows, cursor = paging.rows(session, select(CandidateRow).filter_by(state=state), Key(CandidateRow.id))
     similar = similar_to_candidates(session, [row[0] for row in rows])
     items = [

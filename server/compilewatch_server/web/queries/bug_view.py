@@ -20,11 +20,11 @@ from compilewatch_server.store.references import get_bug
 from compilewatch_server.web.queries.bugs import at_revision, load_bug
 from compilewatch_server.web.queries.builds import Activity, work
 from compilewatch_server.web.queries.changes import BisectionFilter, ChangeFilter, bisection_list, change_list
-from compilewatch_server.web.queries.explanations import load_cause
+from compilewatch_server.web.queries.explanations import load_cause, load_variants
 from compilewatch_server.web.queries.paging import Pager, Paging, pager
 from compilewatch_server.web.schemas.bugs import BugDetail, Standing
 from compilewatch_server.web.schemas.changes import Bisection, Change
-from compilewatch_server.web.schemas.explanations import Cause
+from compilewatch_server.web.schemas.explanations import Cause, Variants
 
 _MOST_CHANGES = 30
 _MOST_REQUESTS = 10
@@ -48,6 +48,8 @@ class BugView(BaseModel):
     command: str = Field(description="Reproduces it on the newest build that showed it.")
     way: Way | None = Field(description="The way of compiling in which it failed on that build.")
     cause: Cause | None
+    variants: Variants | None = Field(description="Given while the bug is fixed, if it was varied since.")
+    parent: str | None = Field(description="The bug of which it is a variant.")
     badge: str = Field(description="Markdown.")
     work: Activity
 
@@ -79,6 +81,8 @@ def bug_view(session: Session, site: str, bug_id: str, revision: str = "", page:
         command=reproduce(site, row.id, revision, version, device, bool(meta.files)),
         way=session.scalar(select(RunRow.way).filter_by(id=run)) if run else None,
         cause=load_cause(session, row.id, revision),
+        variants=_variants(session, bug) if revision == row.revision else None,
+        parent=meta.parent,
         badge=f"[![torch.compile bug {name}]({site}/api/v1/bugs/{name}/badge.svg)]({site}/bugs/{name})",
         work=work(session),
     )
@@ -109,3 +113,11 @@ def _differences(session: Session, bug_id: str) -> tuple[list[Change], list[Bise
     changes.sort(key=lambda change: version_key(change.after), reverse=True)
     asked = BisectionFilter(bug=bug_id, requested=True, order="newest")
     return changes, bisection_list(session, asked, Paging(limit=_MOST_REQUESTS)).items
+
+
+def _variants(session: Session, bug: BugDetail) -> Variants | None:
+    fixes = [
+        version_key(each.since) for each in bug.standing.values() if each.status == "fixed" and each.since
+    ]
+    found = load_variants(session, bug.id) if fixes else None
+    return found if found and found.verdict == "pass" and version_key(found.build) >= min(fixes) else None

@@ -1,4 +1,4 @@
-"""A bug's cause, and the bugs that are like it."""
+"""A bug's cause, its variants, and the bugs that are like it."""
 
 import contextlib
 from collections.abc import Sequence
@@ -11,9 +11,11 @@ from compilewatch_common.bugs import Bug, parse_bug
 from compilewatch_common.errors import BadFile
 from compilewatch_common.explanations import Explanation
 from compilewatch_common.similarity import Traits
-from compilewatch_server.db.models import BugRow, CandidateRow
+from compilewatch_common.variants import VariantReport
+from compilewatch_server.db.models import BugRow, CandidateRow, VariationRow
 from compilewatch_server.store.explanations import known_traits, latest_explanation, similar_to
-from compilewatch_server.web.schemas.explanations import Cause, SimilarBug
+from compilewatch_server.store.variations import latest_variations
+from compilewatch_server.web.schemas.explanations import Cause, SimilarBug, Variants
 
 
 def load_cause(session: Session, bug_id: str, revision: str) -> Cause | None:
@@ -29,6 +31,22 @@ def load_cause(session: Session, bug_id: str, revision: str) -> Cause | None:
         build=row.build.version,
         explained_at=row.finished_at,
         downloads=handouts.names(explanation),
+    )
+
+
+def load_variants(session: Session, bug_id: str) -> Variants | None:
+    varied = latest_variations(session, [bug_id]).get(bug_id)
+    if varied is None:
+        return None
+    row = session.get_one(VariationRow, varied.id)
+    report, place = VariantReport(**row.content), {"channel": row.build.channel, "build": varied.build}
+    return Variants(
+        **dict(report),
+        **place,
+        bug=bug_id,
+        revision=row.revision,
+        varied_at=row.finished_at,
+        summary=report.sentence,
     )
 
 

@@ -1,14 +1,18 @@
 """One bug's history, what it says about a version, and the runs in it."""
 
+from collections.abc import Sequence
+
 from sqlalchemy.orm import Session
 
 from compilewatch_common.errors import NotFound
+from compilewatch_common.settings import ChannelSettings
 from compilewatch_common.vocabulary import Device
 from compilewatch_server.analysis.history import History
 from compilewatch_server.analysis.history_items import HistoryItem, history_items, point_facts
 from compilewatch_server.analysis.inference import point_for
 from compilewatch_server.analysis.versions import parse_version, resolve_version, version_key
 from compilewatch_server.db.models import RunRow
+from compilewatch_server.scheduling.planner import is_pending
 from compilewatch_server.store import logs
 from compilewatch_server.store.known_builds import known_builds
 from compilewatch_server.store.references import get_bug
@@ -34,14 +38,18 @@ def history_list(
     return paging.page(items, lambda item: (version_key(item.build), item.channel))
 
 
-def version_status(session: Session, bug_id: str, torch: str, device: Device) -> VersionStatus:
-    bug_id = get_bug(session, bug_id).id
+def version_status(
+    session: Session, bug_id: str, torch: str, device: Device, watched: Sequence[ChannelSettings] = ()
+) -> VersionStatus:
+    row = get_bug(session, bug_id)
+    bug_id = row.id
     channels = {name: each for name, each in known_builds(session).items() if each.device == device}
     version = resolve_version(torch, (version for each in channels.values() for version in each.order))
     series = [found for name, found in load_histories(session, bug_id).items() if name in channels]
     basis, point = point_for(parse_version(version), series)
     finding = point_facts(point) if point else {}
-    return VersionStatus(bug=bug_id, torch=version, device=device, basis=basis, **finding)
+    pending = is_pending(session, [each for each in watched if each.device == device], row, version)
+    return VersionStatus(bug=bug_id, torch=version, device=device, basis=basis, pending=pending, **finding)
 
 
 def load_run(session: Session, run_id: str) -> Run:

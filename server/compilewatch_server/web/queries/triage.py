@@ -19,6 +19,7 @@ from compilewatch_server.db.models import (
     UpstreamRow,
 )
 from compilewatch_server.store.known_builds import KnownBuilds, known_builds
+from compilewatch_server.store.variations import Varied, latest_variations
 from compilewatch_server.web.queries.bugs import SAME_ISSUE, UPSTREAM_STATE
 from compilewatch_server.web.queries.causes import NamedBug
 from compilewatch_server.web.queries.changes import ChangeFilter, select_changes
@@ -70,6 +71,7 @@ class TriageItem(BaseModel):
     upstream: str | None
     grounds: list[Ground]
     comment: str | None = Field(description="Markdown to paste on an issue that can be closed.")
+    warning: str | None = Field(description="That some variants of a fixed bug still fail.")
     others: list[NamedBug] = Field(description="Further stale repros that fail for the same cause.")
 
 
@@ -88,7 +90,7 @@ class Triage(BaseModel):
 
 def triage(session: Session, site: str, only: ListName | None, page: int) -> Triage:
     everything, lists = known_builds(session), []
-    cases = _cases(session, everything)
+    cases, varied = _cases(session, everything), latest_variations(session)
     for name, rule in RULES.items():
         found = [(bug, places) for bug, case in cases.items() if (places := rule(case))]
         if name == "closable":
@@ -106,7 +108,10 @@ def triage(session: Session, site: str, only: ListName | None, page: int) -> Tri
                 title=title,
                 upstream=upstream,
                 grounds=[Ground(**place._asdict()) for place in places],
-                comment=_comment(f"{site}/bugs/{bug}", places) if name == "closable" else None,
+                comment=_comment(f"{site}/bugs/{bug}", places, varied.get(bug))
+                if name == "closable"
+                else None,
+                warning=_warning(places, varied.get(bug)),
                 others=others.get(bug, []),
             )
             for (bug, title, upstream), places in (paging.of(found) if only in (None, name) else [])
@@ -186,7 +191,14 @@ def _add_runs(session: Session, items: list[TriageItem], everything: dict[str, K
         ground.run, ground.reason = runs.get(key, (None, None))
 
 
-def _comment(link: str, places: list[Place]) -> str:
+def _warning(places: list[Place], varied: Varied | None) -> str | None:
+    fixes = (place.since for place in places if place.status == "fixed")
+    if varied and varied.failing and any(since and varied.speaks_for(since) for since in fixes):
+        return f"Fixed as reported; {varied.sentence} on {varied.build}."
+    return None
+
+
+def _comment(link: str, places: list[Place], varied: Varied | None) -> str:
     lines = ["This no longer reproduces: the compiled repro matches eager, without falling back to it.", ""]
     for place in places:
         text = f"passes on the newest build, `{place.as_of}`"
@@ -194,4 +206,6 @@ def _comment(link: str, places: list[Place]) -> str:
             since = "" if place.since == place.as_of else f", has passed since `{place.since}`,"
             text = f"failed on earlier builds{since} and {text}"
         lines.append(f"- {place.device.upper()} ({place.channel}): {text}.")
+    if warning := _warning(places, varied):
+        lines += ["", f"**The fix is not complete.** {warning} See {link}#variants"]
     return "\n".join([*lines, "", f"The repro and every run: {link}"])

@@ -1,10 +1,11 @@
-"""What was found out about a failure."""
+"""What was found out about a failure, and about a fix."""
 
 from datetime import datetime
 
 from pydantic import Field
 
 from compilewatch_common.explanations import Explanation
+from compilewatch_common.variants import VariantReport
 from compilewatch_server.web.schemas.base import Schema
 
 
@@ -15,6 +16,15 @@ class Cause(Explanation, frozen=True, json_schema_serialization_defaults_require
     build: str = Field(description="The build on which it was explained.")
     explained_at: datetime
     downloads: list[str] = Field(description="Each is at `/bugs/{bug}/{revision}/cause/{name}` on the site.")
+
+
+class Variants(VariantReport, frozen=True, json_schema_serialization_defaults_required=True):
+    bug: str
+    revision: str
+    channel: str
+    build: str = Field(description="The build on which they were judged.")
+    varied_at: datetime
+    summary: str = Field(examples=["1 of 24 variants still fails"])
 
 
 class SimilarBug(Schema):

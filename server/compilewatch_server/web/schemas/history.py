@@ -21,6 +21,7 @@ class VersionStatus(Schema):
     is_reference: bool = False
     fallback: bool = False
     confirmed: bool = False
+    pending: bool = Field(False, description="A run on this version is planned, so it is worth asking again.")
 
 
 class Run(Schema):

@@ -40,5 +40,6 @@ class Candidate(Schema):
     bug_id: str | None
     script: str | None
     notes: list[str]
+    parent: str | None = Field(description="For a failing variant, its fixed bug, whose issue is `upstream`.")
     duplicate: bool = Field(False, description="It was approved, but the catalog had it already as `bug_id`.")
     similar: list[SimilarBug] = Field([], description="While it waits, the bugs that it may duplicate.")

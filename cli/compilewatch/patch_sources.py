@@ -1,0 +1,57 @@
+"""Gets the patch that `try` is given: from a file, a working tree or a pull request."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+from compilewatch_common.errors import CompilewatchError
+from compilewatch_common.files import decode, read_text
+from compilewatch_common.patches import MAX_PATCH_BYTES
+from compilewatch_common.settings import Settings
+from compilewatch_server.github.client import GitHub
+from compilewatch_server.store.references import parse_issue
+
+# The user's own git configuration must not alter the format.
+_DIFF = "diff --no-color --no-ext-diff --no-textconv --no-renames --src-prefix=a/ --dst-prefix=b/ -U3".split()
+
+
+def from_file(path: Path) -> str:
+    if str(path) == "-":
+        return decode(sys.stdin.buffer.read(MAX_PATCH_BYTES + 1), "standard input")
+    return read_text(path, MAX_PATCH_BYTES)
+
+
+def from_pull_request(settings: Settings, reference: str) -> str:
+    if (pull := parse_issue(reference)) is None:
+        raise CompilewatchError("--pr: give a pull request's number or URL")
+    with GitHub.configured(settings.github) as github:
+        return github.pull_diff(pull).decode(errors="replace")
+
+
+def from_tree(tree: Path, base: str, undoing: bool = False) -> str:
+    """Write a working tree's differences from `base` as a patch, new files included. Nothing is altered."""
+    if not (tree / "torch").is_dir():
+        raise CompilewatchError(f"--tree: {tree} is not the top of a PyTorch working tree")
+    diff = [*_DIFF, "-R"] if undoing else _DIFF
+    parts = [_git(tree, *diff, "--relative", "--end-of-options", base, "--")]
+    untracked = _git(
+        tree, "ls-files", "-z", "--others", "--exclude-standard", "--", "torch", "torchgen", "functorch"
+    )
+    parts += [
+        _git(tree, *diff, "--no-index", "--", "/dev/null", name)
+        for name in filter(None, untracked.split("\0"))
+    ]
+    if not any(parts):
+        raise CompilewatchError(
+            f"--tree: {tree} does not differ from {base}; name an earlier commit with --base"
+        )
+    return "".join(parts)
+
+
+def _git(tree: Path, *arguments: str) -> str:
+    done = subprocess.run(
+        ["git", "--no-optional-locks", "-C", tree, *arguments], capture_output=True, check=False
+    )
+    if done.returncode > ("--no-index" in arguments):  # That form exits 1 when the files differ.
+        raise CompilewatchError(f"--tree: {done.stderr.decode(errors='replace').strip().splitlines()[0]}")
+    return done.stdout.decode(errors="replace")

@@ -1,0 +1,1 @@
+"""Derives a repro's neighbours and has them judged, to find out whether a fix is complete."""
