@@ -45,6 +45,8 @@ class FakeGitHub:
         self.issues = {}
         self.repository = None
         """A `tests.support.repository.Repository`, served as pytorch/pytorch."""
+        self.pulls = {}
+        """The diff of each pull request of pytorch/pytorch, by its number."""
         self.transferred = {}
         self.deleted = set()
         self.incomplete_results = False
@@ -96,6 +98,8 @@ class FakeGitHub:
             status, body, extra = _error(401, "Bad credentials")
         elif self.remaining[resource] == 0:
             status, body, extra = _error(403, "API rate limit exceeded")
+        elif pull := re.fullmatch(r"/repos/pytorch/pytorch/pulls/(\d+)", path):
+            status, body, extra = self._pull(int(pull[1]), headers.get("accept"))
         else:
             status, body, extra = self._route(path, query)
             if status == 200:
@@ -127,6 +131,13 @@ class FakeGitHub:
         if match[3]:
             return 200, *self._page([{"body": body} for body in self.issues[reference].comments], path, query)
         return 200, self._json(reference), {}
+
+    def _pull(self, number, accept):
+        if number not in self.pulls:
+            return _error(404, "Not Found")
+        if accept != "application/vnd.github.diff":
+            return 200, {"number": number}, {}
+        return 200, self.pulls[number].encode(), {"content-type": f"{accept}; charset=utf-8"}
 
     def _commits(self, route, subject, path, query):
         commits, history = self.repository.commits, self.repository.history
@@ -220,7 +231,7 @@ class _Handler(BaseHTTPRequestHandler):
         url = urlsplit(self.path)
         asked = {name.lower(): value for name, value in self.headers.items()}
         status, body, headers = self.server.github.answer(url.path, dict(parse_qsl(url.query)), asked)
-        content = b"" if body is None else json.dumps(body).encode()
+        content = b"" if body is None else body if isinstance(body, bytes) else json.dumps(body).encode()
         self.send_response(status)
         for name, value in {
             "content-type": "application/json",

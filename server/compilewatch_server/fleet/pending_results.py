@@ -32,7 +32,7 @@ def open_job(
         select(BuildRow.id).filter_by(channel=build.channel, version=build.version)
     ).one()
     bug_ids = {task.bug.id for task in job.tasks}
-    check = job.tasks[0].check or ""
+    check = next((task.check for task in job.tasks if task.check), "")
     here = (
         PendingResultRow.build_id == build_id,
         PendingResultRow.commit == commit,

@@ -10,7 +10,8 @@ from compilewatch_server.db.models import WorkerRow, now
 from compilewatch_server.db.models.fleet import JobRow, PendingResultRow
 from compilewatch_server.fleet import leases
 from compilewatch_server.store import fleet_status
-from tests.support.factories import CODE
+from tests.support.factories import CODE, list_builds
+from tests.support.patches import SMALL
 
 
 def expire_all(desk):
@@ -158,3 +159,30 @@ def test_a_worker_with_another_harness_gets_no_job_and_is_told_why(desk):
     assert not answer.may_run
     assert "its harness is version 0" in answer.refusal
     assert desk.rows(select(WorkerRow.problem)) == [(answer.refusal,)]
+
+
+def test_a_check_goes_through_the_fleet_and_one_that_kills_workers_ends(desk, client, bearer):
+    desk.service.settings.channel = [list_builds(desk.service, ["2.5.0"])]
+
+    def ask():
+        asked = {"script": CODE, "torch": "2.5", "patch": SMALL}
+        return client.post("/api/v1/checks", json=asked, headers=bearer).headers["location"]
+
+    address, states = ask(), []
+    while job := desk.hand_out():
+        states.append(client.get(address).json()["state"])
+        desk.beat(job=job)
+        states.append(client.get(address).json()["state"])
+        assert desk.post(desk.results(job, "P" if job.overlay else "F")).stored == len(job.tasks)
+        desk.beat()
+    assert (states[:2], client.get(address).json()["fixed"], desk.runs()) == (
+        ["queued", "running"],
+        ["script"],
+        [],
+    )
+
+    address = ask()
+    while job := desk.hand_out():
+        desk.beat(job=job)
+        desk.beat()
+    assert (client.get(address).json()["not_run"], desk.set_aside()) == (1, [])

@@ -75,13 +75,15 @@ def test_a_new_build_does_not_wait_behind_backfill(desk, redis, channel, tmp_pat
 
 
 @on_sqlite
-def test_the_broker_gives_out_urgent_jobs_first(desk, redis):
+@pytest.mark.parametrize("later", [(Urgency.BISECTION, Urgency.BACKFILL), (Urgency.CHECK, Urgency.VARIATION)])
+def test_the_broker_gives_out_urgent_jobs_first(desk, redis, later):
     outlet, jobs = JobPublisher(SecretStr(redis.url)), {}
-    for urgency in reversed(Urgency):
+    urgencies = [Urgency.CONFIRMATION, Urgency.NEWEST, *later]
+    for urgency in reversed(urgencies):
         desk.stock([urgency.name])
         jobs[urgency] = desk.hand_out()
         assert outlet.send(jobs[urgency], urgency, None)
-    assert [take(redis) for _ in Urgency] == [jobs[urgency] for urgency in Urgency]
+    assert [take(redis) for _ in urgencies] == [jobs[urgency] for urgency in urgencies]
     assert outlet.send(jobs[Urgency.NEWEST], Urgency.NEWEST, "a")
     outlet.clear("a")
     assert take(redis) is None

@@ -1,0 +1,133 @@
+"""`explain` and `vary` on real torch: on its own bugs, and on faults that are planted in it."""
+
+import contextlib
+import json
+import signal
+import subprocess
+
+import pytest
+
+from compilewatch_common import handouts
+from compilewatch_common.bugs import Bug, load_bug
+from compilewatch_common.jobs import Overlay, Task
+from compilewatch_common.overlays import pack
+from compilewatch_common.resources import BUNDLED_CATALOG
+from compilewatch_common.settings import load_settings
+from compilewatch_common.variants import VariantBudget
+from compilewatch_worker.explaining.trials import Follower
+from compilewatch_worker.running.worker import Worker
+from tests.support.patches import LOWERING, shipped
+from tests.support.processes import COMMAND
+from tests.support.wheels import FAULT
+from tests.worker.harness.test_ways import PLANTED as IN_OTHER_WAYS
+
+pytestmark = pytest.mark.torch
+
+PLANTED = {
+    LOWERING: FAULT
+    + """
+lowerings[aten.bitwise_xor.Tensor] = lowerings[aten.bitwise_or.Tensor]
+lowerings[aten.erfc.default] = lambda x: os.abort()
+""",
+    "torch/_inductor/decomposition.py": """
+decompositions[aten.softplus_backward.default] = lambda grad, x, beta, threshold: grad * x
+""",
+    "torch/export/_trace.py": IN_OTHER_WAYS["torch/export/_trace.py"],
+}
+MODEL = """import torch
+from torch import nn
+
+class Twist(nn.Module):
+    def forward(self, x):
+        return {twist}
+
+class Block(nn.Module):
+    def __init__(self, twist):
+        super().__init__()
+        self.norm, self.up, self.down, self.twist = nn.LayerNorm(16), nn.Linear(16, 24), nn.Linear(24, 16), twist
+
+    def forward(self, x):
+        hidden = self.up(self.norm(x)).relu()
+        {between}
+        return x + self.down(self.twist(hidden)) * x.mean(-1, keepdim=True).sigmoid()
+
+torch.manual_seed(0)
+model = nn.Sequential(nn.Embedding(30, 16), Block(nn.Identity()), Block(Twist()), nn.Linear(16, 5))
+words = torch.randint(30, (2, 7))
+{call}
+"""
+INFERENCE = "with torch.no_grad():\n    torch.compile(model)(words)"
+# name: (twist, between, call), and the operator, stage and culprit that must be named.
+CASES = {
+    "backward only": (
+        ("nn.functional.softplus(x - 1)", "", "torch.compile(model)(words).square().sum().backward()"),
+        ("softplus", "decomposition", "aten.softplus_backward.default"),
+    ),
+    "behind graph breaks": (
+        ("x.sinh()", "if hidden.sum() > 0: torch._dynamo.graph_break()", INFERENCE),
+        ("sinh", "lowerings", "aten.sinh.default"),
+    ),
+    "integers": (
+        ("x + ((x * 9).int() ^ torch.arange(24, dtype=torch.int32)) / 9", "", INFERENCE),
+        ("bitwise_xor", "lowerings", "aten.bitwise_xor.Tensor"),
+    ),
+    "crash": (("x.erfc()", "", INFERENCE), ("erfc", "lowerings", "aten.erfc.default")),
+    "export": (
+        ("(x / 9).tan()", "", "torch.export.export(model, (words,)).module()(words)"),
+        ("tan", None, None),
+    ),
+}
+
+
+@pytest.fixture(scope="module")
+def faulty(lab, build, torch_wheel):
+    files = {path: pack(f"{shipped(torch_wheel, path)}\n{code}".encode()) for path, code in PLANTED.items()}
+    overlay = Overlay(commit="planted", files=files)
+    with contextlib.closing(Worker(load_settings(lab))) as worker:
+        yield lambda task: worker.study(build, "cpu", task, Follower(print), overlay)
+
+
+@pytest.mark.scenario
+@pytest.mark.parametrize("name", CASES)
+def test_a_fault_in_a_model_comes_down_to_its_operator_module_and_culprit(name, faulty, judge_all):
+    (twist, between, call), (operator, stage, culprit) = CASES[name]
+    script = MODEL.format(twist=twist, between=between, call=call)
+    found = faulty(Task(bug=Bug(id="model", script=script), explain_for=3000)).explanation
+    print(found.repro, *handouts.facts(found), sep="\n")
+    assert (found.operators, found.culprit.stage, found.culprit.name) == ([operator], stage, culprit)
+    assert (found.source.line, found.source.module, found.files) == (6, "2.twist", {})
+    assert found.as_bug().code.count("\n") <= 25
+    assert judge_all([Task(bug=found.as_bug())])[0].verdict == "pass"
+
+
+def test_a_real_bug_is_reduced_blamed_and_worked_around(judge_all):
+    bug = load_bug(BUNDLED_CATALOG / "pt194501.py")
+    found = judge_all([Task(bug=bug, explain_for=3000)])[0].explanation
+    assert (found.operators, found.culprit.name) == (["smooth_l1_loss"], "aten.smooth_l1_loss.default")
+    assert (found.reduced, found.checks_itself, "smooth_l1_loss" in found.workaround) == (True, True, True)
+
+
+def test_the_backward_of_a_fixed_bug_is_found_to_fail(judge_all):
+    bug = load_bug(BUNDLED_CATALOG / "pt179442.py")
+    report = judge_all([Task(bug=bug, vary=VariantBudget(count=2, seconds=3000))])[0].variants
+    assert report.sentence == "1 of 2 variants still fails"
+    assert [(each.change, each.cause) for each in report.failing] == [
+        ("backward", "wrong strides in the backward of pad")
+    ]
+
+
+@pytest.mark.scenario
+def test_ctrl_c_gives_the_best_result_so_far(lab, judge, tmp_path):
+    judge("")
+    options = ["--torch", "2.13", "--config", lab, "--json", "--out", tmp_path]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([*COMMAND, "explain", "pt194501", *options], **pipes) as process:
+        next(line for line in process.stderr if line.startswith("Checking that it fails"))
+        process.send_signal(signal.SIGINT)
+        found = json.loads(process.stdout.read())
+    assert (process.returncode, found["reduced"], found["notes"]) == (
+        0,
+        True,
+        ["This is unfinished: it was interrupted."],
+    )
+    assert (tmp_path / "repro.py").read_text() == found["repro"]

@@ -1,0 +1,46 @@
+"""When a compiled kernel is reused. A run that reused one has no compile time."""
+
+import contextlib
+
+import pytest
+
+from compilewatch_common.jobs import Overlay
+from compilewatch_common.overlays import pack
+from compilewatch_common.settings import load_settings
+from compilewatch_worker.running.worker import Worker
+from tests.support.patches import LOWERING, shipped
+from tests.support.wheels import FAULT
+
+pytestmark = pytest.mark.torch
+
+SCRIPT = "import torch\ntorch.compile(lambda x: x.sinh().sum())(torch.linspace(-1, 2, 77))\n"
+HEADER = "torch/include/torch/csrc/inductor/cpp_prefix.h"
+
+
+def test_only_the_same_revision_reuses_and_no_confirmation_or_timed_run_does(judge, judge_all, task):
+    assert judge(SCRIPT, timed=True).timings.compile
+    others = [task(f"{SCRIPT}# another\n", reuses_kernels=True), task(SCRIPT), task(SCRIPT, timed=True)]
+    found = judge_all([task(SCRIPT, reuses_kernels=True), *others])
+    assert [(each.verdict, each.timings.compile is None) for each in found] == [("pass", True)] + [
+        ("pass", False)
+    ] * 3
+
+
+@pytest.mark.scenario
+@pytest.mark.parametrize(
+    ("path", "code", "expected"),
+    [
+        ("torch/_dynamo/utils.py", "\n# Another night.\n", ("pass", True)),
+        (LOWERING, FAULT, ("fail", False)),
+        (HEADER, "\n#define sinh cosh\n", ("fail", False)),
+    ],
+    ids=["python alone", "lowering", "header"],
+)
+def test_another_build_reuses_a_kernel_only_if_nothing_in_it_has_changed(
+    judge, task, lab, build, torch_wheel, path, code, expected
+):
+    judge(SCRIPT, timed=True)
+    overlay = Overlay(commit="next", files={path: pack((shipped(torch_wheel, path) + code).encode())})
+    with contextlib.closing(Worker(load_settings(lab))) as worker:
+        [(_, found)] = worker.attempt_all(build, "cpu", [task(SCRIPT, reuses_kernels=True)], print, overlay)
+    assert (found.verdict, found.timings.compile is None) == expected, found.log
