@@ -27,7 +27,9 @@ PythonOption = Annotated[str | None, typer.Option(help="An interpreter that has 
 ScriptArgument = Annotated[str, typer.Argument(help="A file, or a bug's id.", show_default=False)]
 OneJsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 DeviceOption = Annotated[Device, typer.Option(help="Where to run.")]
-JobsOption = Annotated[int | None, typer.Option(min=1, help="Scripts at a time; by default one per core.")]
+JobsOption = Annotated[
+    int | None, typer.Option(min=1, help="Scripts at a time; by default one per core, and one on CUDA.")
+]
 
 
 def available_builds(settings: Settings, device: Device) -> Iterator[list[BuildSpec]]:

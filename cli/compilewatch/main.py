@@ -40,7 +40,7 @@ class _Commands(TyperGroup):
     def invoke(self, ctx: Any) -> Any:
         try:
             return super().invoke(ctx)
-        except BrokenPipeError:
+        except (BrokenPipeError, typer.Exit):
             raise
         except (CompilewatchError, OSError) as error:
             say(f"error: {error}")
