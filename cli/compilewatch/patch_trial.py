@@ -37,7 +37,8 @@ class PatchTrial:
         waiting, open_ones = list(bugs), dict[str, tuple[Bug, Sides]]()
         while waiting or open_ones:
             while waiting and len(open_ones) < _ROUND_PER_JOB * jobs:
-                open_ones[waiting[0].id] = waiting.pop(0), Sides()
+                bug = waiting.pop(0)
+                open_ones[bug.id] = bug, Sides()
             for is_patched in (True, False):
                 tasks = [task for bug, sides in open_ones.values() for task in _tasks(bug, sides, is_patched)]
                 for task, outcome in self._attempt(self.after if is_patched else self.before, tasks):
