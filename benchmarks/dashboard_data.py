@@ -30,7 +30,8 @@ from compilewatch_server.db.models import (
     now,
 )
 from compilewatch_server.results import changes
-from compilewatch_server.store import ingest, logs
+from compilewatch_server.store import logs
+from compilewatch_server.store.bugs import mark_for_assessment
 from compilewatch_server.store.known_builds import known_builds
 from compilewatch_server.store.outlines import outline_row
 from compilewatch_server.store.run_cache import cache_runs, store_cache
@@ -174,7 +175,7 @@ def _store_originals(session: Session, nights: int) -> None:
             for number, (night, found) in enumerate(_attempts(original, nights, chance))
         ]
         session.connection().execute(insert(_TABLES["runs"]), rows)
-        ingest.mark_for_assessment(session, [bug.id])
+        mark_for_assessment(session, [bug.id])
 
 
 def _finish_bisections(session: Session) -> None:

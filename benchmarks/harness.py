@@ -1,6 +1,6 @@
 """Verdicts per core-hour: `compilewatch check` beside running each script with plain Python.
 
-    python benchmarks/harness.py --python VENV/bin/python [--jobs N] [SCRIPT...]
+    python benchmarks/harness.py --python VENV/bin/python [--jobs N] [--quick] [SCRIPT...]
 
 With no scripts it takes the bundled catalog's CPU bugs, less those whose bug is a hang. Every way starts
 from empty caches and gets the same number of cores and one thread per script.
@@ -21,11 +21,15 @@ from pathlib import Path
 from compilewatch.check import in_order
 from compilewatch_common.bugs import load_bug
 from compilewatch_common.catalog import bug_files
-from compilewatch_common.jobs import Task
+from compilewatch_common.jobs import Overlay, Task
+from compilewatch_common.overlays import pack
 from compilewatch_common.resources import BUNDLED_CATALOG
 from compilewatch_common.settings import load_settings
+from compilewatch_worker.builds.existing import packages_folder
 from compilewatch_worker.running.worker import Worker
 from compilewatch_worker.system.confinement import base_variables, folder_variables
+
+_EDITED = "torch/_dynamo/utils.py"
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -55,6 +59,22 @@ def check(python: Path, scripts: list[Path], jobs: int) -> None:
         sys.exit("check did not judge every script")
 
 
+def second_build(python: Path, scripts: list[Path], jobs: int) -> float:
+    """Time the verdicts on a build that differs from one judged before only in a Python file."""
+    tasks = [Task(bug=load_bug(script), reuses_kernels=True) for script in scripts]
+    edited = (packages_folder(python, {}) / _EDITED).read_bytes() + b"\n# Another night.\n"
+    verdicts = []
+    with tempfile.TemporaryDirectory() as data:
+        for overlay in (None, Overlay(commit="next", files={_EDITED: pack(edited)})):
+            started = time.perf_counter()
+            with contextlib.closing(Worker(load_settings(data=Path(data), jobs=jobs))) as worker:
+                judged = worker.attempt_all(python, "cpu", tasks, lambda _: None, overlay)
+                verdicts.append({task.bug.id: (outcome.verdict, outcome.kind) for task, outcome in judged})
+    if verdicts[0] != verdicts[1]:
+        sys.exit(f"the second build's verdicts differ: {verdicts[0].items() ^ verdicts[1].items()}")
+    return time.perf_counter() - started
+
+
 def extras(python: Path, scripts: list[Path], jobs: int) -> None:
     """Measure what a sweep adds to the verdict, over a sample of the scripts, on a warm build."""
     bugs = [load_bug(script) for script in scripts[::4]]
@@ -82,6 +102,7 @@ def main() -> None:
     parser.add_argument("scripts", nargs="*", type=Path)
     parser.add_argument("--python", type=Path, required=True)
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--quick", action="store_true", help="Stop after the shared cache.")
     options = parser.parse_args()
     python, jobs = options.python.absolute(), options.jobs
     scripts = [script.absolute() for script in options.scripts] or [
@@ -94,14 +115,16 @@ def main() -> None:
     print(f"{len(scripts)} scripts, {jobs} at a time")
     ways: dict[str, Callable[[], float]] = {
         "compilewatch check": lambda: ours,
+        "the same on a second build": partial(second_build, python, scripts, jobs),
         "(b) python, one shared cache": lambda: seconds(partial(plain, python, scripts, jobs, True)),
         "(a) python, empty cache": lambda: seconds(partial(plain, python, scripts, jobs, False)),
     }
-    for name, measure in ways.items():
+    for name, measure in list(ways.items())[: 3 if options.quick else None]:
         taken = measure()
         rate = len(scripts) * 3600 / taken / jobs
         print(f"{name:<38}{taken:7.1f} s {rate:6.0f} verdicts per core-hour {taken / ours:5.1f}x", flush=True)
-    extras(python, scripts, jobs)
+    if not options.quick:
+        extras(python, scripts, jobs)
 
 
 if __name__ == "__main__":

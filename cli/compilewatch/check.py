@@ -18,12 +18,15 @@ from compilewatch.judging import (
     find_target,
     worker_for,
 )
+from compilewatch.junit import write_junit
 from compilewatch.options import ConfigOption, DataOption, JsonOption, inert, say
+from compilewatch.pytest_files import Row, holds_tests, rows_of_tests
 from compilewatch_common.bugs import Bug, load_bug
 from compilewatch_common.errors import BadFile
 from compilewatch_common.jobs import Outcome, Task, combined_verdict, is_fallback
 from compilewatch_common.settings import load_settings
 from compilewatch_common.vocabulary import Device
+from compilewatch_worker.oracle.verdict import NO_COMPILED_CALL, SKIPPED_BY_PYTEST
 from compilewatch_worker.running.worker import Target, Worker
 
 app = typer.Typer(add_completion=False)
@@ -33,7 +36,9 @@ _LOG_VARIABLES = ("TORCH_LOGS", "TORCH_LOGS_FORMAT")
 
 @app.command()
 def check(
-    files: Annotated[list[Path], typer.Argument(help="The scripts to judge.", show_default=False)],
+    files: Annotated[
+        list[Path], typer.Argument(help="Scripts, test files or folders of tests.", show_default=False)
+    ],
     torch: TorchOption = None,
     python: PythonOption = None,
     device: DeviceOption = "cpu",
@@ -46,29 +51,38 @@ def check(
     layer: Annotated[bool, typer.Option("--layer", help="Also find the layer that fails.")] = False,
     timings: Annotated[bool, typer.Option("--timings", help="Also measure steady-state times.")] = False,
     log: Annotated[bool, typer.Option("--log", help="Also print each script's log.")] = False,
+    junit: Annotated[Path | None, typer.Option(help="Also write the verdicts as JUnit XML.")] = None,
     config: ConfigOption = None,
     data: DataOption = None,
 ) -> None:
     """Judge scripts against eager. Exits 0 if all pass, 1 if any fails or is flaky, else 125."""
-    verdicts = set()
+    judged: list[tuple[str, Outcome]] = []
     with cannot_tell_on_error():
         settings = load_settings(config, data, jobs=jobs)
         target = find_target(settings, device, torch, python)
-        loaded = [_load(path) for path in files]
-        bugs = [bug for bug in loaded if isinstance(bug, Bug)]
-        how = {"fresh": fresh, "timed": timings, "reuses_kernels": repeat == 1 and not timings}
-        tasks = [Task(bug=bug, layered=[] if layer else None, **how) for bug in bugs]
+        if junit:
+            junit.parent.mkdir(parents=True, exist_ok=True)
+            # A bad path is refused now, and an earlier report cannot pass for this one.
+            junit.write_bytes(b"")
         variables = {name: os.environ[name] for name in _LOG_VARIABLES if os.environ.get(name)}
         if "TORCH_LOGS" in variables and not log:
             say("TORCH_LOGS is passed on to the scripts. Add --log to see what torch logs.")
         with worker_for(settings, target, **variables) as worker:
-            judged = in_order(worker, target, device, tasks, repeat)
-            for path, bug in zip(files, loaded, strict=True):
-                outcome = next(judged) if isinstance(bug, Bug) else bug
-                verdicts.add(outcome.verdict)
+            rows = [row for path in files for row in _rows(worker, target, device, path)]
+            how = {"fresh": fresh, "timed": timings, "reuses_kernels": repeat == 1 and not timings}
+            tasks = [
+                Task(bug=bug, layered=[] if layer else None, **how) for _, bug in rows if isinstance(bug, Bug)
+            ]
+            outcomes = in_order(worker, target, device, tasks, repeat)
+            for name, bug in rows:
+                outcome = next(outcomes) if isinstance(bug, Bug) else bug
+                judged.append((name, outcome))
                 is_other = isinstance(bug, Bug) and outcome.kind is not None and not outcome.shows(bug)
-                typer.echo((_as_json if as_json else _as_text)(path.stem, outcome, is_other, log))
-            list(judged)
+                typer.echo((_as_json if as_json else _as_text)(name, outcome, is_other, log))
+            list(outcomes)
+        if junit:
+            write_junit(junit, judged)
+    verdicts = {outcome.verdict for name, outcome in judged if not _is_beside_the_point(name, outcome)}
     raise typer.Exit(1 if verdicts & {"fail", "flaky"} else 0 if verdicts == {"pass"} else CANNOT_TELL)
 
 
@@ -85,12 +99,20 @@ def in_order(
             yield _combined(waiting.pop(0))
 
 
-def _load(path: Path) -> Bug | Outcome:
+def _rows(worker: Worker, target: Target, device: Device, path: Path) -> list[Row]:
+    if holds_tests(path):
+        return rows_of_tests(worker, target, device, path)
     try:
-        return load_bug(path)
+        return [(path.stem, load_bug(path))]
     except BadFile as problem:
         say(f"error: {problem}")
-        return Outcome(verdict="skip", reason=str(problem))
+        return [(path.stem, Outcome(verdict="skip", reason=str(problem)))]
+
+
+def _is_beside_the_point(name: str, outcome: Outcome) -> bool:
+    """Say whether a row is a test that has nothing to do with compiling, or that its author has skipped."""
+    is_plain_test = "::" in name and outcome.reason == NO_COMPILED_CALL
+    return outcome.verdict == "skip" and (is_plain_test or outcome.reason.startswith(SKIPPED_BY_PYTEST))
 
 
 def _combined(attempts: list[Outcome]) -> Outcome:
@@ -103,7 +125,8 @@ def _combined(attempts: list[Outcome]) -> Outcome:
 
 
 def _as_json(name: str, outcome: Outcome, is_other: bool, with_log: bool) -> str:
-    fields = outcome.model_dump(mode="json", exclude={"environment"} if with_log else {"environment", "log"})
+    left_out = {"environment", "explanation", "variants", "collected", *([] if with_log else ["log"])}
+    fields = outcome.model_dump(mode="json", exclude=left_out)
     marks = {
         "is_reference": outcome.kind is not None and not is_other,
         "fallback": is_fallback(outcome.verdict, outcome.graphs),

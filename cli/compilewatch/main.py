@@ -20,6 +20,8 @@ _MODULE_BY_COMMAND = {
     "explain": "explain",
     "vary": "vary",
     "try": "trying",
+    "exposure": "exposure",
+    "lock": "lock",
     "add": "add",
     "bisect": "bisect",
     **dict.fromkeys(("export", "import", "token"), "records"),

@@ -24,6 +24,7 @@ MAX_SCRIPT_BYTES = 1_000_000
 MAX_FILES_BYTES = 2_000_000
 """Of a bug's helper modules and data files together."""
 ID_PATTERN = r"[A-Za-z0-9_][A-Za-z0-9_.+-]{0,99}"
+SUITE_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}"
 SCRIPT_NAME = "repro.py"
 """What a bug's script is called in the run's working folder."""
 SYMPTOM_KINDS: dict[str, Kind] = {
@@ -33,7 +34,7 @@ SYMPTOM_KINDS: dict[str, Kind] = {
 }
 """The keys for bugs that are no wrong value and no exception, with the kind of failure that each gives."""
 _JUDGING_KEYS = frozenset(
-    "dependencies env timeout compare_strides rtol atol reported_kind models files".split()
+    "dependencies env timeout compare_strides rtol atol reported_kind models files test suite".split()
 ).union(SYMPTOM_KINDS)
 
 
@@ -43,6 +44,13 @@ def _file_path(path: str) -> str:
             f"give a path inside the bug's folder, like data/input.json, other than {SCRIPT_NAME}"
         )
     return path
+
+
+def _node_id(text: str) -> str:
+    path, _, name = text.partition("::")
+    if not (name and path.endswith(".py")) or any(part in ("", ".", "..") for part in path.split("/")):
+        raise ValueError("give pytest's node id, like tests/test_layers.py::test_attention")
+    return text
 
 
 def _model_name(name: str) -> str:
@@ -93,6 +101,13 @@ class Metadata(BaseModel):
     max_slowdown: float | None = Field(default=None, gt=0)
     models: list[Annotated[str, AfterValidator(_model_name)]] = Field(default=[], max_length=10)
     files: list[Annotated[str, AfterValidator(_file_path)]] = Field(default=[], max_length=100)
+    test: Annotated[str, AfterValidator(_node_id)] | None = None
+    suite: Annotated[str, StringConstraints(pattern=rf"^{SUITE_PATTERN}@[0-9a-f]{{16}}$")] | None = None
+    """The suite's name and its project's digest. Only a server writes this."""
+
+    @property
+    def suite_name(self) -> str | None:
+        return self.suite and self.suite.partition("@")[0]
 
     @property
     def symptom_keys(self) -> list[str]:
@@ -149,6 +164,11 @@ class Bug(BaseModel):
         return hashlib.sha256(content.encode()).hexdigest()[:16]
 
     @property
+    def script_name(self) -> str:
+        """The script's path in a run's working folder."""
+        return self.meta.test.partition("::")[0] if self.meta.test else SCRIPT_NAME
+
+    @property
     def on_either_device(self) -> bool:
         return len(set(self.meta.devices)) > 1
 
@@ -162,8 +182,10 @@ def parse_python(code: str) -> ast.Module:
 def load_bug(path: Path) -> Bug:
     """Read a bug file, and the files that it names from the folder beside it."""
     script = read_text(path, MAX_SCRIPT_BYTES)
-    folder = path.with_suffix("")
-    files = {name: _read_file(folder, name) for name in _read_metadata(script, path).files}
+    folder, meta = path.with_suffix(""), _read_metadata(script, path)
+    if meta.suite:
+        raise BadFile(path, None, "this is a test of a suite, which cannot run without its project")
+    files = {name: _read_file(folder, name) for name in meta.files}
     return parse_bug(path.stem, script, path, files)
 
 

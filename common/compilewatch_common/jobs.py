@@ -10,11 +10,13 @@ from typing import Protocol
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from compilewatch_common.bugs import Bug
-from compilewatch_common.explanations import Explanation
+from compilewatch_common.explanations import Explanation, Line
 from compilewatch_common.operators import MOST_NAMES, Name
 from compilewatch_common.signatures import Failure, is_reported
 from compilewatch_common.variants import VariantBudget, VariantReport
 from compilewatch_common.vocabulary import HARNESS_VERSION, Device, Kind, Layer, Trouble, Verdict, Way
+
+MOST_TESTS = 5000
 
 
 class Message(BaseModel):
@@ -57,7 +59,9 @@ class Task(Message):
     vary: VariantBudget | None = None
     """Also judge the script's variants."""
     check: str | None = None
-    """The id of the check that asks for this attempt, which then is no part of any history."""
+    """The id of the check that asks for this attempt, or the suite whose tests are to be listed."""
+    collect: list[str] | None = None
+    """Only list the tests in these files of the bug's project."""
     reuses_kernels: bool = False
     """Take a C++ kernel that this revision has compiled before, if nothing that went into it has changed."""
     needs_sandbox: bool = False
@@ -82,6 +86,8 @@ class Job(Message):
     build: BuildSpec
     tasks: list[Task]
     overlay: Overlay | None = None
+    projects: dict[str, str] = {}
+    """By the `suite` key of some tasks' bugs, the project's archive in base64."""
 
     def result(self, task: Task, outcome: "Outcome") -> "Result":
         alike = (each for each in self.tasks if each.bug.id == task.bug.id)
@@ -152,6 +158,16 @@ class Environment(Message):
         return release[0] if release else self.compiler
 
 
+class Collected(Message):
+    """The tests that pytest found."""
+
+    tests: list[Line] = Field(default=[], max_length=MOST_TESTS)
+    errors: dict[Line, Line] = Field(default={}, max_length=MOST_TESTS)
+    """Why each file that could not be collected could not."""
+    pins: list[Line] = Field(default=[], max_length=1000)
+    """The packages that were installed for the project, each as `name==version`."""
+
+
 class Outcome(Message):
     """What one attempt at one script showed."""
 
@@ -170,7 +186,8 @@ class Outcome(Message):
     dtypes: list[Name] = Field(default=[], max_length=MOST_NAMES)
     explanation: Explanation | None = None
     variants: VariantReport | None = None
-    """This and the explanation are given if the task asked for them."""
+    collected: Collected | None = None
+    """These three are given if the task asked for them."""
     fresh: bool = False
     timings: Timings = Timings()
     environment: Environment = Environment()

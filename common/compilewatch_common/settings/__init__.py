@@ -13,6 +13,7 @@ from pydantic import (
     SecretStr,
     StringConstraints,
     ValidationError,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
@@ -30,6 +31,7 @@ from compilewatch_common.settings.fleet import FleetSettings
 from compilewatch_common.settings.kernels import KernelSettings
 from compilewatch_common.settings.operations import OperationsSettings
 from compilewatch_common.settings.sizes import Size
+from compilewatch_common.settings.suites import SuiteSettings, anchored_suite
 from compilewatch_common.settings.variants import VariantSettings
 from compilewatch_common.vocabulary import Device
 
@@ -86,6 +88,7 @@ class Settings(BaseSettings):
     database: SecretStr | None = None
     catalog: list[Annotated[AbsolutePath, AfterValidator(_existing_folder)]] | None = None
     channel: list[ChannelSettings] | None = None
+    suite: list[SuiteSettings] = []
     host: str = "127.0.0.1"
     port: int = Field(default=8000, ge=1, le=65535)
     public_url: Annotated[str, StringConstraints(pattern=r"^https?://[^\s/?#]+/?$")] | None = None
@@ -109,14 +112,14 @@ class Settings(BaseSettings):
     fleet: FleetSettings = FleetSettings()
     operations: OperationsSettings = OperationsSettings()
 
-    @field_validator("channel")
+    @field_validator("channel", "suite")
     @classmethod
-    def _distinct(cls, channels: list[ChannelSettings] | None) -> list[ChannelSettings] | None:
-        names = [channel.name for channel in channels or []]
+    def _distinct(cls, tables: list[Any] | None, info: ValidationInfo) -> list[Any] | None:
+        names = [table.name for table in tables or []]
         for name in names:
             if names.count(name) > 1:
-                raise ValueError(f"two channels are named {name}")
-        return channels
+                raise ValueError(f"two {info.field_name}s are named {name}")
+        return tables
 
     @property
     def site(self) -> str:
@@ -177,5 +180,7 @@ def _anchored(document: dict[str, Any], folder: Path) -> dict[str, Any]:
             return str(folder / Path(value).expanduser())
         return value
 
+    if isinstance(document.get("suite"), list):
+        document = document | {"suite": [anchored_suite(each, folder) for each in document["suite"]]}
     paths = {"data", "catalog", "pythons", "channel", "default_index", "bisection"}
     return {key: anchor(value) if key in paths else value for key, value in document.items()}

@@ -143,7 +143,15 @@ def _told(site: str, change: ChangeRow, row: Row[*tuple[Any, ...]], varied: Vari
         finding.commit_count = finding.commit_count or len(finding.commits)
         finding.commits = finding.commits[:_COMMITS]
     showing = change.before if change.type == "fixed" else change.after
-    command = reproduce(site, change.bug_id, change.revision, showing, row.device, row.has_files)
+    command = reproduce(
+        site,
+        change.bug_id,
+        change.revision,
+        showing,
+        row.device,
+        row.has_files,
+        row.meta.get("test") if row.meta.get("suite") else None,
+    )
     compiles_later = change.fallback and version_key(row.fixed_since or "0") > version_key(change.after)
     is_its_fix = (
         change.type == "fixed" and change.after == row.fixed_since and change.revision == row.revision
@@ -167,15 +175,26 @@ def _told(site: str, change: ChangeRow, row: Row[*tuple[Any, ...]], varied: Vari
 
 
 def reproduce(
-    site: str, bug_id: str, revision: str, version: str, device: Device, has_files: bool = False
+    site: str,
+    bug_id: str,
+    revision: str,
+    version: str,
+    device: Device,
+    has_files: bool = False,
+    test: str | None = None,
 ) -> str:
-    """Return the shell command that downloads a bug and checks it on one version."""
+    """Return the shell command that downloads a bug and checks it on one version.
+
+    A suite's `test` is not downloaded. Its command is for the project's own folder.
+    """
+    options = ["--torch", version, "--device", device]
+    if test:
+        return shlex.join(["compilewatch", "check", line(test), *options])
     file, source = f"{bug_id}.py", f"{site}/bugs/{bug_id}/{revision}"
     fetch = shlex.join(["curl", "-fsSLo", file, f"{source}.py"])
     if has_files:
         fetch = f"curl -fsSL {shlex.quote(f'{source}.tar.gz')} | tar xzf -"
-    check = ["compilewatch", "check", file, "--torch", version, "--device", device]
-    return f"{fetch} && {shlex.join(check)}"
+    return f"{fetch} && {shlex.join(['compilewatch', 'check', file, *options])}"
 
 
 def line(text: object) -> str:

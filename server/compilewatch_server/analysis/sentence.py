@@ -15,7 +15,7 @@ def tell(history: History, known: Sequence[str], seen_elsewhere: bool = False) -
     return story(history, known, seen_elsewhere) + unknown_after(history.standing.as_of, known)
 
 
-def story(history: History, known: Sequence[str], seen_elsewhere: bool = False) -> str:
+def story(history: History, known: Sequence[str], seen_elsewhere: bool = False, is_test: bool = False) -> str:
     """Tell a history up to the last build that ran it."""
     evidence = history.evidence
     if not evidence:
@@ -25,7 +25,9 @@ def story(history: History, known: Sequence[str], seen_elsewhere: bool = False) 
     if spans:
         text = _failing(spans) + _ending(history, spans[-1][-1], known)
     else:
-        text = _not_seen(history, seen_elsewhere)
+        text = _not_seen(
+            history, "Passing" if is_test else "Not seen here" if seen_elsewhere else "Never reproduced"
+        )
     if spans and (start := evidence.index(spans[0][0])) and evidence[start - 1].is_other:
         text += ". Earlier builds fail in another way"
     return f"{text}. {history.missing}".strip()
@@ -89,7 +91,7 @@ def _fix(history: History, failing: Point, passes: list[Point], known: Sequence[
     return f"{text}, after falling back to eager from {fallbacks[0].build}" if fallbacks else text
 
 
-def _not_seen(history: History, seen_elsewhere: bool) -> str:
+def _not_seen(history: History, heading: str) -> str:
     evidence, status = history.evidence, history.standing.status
     passes = [point for point in evidence if point.verdict == "pass"]
     others = [point for point in evidence if point.is_other]
@@ -103,4 +105,4 @@ def _not_seen(history: History, seen_elsewhere: bool) -> str:
         text += f"; {passes[-1].build} only falls back to eager"
     if status != "never_reproduced":
         return f"Undecided: {text}"
-    return f"{'Not seen here' if seen_elsewhere else 'Never reproduced'}: {text}"
+    return f"{heading}: {text}"

@@ -162,6 +162,9 @@ class FleetLoop(Loop):
     def _poll_step(self, channel: ChannelSettings) -> float:
         return super()._poll_step(channel) if self._leadership.is_held else _LOOK_SECONDS
 
+    def _suite_step(self) -> float:
+        return super()._suite_step() if self._leadership.is_held else _LOOK_SECONDS
+
     def _follow_gpus(self) -> float:
         """Add the default CUDA channels once a worker with a GPU has reported."""
         settings = self._service.settings

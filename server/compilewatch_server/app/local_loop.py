@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 from sqlalchemy import select
 
+from compilewatch_common.errors import NotFound
 from compilewatch_common.jobs import BuildSpec, Job, Reporter, Result
 from compilewatch_common.settings import ChannelSettings
 from compilewatch_server.analysis.bug_analysis import Urgency
@@ -77,6 +78,8 @@ class LocalLoop(Loop):
         except Unavailable as problem:
             log.warning("The search for a commit is put off: %s", problem)
             return
+        except NotFound:
+            return
         if batch.check:
             with service.database.write() as session:
                 checks.mark_running(session, [batch.check])
@@ -94,7 +97,7 @@ class LocalLoop(Loop):
             is_overtaken = self._gives_way and checks.has_arrived(session, self._began)
         self._service.assess()
         place = f"{result.channel} {result.build}" + (f" at {result.overlay:.12}" if result.overlay else "")
-        place += f" for check {result.check}" if result.check else ""
+        place += f" for check {result.check}" if result.check and result.check != result.bug else ""
         if result.explanation:
             log.info("%s  %s  explained: %s", place, result.bug, result.explanation.culprit)
         elif result.variants:

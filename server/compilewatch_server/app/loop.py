@@ -20,6 +20,7 @@ from compilewatch_server.analysis.versions import pick_version
 from compilewatch_server.app.background_task import BackgroundTask
 from compilewatch_server.app.service import Service
 from compilewatch_server.bisection.spans import Unavailable
+from compilewatch_server.catalog.suite_sync import SuiteSync
 from compilewatch_server.db.models import BugRow, now
 from compilewatch_server.scheduling.discovery import Listed
 from compilewatch_server.scheduling.planner import QUICK_RETRIES, Batch, Plan, Scope
@@ -31,6 +32,7 @@ log = logging.getLogger(__name__)
 PATIENCE_SECONDS = 1
 IDLE_SECONDS = 5
 """Another process, serving pages beside this one, may have stored a request."""
+_LEAVE_WORK_UNDONE = ("assessment", "suite", "suite_tests")
 _GATHERING = timedelta(seconds=5)
 
 
@@ -45,8 +47,16 @@ class Loop(ABC):
         self._service = service
         studies = [Urgency.EXPLANATION] if service.settings.explanations.automatic else []
         studies += [Urgency.VARIATION] if service.settings.variants.automatic else []
-        self._scope = Scope(channels, now(), versions, backfills, studies)
+        self._scope = Scope(
+            channels,
+            now(),
+            versions,
+            backfills,
+            studies,
+            {suite.name: suite.backfill for suite in service.settings.suite},
+        )
         self._poller = Poller(service.database, service.settings, service.wake)
+        self._suites = SuiteSync(service.database, service.settings)
         self._announced: set[tuple[str, str]] = set()
         # git and GitHub can take minutes, so all that uses them runs beside the planning.
         self._advancing = BackgroundTask(self._advance, service.wake)
@@ -67,6 +77,7 @@ class Loop(ABC):
         """Do all the work once. Return False if anything could not be reached, run or assessed."""
         self._poller.forget_others(self._scope.channels)
         self._start_helpers()
+        self._suite_step()
         with ThreadPoolExecutor(max(1, len(self._scope.channels))) as pool:
             polls = [pool.submit(self._poller.poll, channel) for channel in self._scope.channels]
             if self._scope.versions:
@@ -83,9 +94,9 @@ class Loop(ABC):
         with self._service.database.read() as session:
             standing = problems.standing(session)
         for problem in standing:
-            if problem.kind in ("blind", "broken", "unsupported", "assessment", "commit_search"):
+            if problem.kind in ("blind", "broken", "unsupported", "commit_search", *_LEAVE_WORK_UNDONE):
                 log.warning("%s", problem.text)
-        is_assessed = all(problem.kind != "assessment" for problem in standing)
+        is_assessed = all(problem.kind not in _LEAVE_WORK_UNDONE for problem in standing)
         return is_assessed and not (self._poller.problems or outstanding.retries)
 
     def finish(self) -> Plan:
@@ -102,10 +113,16 @@ class Loop(ABC):
         for channel in self._scope.channels:
             self._service.repeat(channel.name, partial(self._poll_step, channel))
         self._start_helpers()
+        self._service.repeat("suites", self._suite_step)
         self._service.repeat("planner", self._work_step)
 
     def _poll_step(self, channel: ChannelSettings) -> float:
         return self._poller.step(channel)
+
+    def _suite_step(self) -> float:
+        self._suites.refresh()
+        self._service.wake.set()
+        return self._service.settings.poll_interval
 
     def _work_step(self) -> float:
         self._service.wake.wait(min(_until_due(self.work()).total_seconds(), IDLE_SECONDS))

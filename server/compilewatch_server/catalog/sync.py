@@ -19,10 +19,10 @@ from compilewatch_common.jobs import storable
 from compilewatch_common.settings import Settings
 from compilewatch_common.vocabulary import HARNESS_VERSION
 from compilewatch_server.db.engine import Database
-from compilewatch_server.db.models import BugRow, RevisionRow, StandingRow
+from compilewatch_server.db.models import BugRow, StandingRow
 from compilewatch_server.results.derivation import assess_pending
 from compilewatch_server.store import problems
-from compilewatch_server.store.ingest import mark_for_assessment
+from compilewatch_server.store.bugs import mark_for_assessment, store_bug
 
 log = logging.getLogger(__name__)
 
@@ -116,7 +116,11 @@ def _store(session: Session, bugs: dict[str, Bug], on_disk: dict[str, str], lost
     )
     kept = {row.id: row.folder for row in rows.values() if row.in_catalog and row.folder in lost}
     # A file that is broken for the moment leaves its bug as it was.
-    if left := [row for row in rows.values() if row.in_catalog and not (row.id in on_disk or row.id in kept)]:
+    if left := [
+        row
+        for row in rows.values()
+        if row.in_catalog and not (row.id in on_disk or row.id in kept or row.suite)
+    ]:
         log.warning("Bugs that leave the catalog, since their files are gone: %d", len(left))
     for row in left:
         row.in_catalog = False
@@ -130,15 +134,9 @@ def _store(session: Session, bugs: dict[str, Bug], on_disk: dict[str, str], lost
 
 
 def catalog_bugs(session: Session) -> list[Bug]:
-    return [row.bug for row in session.scalars(select(BugRow).where(BugRow.in_catalog).order_by(BugRow.id))]
-
-
-def store_bug(session: Session, bug: Bug, in_catalog: bool) -> BugRow:
-    """Store a bug as it is now, keep that revision, and mark the bug for assessment."""
-    content = {"revision": bug.revision, "script": bug.script, "files": bug.files}
-    meta = bug.meta.model_dump(exclude_defaults=True)
-    row = session.merge(BugRow(id=bug.id, title=bug.title, meta=meta, in_catalog=in_catalog, **content))
-    session.flush()
-    session.merge(RevisionRow(bug_id=bug.id, **content))
-    mark_for_assessment(session, [bug.id])
-    return row
+    return [
+        row.bug
+        for row in session.scalars(
+            select(BugRow).where(BugRow.in_catalog, BugRow.suite.is_(None)).order_by(BugRow.id)
+        )
+    ]

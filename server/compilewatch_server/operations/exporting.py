@@ -34,7 +34,17 @@ from compilewatch_server.operations.history_format import (
 from compilewatch_server.store import logs
 from compilewatch_server.store.run_cache import as_counted
 
-_NOT_EXPORTED = ("overlay", "is_echo", "operators", "dtypes", "explanation", "explains", "variants", "check")
+_NOT_EXPORTED = (
+    "overlay",
+    "is_echo",
+    "operators",
+    "dtypes",
+    "explanation",
+    "explains",
+    "variants",
+    "check",
+    "collected",
+)
 
 
 def export_lines(session: Session, note: str) -> Iterator[str]:

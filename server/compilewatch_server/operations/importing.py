@@ -17,7 +17,6 @@ from sqlalchemy.orm import Session
 from compilewatch_common.errors import BadFile, CompilewatchError
 from compilewatch_common.jobs import Environment, Result
 from compilewatch_common.vocabulary import Device
-from compilewatch_server.catalog.sync import store_bug
 from compilewatch_server.db.engine import Database
 from compilewatch_server.db.models import (
     BugRow,
@@ -41,6 +40,7 @@ from compilewatch_server.operations.history_format import (
     VariationRecord,
 )
 from compilewatch_server.store import ingest
+from compilewatch_server.store.bugs import mark_for_assessment, store_bug
 from compilewatch_server.store.explanations import GraphContent, add_graph_contents
 
 _RECORDS_AT_ONCE, _CHARACTERS_AT_ONCE = 1000, 20_000_000
@@ -73,7 +73,7 @@ def import_lines(database: Database, lines: Iterable[str], source: object, scrat
                 time.sleep(_YIELD_SECONDS)
     # Only now, so that a running server draws no conclusions from half a history.
     with database.write() as session:
-        ingest.mark_for_assessment(session, {bug for bug, _ in checker.revisions})
+        mark_for_assessment(session, {bug for bug, _ in checker.revisions})
     return importer.counts
 
 

@@ -28,6 +28,7 @@ from compilewatch_server.db.models import (
 )
 from compilewatch_server.store import activity
 from compilewatch_server.store.fleet_status import job_counts, set_aside
+from compilewatch_server.store.freshness import of_bugs
 
 _SQLITE_BYTES = text("SELECT page_count * page_size FROM pragma_page_count(), pragma_page_size()")
 _POSTGRESQL_BYTES = text("SELECT pg_database_size(current_database())")
@@ -45,10 +46,14 @@ class StateCollector(Collector):
 
 
 def _findings(session: Session) -> Iterator[Metric]:
-    bugs = select(func.count()).select_from(BugRow).where(BugRow.in_catalog)
+    bugs = select(func.count()).select_from(BugRow).where(BugRow.in_catalog, BugRow.suite.is_(None))
     yield _gauge("catalog_bugs", "Bugs in the catalog.", session.execute(bugs))
     keys: list[Any] = [StandingRow.channel, StandingRow.status]
-    statuses = select(*keys, func.count()).join_from(StandingRow, BugRow).where(BugRow.in_catalog)
+    statuses = (
+        select(*keys, func.count())
+        .join_from(StandingRow, BugRow)
+        .where(BugRow.in_catalog, BugRow.suite.is_(None))
+    )
     yield _gauge("bugs", "Bugs by status.", session.execute(statuses.group_by(*keys)), "channel", "status")
     keys = [ChangeRow.channel, ChangeRow.type, ChangeRow.state]
     changes = select(*keys, func.count()).join_from(ChangeRow, BugRow).group_by(*keys)
@@ -70,7 +75,7 @@ def _channels(session: Session) -> Iterator[Metric]:
     newest = session.execute(facts.where(BuildRow.id.in_(ids.values()))).all()
     seen = [(channel, moment) for channel, moment, _ in newest]
     yield _gauge("newest_build_timestamp_seconds", "When the newest build was first seen.", seen, "channel")
-    marks = [(channel, mark, count) for channel, _, tally in newest for mark, count in tally.items()]
+    marks = [(channel, mark, count) for channel, _, tally in newest for mark, count in of_bugs(tally).items()]
     yield _gauge("newest_build_bugs", "Bugs by their mark on the newest build.", marks, "channel", "mark")
 
 

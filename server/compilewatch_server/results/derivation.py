@@ -36,7 +36,7 @@ from compilewatch_server.results.derived_rows import (
     store_standings,
     summary,
 )
-from compilewatch_server.store.ingest import mark_for_assessment
+from compilewatch_server.store.bugs import mark_for_assessment
 from compilewatch_server.store.outlines import outline_row
 from compilewatch_server.store.run_cache import cache_runs, store_cache
 

@@ -9,7 +9,7 @@ from compilewatch_server.analysis.findings import Finding
 from compilewatch_server.analysis.versions import pick_version, read_version, version_key
 from compilewatch_server.db.models import BisectionRow, BugRow, BuildRow, ChannelRow, now
 from compilewatch_server.results.changes import OPEN
-from compilewatch_server.store.ingest import mark_for_assessment
+from compilewatch_server.store.bugs import mark_for_assessment
 from compilewatch_server.store.references import get_bug
 
 

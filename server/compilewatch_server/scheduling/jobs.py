@@ -1,11 +1,13 @@
 """Turns a part of the plan into the message that a worker needs."""
 
+import base64
 import zlib
 from collections.abc import Iterator, Sequence
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from compilewatch_common.bugs import Bug, Metadata
 from compilewatch_common.errors import NotFound
 from compilewatch_common.jobs import Job, Overlay, Task
 from compilewatch_common.settings import Settings
@@ -15,9 +17,16 @@ from compilewatch_server.analysis.bug_analysis import Urgency
 from compilewatch_server.analysis.versions import version_key
 from compilewatch_server.bisection.coordinator import Coordinator
 from compilewatch_server.db.engine import Database
-from compilewatch_server.db.models import BugRow, CheckItemRow, CheckRow, ModelCommitRow, SummaryRow
+from compilewatch_server.db.models import (
+    BugRow,
+    CheckItemRow,
+    CheckRow,
+    ModelCommitRow,
+    ProjectRow,
+    SummaryRow,
+)
 from compilewatch_server.scheduling.planner import Batch, PlannedRun
-from compilewatch_server.store.checks import bug_of
+from compilewatch_server.store.checks import SCRIPT_ID, bug_of
 
 MAX_TASKS = 500
 """So that a new nightly does not wait long behind a large catalog's backfill."""
@@ -30,15 +39,24 @@ def make_job(
     with database.read() as session:
         if not batch.check:
             tasks = list(_tasks(session, settings, batch, runs))
+        elif project := session.get(ProjectRow, batch.check):
+            lister = Bug(id=project.key, script="", meta=Metadata(**project.meta))
+            tasks = [Task(bug=lister, collect=project.files, check=project.key)]
         elif check := session.get(CheckRow, batch.check):
             tasks = list(_check_tasks(session, check, runs, is_patched=bool(batch.commit)))
             overlay = Overlay.of_patch(check.patch) if batch.commit and check.patch else None
         else:
-            raise NotFound(f"the check {batch.check} has expired")
+            raise NotFound(f"{batch.check} is no longer wanted")
+        # A check's own script must not be able to ask for a project.
+        keys = {task.bug.meta.suite for task in tasks if not (task.check and task.bug.id == SCRIPT_ID)}
+        archives = session.execute(
+            select(ProjectRow.key, ProjectRow.archive).where(ProjectRow.key.in_(keys - {None}))
+        )
+        projects = {key: base64.b64encode(archive).decode() for key, archive in archives}
         commits = dict(session.execute(select(ModelCommitRow.name, ModelCommitRow.commit)).all())
     pins = ({name: commits[name] for name in task.bug.meta.models if name in commits} for task in tasks)
     tasks = [task.model_copy(update={"model_commits": its}) for task, its in zip(tasks, pins, strict=True)]
-    return Job(build=batch.build, tasks=tasks, overlay=overlay)
+    return Job(build=batch.build, tasks=tasks, overlay=overlay, projects=projects)
 
 
 def _tasks(session: Session, settings: Settings, batch: Batch, runs: Sequence[PlannedRun]) -> Iterator[Task]:

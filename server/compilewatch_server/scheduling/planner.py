@@ -4,7 +4,7 @@ Each plan starts from the stored runs, so after a restart or a lost job the same
 """
 
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -23,6 +23,7 @@ from compilewatch_server.db.models import (
     CommitRunRow,
     NeedRow,
     PointRow,
+    ProjectRow,
     QueueRow,
     RunRow,
     SummaryRow,
@@ -57,6 +58,8 @@ class Scope:
     """Without it, only what confirmations and bisections need is run."""
     studies: Sequence[Urgency] = ()
     """Which of explanations and variations are planned."""
+    suites: Mapping[str, int] = field(default_factory=dict)
+    """On how many of each channel's newest builds each suite is run."""
 
 
 class PlannedRun(NamedTuple):
@@ -78,6 +81,7 @@ class Batch:
     runs: list[PlannedRun]
     """Most urgent first."""
     check: str = ""
+    """The check that it is for, or the project whose tests are to be listed."""
 
     @property
     def is_study(self) -> bool:
@@ -104,6 +108,7 @@ _Work = dict[tuple[str, str], dict[str, tuple[Urgency, list[PlannedRun]]]]
 def plan(session: Session, scope: Scope, moment: datetime, warm: BuildSpec | None = None) -> Plan:
     """List the runs that are due. `warm`, the build that the worker has ready, goes first among equals."""
     result = Plan()
+    listing: dict[str, str] = {}
     for channel in scope.channels:
         known = select(BuildRow.version, BuildRow.id, BuildRow.listed).filter_by(channel=channel.name)
         rows = session.execute(known.where(BuildRow.index != "")).all()
@@ -111,8 +116,12 @@ def plan(session: Session, scope: Scope, moment: datetime, warm: BuildSpec | Non
         listed = [version for version, _, is_listed in rows if is_listed]
         wanted = wanted_builds(channel, listed, scope.versions) if scope.backfills else []
         ranks = {version: rank for rank, version in enumerate(ends_then_middles(wanted))}
-        work = _first_runs(session, channel, {version: ids[version] for version in wanted})
+        work = _first_runs(session, channel, {version: ids[version] for version in wanted}, scope.suites)
         _add_needs(session, work, channel, wanted, bisects=not scope.versions)
+        for key in _unlisted(session, channel, moment) if wanted else ():
+            if listing.setdefault(key, channel.name) == channel.name:
+                newest = build_spec(session.get_one(BuildRow, ids[wanted[-1]]), channel)
+                result.batches.append(Batch(newest, "", (Urgency.NEWEST, 0), [PlannedRun(key)], key))
         for (version, commit), by_bug in work.items():
             if not by_bug:
                 continue
@@ -143,8 +152,13 @@ def queue_rows(batches: Sequence[Batch]) -> Iterator[QueueRow]:
         )
 
 
-def is_pending(session: Session, channels: Sequence[ChannelSettings], bug: BugRow, version: str) -> bool:
-    """Say whether a run of the bug on this version is planned, or will be at the next plan."""
+def is_pending(
+    session: Session, channels: Sequence[ChannelSettings], bug: BugRow, version: str, builds: int = 0
+) -> bool:
+    """Say whether a run of the bug on this version is planned, or will be at the next plan.
+
+    A suite's test is run only on the newest `builds`.
+    """
     for channel in (each for each in channels if bug.in_catalog and each.device in bug.bug.meta.devices):
         listed = dict(
             session.execute(
@@ -155,7 +169,7 @@ def is_pending(session: Session, channels: Sequence[ChannelSettings], bug: BugRo
             place = {"bug_id": bug.id, "build_id": listed[version]}
             is_done = session.scalar(select(PointRow.mark).filter_by(**place).where(_IS_DONE))
             is_needed = session.scalar(select(NeedRow.bug_id).filter_by(**place, commit=""))
-            if is_needed or (not is_done and version in wanted_builds(channel, list(listed))):
+            if is_needed or (not is_done and version in wanted_builds(channel, list(listed))[-builds:]):
                 return True
     return False
 
@@ -194,6 +208,16 @@ def ends_then_middles(ordered: list[str]) -> Iterator[str]:
             gaps += [(middle, high), (low, middle)]
 
 
+def _unlisted(session: Session, channel: ChannelSettings, moment: datetime) -> list[str]:
+    """List the projects for this device whose tests are still to be listed."""
+    query = (
+        select(ProjectRow)
+        .filter_by(listed_at=None)
+        .where(ProjectRow.retry_at.is_(None) | (ProjectRow.retry_at <= moment))
+    )
+    return [row.key for row in session.scalars(query) if channel.device in row.meta.get("devices", ["cpu"])]
+
+
 def _checks(session: Session, channels: dict[str, ChannelSettings]) -> Iterator[Batch]:
     """Yield a batch for each side of each unfinished check."""
     for rank, (check, items) in enumerate(waiting_checks(session, channels)):
@@ -224,14 +248,19 @@ def _studies(session: Session, scope: Scope, moment: datetime) -> Iterator[Batch
             yield Batch(build_spec(build, channels[build.channel]), "", (urgency, 0), runs)
 
 
-def _first_runs(session: Session, channel: ChannelSettings, wanted: dict[str, int]) -> _Work:
+def _first_runs(
+    session: Session, channel: ChannelSettings, wanted: dict[str, int], suites: Mapping[str, int]
+) -> _Work:
     work: _Work = defaultdict(dict)
     bugs = select(BugRow.id).join(SummaryRow).where(_PLANNABLE, SummaryRow.devices.contains(channel.device))
     newest = next(reversed(wanted), None)
-    for version, build_id in wanted.items():
+    for age, (version, build_id) in enumerate(reversed(wanted.items())):
+        is_due = BugRow.suite.is_(None) | BugRow.suite.in_(
+            [name for name, count in suites.items() if age < count]
+        )
         done = select(PointRow.bug_id).where(PointRow.build_id == build_id, _IS_DONE)
         urgency = Urgency.NEWEST if version == newest else Urgency.BACKFILL
-        for bug_id in session.scalars(bugs.where(BugRow.id.not_in(done))):
+        for bug_id in session.scalars(bugs.where(BugRow.id.not_in(done), is_due)):
             work[version, ""][bug_id] = urgency, [PlannedRun(bug_id, is_first=True)]
     return work
 

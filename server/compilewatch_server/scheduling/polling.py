@@ -14,7 +14,7 @@ from compilewatch_server.db.engine import Database
 from compilewatch_server.db.models import BuildRow, ChangeRow, ChannelRow, now
 from compilewatch_server.db.models.fleet import MemberRow
 from compilewatch_server.scheduling.discovery import Listed, Unreachable, discover
-from compilewatch_server.store.ingest import mark_for_assessment
+from compilewatch_server.store.bugs import mark_for_assessment
 
 log = logging.getLogger(__name__)
 

@@ -28,7 +28,10 @@ def unexplained(
 def unvaried(session: Session, channels: Collection[str], among: ColumnElement[bool]) -> dict[str, BuildRow]:
     """Map each fixed bug that has not been varied since its fix to the newest build on which it passes."""
     query = _standing_on(channels, among).where(StandingRow.status == "fixed", PointRow.mark == "pass")
-    rows = sorted(session.execute(query.where(~StandingRow.fallback)), key=lambda row: _age(row[1]))
+    rows = sorted(
+        session.execute(query.where(~StandingRow.fallback, BugRow.suite.is_(None))),
+        key=lambda row: _age(row[1]),
+    )
     newest, varied = {bug: (build, since) for bug, build, since in rows}, latest_variations(session)
     return {
         bug: build

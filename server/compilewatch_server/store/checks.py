@@ -64,7 +64,8 @@ def add_result(session: Session, result: Result) -> bool:
         each["patched"] != is_patched or each["verdict"] == "infra" for each in item.attempts.values()
     )
     kept = result.model_dump(
-        mode="json", include=set(Outcome.model_fields) - {"explanation", "variants", "environment"}
+        mode="json",
+        include=set(Outcome.model_fields) - {"explanation", "variants", "collected", "environment"},
     )
     kept |= {"log": result.log[:_KEPT_LOG] if is_telling and is_first else "", "patched": is_patched}
     item.attempts = item.attempts | {result.id: kept}

@@ -1,7 +1,7 @@
 """How fresh each channel is, and when one counts as quiet. Pages and alerts share this."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cached_property, lru_cache
@@ -20,6 +20,8 @@ from compilewatch_server.db.models import BuildRow, ChannelRow, now
 NIGHTLY_PATIENCE = timedelta(days=3)
 RELEASE_PATIENCE = timedelta(days=120)
 RESULT_PATIENCE = timedelta(days=1)
+TESTS = "tests"
+"""Under this key, a build's stored tally counts the suites' tests that have a result there."""
 
 
 class ChannelBuild(NamedTuple):
@@ -100,7 +102,13 @@ def _listed(
     moments = (datetime.fromisoformat(text) for text in (published or seen, seen))
     date, first_seen = (each.replace(tzinfo=each.tzinfo or UTC).astimezone(UTC) for each in moments)
     marks = json.loads(tally)
-    return ChannelBuild(key, version, date, first_seen, marks, bool(marks.keys() - {"infra"}), trouble, error)
+    is_measured = bool(marks.keys() - {"infra"})
+    return ChannelBuild(key, version, date, first_seen, of_bugs(marks), is_measured, trouble, error)
+
+
+def of_bugs(tally: Mapping[str, int]) -> dict[str, int]:
+    """Leave the suites' tests out of a stored tally."""
+    return {mark: count for mark, count in tally.items() if mark != TESTS}
 
 
 def channels(session: Session, at: datetime | None = None) -> list[Freshness]:

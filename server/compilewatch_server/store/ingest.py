@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import insert, select, tuple_, update
+from sqlalchemy import insert, select, tuple_
 from sqlalchemy.orm import Session, defer
 
 from compilewatch_common.jobs import Environment, Result
@@ -22,12 +22,13 @@ from compilewatch_server.db.models import (
     now,
 )
 from compilewatch_server.db.models.records import STILL_BLIND
-from compilewatch_server.store import checks, logs
+from compilewatch_server.store import checks, logs, suites
+from compilewatch_server.store.bugs import mark_for_assessment
 from compilewatch_server.store.explanations import GraphContent, add_explanation, add_graph_contents
 from compilewatch_server.store.variations import add_variation
 
 _NOT_COLUMNS = {"bug", "channel", "build", "overlay", "is_echo", "environment", "log"}
-_NOT_COLUMNS |= {"operators", "dtypes", "explanation", "explains", "variants", "check"}
+_NOT_COLUMNS |= {"operators", "dtypes", "explanation", "explains", "variants", "check", "collected"}
 
 
 class Stored(NamedTuple):
@@ -41,7 +42,11 @@ def store_results(
     session: Session, results: Sequence[Result], imported: bool = False, marks: bool = True
 ) -> Stored:
     """Store results and mark their bugs for assessment, which takes far longer and so is done apart."""
-    checked = sum(checks.add_result(session, each) for each in results if each.check and not each.is_echo)
+    checked = sum(
+        checks.add_result(session, each) or suites.add_listing(session, each)
+        for each in results
+        if each.check and not each.is_echo
+    )
     new = {result.id: result for result in results if not (result.is_echo or result.check)}
     for table in (RunRow, CommitRunRow, ExplanationRow, VariationRow):
         for known in session.scalars(select(table.id).where(table.id.in_(new))).all():
@@ -85,12 +90,6 @@ def store_results(
     if marks:
         mark_for_assessment(session, {result.bug for result in usable})
     return Stored(len(usable) + checked, len(results) - len(new) - checked, len(new) - len(usable))
-
-
-def mark_for_assessment(session: Session, bug_ids: Iterable[str]) -> None:
-    """Ask for these bugs to be assessed again."""
-    raised = update(BugRow).where(BugRow.id.in_(bug_ids)).values(news=BugRow.input_version + 1)
-    session.execute(raised.execution_options(synchronize_session=False))
 
 
 def _note_trouble(build: BuildRow, result: Result) -> None:

@@ -11,7 +11,7 @@ from compilewatch_server.alerts import outbox
 from compilewatch_server.analysis.findings import Commit, Finding
 from compilewatch_server.db.models import BisectionRow, BuildRow, ChangeRow, QueueRow, RunRow, now
 from compilewatch_server.results import changes
-from compilewatch_server.store.ingest import mark_for_assessment
+from compilewatch_server.store.bugs import mark_for_assessment
 from tests.server.alerts.story import (
     NEW,
     OLD,

@@ -3,7 +3,7 @@
 from sqlalchemy import delete, event
 
 from compilewatch_server.db.models import OutlineRow
-from compilewatch_server.store import ingest
+from compilewatch_server.store.bugs import mark_for_assessment
 from tests.support.factories import list_builds, write_bug
 from tests.support.scenes import stage, stage_at_random, versions
 
@@ -24,7 +24,7 @@ def test_a_stored_outline_equals_a_fresh_one_whatever_is_listed_later(service, c
             assert session.execute(delete(OutlineRow)).rowcount == len(bugs)
         assert views() == stored
         with service.database.write() as session:
-            ingest.mark_for_assessment(session, bugs)
+            mark_for_assessment(session, bugs)
         service.assess()
 
 

@@ -121,6 +121,8 @@ def test_ctrl_c_gives_the_best_result_so_far(lab, judge, tmp_path):
     judge("")
     options = ["--torch", "2.13", "--config", lab, "--json", "--out", tmp_path]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    # A shell starts its background jobs, and so maybe these tests, with Ctrl-C ignored.
+    pipes["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen([*COMMAND, "explain", "pt194501", *options], **pipes) as process:
         next(line for line in process.stderr if line.startswith("Checking that it fails"))
         process.send_signal(signal.SIGINT)

@@ -70,7 +70,11 @@ class Installer:
         if re.search(r"^ - ", plan, re.MULTILINE):
             raise UnavailablePackages(plan)
         if additions := re.findall(r"^ \+ (\S+==\S+)", plan, re.MULTILINE):
-            self._pip(python, *sources, "--no-deps", "--target", layer, *additions)
+            self._pip(python, *sources, "--no-deps", "--compile-bytecode", "--target", layer, *additions)
+
+    def install_wheel(self, python: Path, wheel: Path, folder: Path) -> None:
+        """Unpack one wheel into a folder. None of its code is run, and nothing else is installed."""
+        self._pip(python, "--no-deps", "--no-index", "--no-cache", "--target", folder, wheel)
 
     def forget(self, packages: list[str]) -> None:
         """Drop packages from uv's cache; all of them if none is named."""

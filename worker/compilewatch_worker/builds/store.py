@@ -25,6 +25,8 @@ from compilewatch_worker.system.locks import locked
 from compilewatch_worker.system.machine import InfraError
 
 _READY = "ready"
+_KEPT_PROJECTS = 2
+"""Versions of one suite's project, for each build."""
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,24 @@ class Store:
                 if is_needed:
                     self._installer.install_layer(installed.python, installed.index, present, wanted, layer)
         return layer
+
+    def project(self, installed: Installed, name: str, make: Callable[[Path], Path]) -> Path:
+        """Install a project into a folder that is evicted with the build.
+
+        `make` is given that folder. It unpacks the project there, and returns the path of its wheel.
+        """
+        folder = installed.folder / "projects" / name
+        folder.parent.mkdir(exist_ok=True)
+        with FileLock(f"{folder}.lock"):
+            if not (folder / _READY).exists():
+                shutil.rmtree(folder, ignore_errors=True)
+                self._installer.install_wheel(installed.python, make(folder), folder / "installed")
+                (folder / _READY).touch()
+            (folder / _READY).touch()
+        versions = (path for path in folder.parent.glob(f"{name.partition('@')[0]}@*") if path.is_dir())
+        for old in sorted(filter(_last_used, versions), key=_last_used)[:-_KEPT_PROJECTS]:
+            shutil.rmtree(old, ignore_errors=True)
+        return folder
 
     def folders(self) -> list[Path]:
         return [path for root in (self._root, self.models) for path in root.iterdir() if path.is_dir()]

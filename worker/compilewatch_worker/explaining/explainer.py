@@ -78,7 +78,11 @@ class _Explainer:
         if is_own_claim or meta.expects_refusal or self._failure.signature.startswith("breaks max_"):
             # With lines gone, a budget or a check could be broken for a reason that is no bug.
             self._note("The script was not reduced: its failure is a claim that it makes about itself.")
-        elif not self._reduce_tape():
+        elif self._reduce_tape():
+            return
+        elif meta.test:
+            self._note("The test was not reduced: its torch calls alone do not fail.")
+        else:
             self._follower.progress("Its torch calls alone do not fail, so its source is reduced")
             meta = self._meta(*_NEEDED_BY_SOURCE)
             reduce_source(self._original, meta, self._first.checks_itself, self._trials, self._keep_source)
@@ -167,9 +171,9 @@ class _Explainer:
     def _line_of_failure(self) -> Source | None:
         """Find the script's innermost line in the traceback, or else the line of the failing call."""
         judgement = self._first.judgement
-        lines = re.findall(rf'File "{SCRIPT_NAME}", line (\d+)', judgement.detail)
+        lines = re.findall(rf'File "{re.escape(self._original.script_name)}", line (\d+)', judgement.detail)
         lines = lines or re.findall(r"at line (\d+)", judgement.call or "")
-        return self._source(SCRIPT_NAME, int(lines[-1]), None) if lines else None
+        return self._source(self._original.script_name, int(lines[-1]), None) if lines else None
 
     def _source(self, file: str, line: int, module: str | None) -> Source:
         if file == SCRIPT_NAME:

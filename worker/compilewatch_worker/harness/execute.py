@@ -20,7 +20,7 @@ from typing import Any, Callable, NoReturn
 
 import numpy
 
-from . import kernels, lanes, listeners, probes, sandbox
+from . import kernels, lanes, listeners, probes, sandbox, testing
 from .recording import Recorder, describe_exception
 
 SEED = 0
@@ -67,7 +67,12 @@ def main(run: dict[str, Any]) -> NoReturn:
     recorder.emit("start")
 
     module = types.ModuleType("__main__")
-    ending = _run_script(module, run["script"])
+    if run["collect"]:
+        ending = testing.list_tests(run["collect"], recorder)
+    elif run["test"]:
+        ending = testing.run_test(run["test"], run["script"])
+    else:
+        ending = _run_script(module, run["script"])
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(Exception):
             stream.flush()

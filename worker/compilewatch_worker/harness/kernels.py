@@ -23,6 +23,8 @@ _CALLERS = ("torch._inductor.cpp_builder", "subprocess")
 _run = subprocess.run
 _headers: dict[tuple[str, ...], str] = {}
 """By flags and preprocessor lines, a digest of every header that those bring in. Forks inherit it."""
+_own_folders: set[str] = set()
+"""This run's and the warm-up's, whose precompiled header a fork goes on naming."""
 
 
 class _Compilation:
@@ -117,7 +119,8 @@ def _intercept(handle: Callable[[_Compilation, Callable[[], Any]], Any]) -> None
 
 
 def _without_own_folders(text: str) -> str:
-    for folder in sorted({os.environ["HOME"], tempfile.gettempdir()}, key=len, reverse=True):
+    _own_folders.update((os.environ["HOME"], tempfile.gettempdir()))
+    for folder in sorted(_own_folders, key=len, reverse=True):
         text = text.replace(folder, "<run>")
     return text
 

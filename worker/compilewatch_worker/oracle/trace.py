@@ -152,6 +152,8 @@ class Steady(BaseModel):
 @dataclass
 class Trace:
     folder: Path
+    scratch: Path | None = None
+    """Its working folder."""
     exit_code: int = 0
     """Negative for a signal."""
     exceeded: str | None = None
@@ -231,6 +233,12 @@ class Trace:
     @property
     def graphs(self) -> int:
         return sum(call.graphs for call in self.calls.values())
+
+    @property
+    def refused_graphs(self) -> int:
+        """How many calls the compiler itself ended with an exception, before it had made a graph."""
+        raising = (call for call in self.calls.values() if call.raised and call.raised.from_compiler)
+        return sum(not call.graphs for call in raising)
 
     @property
     def breaks(self) -> int:

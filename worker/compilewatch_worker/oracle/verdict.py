@@ -12,6 +12,7 @@ from compilewatch_worker.oracle.comparison import CallComparison
 from compilewatch_worker.oracle.notes import notes
 from compilewatch_worker.oracle.trace import Call
 
+NO_COMPILED_CALL, SKIPPED_BY_PYTEST = "makes no compiled call", "pytest skipped it"
 _SOUND_SLOPE, _WRONG_SLOPE = 0.01, 0.05
 """How far backward may be from forward's slope: in eager, for the test to apply, and when compiled."""
 
@@ -38,12 +39,14 @@ def judge(case: Case) -> Judgement:
 def _unusable_in_eager(case: Case) -> Judgement | None:
     eager = case.eager
     calls = [call for call in eager.calls.values() if call.is_compiled]
+    if eager.raised and eager.raised.type in ("Skipped", "XFailed"):
+        return skip(f"{SKIPPED_BY_PYTEST}: {eager.raised.message[:200]}")
     if not (eager.succeeded and calls) and (denied := obstacles.confinement(case, eager)):
         return denied
     if eager.died and MAKING not in eager.unfinished:
         return skip(f"{eager.death} even in eager" if eager.exceeded else f"broken in eager: {eager.death}")
     if not calls:
-        return skip("broken in eager" if eager.raised else "makes no compiled call", eager.raised)
+        return skip("broken in eager" if eager.raised else NO_COMPILED_CALL, eager.raised)
     devices = {value.device for call in calls for value in (call.before | call.outputs | call.after).values()}
     if case.device == "cuda" and "cuda" not in devices:
         return skip("no compiled call involves a CUDA tensor")

@@ -1,11 +1,13 @@
 """Makes one attempt at one bug: its verdict, layer, timings and log."""
 
+import contextlib
 from pathlib import Path
 
-from compilewatch_common.jobs import Outcome, Task, Timings
+from compilewatch_common.jobs import MOST_TESTS, Collected, Outcome, Task, Timings
 from compilewatch_common.signatures import same_failure
 from compilewatch_worker.explaining.explainer import explain
 from compilewatch_worker.explaining.trials import Follower
+from compilewatch_worker.harness.recording import read_events
 from compilewatch_worker.oracle.case import Judgement, Variation
 from compilewatch_worker.oracle.layers import failing_layer
 from compilewatch_worker.oracle.verdict import judge
@@ -18,6 +20,8 @@ def attempt(
     bench: Bench, task: Task, folder: Path, extras: Extras, follower: Follower | None = None
 ) -> Outcome:
     passes = Passes(bench, task.bug, folder, extras, task.fresh, task.timed, _kernels(bench, task))
+    if task.collect:
+        return _collect(passes, task.collect)
     case = passes.case
     judgement = judge(case)
     failure, layer = judgement.failure, None
@@ -30,6 +34,8 @@ def attempt(
     variants = vary(Laboratory(passes), judgement, task.vary, follower or Follower()) if task.vary else None
     compiled = passes.done.get("compiled")
     counted = compiled if compiled and compiled.calls else None
+    # A compiler that rightly raises has not left the code to eager.
+    refused = counted.refused_graphs if counted and judgement.verdict == "pass" else 0
     gaps = passes.done["eager"].sandbox_gaps if passes.done else []
     return Outcome(
         verdict=judgement.verdict,
@@ -38,7 +44,7 @@ def attempt(
         reason=passes.storable(judgement.reason),
         layer=layer,
         way=judgement.way,
-        graphs=counted.graphs if counted else None,
+        graphs=counted.graphs or refused if counted else None,
         graph_breaks=counted.breaks if counted else None,
         operators=counted.operators if counted else [],
         dtypes=counted.dtypes if counted else [],
@@ -48,6 +54,31 @@ def attempt(
         timings=_timings(passes, judgement).model_copy(update=case.measured),
         environment=bench.warm.environment.model_copy(update={"sandbox_gaps": gaps, "models": extras.models}),
         log=passes.storable(_log(passes, judgement)),
+    )
+
+
+def _collect(passes: Passes, files: list[str]) -> Outcome:
+    """List the tests in some files. The verdict is `skip`, since nothing was judged."""
+    trace, found = passes.collecting(files), None
+    for event in (each for each in read_events(trace.folder) if each.get("event") == "collected"):
+        with contextlib.suppress(ValueError, KeyError, AttributeError):  # A test file can write anything.
+            errors = {name: passes.storable(text) for name, text in event["errors"].items()}
+            found = Collected(tests=event["tests"], errors=errors, pins=passes.extras.pins)
+    cause = (
+        f"there are over {MOST_TESTS:,}"
+        if trace.ending
+        else trace.death
+        if trace.died
+        else trace.output.strip().rpartition("\n")[2]
+    )
+    return Outcome(
+        verdict="skip" if trace.started else "infra",
+        reason=passes.storable(
+            "its tests were listed" if found else f"its tests could not be listed: {cause}"
+        ),
+        collected=found,
+        environment=passes.bench.warm.environment,
+        log=passes.storable(trace.output),
     )
 
 

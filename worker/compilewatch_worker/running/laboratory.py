@@ -51,7 +51,9 @@ class Laboratory:
         with tempfile.TemporaryDirectory(dir=self.passes.folder, ignore_cleanup_errors=True) as folder:
             passes = replace(self.passes.varied(variation), folder=Path(folder), most_seconds=seconds)
             if bug is not self.original:
-                extras = passes.extras if bug.meta.dependencies or bug.meta.models else Extras()
+                extras = (
+                    passes.extras if bug.meta.dependencies or bug.meta.models or bug.meta.test else Extras()
+                )
                 passes = replace(passes, bug=bug, extras=extras, done={})
             yield passes
 

@@ -7,11 +7,12 @@ import tempfile
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
-from compilewatch_common.bugs import SCRIPT_NAME, Bug
+from compilewatch_common.bugs import Bug
 from compilewatch_common.jobs import storable
 from compilewatch_common.settings import Settings
 from compilewatch_common.vocabulary import Device
 from compilewatch_worker.builds.kernel_store import KernelStore, add_kernels
+from compilewatch_worker.builds.trees import Tree
 from compilewatch_worker.harness.kernels import NEW_KERNELS
 from compilewatch_worker.harness.recording import DISK_FULL
 from compilewatch_worker.oracle import source
@@ -51,11 +52,16 @@ class Extras:
 
     packages: list[Path] = field(default_factory=list)
     """Folders of extra packages."""
+    tools: list[Path] = field(default_factory=list)
+    """Folders of packages that torch does not care about, and that so need no fresh interpreter."""
+    tree: Tree | None = None
     readable: list[Path] = field(default_factory=list)
     """Further folders that the run may read."""
     variables: dict[str, str] = field(default_factory=dict)
     models: dict[str, str] = field(default_factory=dict)
     """The commit of each model that is provided."""
+    pins: list[str] = field(default_factory=list)
+    """The packages that were installed for a suite's project."""
 
 
 @dataclass(frozen=True)
@@ -119,14 +125,17 @@ class Passes:
         return self._once(f"spoilt {how}", "eager", spoil=how)
 
     def sample(self, repeat: int) -> Trace:
-        sample = replace(
-            self, bug=Bug(id="sample", script=_SAMPLE, meta=self.bug.meta), variation=Variation()
-        )
+        meta = self.bug.meta.model_copy(update={"test": None})
+        sample = replace(self, bug=Bug(id="sample", script=_SAMPLE, meta=meta), variation=Variation())
         return sample._once(f"sample {repeat}", "compiled")
 
     def taped(self, key: str) -> Trace:
         """Run eager, writing down what the call with this key does."""
         return self._once(f"tape {key}", "eager", tape=key)
+
+    def collecting(self, files: list[str]) -> Trace:
+        """List the tests in some files of the tree, and run none."""
+        return self._once("collect", "identity", collect=files)
 
     def varied(self, variation: Variation) -> "Passes":
         """Return passes over the same script, with the compiler changed."""
@@ -141,7 +150,13 @@ class Passes:
         """Remove this machine's folders from a text, and whatever a database or JSON cannot hold."""
         text = re.sub(rf"{re.escape(str(self.folder))}/\w+/", "", text)
         warm = self.bench.warm
-        paths = (*warm.facts.paths, *self.extras.packages, *self.extras.readable, warm.cache)
+        paths = (
+            *warm.facts.paths,
+            *self.extras.packages,
+            *self.extras.tools,
+            *self.extras.readable,
+            warm.cache,
+        )
         for folder in sorted({str(path) for path in paths if len(path.parts) > 2}, key=len, reverse=True):
             text = text.replace(folder, f".../{Path(folder).name}")
         return storable(text)
@@ -158,12 +173,14 @@ class Passes:
         fallback_random: bool = False,
         spoil: str | None = None,
         tape: str | None = None,
+        collect: list[str] | None = None,
     ) -> Trace:
         if name not in self.done:
             options: dict[str, object] = {
                 "mode": mode,
                 **asdict(self.variation),
                 "tape": tape,
+                "collect": collect,
                 "eager": eager and str(eager.folder),
                 "replay": replay and str(replay.folder),
                 "fill": fill,
@@ -181,11 +198,13 @@ class Passes:
     def _run(self, options: dict[str, object], earlier: list[Path], kernels: Kernels | None) -> Trace:
         bench, warm = self.bench, self.bench.warm
         disk.require_room(self.folder)
-        trace = Trace(Path(tempfile.mkdtemp(dir=self.folder)))
         scratch = Path(tempfile.mkdtemp(dir=self.folder))
+        trace = Trace(Path(tempfile.mkdtemp(dir=self.folder)), scratch)
         log = trace.folder / "log"
         default_device = self._write_files(scratch, is_compiled=options["mode"] == "compiled")
-        readable = [*warm.facts.paths, warm.cache, *self.extras.packages, *self.extras.readable, *earlier]
+        packages = [*self.extras.packages, *self.extras.tools]
+        readable = [*warm.facts.paths, warm.cache, *packages, *self.extras.readable, *earlier]
+        readable += self.extras.tree.readable if self.extras.tree else []
         fresh = self.needs_fresh or (self.confirming and options["mode"] == "compiled")
         readable += [kernels.folder] if kernels and kernels.reuses else []
         request = {
@@ -197,10 +216,11 @@ class Passes:
             ),
             "run": options
             | {
-                "script": str(scratch / SCRIPT_NAME),
+                "script": str(scratch / self.bug.script_name),
+                "test": self.bug.meta.test,
                 "scratch": str(scratch),
                 "warm_cache": str(warm.cache),
-                "extra_paths": [str(path) for path in self.extras.packages],
+                "extra_paths": [str(path) for path in packages],
                 "default_device": default_device,
                 "kernels": kernels and {"store": str(kernels.folder) if kernels.reuses else None},
             },
@@ -226,9 +246,11 @@ class Passes:
         for name, content in self.bug.files.items():
             (scratch / name).parent.mkdir(parents=True, exist_ok=True)
             (scratch / name).write_bytes(base64.b64decode(content))
-        (scratch / SCRIPT_NAME).write_text(
-            code if is_compiled else ScriptChecks(code).code_for_eager, "utf-8"
-        )
+        script = scratch / self.bug.script_name
+        script.parent.mkdir(parents=True, exist_ok=True)
+        script.write_text(code if is_compiled else ScriptChecks(code).code_for_eager, "utf-8")
+        if self.extras.tree:
+            self.extras.tree.link_into(scratch, Path(self.bug.script_name))
         return default_device
 
 

@@ -29,6 +29,7 @@ from compilewatch_worker.builds.store import Installed, Store
 from compilewatch_worker.explaining.trials import Follower
 from compilewatch_worker.running.attempt import attempt
 from compilewatch_worker.running.passes import Bench, Extras
+from compilewatch_worker.running.projects import Projects, UnusableProject
 from compilewatch_worker.running.proof import prove
 from compilewatch_worker.running.warm import warmed
 from compilewatch_worker.system.disk import require_room
@@ -66,9 +67,11 @@ class Worker:
         self._reported_gaps = False
         self._claims = contextlib.ExitStack()
         self._scratch = self._claims.enter_context(_claim_scratch(settings.data / "scratch"))
+        self.projects = Projects(self._store, self._scratch)
         views.remove_abandoned(self._store.folders())
 
     def run(self, job: Job, reporter: Reporter) -> None:
+        self.projects.offer(job.projects)
         outcomes = self.attempt_all(job.build, job.build.device, job.tasks, reporter.progress, job.overlay)
         for task, outcome in outcomes:
             reporter.result(job.result(task, outcome))
@@ -142,7 +145,7 @@ class Worker:
         with self._checking_gpu(setup.target, setup.device):
             installed = self._install(setup.target, progress)
             bench = self._warm_up(setup, installed, progress)
-        prove(bench, lambda task: self._attempt_with(bench, task, []), min(2, self._jobs(setup.device)))
+        prove(bench, lambda task: self._attempt_with(bench, task, Extras()), min(2, self._jobs(setup.device)))
         self._current = (setup, bench, installed)
         return bench, installed
 
@@ -213,10 +216,16 @@ class Worker:
     def _attempt(
         self, bench: Bench, installed: Installed, task: Task, follower: Follower | None = None
     ) -> Outcome:
-        wanted = task.bug.meta.dependencies
+        wanted = task.bug.meta.dependencies or ["the packages that it needs"]
         try:
-            layers = [self._store.layer(installed, bench.warm.facts.packages, wanted)] if wanted else []
-            outcome = self._attempt_with(bench, task, layers, follower)
+            extras = self.projects.extras(
+                bench, installed, task.bug, bool(task.bug.meta.test or task.collect)
+            )
+            outcome = self._attempt_with(bench, task, extras, follower)
+        except UnusableProject as error:
+            outcome = Outcome(
+                verdict="skip", reason=str(error), log=error.log, environment=bench.warm.environment
+            )
         except ModelTooLarge as error:
             outcome = Outcome(verdict="skip", reason=str(error), environment=bench.warm.environment)
         except UnavailablePackages as error:
@@ -226,7 +235,7 @@ class Worker:
         return outcome.model_copy(update={"build_error": bench.warm.build_error})
 
     def _attempt_with(
-        self, bench: Bench, task: Task, packages: list[Path], follower: Follower | None = None
+        self, bench: Bench, task: Task, extras: Extras, follower: Follower | None = None
     ) -> Outcome:
         """Attempt a task in a folder of its own, with these packages and its models at hand."""
         with contextlib.ExitStack() as held:
@@ -236,8 +245,8 @@ class Worker:
                 entry: held.enter_context(self._models.use(entry, task.model_commits.get(entry)))
                 for entry in task.bug.meta.models
             }
-            extras = Extras(
-                packages=packages,
+            extras = replace(
+                extras,
                 readable=[folder / "hub", *(model.files for model in models.values())] if models else [],
                 variables=offline_cache(folder / "hub", models.values()) if models else {},
                 models={entry: model.commit for entry, model in models.items()},

@@ -63,7 +63,7 @@ def drafts(original: Bug, programs: list[Program], seed: int) -> Iterator[Draft]
         return shuffler.sample(some, len(some))
 
     rewritten = []
-    if not (original.files or original.meta.symptom_keys):
+    if not (original.files or original.meta.symptom_keys or original.meta.test):
         sources = [
             *rewrites.with_dynamic_shapes(original.code),
             *([] if programs else rewrites.with_siblings(original.code)),

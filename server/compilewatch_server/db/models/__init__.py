@@ -24,4 +24,5 @@ from compilewatch_server.db.models.records import (
     RunRow,
 )
 from compilewatch_server.db.models.run_cache import RunCacheRow
+from compilewatch_server.db.models.suites import ProjectRow
 from compilewatch_server.db.models.upstream import CandidateRow, UpstreamRow

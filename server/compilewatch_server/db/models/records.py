@@ -27,6 +27,8 @@ class BugRow(Base):
     """As `Bug.files`."""
     folder: Mapped[str | None]
     """Where its file was last read: `bundled`, `own`, or a position in the `catalog` setting."""
+    suite: Mapped[str | None]
+    """The suite of which it is a test. It then has no file, and is left out of the bugs' lists and counts."""
     in_catalog: Mapped[bool]
     """False once its file is gone. Its history stays, and nothing more is planned."""
     input_version: Mapped[int] = mapped_column("news", server_default="1")

@@ -80,7 +80,7 @@ def get_status(
     device: Device = "cpu",
 ) -> VersionStatus:
     """Say whether one version has the bug."""
-    return version_status(session, bug_id, torch, device, context.settings.channels(has_gpu=True))
+    return version_status(session, bug_id, torch, device, context.settings)
 
 
 @router.get("/bugs/{bug_id}/badge.svg", response_class=Svg)

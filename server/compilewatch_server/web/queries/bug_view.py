@@ -78,7 +78,9 @@ def bug_view(session: Session, site: str, bug_id: str, revision: str = "", page:
         histories=[_history(each, outlines[each.channel], page) for each in answer.channels],
         changes=changes,
         requested=requested,
-        command=reproduce(site, row.id, revision, version, device, bool(meta.files)),
+        command=reproduce(
+            site, row.id, revision, version, device, bool(meta.files), meta.test if meta.suite else None
+        ),
         way=session.scalar(select(RunRow.way).filter_by(id=run)) if run else None,
         cause=load_cause(session, row.id, revision),
         variants=_variants(session, bug) if revision == row.revision else None,

@@ -81,6 +81,7 @@ class BugFilter:
         Query(max_length=100, description="Bugs with this operator, such as `aten.amin` or `amin`."),
     ] = None
     cause: Annotated[str | None, Query(description="Exactly this one.")] = None
+    suite: Annotated[str | None, Query(description="The tests of this suite, in place of the bugs.")] = None
 
     def conditions(self) -> list[ColumnElement[bool]]:
         """List the conditions for all but `q` and `torch`, which `search_bugs` looks up first."""
@@ -93,6 +94,9 @@ class BugFilter:
             (UPSTREAM_STATE, self.upstream_state),
         ]
         found = [column == value for column, value in equal if value]
+        # A suite's label is how subscriptions and feeds name its tests.
+        if self.suite or not (self.label or self.include_removed):
+            found.append(BugRow.suite == (self.suite or None))
         if not self.include_removed:
             found.append(BugRow.in_catalog.is_(True))
         if self.label:
@@ -129,7 +133,7 @@ class BugFilter:
 
 def select_bugs(wanted: BugFilter) -> AnySelect:
     """Select bugs in the order asked for, with SummaryRow and UpstreamRow joined for further conditions."""
-    own = (BugRow.id, BugRow.title, BugRow.meta, BugRow.in_catalog)
+    own = (BugRow.id, BugRow.title, BugRow.meta, BugRow.in_catalog, BugRow.suite)
     derived = (SummaryRow.kind, SummaryRow.signature, SummaryRow.cause, SummaryRow.changed_at)
     query = (
         select(*own, *derived, UpstreamRow.state.label("synced_state"))
@@ -168,7 +172,7 @@ def summaries(session: Session, rows: Sequence[AnyRow]) -> list[BugSummary]:
             BugSummary(
                 **{
                     n: getattr(row, n)
-                    for n in ("id", "title", "in_catalog", "signature", "cause", "changed_at")
+                    for n in ("id", "title", "in_catalog", "suite", "signature", "cause", "changed_at")
                 },
                 **{n: getattr(meta, n) for n in ("upstream", "labels", "devices", "reported_kind")},
                 kind=row.kind,

@@ -71,6 +71,7 @@ def build_view(session: Session, channel: str, version: str, mark: Mark | None, 
     build, row = series.builds[place], session.get_one(BuildRow, series.builds[place].id)
     paging = pager(page, build.tally.get(mark, 0) if mark else sum(build.tally.values()))
     query = select(PointRow.bug_id).filter_by(build_id=build.id).order_by(_WORST_FIRST, PointRow.bug_id)
+    query = query.where(PointRow.bug_id.in_(select(BugRow.id).filter_by(suite=None)))
     query = query.filter_by(mark=mark) if mark else query
     bugs = session.scalars(query.offset(paging.offset).limit(paging.size)).all()
     found, names = showings(session, bugs, [build.id]), titles(session, bugs)

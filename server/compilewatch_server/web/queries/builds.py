@@ -10,7 +10,7 @@ from compilewatch_common.errors import NotFound
 from compilewatch_server.analysis.versions import pick_version, version_key
 from compilewatch_server.db.models import BuildRow, ChannelRow
 from compilewatch_server.store import activity, problems, queue
-from compilewatch_server.store.freshness import ChannelBuild, Series, freshness, load_series
+from compilewatch_server.store.freshness import ChannelBuild, Series, freshness, load_series, of_bugs
 from compilewatch_server.web.context import WebContext
 from compilewatch_server.web.queries.paging import Paging
 from compilewatch_server.web.schemas.base import Page
@@ -67,7 +67,8 @@ def load_overview(session: Session, context: WebContext) -> Overview:
 
 def _build(row: BuildRow) -> Build:
     return Build(
-        **{name: getattr(row, name) for name in Build.model_fields.keys() - {"wheels"}},
+        **{name: getattr(row, name) for name in Build.model_fields.keys() - {"wheels", "tally"}},
+        tally=of_bugs(row.tally),
         # Names alone: a private index's addresses can carry its password.
         wheels=[unquote(wheel["filename"]) for wheel in row.wheels],
     )

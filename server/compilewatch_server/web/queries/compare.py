@@ -14,7 +14,7 @@ from compilewatch_common.jobs import Environment
 from compilewatch_common.vocabulary import Device, Mark
 from compilewatch_server.analysis.findings import PackageChange
 from compilewatch_server.analysis.versions import pick_version, resolve_version
-from compilewatch_server.db.models import PointRow
+from compilewatch_server.db.models import BugRow, PointRow
 from compilewatch_server.store.freshness import ChannelBuild, Series
 from compilewatch_server.web.dependencies import Name
 from compilewatch_server.web.queries.build_view import Showing, environment, showings, titles
@@ -132,7 +132,14 @@ def _find(
 
 
 def _marks(session: Session, build: ChannelBuild) -> dict[str, Mark]:
-    return dict(session.execute(select(PointRow.bug_id, PointRow.mark).filter_by(build_id=build.id)).all())
+    return dict(
+        session.execute(
+            select(PointRow.bug_id, PointRow.mark)
+            .filter_by(build_id=build.id)
+            .join(BugRow)
+            .where(BugRow.suite.is_(None))
+        ).all()
+    )
 
 
 def _unlike(base: Environment | None, head: Environment | None) -> list[PackageChange]:

@@ -1,11 +1,9 @@
 """One bug's history, what it says about a version, and the runs in it."""
 
-from collections.abc import Sequence
-
 from sqlalchemy.orm import Session
 
 from compilewatch_common.errors import NotFound
-from compilewatch_common.settings import ChannelSettings
+from compilewatch_common.settings import Settings
 from compilewatch_common.vocabulary import Device
 from compilewatch_server.analysis.history import History
 from compilewatch_server.analysis.history_items import HistoryItem, history_items, point_facts
@@ -39,7 +37,7 @@ def history_list(
 
 
 def version_status(
-    session: Session, bug_id: str, torch: str, device: Device, watched: Sequence[ChannelSettings] = ()
+    session: Session, bug_id: str, torch: str, device: Device, settings: Settings | None = None
 ) -> VersionStatus:
     row = get_bug(session, bug_id)
     bug_id = row.id
@@ -48,7 +46,11 @@ def version_status(
     series = [found for name, found in load_histories(session, bug_id).items() if name in channels]
     basis, point = point_for(parse_version(version), series)
     finding = point_facts(point) if point else {}
-    pending = is_pending(session, [each for each in watched if each.device == device], row, version)
+    watched = [each for each in settings.channels(has_gpu=True) if each.device == device] if settings else []
+    builds = next(
+        (each.backfill for each in (settings.suite if settings else ()) if each.name == row.suite), 0
+    )
+    pending = is_pending(session, watched, row, version, builds)
     return VersionStatus(bug=bug_id, torch=version, device=device, basis=basis, pending=pending, **finding)
 
 

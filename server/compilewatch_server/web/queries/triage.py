@@ -4,7 +4,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from pydantic import BaseModel, Field
-from sqlalchemy import select
+from sqlalchemy import exists, select
 from sqlalchemy.orm import Session
 
 from compilewatch_common.vocabulary import HARNESS_VERSION, Mark, Status
@@ -27,6 +27,8 @@ from compilewatch_server.web.queries.paging import PAGE_SIZE, Pager, pager
 from compilewatch_server.web.queries.triage_rules import RULES, Case, ListName, Place, unknowable
 
 _PREVIEW = 8
+_HAS_FAILED = (StandingRow.bug_id == BugRow.id, StandingRow.status.in_(("failing", "flaky")))
+"""A suite's test is listed only while it fails."""
 _HEADINGS: dict[ListName, tuple[str, str]] = {
     "blockers": ("Release blockers", "Broken in the nightlies, but not in the last release."),
     "closable": (
@@ -149,7 +151,9 @@ def _cases(session: Session, everything: dict[str, KnownBuilds]) -> dict[_Named,
         BugRow.input_version == BugRow.assessed_version,
     )
     query = select(BugRow.id, BugRow.title, *facts).join_from(BugRow, SummaryRow).where(BugRow.in_catalog)
-    query = query.outerjoin(UpstreamRow, SAME_ISSUE)
+    query = query.outerjoin(UpstreamRow, SAME_ISSUE).where(
+        BugRow.suite.is_(None) | exists().where(*_HAS_FAILED)
+    )
     rows = session.execute(query.order_by(SummaryRow.changed_at.desc().nulls_last(), BugRow.id))
     return {
         _Named(bug, title, upstream): Case(devices.split(), state, is_assessed, list(places[bug].values()))

@@ -31,6 +31,9 @@ class BadgeText(NamedTuple):
     colour: str
 
 
+_PASSING = BadgeText("passing", _GREEN)
+
+
 def of_bug(
     bug: BugSummary, channels: Mapping[str, Builds], channel: str | None = None, device: Device | None = None
 ) -> BadgeText:
@@ -40,7 +43,16 @@ def of_bug(
     for name, each in channels.items():
         if each.device in wanted and name in bug.standing and name == (channel or name):
             standings.setdefault(each.device, []).append(bug.standing[name])
-    return of_standings(standings)
+    found = of_standings(standings)
+    return _PASSING if bug.suite and found.text == "not reproduced" else found
+
+
+def of_suite(counts: Mapping[str, int]) -> BadgeText:
+    """Word how a suite's tests stand, from the number in each state."""
+    for state, colour in (("failing", _RED), ("flaky", _AMBER)):
+        if counts.get(state):
+            return BadgeText(f"{counts[state]} {state}", colour)
+    return _PASSING if counts.get("passing") and not counts.get("unknown") else BadgeText("unknown", _GREY)
 
 
 def of_standings(by_device: Mapping[Device, list[Standing]]) -> BadgeText:

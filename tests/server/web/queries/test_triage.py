@@ -1,7 +1,7 @@
 from sqlalchemy import update
 
 from compilewatch_server.db.models import StandingRow, UpstreamRow, now
-from compilewatch_server.store import ingest
+from compilewatch_server.store.bugs import mark_for_assessment
 from tests.support.factories import write_bug
 from tests.support.scenes import stage
 
@@ -72,7 +72,7 @@ def test_closing_waits_for_whatever_may_contradict_it(client, service):
     assert (
         closable_after(lambda session: session.execute(update(StandingRow).values(harness_version=0))) == []
     )
-    assert closable_after(lambda session: ingest.mark_for_assessment(session, ["bug"])) == []
+    assert closable_after(lambda session: mark_for_assessment(session, ["bug"])) == []
     service.assess()
     assert listed(client)["closable"] == ["bug"]
     write_bug(service, "second-repro", upstream="a/b#1")

@@ -1,0 +1,196 @@
+"""Turns the test files and folders that `check` is given into one bug for each test."""
+
+import ast
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from compilewatch.options import say
+from compilewatch_common.bugs import MAX_SCRIPT_BYTES, Bug, load_bug, parse_python
+from compilewatch_common.errors import BadFile
+from compilewatch_common.files import parse_toml, read_text
+from compilewatch_common.jobs import BuildSpec, Outcome, Task
+from compilewatch_common.projects import PYTEST_CONFIGS, defined_tests, is_named_as_tests, without_torch
+from compilewatch_common.vocabulary import Device
+from compilewatch_worker.builds.trees import Tree
+from compilewatch_worker.oracle.verdict import SKIPPED_BY_PYTEST
+from compilewatch_worker.running.worker import Target, Worker
+
+Row = tuple[str, Bug | Outcome]
+"""A name, with the bug to judge or else why there is none."""
+_MARKS_A_PROJECT = (*PYTEST_CONFIGS, "setup.py")
+_RUNNERS = ("main", "run_tests")
+
+
+def holds_tests(argument: Path) -> bool:
+    """Say whether a path is a folder, a node id, or a file that defines tests and runs none by itself."""
+    path, selection = _split(argument)
+    if path.is_dir() or selection:
+        return True
+    tree = _parsed(path) if is_named_as_tests(path) else None
+    if tree is None or not (tests := defined_tests(tree)):
+        return False
+    outer = (
+        each
+        for each in tree.body
+        if not isinstance(each, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
+    )
+    calls = (node.func for each in outer for node in ast.walk(each) if isinstance(node, ast.Call))
+    return not any(getattr(call, "id", getattr(call, "attr", "")) in (*tests, *_RUNNERS) for call in calls)
+
+
+def rows_of_tests(worker: Worker, target: Target, device: Device, argument: Path) -> list[Row]:
+    """Have pytest list the tests on the build, and give the worker their tree."""
+    path, selection = _split(argument)
+    path = path.resolve()
+    root, is_project = _root(path)
+    files = {str(file.relative_to(root)): file for file in _test_files(path)}
+    loaded = {name: _loaded(file, root, target) for name, file in files.items()}
+    bugs = {name: bug for name, bug in loaded.items() if isinstance(bug, Bug)}
+    rows: list[Row] = [(name, bug) for name, bug in loaded.items() if name not in bugs]
+    tree = _tree(root, path, is_project, "".join(bug.script for bug in bugs.values()))
+    # Files that need the same packages and variables are listed together.
+    groups: dict[str, list[str]] = {}
+    for name, bug in bugs.items():
+        groups.setdefault(bug.meta.model_dump_json(include={"dependencies", "env", "models"}), []).append(
+            name
+        )
+    for names in groups.values():
+        lister = Bug(
+            id=f"{root}", script="", meta=bugs[names[0]].meta.model_copy(update={"files": [], "test": None})
+        )
+        worker.projects.trees[lister.id] = tree
+        [(_, outcome)] = worker.attempt_all(
+            target, device, [Task(bug=lister, collect=names)], _unless_routine
+        )
+        if outcome.collected is None:
+            rows += [(name, outcome) for name in names]
+            continue
+        rows += [
+            (name or str(argument), _unlisted(cause, outcome))
+            for name, cause in outcome.collected.errors.items()
+        ]
+        for test in outcome.collected.tests:
+            name, _, rest = test.partition("::")
+            if name in bugs and (
+                not selection or rest == selection or rest.startswith((f"{selection}[", f"{selection}::"))
+            ):
+                meta = bugs[name].meta.model_copy(update={"test": test})
+                rows.append(
+                    (
+                        test,
+                        Bug(id=f"{root}/{test}", script=bugs[name].script, meta=meta, files=bugs[name].files),
+                    )
+                )
+                worker.projects.trees[f"{root}/{test}"] = tree
+    return rows or [(str(argument), Outcome(verdict="skip", reason="pytest finds no test here"))]
+
+
+def _split(argument: Path) -> tuple[Path, str]:
+    path, _, selection = str(argument).partition("::")
+    return Path(path), selection
+
+
+def _parsed(path: Path) -> ast.Module | None:
+    try:
+        return parse_python(read_text(path, MAX_SCRIPT_BYTES))
+    except (BadFile, SyntaxError, ValueError, RecursionError):
+        return None
+
+
+def own_files(path: Path) -> Iterator[Path]:
+    """Yield a file, or those under a folder that are in no hidden folder or virtual environment."""
+    if not path.is_dir():
+        yield path
+    for folder, subfolders, names in os.walk(path):
+        subfolders[:] = sorted(name for name in subfolders if _is_own(Path(folder, name)))
+        yield from (Path(folder, name) for name in sorted(names))
+
+
+def _test_files(path: Path) -> Iterator[Path]:
+    for file in own_files(path):
+        if file == path or (is_named_as_tests(file) and (not (tree := _parsed(file)) or defined_tests(tree))):
+            yield file
+
+
+def _root(path: Path) -> tuple[Path, bool]:
+    """Find pytest's root folder, and say whether a project's own file marks it."""
+    folders = [each for each in (path, *path.parents[:-1]) if each.is_dir() and each != Path.home()] or [
+        path.parent
+    ]
+    if marked := next(
+        (each for each in folders if any((each / name).is_file() for name in _MARKS_A_PROJECT)), None
+    ):
+        return marked, True
+    if Path.cwd() in folders:
+        return Path.cwd(), False
+    root = folders[0]
+    while (root / "__init__.py").exists() or (
+        root.parent in folders and (root.parent / "conftest.py").exists()
+    ):
+        root = root.parent
+    return root, False
+
+
+def _tree(root: Path, path: Path, is_project: bool, code: str) -> Tree:
+    """Choose what the tests may read: a whole project or, elsewhere, only Python and what the tests name."""
+    if is_project:
+        return Tree(root, tuple(Path(child.name) for child in root.iterdir() if _is_own(child)))
+    folders = [each for each in path.parents if each.is_relative_to(root)]
+    code += "".join(
+        each.read_text(errors="replace") for folder in folders for each in folder.glob("conftest.py")
+    )
+    near = (
+        child
+        for folder in folders
+        for child in folder.iterdir()
+        if _is_own(child) and child not in (path, *folders)
+    )
+    wanted = [
+        each
+        for each in near
+        if each.suffix == ".py" or os.access(each / "__init__.py", os.F_OK) or _is_named(each, code)
+    ]
+    given = [child for child in path.iterdir() if _is_own(child)] if path == root else [path]
+    return Tree(root, tuple(each.relative_to(root) for each in (*wanted, *given)))
+
+
+def _is_named(path: Path, code: str) -> bool:
+    return (
+        any(f"{before}{path.name}{after}" in code for before in "\"'/" for after in "\"'/")
+        or f"from {path.name}" in code
+    )
+
+
+def _is_own(path: Path) -> bool:
+    is_venv = os.access(path / "pyvenv.cfg", os.F_OK)
+    return not (path.name.startswith(".") or path.name == "__pycache__" or is_venv)
+
+
+def _loaded(file: Path, root: Path, target: Target) -> Bug | Outcome:
+    """Load a test file. A build that we install also gets the packages that its project depends on."""
+    try:
+        bug, needed = load_bug(file), []
+        if isinstance(target, BuildSpec) and (root / "pyproject.toml").is_file():
+            config = parse_toml(read_text(root / "pyproject.toml", MAX_SCRIPT_BYTES), root / "pyproject.toml")
+            needed = without_torch(config.get("project", {}).get("dependencies", []))
+    except BadFile as problem:
+        say(f"error: {problem}")
+        return Outcome(verdict="skip", reason=str(problem))
+    meta = bug.meta.model_copy(update={"dependencies": [*needed, *bug.meta.dependencies]})
+    return Bug(id=bug.id, script=bug.script, meta=meta, files=bug.files)
+
+
+def _unlisted(cause: str, outcome: Outcome) -> Outcome:
+    is_meant = cause.startswith("Skipped: ")
+    reason = (
+        cause.replace("Skipped", SKIPPED_BY_PYTEST, 1)
+        if is_meant
+        else f"its tests could not be listed: {cause}"
+    )
+    return outcome.model_copy(update={"reason": reason, "collected": None})
+
+
+def _unless_routine(text: str) -> None:
+    if not text.startswith("Running"):
+        say(text)

@@ -1,0 +1,129 @@
+"""Packs a suite's project, tests and data as they now are. None of the project's code is run."""
+
+import hashlib
+import io
+import os
+import subprocess
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from compilewatch_common.errors import CompilewatchError
+from compilewatch_common.projects import MAX_PROJECT_BYTES, PYTEST_CONFIGS, SOURCE, TREE, is_named_as_tests
+from compilewatch_common.settings.suites import SuiteSettings, is_git_url
+
+_GIT_SECONDS = 300
+_MAX_UNPACKED = 10 * MAX_PROJECT_BYTES
+_MADE = ("__pycache__", "node_modules")
+_MADE_AT_THE_TOP = ("build", "dist")
+
+
+class Snapshot(NamedTuple):
+    digest: str
+    """Of the files and of the settings that can change a verdict."""
+    archive: bytes
+    test_files: list[str]
+    commit: str | None = None
+
+
+def snapshot(suite: SuiteSettings, data: Path) -> Snapshot:
+    """Pack a suite. `data` is our own folder, which may lie inside the project."""
+    if not is_git_url(suite.project):
+        return _packed(suite, Path(suite.project), data)
+    with tempfile.TemporaryDirectory() as name:
+        _git("init", "--quiet", name)
+        _git(
+            "-C",
+            name,
+            "fetch",
+            "--quiet",
+            "--depth=1",
+            "--",
+            suite.project.removeprefix("git+"),
+            suite.ref or "HEAD",
+        )
+        _git("-C", name, "checkout", "--quiet", "FETCH_HEAD")
+        return _packed(suite, Path(name), data)._replace(commit=_git("-C", name, "rev-parse", "HEAD"))
+
+
+def remote_commit(suite: SuiteSettings) -> str | None:
+    """Look up the commit that a git suite's branch is at, without fetching it."""
+    if not is_git_url(suite.project):
+        return None
+    listed = _git(
+        "ls-remote", "--", suite.project.removeprefix("git+"), suite.ref or "HEAD", f"{suite.ref}^{{}}"
+    )
+    return listed.split()[-2] if listed else suite.ref
+
+
+def _packed(suite: SuiteSettings, project: Path, data: Path) -> Snapshot:
+    project = project.resolve()
+    is_wheel = project.suffix == ".whl" and project.is_file()
+    if not (is_wheel or any((project / name).is_file() for name in ("pyproject.toml", "setup.py"))):
+        raise CompilewatchError("its project is neither a wheel nor a folder with pyproject.toml or setup.py")
+    tests, extras = ([_existing(suite, project, text) for text in each] for each in (suite.tests, suite.data))
+    wanted = [*tests, *extras]
+    is_inside = all(path.is_relative_to(project) for path in wanted)
+    root = project if is_inside else Path(os.path.commonpath([path.parent for path in wanted]))
+    above = {folder for path in tests for folder in path.parents if folder.is_relative_to(root)}
+    wanted += [folder / "conftest.py" for folder in above] + [root / name for name in PYTEST_CONFIGS]
+    files = {f"{TREE}/{file.relative_to(root)}": file for path in wanted for file in _files(path, data)}
+    source = project.parent if is_wheel else project
+    files |= {
+        f"{SOURCE}/{file.relative_to(source)}": file for file in _files(project, data, _MADE_AT_THE_TOP)
+    }
+    named = {file for path in tests for file in _files(path, data) if file == path or is_named_as_tests(file)}
+    if not named:
+        raise CompilewatchError("it has no file named test_*.py or *_test.py under `tests`")
+    if sum(file.stat().st_size for file in files.values()) > _MAX_UNPACKED:
+        raise CompilewatchError(f"its files come to more than {_MAX_UNPACKED:,} bytes")
+    digest, packed = hashlib.sha256(suite.meta.model_dump_json(exclude_defaults=True).encode()), io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        for name, file in sorted(files.items()):
+            archive.writestr(zipfile.ZipInfo(name), content := file.read_bytes(), zipfile.ZIP_DEFLATED, 1)
+            digest.update(name.encode(errors="replace") + hashlib.sha256(content).digest())
+    if packed.tell() > MAX_PROJECT_BYTES:
+        raise CompilewatchError(f"its files come to more than {MAX_PROJECT_BYTES:,} bytes when packed")
+    return Snapshot(
+        digest.hexdigest()[:16], packed.getvalue(), sorted(str(file.relative_to(root)) for file in named)
+    )
+
+
+def _existing(suite: SuiteSettings, project: Path, text: str) -> Path:
+    path = (project / text).resolve()
+    # A link in someone's repository must not lead to this server's own files.
+    if not path.exists() or (is_git_url(suite.project) and not path.is_relative_to(project)):
+        raise CompilewatchError(f"it has no file or folder {Path(text).name}")
+    return path
+
+
+def _files(path: Path, data: Path, left_out: tuple[str, ...] = ()) -> Iterator[Path]:
+    """Yield the ordinary files at or under a path, without links, hidden files and what tools have made."""
+    if path.is_symlink() or path == data.resolve() or (path / "pyvenv.cfg").exists():
+        return
+    if path.is_file():
+        yield path
+    for child in path.iterdir() if path.is_dir() else ():
+        if not (
+            child.name.startswith(".") or child.name in (*_MADE, *left_out) or child.suffix == ".egg-info"
+        ):
+            yield from _files(child, data)
+
+
+def _git(*arguments: str) -> str:
+    variables = os.environ | {"GIT_TERMINAL_PROMPT": "0", "GIT_LFS_SKIP_SMUDGE": "1"}
+    try:
+        done = subprocess.run(
+            ["git", *arguments],
+            env=variables,
+            capture_output=True,
+            check=True,
+            timeout=_GIT_SECONDS,
+            start_new_session=True,
+        )
+    except (OSError, subprocess.SubprocessError) as error:
+        # git's own message may hold the URL, and that a password.
+        raise CompilewatchError("git could not fetch its project, or its `ref`") from error
+    return done.stdout.decode().strip()

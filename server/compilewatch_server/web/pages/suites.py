@@ -1,0 +1,22 @@
+"""The list of suites, and each suite's page."""
+
+from fastapi import APIRouter, Request, Response
+
+from compilewatch_server.web.dependencies import Context, Reader, Site
+from compilewatch_server.web.queries.suites import STATES, load_suite, suite_names
+from compilewatch_server.web.rendering.templates import render
+
+router = APIRouter()
+
+
+@router.get("/suites")
+def suites_page(request: Request, session: Reader, context: Context) -> Response:
+    found = [load_suite(session, context.settings, name) for name in suite_names(session, context.settings)]
+    return render(request, "suites", suites=found, states=STATES)
+
+
+@router.get("/suites/{name}")
+def suite_page(request: Request, session: Reader, context: Context, site: Site, name: str) -> Response:
+    return render(
+        request, "suite", suite=load_suite(session, context.settings, name), states=STATES, site=site
+    )

@@ -1,0 +1,84 @@
+"""How each suite's tests stand."""
+
+from collections import Counter, defaultdict
+from datetime import datetime
+from typing import Literal
+
+from pydantic import Field
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from compilewatch_common.errors import NotFound
+from compilewatch_common.settings import Settings
+from compilewatch_server.db.models import BugRow, ProblemRow, ProjectRow, StandingRow
+from compilewatch_server.web.schemas.base import Schema
+
+TestState = Literal["failing", "flaky", "unknown", "passing", "skipped"]
+STATES: tuple[TestState, ...] = ("failing", "flaky", "unknown", "passing", "skipped")
+"""Worst first."""
+
+
+class SuiteTest(Schema):
+    bug: str = Field(description="Its id, under which it has a page and a history as any bug does.")
+    test: str = Field(description="pytest's node id.")
+    state: TestState = Field(description="The worst of `channels`.")
+    channels: dict[str, TestState]
+
+
+class Suite(Schema):
+    name: str
+    commit: str | None = Field(description="That of the project, if it comes from git.")
+    changed_at: datetime | None = Field(description="When the project last changed. Histories start there.")
+    is_changing: bool = Field(
+        description="The project has changed, and its new tests are still to be listed."
+    )
+    problems: list[str]
+    counts: dict[TestState, int]
+    tests: list[SuiteTest]
+
+
+def load_suite(session: Session, settings: Settings, name: str) -> Suite:
+    projects = session.scalars(select(ProjectRow).filter_by(suite=name)).all()
+    if not projects and all(suite.name != name for suite in settings.suite):
+        raise NotFound(f"there is no suite {name}")
+    states: dict[str, dict[str, TestState]] = defaultdict(dict)
+    its = (BugRow.suite == name, BugRow.in_catalog)
+    for standing in session.scalars(
+        select(StandingRow).join(BugRow).where(*its).order_by(StandingRow.channel)
+    ):
+        states[standing.bug_id][standing.channel] = _state(standing)
+    tests = [
+        SuiteTest(
+            bug=bug,
+            test=title,
+            state=min(states[bug].values(), key=STATES.index, default="unknown"),
+            channels=states[bug],
+        )
+        for bug, title in session.execute(select(BugRow.id, BugRow.title).where(*its))
+    ]
+    listed = next((each for each in projects if each.listed_at), None)
+    return Suite(
+        name=name,
+        commit=listed.commit if listed else None,
+        changed_at=listed.created_at if listed else None,
+        is_changing=any(not each.listed_at for each in projects),
+        problems=session.scalars(
+            select(ProblemRow.cause).filter_by(subject=name).where(ProblemRow.kind.startswith("suite"))
+        ).all(),
+        counts=Counter(test.state for test in tests),
+        tests=sorted(tests, key=lambda test: (STATES.index(test.state), test.test)),
+    )
+
+
+def suite_names(session: Session, settings: Settings) -> list[str]:
+    return sorted({*session.scalars(select(ProjectRow.suite)), *(suite.name for suite in settings.suite)})
+
+
+def _state(standing: StandingRow) -> TestState:
+    """Say how a test stands in one channel. One that ran before and is skipped now is not known to pass."""
+    if standing.status in ("failing", "flaky"):
+        return standing.status
+    if standing.latest_mark == "skip" and standing.as_of is None:
+        return "skipped"
+    is_passing = standing.status != "unknown" and standing.latest_mark in ("pass", "fallback")
+    return "passing" if is_passing else "unknown"

@@ -1,0 +1,103 @@
+"""A suite on a server, with stand-in results: from its project to its tests' pages."""
+
+import io
+import subprocess
+import zipfile
+
+import pytest
+from sqlalchemy import select
+
+from compilewatch_common.jobs import Collected, Result
+from compilewatch_common.settings.suites import SuiteSettings
+from compilewatch_server.catalog.snapshots import snapshot
+from compilewatch_server.catalog.suite_sync import SuiteSync
+from compilewatch_server.db.models import ProjectRow
+from compilewatch_server.store import ingest
+from tests.support.factories import list_builds, store, store_history
+from tests.support.suites import TESTS, write_project
+
+HEALTHY, BROKEN = "tests/test_layers.py::test_layer[tanh]", "tests/test_layers.py::test_layer[<b>sinh]"
+
+
+@pytest.fixture
+def suite(service, client, tmp_path):
+    """Returns a function that looks at the project again, lists its tests and gives the API's answer."""
+    service.settings.suite = [SuiteSettings(name="tiny", project=str(write_project(tmp_path / "tiny")))]
+    list_builds(service, ["2.5.0", "2.6.0"])
+
+    def refresh(tests=(HEALTHY, BROKEN), errors=None):
+        SuiteSync(service.database, service.settings).refresh()
+        with service.database.write() as session:
+            for key in session.scalars(select(ProjectRow.key).filter_by(listed_at=None)).all():
+                place = {"bug": key, "revision": "", "channel": "release", "build": "2.6.0", "check": key}
+                found = Collected(tests=tests, errors=errors or {})
+                ingest.store_results(session, [Result(**place, verdict="skip", collected=found)])
+        service.assess()
+        return client.get("/api/v1/suites/tiny").json()
+
+    return refresh
+
+
+def ids(answer):
+    return {each["test"]: each["bug"] for each in answer["tests"]}
+
+
+def test_a_healthy_test_is_passing_and_no_test_is_counted_as_a_bug(suite, service, client):
+    bugs = ids(suite())
+    store_history(service, {"2.5.0": "P", "2.6.0": "P"}, bug=bugs[HEALTHY])
+    assert "unknown" in client.get("/api/v1/suites/tiny/badge.svg").text
+    store_history(service, {"2.5.0": "PPPPPP", "2.6.0": "FFF"}, bug=bugs[BROKEN])
+    assert suite()["counts"] == {"passing": 1, "failing": 1}
+    assert "1 failing" in client.get("/api/v1/suites/tiny/badge.svg").text
+    assert "passing" in client.get(f"/api/v1/bugs/{bugs[HEALTHY]}/badge.svg").text
+    text = client.get(f"/bugs/{bugs[HEALTHY]}").text
+    assert "Passing" in text and "never reproduced" not in text.lower()
+    assert "&lt;b&gt;sinh" in client.get("/suites/tiny").text and "tiny" in client.get("/suites").text
+    assert client.get("/api/v1/bugs").json()["items"] == []
+    assert len(client.get("/api/v1/bugs", params={"suite": "tiny"}).json()["items"]) == 2
+    assert [build["tally"] for build in client.get("/api/v1/builds").json()["items"]] == [{}, {}]
+    assert "tiny." not in client.get("/triage").text
+    assert [each["type"] for each in client.get("/api/v1/changes").json()["items"]] == ["regressed"]
+
+
+def test_a_change_in_the_project_starts_a_new_history(suite, service, client, tmp_path):
+    bug = ids(suite())[BROKEN]
+    store_history(service, {"2.5.0": "PPP"}, bug=bug)
+    (tmp_path / "tiny/tiny/__init__.py").write_text("# Now it is broken.\n")
+    assert ids(suite([BROKEN])) == {BROKEN: bug}
+    for number in range(3):
+        store(service, "2.6.0", "F", bug=bug, fresh=number == 1)
+    assert client.get("/api/v1/changes").json()["items"] == []
+    assert [each["build"] for each in client.get(f"/api/v1/bugs/{bug}/history").json()["items"]] == ["2.6.0"]
+
+
+def test_a_project_that_cannot_be_read_or_listed_keeps_its_tests_and_says_why(suite, tmp_path):
+    before = ids(suite())
+    (tmp_path / "tiny/tests/test_layers.py").write_text(f"import absent\n{TESTS}")
+    found = suite([], {"tests/test_layers.py": "ModuleNotFoundError: absent"})
+    assert (ids(found), found["is_changing"], "absent" in found["problems"][0]) == (before, True, True)
+    (tmp_path / "tiny/pyproject.toml").unlink()
+    assert any("neither a wheel nor a folder" in text for text in suite()["problems"])
+
+
+def test_a_suite_that_is_no_longer_configured_is_retired(suite, service, client):
+    bug = ids(suite())[HEALTHY]
+    service.settings.suite = []
+    assert (suite()["status"], client.get(f"/api/v1/bugs/{bug}").json()["in_catalog"]) == (404, False)
+
+
+def test_a_git_project_is_packed_as_its_folder_is_without_its_links(tmp_path):
+    folder = write_project(tmp_path / "tiny")
+    (tmp_path / "private").write_text("not the project's")
+    (folder / "tests/link.txt").symlink_to(tmp_path / "private")
+    for command in (
+        "init -qb main",
+        "add .",
+        "-c user.name=Test -c user.email=test@example.org commit -qm Start",
+    ):
+        subprocess.run(["git", "-C", folder, *command.split()], check=True)
+    cloned = snapshot(SuiteSettings(name="tiny", project=folder.as_uri(), ref="main"), tmp_path / "data")
+    assert (
+        cloned.digest == snapshot(SuiteSettings(name="tiny", project=str(folder)), tmp_path / "data").digest
+    )
+    assert "tree/tests/link.txt" not in zipfile.ZipFile(io.BytesIO(cloned.archive)).namelist()
