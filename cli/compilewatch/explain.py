@@ -28,6 +28,7 @@ from compilewatch_common.explanations import Explanation
 from compilewatch_common.jobs import Task
 from compilewatch_common.settings import Settings, load_settings
 from compilewatch_common.similarity import Likeness, Traits, likely_duplicates
+from compilewatch_server.operations.bundled import load_bundled
 from compilewatch_worker.explaining.trials import Follower
 
 app = typer.Typer(add_completion=False)
@@ -92,8 +93,9 @@ def _cut_short(found: list[Explanation], cause: str) -> Explanation | None:
 def _similar(settings: Settings, bug: Bug, explanation: Explanation) -> list[Likeness]:
     if explanation.verdict != "fail":
         return []
-    others = (each for each in load_catalog(settings.catalog_folders).bugs.values() if each != bug)
-    return likely_duplicates(Traits.of(bug, explanation), {each.id: Traits.of(each) for each in others})
+    others = {name: each for name, each in load_catalog(settings.catalog_folders).bugs.items() if each != bug}
+    known = {name: Traits.of(each.bug, each.explanation) for name, each in load_bundled(others).items()}
+    return likely_duplicates(Traits.of(bug, explanation), known)
 
 
 def _as_json(explanation: Explanation, similar: list[Likeness], torch: str) -> str:
