@@ -46,7 +46,7 @@ HIDDEN = {
     "pt198119": "F.avg_pool1d(h[None], 3, 2, ceil_mode=True)",
     "pt188222": "torch.matrix_exp(self.conv(torch.maximum(y := h.view(1, 4, 2, 6).repeat(3, 1, 3, 1), y).sin()))",
 }
-UNRELATED = """h.erfinv() h.kthvalue(2) h.digamma() h.roll(1) h.tril() h.logcumsumexp(0) h.hypot(h) h.renorm(2,0,1)
+UNRELATED = """h.erfinv() h.kthvalue(2) h.digamma() h.nanmedian() h.tril() h.logcumsumexp(0) h.hypot(h) h.renorm(2,0,1)
 F.glu(h) F.hardshrink(h)""".split()
 
 
