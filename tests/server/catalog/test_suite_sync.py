@@ -57,6 +57,8 @@ def test_a_healthy_test_is_passing_and_no_test_is_counted_as_a_bug(suite, servic
     assert len(client.get("/api/v1/bugs", params={"suite": "tiny"}).json()["items"]) == 2
     assert [build["tally"] for build in client.get("/api/v1/builds").json()["items"]] == [{}, {}]
     assert "tiny." not in client.get("/triage").text
+    assert client.get("/api/v1/front").json()["trend"] is None
+    assert "compilewatch explain" not in client.get(f"/bugs/{bugs[BROKEN]}").text
     assert [each["type"] for each in client.get("/api/v1/changes").json()["items"]] == ["regressed"]
 
 

@@ -77,7 +77,7 @@ def front(session: Session, context: WebContext, everything: dict[str, Series], 
             for series in ordered
             for name in [series.row.name]
         ],
-        trend=_trend(charted) if charted and charted.measured else None,
+        trend=_trend(charted) if charted and any(build.tally for build in charted.measured) else None,
     )
 
 
