@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from sqlalchemy import and_, select
+from sqlalchemy import ColumnElement, and_, select
 from sqlalchemy.orm import Session
 
 from compilewatch_common.jobs import BuildSpec, Overlay
@@ -44,7 +44,6 @@ _PACKAGE_PATIENCE = timedelta(days=2)
 _PLANNABLE = and_(
     BugRow.in_catalog, BugRow.input_version == BugRow.assessed_version, BugRow.problem.is_(None)
 )
-_IS_DONE = and_(PointRow.mark != "infra", PointRow.harness_version == HARNESS_VERSION)
 
 
 @dataclass(frozen=True)
@@ -167,7 +166,7 @@ def is_pending(
         )
         if version in listed:
             place = {"bug_id": bug.id, "build_id": listed[version]}
-            is_done = session.scalar(select(PointRow.mark).filter_by(**place).where(_IS_DONE))
+            is_done = session.scalar(select(PointRow.mark).filter_by(**place).where(_is_done()))
             is_needed = session.scalar(select(NeedRow.bug_id).filter_by(**place, commit=""))
             if is_needed or (not is_done and version in wanted_builds(channel, list(listed))[-builds:]):
                 return True
@@ -258,7 +257,7 @@ def _first_runs(
         is_due = BugRow.suite.is_(None) | BugRow.suite.in_(
             [name for name, count in suites.items() if age < count]
         )
-        done = select(PointRow.bug_id).where(PointRow.build_id == build_id, _IS_DONE)
+        done = select(PointRow.bug_id).where(PointRow.build_id == build_id, _is_done())
         urgency = Urgency.NEWEST if version == newest else Urgency.BACKFILL
         for bug_id in session.scalars(bugs.where(BugRow.id.not_in(done), is_due)):
             work[version, ""][bug_id] = urgency, [PlannedRun(bug_id, is_first=True)]
@@ -336,3 +335,8 @@ def _pause(times: list[datetime], trouble: str | None) -> timedelta:
         return QUICK_RETRIES[len(times) - 1] if len(times) <= len(QUICK_RETRIES) else SLOW_RETRY
     is_early = times[-1] - times[0] < _PACKAGE_PATIENCE if trouble == "package" else len(times) == 1
     return _TROUBLE_RETRY if is_early else SLOW_RETRY
+
+
+def _is_done() -> ColumnElement[bool]:
+    """Select the points that need no first run: those with a result from this harness."""
+    return and_(PointRow.mark != "infra", PointRow.harness_version == HARNESS_VERSION)

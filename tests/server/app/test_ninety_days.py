@@ -97,7 +97,7 @@ class World:
     def __init__(self, service, story, folder, repository, github):
         self.service, self.story, self.repository, self.github = service, story, repository, github
         self.channel = ChannelSettings(name="nightly", index=str(folder), backfill=3)
-        self.folder, self.commits = folder, {}
+        self.folder, self.commits, self.jobs = folder, {}, Counter()
         self.today, self.harness_version = 0, HARNESS_VERSION
         self.loop = LocalLoop(service, self.run_job, [self.channel])
 
@@ -135,6 +135,8 @@ class World:
 
     def run_job(self, job, _):
         day = next(day for day in range(DAYS) if version(day) == job.build.version)
+        self.jobs[self.today] += 1
+        assert self.jobs[self.today] < 300, f"the same work is planned without end: {job.build.version}"
         results = [job.result(task, self.outcome(task, day)) for task in job.tasks]
         stamped = [each.model_copy(update={"harness_version": self.harness_version}) for each in results]
         with self.service.database.write() as session:
