@@ -59,7 +59,7 @@ except BaseException:
     os._exit(0)
 """
     with pytest.raises(InfraError, match="the disk is full"):
-        _require_unhindered(Trace(tmp_path, subprocess.call([sys.executable, "-c", code])))
+        _require_unhindered(Trace(tmp_path, exit_code=subprocess.call([sys.executable, "-c", code])))
 
 
 def test_a_script_that_could_not_write_is_infra_though_there_is_room_again(tmp_path):
