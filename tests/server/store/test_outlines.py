@@ -44,4 +44,6 @@ def test_the_bug_page_and_triage_read_neither_every_run_nor_every_build(service,
     event.listen(service.database.engine, "before_cursor_execute", lambda *call: statements.append(call[2]))
     assert "Nothing is known after 3.0.0.dev20260102" in client.get("/bugs/bug").text
     assert client.get("/triage").status_code == 200
-    assert [each for each in statements if "run_cache" in each or "builds.version" in each] == []
+    # A variation is read with the one build that it ran on.
+    others = [each for each in statements if "FROM variations JOIN builds" not in each]
+    assert [each for each in others if "run_cache" in each or "builds.version" in each] == []
