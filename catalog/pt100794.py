@@ -3,7 +3,7 @@
 # title = "Convolution followed by nearest resizing to 1x1 yields wrong parameter gradients"
 # upstream = "pytorch/pytorch#100794"
 # upstream_state = "closed"
-# labels = ["high priority", "module: correctness (silent)", "module: cpu inductor", "oncall: pt2", "triaged"]
+# labels = ["area: inductor", "area: gradients", "high priority", "module: correctness (silent)", "module: cpu inductor", "oncall: pt2", "triaged"]
 # reported_kind = "wrong"
 # devices = ["cpu"]
 # ///

@@ -3,7 +3,7 @@
 # title = "A uint8 sum does not wrap around when it is widened straight afterwards"
 # upstream = "pytorch/pytorch#105264"
 # upstream_state = "closed"
-# labels = ["oncall: cpu inductor", "oncall: pt2", "triaged"]
+# labels = ["area: inductor", "oncall: cpu inductor", "oncall: pt2", "triaged"]
 # reported_version = "2.1.0.dev20230714"
 # reported_kind = "wrong"
 # devices = ["cpu"]

@@ -3,7 +3,7 @@
 # title = "Storing a bfloat16 scalar into a float32 element fails to lower select_scatter"
 # upstream = "pytorch/pytorch#112411"
 # upstream_state = "closed"
-# labels = ["module: inductor", "oncall: pt2", "triaged"]
+# labels = ["area: inductor", "module: inductor", "oncall: pt2", "triaged"]
 # devices = ["cpu", "cuda"]
 # reported_kind = "error"
 # reported_error = "AssertionError at select_scatter"

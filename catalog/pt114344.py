@@ -3,7 +3,7 @@
 # title = "Two equal expressions, one under no_grad, come back as one shared tensor"
 # upstream = "pytorch/pytorch#114344"
 # upstream_state = "closed"
-# labels = ["module: aotdispatch", "module: pt2-dispatcher", "oncall: pt2", "triaged"]
+# labels = ["area: gradients", "module: aotdispatch", "module: pt2-dispatcher", "oncall: pt2", "triaged"]
 # reported_kind = "wrong"
 # devices = ["cpu"]
 # ///

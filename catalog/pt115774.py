@@ -3,7 +3,7 @@
 # title = "A compiled method keeps writing to a tensor attribute that has since been replaced"
 # upstream = "pytorch/pytorch#115774"
 # upstream_state = "closed"
-# labels = ["module: dynamo", "oncall: pt2", "triaged"]
+# labels = ["area: dynamo", "module: dynamo", "oncall: pt2", "triaged"]
 # reported_kind = "wrong"
 # workaround = "Set torch._dynamo.config.guard_nn_modules = True."
 # devices = ["cpu"]

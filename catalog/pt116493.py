@@ -3,7 +3,7 @@
 # title = "torch.diff fails to trace once a second input size makes a dimension symbolic"
 # upstream = "pytorch/pytorch#116493"
 # upstream_state = "closed"
-# labels = ["module: dynamic shapes", "module: dynamo", "needs reproduction", "oncall: pt2", "triaged"]
+# labels = ["area: dynamo", "area: dynamic shapes", "module: dynamic shapes", "module: dynamo", "needs reproduction", "oncall: pt2", "triaged"]
 # reported_version = "2.1.2"
 # reported_kind = "error"
 # reported_error = "Cannot call sizes() on tensor with symbolic sizes/strides"

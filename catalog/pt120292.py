@@ -3,7 +3,7 @@
 # title = "rrelu in training mode on a tensor attribute fails to compile"
 # upstream = "pytorch/pytorch#120292"
 # upstream_state = "closed"
-# labels = ["module: functionalization", "module: pt2-dispatcher", "oncall: pt2", "triaged"]
+# labels = ["area: inductor", "area: random", "module: functionalization", "module: pt2-dispatcher", "oncall: pt2", "triaged"]
 # reported_version = "2.3.0.dev20240220"
 # reported_kind = "error"
 # reported_error = "AssertionError at assert_functional_graph"

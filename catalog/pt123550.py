@@ -3,6 +3,7 @@
 # title = "An IntEnum member used as a column index makes Dynamo emit invalid Python"
 # upstream = "pytorch/pytorch#123550"
 # upstream_state = "open"
+# labels = ["area: dynamo"]
 # reported_version = "2.2.2"
 # reported_kind = "error"
 # reported_error = "invalid syntax (<eval_with_key>.46, line 6)"

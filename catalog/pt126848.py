@@ -3,7 +3,7 @@
 # title = "Scaling by a tiny power of two gives zero instead of a subnormal float"
 # upstream = "pytorch/pytorch#126848"
 # upstream_state = "closed"
-# labels = ["oncall: cpu inductor", "oncall: pt2", "triaged"]
+# labels = ["area: inductor", "oncall: cpu inductor", "oncall: pt2", "triaged"]
 # reported_version = "2.4.0.dev20240521"
 # reported_kind = "wrong"
 # devices = ["cpu"]

@@ -3,7 +3,7 @@
 # title = "torch.full cannot be lowered when its fill value is a symbolic comparison"
 # upstream = "pytorch/pytorch#128161"
 # upstream_state = "closed"
-# labels = ["module: inductor", "oncall: pt2", "triaged"]
+# labels = ["area: inductor", "area: dynamic shapes", "module: inductor", "oncall: pt2", "triaged"]
 # reported_kind = "error"
 # devices = ["cpu"]
 # ///

@@ -3,7 +3,7 @@
 # title = "An output allocated with empty_strided loses its padded row stride"
 # upstream = "pytorch/pytorch#130394"
 # upstream_state = "closed"
-# labels = ["high priority", "module: inductor", "oncall: pt2", "triaged"]
+# labels = ["area: inductor", "high priority", "module: inductor", "oncall: pt2", "triaged"]
 # reported_kind = "wrong"
 # reported_error = "strides"
 # compare_strides = true

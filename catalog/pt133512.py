@@ -3,6 +3,7 @@
 # title = "Functionalizing an in-place update makes a strided input contiguous, so as_strided_copy reads other elements"
 # upstream = "pytorch/pytorch#133512"
 # upstream_state = "open"
+# labels = ["area: inductor"]
 # reported_kind = "wrong"
 # devices = ["cpu"]
 # ///

@@ -3,7 +3,7 @@
 # title = "Dynamo tries to exhaust an endless generator before zipping it with a short list, and never finishes"
 # upstream = "pytorch/pytorch#133879"
 # upstream_state = "closed"
-# labels = ["dynamo-must-fix", "module: dynamo", "oncall: pt2", "triaged"]
+# labels = ["area: dynamo", "area: resources", "dynamo-must-fix", "module: dynamo", "oncall: pt2", "triaged"]
 # reported_kind = "timeout"
 # timeout = 20.0
 # devices = ["cpu"]

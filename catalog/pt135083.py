@@ -3,7 +3,7 @@
 # title = "rrelu in training mode on a bfloat16 input that needs a gradient leaves a mutation in the graph"
 # upstream = "pytorch/pytorch#135083"
 # upstream_state = "closed"
-# labels = ["module: aotdispatch", "module: functionalization", "module: pt2-dispatcher", "oncall: pt2", "triaged"]
+# labels = ["area: inductor", "area: gradients", "area: random", "module: aotdispatch", "module: functionalization", "module: pt2-dispatcher", "oncall: pt2", "triaged"]
 # reported_version = "2.4.0a0"
 # reported_kind = "error"
 # reported_error = "AssertionError at assert_functional_graph: n=copy, n.args[0]=convert_element_type_1, placeholders={primals_1, tangents_1}"

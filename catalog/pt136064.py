@@ -3,7 +3,7 @@
 # title = "Copying into a same-dtype view of an input trips a functionalization assertion"
 # upstream = "pytorch/pytorch#136064"
 # upstream_state = "closed"
-# labels = ["module: aotdispatch", "module: functionalization", "module: pt2-dispatcher", "oncall: pt2", "triaged"]
+# labels = ["area: inductor", "module: aotdispatch", "module: functionalization", "module: pt2-dispatcher", "oncall: pt2", "triaged"]
 # reported_kind = "error"
 # devices = ["cpu"]
 # ///

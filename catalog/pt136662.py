@@ -3,7 +3,7 @@
 # title = "torch.func.grad under Inductor counts only one of two in-place column updates"
 # upstream = "pytorch/pytorch#136662"
 # upstream_state = "open"
-# labels = ["oncall: pt2"]
+# labels = ["area: inductor", "area: gradients", "oncall: pt2"]
 # reported_kind = "wrong"
 # devices = ["cpu"]
 # ///

@@ -3,7 +3,7 @@
 # title = "With bfloat16 as the default dtype, compiled randn returns float32"
 # upstream = "pytorch/pytorch#138015"
 # upstream_state = "closed"
-# labels = ["needs reproduction", "oncall: pt2", "triaged"]
+# labels = ["area: inductor", "area: random", "needs reproduction", "oncall: pt2", "triaged"]
 # reported_version = "2.4.1"
 # reported_kind = "wrong"
 # reported_error = "dtype"

@@ -3,6 +3,7 @@
 # title = "A graph traced for separate inputs is reused when a mutated input overlaps another"
 # upstream = "pytorch/pytorch#139789"
 # upstream_state = "open"
+# labels = ["area: dynamo"]
 # reported_kind = "wrong"
 # devices = ["cpu"]
 # ///

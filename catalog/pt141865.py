@@ -3,7 +3,7 @@
 # title = "A 1x1 float32 Linear accepts a float16 input once compiled"
 # upstream = "pytorch/pytorch#141865"
 # upstream_state = "closed"
-# labels = ["oncall: cpu inductor", "oncall: pt2", "triaged"]
+# labels = ["area: inductor", "oncall: cpu inductor", "oncall: pt2", "triaged"]
 # reported_kind = "missing_error"
 # reported_error = "RuntimeError: mat1 and mat2 must have the same dtype, but got Half and Float"
 # devices = ["cpu"]

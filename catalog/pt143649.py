@@ -3,6 +3,7 @@
 # title = "In-place integer floor division by zero kills the process with SIGFPE"
 # upstream = "pytorch/pytorch#143649"
 # upstream_state = "open"
+# labels = ["area: inductor"]
 # reported_version = "2.6.0a0"
 # reported_kind = "crash"
 # reported_error = "SIGFPE"

@@ -3,7 +3,7 @@
 # title = "Average pooling over int64 values comes out as all zeros"
 # upstream = "pytorch/pytorch#143738"
 # upstream_state = "closed"
-# labels = ["oncall: cpu inductor", "oncall: pt2", "triaged"]
+# labels = ["area: inductor", "oncall: cpu inductor", "oncall: pt2", "triaged"]
 # reported_kind = "wrong"
 # devices = ["cpu"]
 # ///

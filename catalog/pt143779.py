@@ -3,7 +3,7 @@
 # title = "Replication padding of a bool tensor is rejected in eager but runs when compiled"
 # upstream = "pytorch/pytorch#143779"
 # upstream_state = "closed"
-# labels = ["module: inductor", "oncall: pt2", "triaged"]
+# labels = ["area: inductor", "module: inductor", "oncall: pt2", "triaged"]
 # reported_kind = "missing_error"
 # reported_error = "RuntimeError: \"replication_pad2d\" not implemented for 'Bool'"
 # devices = ["cpu"]

@@ -3,7 +3,7 @@
 # title = "Recompiling for a second shape fails when the inputs live on the meta device"
 # upstream = "pytorch/pytorch#144607"
 # upstream_state = "closed"
-# labels = ["actionable", "good first issue", "module: dynamic shapes", "module: inductor", "oncall: pt2"]
+# labels = ["area: inductor", "area: dynamic shapes", "actionable", "good first issue", "module: dynamic shapes", "module: inductor", "oncall: pt2"]
 # reported_kind = "error"
 # devices = ["cpu"]
 # ///

@@ -3,7 +3,7 @@
 # title = "The Triton kernel that casts int32 to float8 does not compile"
 # upstream = "pytorch/pytorch#151018"
 # upstream_state = "open"
-# labels = ["oncall: pt2"]
+# labels = ["area: inductor", "oncall: pt2"]
 # devices = ["cuda"]
 # reported_kind = "error"
 # unverified = true

@@ -3,7 +3,7 @@
 # title = "Feeding a reduce-overhead function its own output fails, as when one compiled block is applied twice"
 # upstream = "pytorch/pytorch#152887"
 # upstream_state = "open"
-# labels = ["module: cuda graphs", "module: inductor", "oncall: pt2", "triage review"]
+# labels = ["area: inductor", "module: cuda graphs", "module: inductor", "oncall: pt2", "triage review"]
 # devices = ["cuda"]
 # reported_kind = "error"
 # unverified = true

@@ -3,7 +3,7 @@
 # title = "A missing module attribute escapes the surrounding try/except while Dynamo traces it"
 # upstream = "pytorch/pytorch#153605"
 # upstream_state = "closed"
-# labels = ["module: dynamo", "oncall: pt2", "triaged"]
+# labels = ["area: dynamo", "module: dynamo", "oncall: pt2", "triaged"]
 # reported_kind = "error"
 # reported_error = "AttributeError: module 'torch.nn.functional' has no attribute"
 # devices = ["cpu"]

@@ -3,7 +3,7 @@
 # title = "vector_norm of a one-element bfloat16 tensor rejects a bfloat16 out= tensor while tracing"
 # upstream = "pytorch/pytorch#154982"
 # upstream_state = "closed"
-# labels = ["module: linear algebra", "oncall: pt2", "triaged"]
+# labels = ["area: dynamo", "module: linear algebra", "oncall: pt2", "triaged"]
 # reported_version = "2.8.0.dev20250408"
 # reported_kind = "error"
 # devices = ["cpu"]

@@ -3,7 +3,7 @@
 # title = "Dynamo refuses to trace _replace on a NamedTuple under fullgraph"
 # upstream = "pytorch/pytorch#158772"
 # upstream_state = "open"
-# labels = ["oncall: pt2"]
+# labels = ["area: dynamo", "oncall: pt2"]
 # reported_kind = "error"
 # reported_error = "Unsupported: Attempted to inline function marked as skipped"
 # devices = ["cpu"]

@@ -3,7 +3,7 @@
 # title = "Assigning a read-only attribute is deferred past the try block that should catch the failure"
 # upstream = "pytorch/pytorch#165385"
 # upstream_state = "open"
-# labels = ["dynamo-triage-dec2025", "module: dynamo", "oncall: pt2", "triaged"]
+# labels = ["area: dynamo", "dynamo-triage-dec2025", "module: dynamo", "oncall: pt2", "triaged"]
 # reported_kind = "error"
 # devices = ["cpu"]
 # ///

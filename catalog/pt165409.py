@@ -3,7 +3,7 @@
 # title = "An in-place abs on overlapping unfold windows works in eager but is refused by functionalization"
 # upstream = "pytorch/pytorch#165409"
 # upstream_state = "open"
-# labels = ["has workaround", "module: functionalization", "module: pt2-dispatcher", "oncall: pt2", "triaged"]
+# labels = ["area: inductor", "has workaround", "module: functionalization", "module: pt2-dispatcher", "oncall: pt2", "triaged"]
 # reported_kind = "error"
 # reported_error = "RuntimeError: While executing unfold, functionalization encountered a tensor being mutated that has internal overlap. When using torch.compile (or running functionalization directly), this is banned as the behavior is not well defined. Consider cloning the tensor before mutating it, or removing the mutation from your model."
 # workaround = "Clone the view before changing it in place."

@@ -3,7 +3,7 @@
 # title = "torch.full with a float64 tensor as the fill keeps using the first call's value"
 # upstream = "pytorch/pytorch#166253"
 # upstream_state = "closed"
-# labels = ["oncall: pt2"]
+# labels = ["area: inductor", "area: dynamo", "area: dynamic shapes", "oncall: pt2"]
 # reported_version = "2.9.0"
 # reported_kind = "wrong"
 # devices = ["cpu"]

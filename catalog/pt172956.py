@@ -3,7 +3,7 @@
 # title = "The partitioner fails when backward changes a saved tensor that the forward also returns"
 # upstream = "pytorch/pytorch#172956"
 # upstream_state = "open"
-# labels = ["module: pt2-dispatcher", "oncall: pt2"]
+# labels = ["area: gradients", "module: pt2-dispatcher", "oncall: pt2"]
 # reported_kind = "error"
 # devices = ["cpu"]
 # ///

@@ -3,7 +3,7 @@
 # title = "The index of the maximum of a boolean tensor points at a false element"
 # upstream = "pytorch/pytorch#174069"
 # upstream_state = "closed"
-# labels = ["bot-triaged", "high priority", "module: inductor", "oncall: pt2", "triaged"]
+# labels = ["area: inductor", "bot-triaged", "high priority", "module: inductor", "oncall: pt2", "triaged"]
 # devices = ["cuda"]
 # reported_kind = "wrong"
 # unverified = true

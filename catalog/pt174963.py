@@ -3,7 +3,7 @@
 # title = "as_strided after roll reads different elements when the input is channels_last"
 # upstream = "pytorch/pytorch#174963"
 # upstream_state = "open"
-# labels = ["module: inductor", "oncall: pt2", "topic: fuzzer", "triaged"]
+# labels = ["area: inductor", "module: inductor", "oncall: pt2", "topic: fuzzer", "triaged"]
 # reported_version = "2.11.0.dev20260209"
 # reported_kind = "wrong"
 # devices = ["cpu"]

@@ -3,7 +3,7 @@
 # title = "In-place celu with an alpha of zero is rejected in eager but runs once compiled"
 # upstream = "pytorch/pytorch#178480"
 # upstream_state = "closed"
-# labels = ["bot-triaged", "module: dynamo", "module: error checking", "module: nn", "oncall: pt2"]
+# labels = ["area: inductor", "bot-triaged", "module: dynamo", "module: error checking", "module: nn", "oncall: pt2"]
 # reported_version = "2.10.0"
 # reported_kind = "missing_error"
 # reported_error = "RuntimeError: ZeroDivisionError: alpha cannot be 0 for CELU"

@@ -3,7 +3,7 @@
 # title = "Reflection padding drops the channels_last layout that eager keeps"
 # upstream = "pytorch/pytorch#179442"
 # upstream_state = "open"
-# labels = ["bot-triaged", "module: memory format", "module: padding", "module: pt2-dispatcher", "oncall: pt2"]
+# labels = ["area: inductor", "bot-triaged", "module: memory format", "module: padding", "module: pt2-dispatcher", "oncall: pt2"]
 # reported_version = "2.10.0"
 # reported_kind = "wrong"
 # reported_error = "strides"

@@ -3,7 +3,7 @@
 # title = "The backward of a matmul shielded by autocast(enabled=False) runs in the caller's low precision"
 # upstream = "pytorch/pytorch#179804"
 # upstream_state = "open"
-# labels = ["bot-triaged", "high priority", "module: aotdispatch", "module: autograd", "module: pt2-dispatcher"]
+# labels = ["area: gradients", "bot-triaged", "high priority", "module: aotdispatch", "module: autograd", "module: pt2-dispatcher"]
 # reported_kind = "wrong"
 # devices = ["cpu"]
 # ///

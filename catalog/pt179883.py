@@ -3,7 +3,7 @@
 # title = "A size assertion through aten._assert_tensor_metadata that holds in eager fails on fake tensors"
 # upstream = "pytorch/pytorch#179883"
 # upstream_state = "open"
-# labels = ["bot-triaged", "module: fakeTensor", "module: pt2-dispatcher", "oncall: pt2", "triaged"]
+# labels = ["area: dynamo", "bot-triaged", "module: fakeTensor", "module: pt2-dispatcher", "oncall: pt2", "triaged"]
 # reported_kind = "error"
 # devices = ["cpu"]
 # ///

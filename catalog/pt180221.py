@@ -3,7 +3,7 @@
 # title = "Split-scan code generation fails on a cumsum of more than 128 steps over a broadcast sum"
 # upstream = "pytorch/pytorch#180221"
 # upstream_state = "open"
-# labels = ["bot-triaged", "module: inductor", "oncall: pt2", "triaged"]
+# labels = ["area: inductor", "bot-triaged", "module: inductor", "oncall: pt2", "triaged"]
 # devices = ["cuda"]
 # reported_kind = "error"
 # reported_error = "TypeError: list indices must be integers or slices, not NoneType"

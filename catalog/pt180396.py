@@ -3,7 +3,7 @@
 # title = "A function that forks to a side stream and joins it again cannot be recorded under reduce-overhead"
 # upstream = "pytorch/pytorch#180396"
 # upstream_state = "closed"
-# labels = ["bot-triaged", "module: compiled streams", "module: cuda graphs", "module: inductor", "oncall: pt2"]
+# labels = ["area: inductor", "bot-triaged", "module: compiled streams", "module: cuda graphs", "module: inductor", "oncall: pt2"]
 # devices = ["cuda"]
 # reported_kind = "error"
 # reported_error = "AcceleratorError: CUDA error: operation not permitted"

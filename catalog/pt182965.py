@@ -3,7 +3,7 @@
 # title = "The Cholesky factorisation of an indefinite matrix loses its error check and returns a meaningless factor"
 # upstream = "pytorch/pytorch#182965"
 # upstream_state = "closed"
-# labels = ["bot-triaged", "module: correctness (silent)", "module: error checking", "module: inductor", "module: linear algebra"]
+# labels = ["area: inductor", "bot-triaged", "module: correctness (silent)", "module: error checking", "module: inductor", "module: linear algebra"]
 # reported_version = "2.13.0.dev20260514"
 # reported_kind = "missing_error"
 # reported_error = "_LinAlgError: linalg.cholesky: The factorization could not be completed because the input is not positive-definite (the leading minor of order 2 is not positive-definite)."

@@ -3,7 +3,7 @@
 # title = "The backward of a cumprod over more than 8192 elements fuses a reduction into a split scan, which cannot hold one"
 # upstream = "pytorch/pytorch#183250"
 # upstream_state = "closed"
-# labels = ["module: inductor", "oncall: pt2", "triaged"]
+# labels = ["area: inductor", "area: gradients", "module: inductor", "oncall: pt2", "triaged"]
 # devices = ["cuda"]
 # reported_kind = "error"
 # reported_error = "NotImplementedError: NYI TritonSplitDimKernel reductions"

@@ -3,7 +3,7 @@
 # title = "Instance norm, RReLU, flatten, exp and batch norm fuse into loops of different shapes"
 # upstream = "pytorch/pytorch#183370"
 # upstream_state = "closed"
-# labels = ["bot-triaged", "oncall: cpu inductor", "oncall: pt2", "triaged"]
+# labels = ["area: inductor", "bot-triaged", "oncall: cpu inductor", "oncall: pt2", "triaged"]
 # reported_version = "2.11.0"
 # reported_kind = "error"
 # reported_error = "AssertionError: unexpected group: ((8, 7, 9), ()) != (56, 9), ()"

@@ -3,7 +3,7 @@
 # title = "A negative token id wraps around in a compiled embedding lookup instead of raising"
 # upstream = "pytorch/pytorch#183608"
 # upstream_state = "closed"
-# labels = ["bot-triaged", "module: correctness (silent)", "module: embedding", "module: inductor", "oncall: pt2"]
+# labels = ["area: inductor", "bot-triaged", "module: correctness (silent)", "module: embedding", "module: inductor", "oncall: pt2"]
 # reported_version = "2.11.0"
 # reported_kind = "missing_error"
 # reported_error = "IndexError: index out of range in self"

@@ -3,7 +3,7 @@
 # title = "An int64 arange times a large constant is computed in 32 bits and wraps around"
 # upstream = "pytorch/pytorch#183901"
 # upstream_state = "open"
-# labels = ["bot-triaged", "module: correctness (silent)", "module: cuda", "module: inductor", "module: int overflow"]
+# labels = ["area: inductor", "bot-triaged", "module: correctness (silent)", "module: cuda", "module: inductor", "module: int overflow"]
 # devices = ["cuda"]
 # reported_version = "2.12.0.dev20260407"
 # reported_kind = "wrong"

@@ -3,7 +3,7 @@
 # title = "Floor-dividing the smallest int32 by -1 kills the process with SIGFPE when compiled"
 # upstream = "pytorch/pytorch#184406"
 # upstream_state = "closed"
-# labels = ["oncall: cpu inductor", "oncall: pt2"]
+# labels = ["area: inductor", "oncall: cpu inductor", "oncall: pt2"]
 # reported_version = "2.10.0"
 # reported_kind = "crash"
 # reported_error = "SIGFPE"

@@ -3,7 +3,7 @@
 # title = "argmax accepts the boolean result of a comparison, which eager rejects"
 # upstream = "pytorch/pytorch#185481"
 # upstream_state = "open"
-# labels = ["module: error checking", "module: inductor", "oncall: pt2", "triaged"]
+# labels = ["area: inductor", "module: error checking", "module: inductor", "oncall: pt2", "triaged"]
 # reported_kind = "missing_error"
 # reported_error = "RuntimeError: argmax(): does not support bool input"
 # devices = ["cpu"]

@@ -3,7 +3,7 @@
 # title = "bfloat16 margin_ranking_loss loses its gradient when the margin rounds onto the hinge"
 # upstream = "pytorch/pytorch#185517"
 # upstream_state = "closed"
-# labels = ["bot-triaged", "high priority", "module: bfloat16", "module: correctness (silent)", "module: decompositions"]
+# labels = ["area: inductor", "area: gradients", "bot-triaged", "high priority", "module: bfloat16", "module: correctness (silent)", "module: decompositions"]
 # reported_kind = "wrong"
 # devices = ["cpu"]
 # ///

@@ -3,7 +3,7 @@
 # title = "Area upsampling with dynamic=True branches on a symbolic window size and fails to lower"
 # upstream = "pytorch/pytorch#185575"
 # upstream_state = "closed"
-# labels = ["bot-triaged", "module: dynamic shapes", "module: inductor", "module: interpolation", "module: pooling"]
+# labels = ["area: inductor", "area: dynamic shapes", "bot-triaged", "module: dynamic shapes", "module: inductor", "module: interpolation", "module: pooling"]
 # reported_kind = "error"
 # reported_error = "TypeError: cannot determine truth value of Relational"
 # devices = ["cpu"]

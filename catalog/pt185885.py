@@ -3,7 +3,7 @@
 # title = "index_add wraps a negative index round to the last row instead of raising"
 # upstream = "pytorch/pytorch#185885"
 # upstream_state = "open"
-# labels = ["bot-triaged", "module: inductor", "oncall: pt2", "triaged"]
+# labels = ["area: inductor", "bot-triaged", "module: inductor", "oncall: pt2", "triaged"]
 # reported_kind = "missing_error"
 # reported_error = "RuntimeError: index -1 is out of bounds for dimension 0 with size 4"
 # devices = ["cpu"]

@@ -3,7 +3,7 @@
 # title = "abs promotes uint8 to int in the generated C++, so a following negation no longer wraps"
 # upstream = "pytorch/pytorch#187018"
 # upstream_state = "closed"
-# labels = ["bot-triaged", "module: correctness (silent)", "module: inductor", "module: unsigned int", "oncall: cpu inductor"]
+# labels = ["area: inductor", "bot-triaged", "module: correctness (silent)", "module: inductor", "module: unsigned int", "oncall: cpu inductor"]
 # reported_version = "2.13.0.dev20260609"
 # reported_kind = "wrong"
 # devices = ["cpu"]

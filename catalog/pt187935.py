@@ -3,7 +3,7 @@
 # title = "signbit calls a float64 negative zero positive in a Triton kernel"
 # upstream = "pytorch/pytorch#187935"
 # upstream_state = "closed"
-# labels = ["bot-triaged", "high priority", "module: correctness (silent)", "module: cuda", "module: inductor"]
+# labels = ["area: inductor", "bot-triaged", "high priority", "module: correctness (silent)", "module: cuda", "module: inductor"]
 # devices = ["cuda"]
 # reported_version = "2.14.0.dev20260621"
 # reported_kind = "wrong"

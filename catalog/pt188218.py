@@ -3,7 +3,7 @@
 # title = "Fractional max pooling with a kernel size of zero runs in eager but fails to lower"
 # upstream = "pytorch/pytorch#188218"
 # upstream_state = "open"
-# labels = ["bot-triaged", "module: crash", "module: inductor", "module: pooling", "oncall: pt2"]
+# labels = ["area: inductor", "bot-triaged", "module: crash", "module: inductor", "module: pooling", "oncall: pt2"]
 # reported_kind = "error"
 # reported_error = "AssertionError: max not supported for zero-dimension tensors!"
 # devices = ["cpu"]

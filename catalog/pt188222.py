@@ -3,7 +3,7 @@
 # title = "matrix_exp on a grouped convolution's output hits an incompatible-view error only when compiled"
 # upstream = "pytorch/pytorch#188222"
 # upstream_state = "open"
-# labels = ["bot-triaged", "module: aotdispatch", "module: functionalization", "module: pt2-dispatcher", "oncall: pt2"]
+# labels = ["area: inductor", "bot-triaged", "module: aotdispatch", "module: functionalization", "module: pt2-dispatcher", "oncall: pt2"]
 # reported_kind = "error"
 # reported_error = "RuntimeError: view size is not compatible ... use .reshape()"
 # devices = ["cpu"]

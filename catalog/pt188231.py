@@ -3,7 +3,7 @@
 # title = "isclose on boolean tensors derived from a constant hands sympy a comparison it refuses"
 # upstream = "pytorch/pytorch#188231"
 # upstream_state = "open"
-# labels = ["bot-triaged", "module: crash", "module: inductor", "oncall: pt2", "triaged"]
+# labels = ["area: inductor", "bot-triaged", "module: crash", "module: inductor", "oncall: pt2", "triaged"]
 # reported_kind = "error"
 # reported_error = "TypeError: A Boolean argument can only be used in Eq and Ne"
 # devices = ["cpu"]

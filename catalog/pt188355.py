@@ -3,7 +3,7 @@
 # title = "max-autotune records linalg.eigh into a CUDA graph, which that operation does not allow"
 # upstream = "pytorch/pytorch#188355"
 # upstream_state = "closed"
-# labels = ["bot-triaged", "has workaround", "module: cuda graphs", "module: inductor", "module: linear algebra"]
+# labels = ["area: inductor", "bot-triaged", "has workaround", "module: cuda graphs", "module: inductor", "module: linear algebra"]
 # devices = ["cuda"]
 # reported_version = "2.14.0.dev20260624"
 # reported_kind = "error"

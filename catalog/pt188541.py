@@ -3,7 +3,7 @@
 # title = "logsigmoid flushes its subnormal negative results to positive zero, which flips a following copysign"
 # upstream = "pytorch/pytorch#188541"
 # upstream_state = "open"
-# labels = ["bot-triaged", "module: correctness (silent)", "module: cuda", "module: edge cases", "module: inductor"]
+# labels = ["area: inductor", "bot-triaged", "module: correctness (silent)", "module: cuda", "module: edge cases", "module: inductor"]
 # devices = ["cuda"]
 # reported_kind = "wrong"
 # unverified = true

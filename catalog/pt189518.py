@@ -3,7 +3,7 @@
 # title = "cumsum over a constant mask ignores its dtype argument and returns int64"
 # upstream = "pytorch/pytorch#189518"
 # upstream_state = "closed"
-# labels = ["bot-triaged", "module: correctness (silent)", "module: inductor", "oncall: pt2", "triage review"]
+# labels = ["area: inductor", "bot-triaged", "module: correctness (silent)", "module: inductor", "oncall: pt2", "triage review"]
 # reported_kind = "wrong"
 # workaround = "Set `torch._inductor.config.pattern_matcher = False`."
 # devices = ["cpu"]

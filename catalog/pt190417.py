@@ -3,7 +3,7 @@
 # title = "Normalising a constant tensor of minus infinity puts NaN into the value-range analysis"
 # upstream = "pytorch/pytorch#190417"
 # upstream_state = "open"
-# labels = ["module: assert failure", "module: inductor", "oncall: pt2", "topic: fuzzer", "triaged"]
+# labels = ["area: inductor", "module: assert failure", "module: inductor", "oncall: pt2", "topic: fuzzer", "triaged"]
 # reported_version = "2.13.0"
 # reported_kind = "error"
 # reported_error = "AssertionError: sympy expression is NaN"

@@ -3,7 +3,7 @@
 # title = "A second forward-mode Jacobian of a matrix's trace times the identity segfaults when run"
 # upstream = "pytorch/pytorch#190856"
 # upstream_state = "closed"
-# labels = ["bot-triaged", "dynamo-functorch", "high priority", "module: crash", "module: decompositions"]
+# labels = ["area: dynamo", "area: gradients", "bot-triaged", "dynamo-functorch", "high priority", "module: crash", "module: decompositions"]
 # reported_version = "2.13.0"
 # reported_kind = "crash"
 # reported_error = "SIGSEGV"

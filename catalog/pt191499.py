@@ -3,7 +3,7 @@
 # title = "The minimum of positive uint8 values comes out too small because unused vector lanes join the reduction"
 # upstream = "pytorch/pytorch#191499"
 # upstream_state = "open"
-# labels = ["bot-triaged", "oncall: cpu inductor"]
+# labels = ["area: inductor", "bot-triaged", "oncall: cpu inductor"]
 # reported_kind = "wrong"
 # devices = ["cpu"]
 # ///

@@ -3,7 +3,7 @@
 # title = "Under torch.func.grad, an autograd.Function's own backward is dropped and its forward is differentiated instead"
 # upstream = "pytorch/pytorch#193279"
 # upstream_state = "closed"
-# labels = ["high priority", "module: aotdispatch", "module: pt2-dispatcher", "oncall: pt2", "triaged"]
+# labels = ["area: dynamo", "area: gradients", "high priority", "module: aotdispatch", "module: pt2-dispatcher", "oncall: pt2", "triaged"]
 # reported_kind = "wrong"
 # devices = ["cpu"]
 # ///

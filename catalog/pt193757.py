@@ -3,7 +3,7 @@
 # title = "binary_cross_entropy computes a loss for targets above 1 instead of raising"
 # upstream = "pytorch/pytorch#193757"
 # upstream_state = "open"
-# labels = ["bot-triaged", "high priority", "module: correctness (silent)", "module: cpu", "module: inductor"]
+# labels = ["area: inductor", "bot-triaged", "high priority", "module: correctness (silent)", "module: cpu", "module: inductor"]
 # reported_version = "2.13.0"
 # reported_kind = "missing_error"
 # reported_error = "RuntimeError: all elements of target should be between 0 and 1"

@@ -3,7 +3,7 @@
 # title = "The rewrite of cumsum over a constant fails once a recompile makes the fill value symbolic"
 # upstream = "pytorch/pytorch#193876"
 # upstream_state = "closed"
-# labels = ["bot-triaged", "module: inductor", "oncall: pt2", "triaged"]
+# labels = ["area: inductor", "area: dynamic shapes", "bot-triaged", "module: inductor", "oncall: pt2", "triaged"]
 # reported_version = "2.13.0"
 # reported_kind = "error"
 # reported_error = "TypeError: unsupported operand type(s) for *: 'FakeTensor' and 'Node'"

@@ -3,7 +3,7 @@
 # title = "A plain Tensor subclass with a catch-all __getattr__ makes Dynamo raise an internal error"
 # upstream = "pytorch/pytorch#194323"
 # upstream_state = "open"
-# labels = ["bot-triaged", "module: dynamo", "oncall: pt2", "tensor subclass", "triaged"]
+# labels = ["area: dynamo", "bot-triaged", "module: dynamo", "oncall: pt2", "tensor subclass", "triaged"]
 # reported_version = "2.13.0"
 # reported_kind = "error"
 # reported_error = "AttributeError: type object has no attribute '__tensor_flatten__'"

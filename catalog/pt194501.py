@@ -3,7 +3,7 @@
 # title = "A negative beta in smooth_l1_loss is rejected in eager but yields a number once compiled"
 # upstream = "pytorch/pytorch#194501"
 # upstream_state = "open"
-# labels = ["bot-triaged", "module: decompositions", "module: error checking", "oncall: pt2", "triaged"]
+# labels = ["area: inductor", "bot-triaged", "module: decompositions", "module: error checking", "oncall: pt2", "triaged"]
 # reported_version = "2.15.0.dev20260821"
 # reported_kind = "missing_error"
 # reported_error = "RuntimeError: smooth_l1_loss does not support negative values for beta."

@@ -3,7 +3,7 @@
 # title = "Sampling a Normal with a half mean and a float32 spread gives float32 only when compiled"
 # upstream = "pytorch/pytorch#194547"
 # upstream_state = "open"
-# labels = ["bot-triaged", "module: decompositions", "module: distributions", "oncall: pt2", "triaged"]
+# labels = ["area: inductor", "area: random", "bot-triaged", "module: decompositions", "module: distributions", "oncall: pt2", "triaged"]
 # reported_kind = "wrong"
 # reported_error = "dtype"
 # devices = ["cpu"]

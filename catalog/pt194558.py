@@ -3,7 +3,7 @@
 # title = "Cropping with a negative pad just before a matrix product gives a buffer of negative size"
 # upstream = "pytorch/pytorch#194558"
 # upstream_state = "closed"
-# labels = ["bot-triaged", "module: inductor", "module: padding", "oncall: pt2", "triaged"]
+# labels = ["area: inductor", "bot-triaged", "module: inductor", "module: padding", "oncall: pt2", "triaged"]
 # reported_kind = "error"
 # reported_error = "ValueRangeError: Invalid ranges [0:-3]"
 # devices = ["cpu"]

@@ -3,7 +3,7 @@
 # title = "An out-of-range index aborts the process when the kernel's bounds check throws inside an OpenMP region"
 # upstream = "pytorch/pytorch#195402"
 # upstream_state = "open"
-# labels = ["bot-triaged", "module: crash", "module: inductor", "oncall: cpu inductor", "oncall: pt2"]
+# labels = ["area: inductor", "bot-triaged", "module: crash", "module: inductor", "oncall: cpu inductor", "oncall: pt2"]
 # reported_kind = "crash"
 # reported_error = "SIGABRT"
 # devices = ["cpu"]

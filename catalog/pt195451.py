@@ -3,7 +3,7 @@
 # title = "A slice_scatter result that is also copied into the input comes back sharing the input's memory"
 # upstream = "pytorch/pytorch#195451"
 # upstream_state = "open"
-# labels = ["bot-triaged", "module: aotdispatch", "module: correctness (silent)", "module: inductor", "module: pt2-dispatcher"]
+# labels = ["area: inductor", "bot-triaged", "module: aotdispatch", "module: correctness (silent)", "module: inductor", "module: pt2-dispatcher"]
 # reported_kind = "wrong"
 # reported_error = "aliasing"
 # devices = ["cpu"]

@@ -3,7 +3,7 @@
 # title = "Attention fusion takes the reciprocal of a zero temperature in Python and aborts the compile"
 # upstream = "pytorch/pytorch#195591"
 # upstream_state = "open"
-# labels = ["bot-triaged", "module: inductor", "oncall: pt2", "topic: fuzzer", "triaged"]
+# labels = ["area: inductor", "bot-triaged", "module: inductor", "oncall: pt2", "topic: fuzzer", "triaged"]
 # reported_kind = "error"
 # reported_error = "ZeroDivisionError: float division by zero"
 # devices = ["cpu"]

@@ -3,7 +3,7 @@
 # title = "Subtracting a boolean mask from 1 is evaluated where eager refuses it"
 # upstream = "pytorch/pytorch#195674"
 # upstream_state = "open"
-# labels = ["bot-triaged", "module: correctness (silent)", "module: inductor", "oncall: pt2", "release triage"]
+# labels = ["area: inductor", "bot-triaged", "module: correctness (silent)", "module: inductor", "oncall: pt2", "release triage"]
 # reported_kind = "missing_error"
 # reported_error = "NotImplementedError: Subtraction, the `-` operator, with a bool tensor is not supported. Use the `~` or `logical_not()` operator instead."
 # devices = ["cpu"]

@@ -3,7 +3,7 @@
 # title = "Calling iter() on a partly consumed reversed() iterator loses its position"
 # upstream = "pytorch/pytorch#196211"
 # upstream_state = "open"
-# labels = ["bot-triaged", "high priority", "module: correctness (silent)", "module: dynamo", "oncall: pt2"]
+# labels = ["area: dynamo", "bot-triaged", "high priority", "module: correctness (silent)", "module: dynamo", "oncall: pt2"]
 # reported_kind = "wrong"
 # devices = ["cpu"]
 # ///

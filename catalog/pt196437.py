@@ -3,7 +3,7 @@
 # title = "With dynamic shapes, a cache hit repeats the previous draw of a random.Random argument"
 # upstream = "pytorch/pytorch#196437"
 # upstream_state = "open"
-# labels = ["bot-triaged", "module: correctness (silent)", "module: dynamic shapes", "module: dynamo", "oncall: pt2"]
+# labels = ["area: dynamo", "area: dynamic shapes", "area: random", "bot-triaged", "module: correctness (silent)", "module: dynamic shapes", "module: dynamo", "oncall: pt2"]
 # reported_kind = "wrong"
 # devices = ["cpu"]
 # ///

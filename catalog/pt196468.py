@@ -3,7 +3,7 @@
 # title = "Attention fusion normalises over the last axis whichever axis the softmax names"
 # upstream = "pytorch/pytorch#196468"
 # upstream_state = "open"
-# labels = ["bot-triaged", "high priority", "module: correctness (silent)", "module: inductor", "module: sdpa"]
+# labels = ["area: inductor", "bot-triaged", "high priority", "module: correctness (silent)", "module: inductor", "module: sdpa"]
 # reported_kind = "wrong"
 # devices = ["cpu"]
 # ///

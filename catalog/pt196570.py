@@ -3,7 +3,7 @@
 # title = "Softmax over a mask filled by advanced indexing breaks the C++ backend's outer-loop fusion"
 # upstream = "pytorch/pytorch#196570"
 # upstream_state = "open"
-# labels = ["bot-triaged", "module: cpu", "module: inductor", "oncall: pt2", "release triage"]
+# labels = ["area: inductor", "bot-triaged", "module: cpu", "module: inductor", "oncall: pt2", "release triage"]
 # reported_version = "2.14.0"
 # reported_kind = "error"
 # reported_error = "KeyError: 'buf1'"

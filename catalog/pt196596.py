@@ -3,7 +3,7 @@
 # title = "addmm with beta=0 lets NaN in the ignored input reach the result"
 # upstream = "pytorch/pytorch#196596"
 # upstream_state = "open"
-# labels = ["actionable", "bot-triaged", "module: correctness (silent)", "module: decompositions", "module: inductor"]
+# labels = ["area: inductor", "actionable", "bot-triaged", "module: correctness (silent)", "module: decompositions", "module: inductor"]
 # reported_kind = "wrong"
 # devices = ["cpu"]
 # ///

@@ -3,7 +3,7 @@
 # title = "The optional split normalisation pass forgets that the last piece may be shorter"
 # upstream = "pytorch/pytorch#197080"
 # upstream_state = "open"
-# labels = ["bot-triaged", "module: inductor", "oncall: pt2", "release triage", "triaged"]
+# labels = ["area: inductor", "bot-triaged", "module: inductor", "oncall: pt2", "release triage", "triaged"]
 # reported_kind = "error"
 # reported_error = "ValueError: Split sizes add up to 12 but got the tensor's size of 10"
 # devices = ["cpu"]

@@ -3,7 +3,7 @@
 # title = "random.shuffle is evaluated once while tracing, so every call gets the same order"
 # upstream = "pytorch/pytorch#197085"
 # upstream_state = "open"
-# labels = ["bot-triaged", "dynamo-triaged", "module: correctness (silent)", "module: dynamo", "oncall: pt2"]
+# labels = ["area: dynamo", "area: random", "bot-triaged", "dynamo-triaged", "module: correctness (silent)", "module: dynamo", "oncall: pt2"]
 # reported_version = "2.14.0"
 # reported_kind = "wrong"
 # devices = ["cpu"]

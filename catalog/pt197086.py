@@ -3,7 +3,7 @@
 # title = "Forward-mode differentiation of ldexp segfaults under the aot_eager backend"
 # upstream = "pytorch/pytorch#197086"
 # upstream_state = "open"
-# labels = ["bot-triaged", "module: aotdispatch", "module: crash", "module: forward ad", "module: pt2-dispatcher"]
+# labels = ["area: gradients", "bot-triaged", "module: aotdispatch", "module: crash", "module: forward ad", "module: pt2-dispatcher"]
 # reported_version = "2.14.0"
 # reported_kind = "crash"
 # reported_error = "SIGSEGV"

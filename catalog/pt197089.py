@@ -3,7 +3,7 @@
 # title = "std of huge float32 values overflows because it accumulates in float32 where eager uses double"
 # upstream = "pytorch/pytorch#197089"
 # upstream_state = "open"
-# labels = ["bot-triaged", "module: correctness (silent)", "module: cpu", "module: inductor", "module: NaNs and Infs"]
+# labels = ["area: inductor", "bot-triaged", "module: correctness (silent)", "module: cpu", "module: inductor", "module: NaNs and Infs"]
 # reported_version = "2.14.0"
 # reported_kind = "wrong"
 # devices = ["cpu"]

@@ -3,7 +3,7 @@
 # title = "ldexp of a half mantissa and a float32 exponent stays half where eager promotes to float32"
 # upstream = "pytorch/pytorch#197091"
 # upstream_state = "open"
-# labels = ["bot-triaged", "module: correctness (silent)", "module: inductor", "oncall: pt2", "release triage"]
+# labels = ["area: inductor", "bot-triaged", "module: correctness (silent)", "module: inductor", "oncall: pt2", "release triage"]
 # reported_version = "2.14.0"
 # reported_kind = "wrong"
 # devices = ["cpu"]

@@ -3,7 +3,7 @@
 # title = "lerp between boolean tensors with a 0-d weight subtracts them before promoting, and fails to compile"
 # upstream = "pytorch/pytorch#197105"
 # upstream_state = "open"
-# labels = ["bot-triaged", "module: inductor", "module: type promotion", "oncall: pt2", "triaged"]
+# labels = ["area: inductor", "bot-triaged", "module: inductor", "module: type promotion", "oncall: pt2", "triaged"]
 # reported_version = "2.14.0"
 # reported_kind = "error"
 # reported_error = "NotImplementedError: Subtraction, the `-` operator, with two bool tensors is not supported"

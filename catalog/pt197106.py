@@ -3,7 +3,7 @@
 # title = "A product accumulated as a boolean reaches a reduction that the C++ backend has no boolean form of"
 # upstream = "pytorch/pytorch#197106"
 # upstream_state = "open"
-# labels = ["bot-triaged", "module: cpu", "module: inductor", "module: reductions", "oncall: pt2"]
+# labels = ["area: inductor", "bot-triaged", "module: cpu", "module: inductor", "module: reductions", "oncall: pt2"]
 # reported_version = "2.14.0"
 # reported_kind = "error"
 # reported_error = "AssertionError: expected reduction_type in (\"min\", \"max\", \"any\", \"sum\")"

@@ -3,7 +3,7 @@
 # title = "var_mean of an empty tensor gives a mean of 0 instead of NaN"
 # upstream = "pytorch/pytorch#197108"
 # upstream_state = "open"
-# labels = ["bot-triaged", "module: empty tensor", "module: inductor", "oncall: pt2", "release triage"]
+# labels = ["area: inductor", "bot-triaged", "module: empty tensor", "module: inductor", "oncall: pt2", "release triage"]
 # reported_version = "2.14.0"
 # reported_kind = "wrong"
 # devices = ["cpu"]

@@ -3,7 +3,7 @@
 # title = "Converting the remainder of a dynamic integer to float breaks the pass that turns scalars into tensors"
 # upstream = "pytorch/pytorch#197716"
 # upstream_state = "open"
-# labels = ["bot-triaged", "module: dynamic shapes", "oncall: pt2", "release triage", "triaged"]
+# labels = ["area: dynamic shapes", "bot-triaged", "module: dynamic shapes", "oncall: pt2", "release triage", "triaged"]
 # reported_kind = "error"
 # reported_error = "AttributeError: type object 'TensorReferenceAnalysis' has no attribute 'python_mod'"
 # devices = ["cpu"]

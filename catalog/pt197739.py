@@ -3,7 +3,7 @@
 # title = "argmin of a shifted transpose counts positions in memory order"
 # upstream = "pytorch/pytorch#197739"
 # upstream_state = "open"
-# labels = ["bot-triaged", "high priority", "module: correctness (silent)", "module: inductor", "oncall: pt2"]
+# labels = ["area: inductor", "bot-triaged", "high priority", "module: correctness (silent)", "module: inductor", "oncall: pt2"]
 # reported_version = "2.14.0"
 # reported_kind = "wrong"
 # devices = ["cpu"]

@@ -3,7 +3,7 @@
 # title = "Closures that differ only in the Tensor method they captured share one graph, so a product comes out as a sum"
 # upstream = "pytorch/pytorch#197811"
 # upstream_state = "open"
-# labels = ["bot-triaged", "dynamo-triaged", "module: correctness (silent)", "module: dynamo", "module: guards"]
+# labels = ["area: dynamo", "bot-triaged", "dynamo-triaged", "module: correctness (silent)", "module: dynamo", "module: guards"]
 # reported_kind = "wrong"
 # workaround = "Capture torch.add or torch.mul instead of the Tensor method."
 # devices = ["cpu"]

@@ -3,7 +3,7 @@
 # title = "Shifting rows in place through a clone loses the clone and smears the first row over the rest"
 # upstream = "pytorch/pytorch#197829"
 # upstream_state = "closed"
-# labels = ["bot-triaged", "high priority", "module: correctness (silent)", "module: inductor", "module: partial aliasing"]
+# labels = ["area: inductor", "bot-triaged", "high priority", "module: correctness (silent)", "module: inductor", "module: partial aliasing"]
 # reported_version = "2.14.0"
 # reported_kind = "wrong"
 # devices = ["cpu"]

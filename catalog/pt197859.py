@@ -3,7 +3,7 @@
 # title = "A submodule shadowed through the instance's __dict__ is ignored, and the compiled module keeps calling the old one"
 # upstream = "pytorch/pytorch#197859"
 # upstream_state = "open"
-# labels = ["bot-triaged", "dynamo-triaged", "module: correctness (silent)", "module: dynamo", "module: guards"]
+# labels = ["area: dynamo", "bot-triaged", "dynamo-triaged", "module: correctness (silent)", "module: dynamo", "module: guards"]
 # reported_kind = "wrong"
 # devices = ["cpu"]
 # ///

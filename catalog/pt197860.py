@@ -3,7 +3,7 @@
 # title = "Replacing the __code__ of an inlined method triggers no recompilation, so the old body keeps running"
 # upstream = "pytorch/pytorch#197860"
 # upstream_state = "open"
-# labels = ["bot-triaged", "dynamo-triaged", "module: correctness (silent)", "module: dynamo", "module: guards"]
+# labels = ["area: dynamo", "bot-triaged", "dynamo-triaged", "module: correctness (silent)", "module: dynamo", "module: guards"]
 # reported_kind = "wrong"
 # devices = ["cpu"]
 # ///

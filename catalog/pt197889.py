@@ -2,6 +2,7 @@
 # [tool.compilewatch]
 # title = "An rms_norm eps derived from a changing float argument stays frozen at an earlier call's value"
 # upstream = "pytorch/pytorch#197889"
+# labels = ["area: inductor"]
 # reported_version = "2.14.0"
 # reported_kind = "wrong"
 # devices = ["cpu"]

@@ -3,7 +3,7 @@
 # title = "A method of an object built while tracing loses its writes to a list captured from the enclosing scope"
 # upstream = "pytorch/pytorch#197896"
 # upstream_state = "open"
-# labels = ["actionable", "bot-triaged", "dynamo-triaged", "module: correctness (silent)", "module: dynamo"]
+# labels = ["area: dynamo", "actionable", "bot-triaged", "dynamo-triaged", "module: correctness (silent)", "module: dynamo"]
 # reported_version = "2.14.0"
 # reported_kind = "wrong"
 # workaround = "Create the object outside the compiled function, or use a nested function instead of a method."

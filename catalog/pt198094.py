@@ -3,7 +3,7 @@
 # title = "A slice_scatter result is built in its input's memory and wiped when that input is later zeroed"
 # upstream = "pytorch/pytorch#198094"
 # upstream_state = "open"
-# labels = ["bot-triaged", "module: correctness (silent)", "module: inductor", "module: pt2-dispatcher", "module: reinplacing"]
+# labels = ["area: inductor", "bot-triaged", "module: correctness (silent)", "module: inductor", "module: pt2-dispatcher", "module: reinplacing"]
 # reported_kind = "wrong"
 # devices = ["cpu"]
 # ///

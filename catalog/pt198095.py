@@ -3,7 +3,7 @@
 # title = "A returned view of an input that aliases a mutated input is rebuilt at the wrong offset"
 # upstream = "pytorch/pytorch#198095"
 # upstream_state = "open"
-# labels = ["bot-triaged", "module: aotdispatch", "module: correctness (silent)", "module: pt2-dispatcher", "oncall: pt2"]
+# labels = ["area: inductor", "bot-triaged", "module: aotdispatch", "module: correctness (silent)", "module: pt2-dispatcher", "oncall: pt2"]
 # reported_version = "2.14.0"
 # reported_kind = "wrong"
 # devices = ["cpu"]

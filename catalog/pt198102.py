@@ -3,7 +3,7 @@
 # title = "Writing through an unfold view whose windows leave gaps zeroes the elements in the gaps"
 # upstream = "pytorch/pytorch#198102"
 # upstream_state = "open"
-# labels = ["bot-triaged", "module: correctness (silent)", "module: functionalization", "module: pt2-dispatcher", "oncall: pt2"]
+# labels = ["area: inductor", "bot-triaged", "module: correctness (silent)", "module: functionalization", "module: pt2-dispatcher", "oncall: pt2"]
 # reported_kind = "wrong"
 # devices = ["cpu"]
 # ///

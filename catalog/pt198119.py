@@ -3,7 +3,7 @@
 # title = "The gradient of ceil_mode average pooling divides an overhanging window by the full kernel size"
 # upstream = "pytorch/pytorch#198119"
 # upstream_state = "open"
-# labels = ["bot-triaged", "module: correctness (silent)", "module: inductor", "module: pooling", "oncall: pt2"]
+# labels = ["area: inductor", "area: gradients", "bot-triaged", "module: correctness (silent)", "module: inductor", "module: pooling", "oncall: pt2"]
 # reported_version = "2.14.0"
 # reported_kind = "wrong"
 # devices = ["cpu"]

@@ -3,7 +3,7 @@
 # title = "Vectorised float64 acosh squares its argument and overflows to infinity where eager is finite"
 # upstream = "pytorch/pytorch#198134"
 # upstream_state = "open"
-# labels = ["bot-triaged", "module: correctness (silent)", "module: cpu", "module: inductor", "module: sleef"]
+# labels = ["area: inductor", "bot-triaged", "module: correctness (silent)", "module: cpu", "module: inductor", "module: sleef"]
 # reported_version = "2.14.0"
 # reported_kind = "wrong"
 # devices = ["cpu"]

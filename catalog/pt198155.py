@@ -3,7 +3,7 @@
 # title = "softmax runs on an integer tensor, one of many dtypes that only the eager kernels reject"
 # upstream = "pytorch/pytorch#198155"
 # upstream_state = "open"
-# labels = ["bot-triaged", "module: correctness (silent)", "module: inductor", "oncall: pt2", "release triage"]
+# labels = ["area: inductor", "bot-triaged", "module: correctness (silent)", "module: inductor", "oncall: pt2", "release triage"]
 # reported_version = "2.14.0"
 # reported_kind = "missing_error"
 # reported_error = "NotImplementedError: not implemented for 'Long'"

@@ -3,7 +3,7 @@
 # title = "OrderedDict.move_to_end on an argument is not replayed, so the caller sees the old order"
 # upstream = "pytorch/pytorch#198189"
 # upstream_state = "open"
-# labels = ["bot-triaged", "low priority", "module: correctness (silent)", "module: dynamo", "oncall: pt2"]
+# labels = ["area: dynamo", "bot-triaged", "low priority", "module: correctness (silent)", "module: dynamo", "oncall: pt2"]
 # reported_version = "2.14.0"
 # reported_kind = "wrong"
 # workaround = "Write `d[key] = d.pop(key)` instead."

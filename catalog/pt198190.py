@@ -3,7 +3,7 @@
 # title = "A generator suspended across a graph break turns into a tuple iterator, which has no send()"
 # upstream = "pytorch/pytorch#198190"
 # upstream_state = "open"
-# labels = ["bot-triaged", "module: dynamo", "oncall: pt2", "release triage", "triaged"]
+# labels = ["area: dynamo", "bot-triaged", "module: dynamo", "oncall: pt2", "release triage", "triaged"]
 # reported_version = "2.14.0"
 # reported_kind = "error"
 # reported_error = "AttributeError: 'tuple_iterator' object has no attribute 'send'"

@@ -3,7 +3,7 @@
 # title = "An IndexError from a tensor operation bypasses the compiled function's own except clause"
 # upstream = "pytorch/pytorch#198192"
 # upstream_state = "open"
-# labels = ["bot-triaged", "module: dynamo", "oncall: pt2", "release triage", "triaged"]
+# labels = ["area: dynamo", "bot-triaged", "module: dynamo", "oncall: pt2", "release triage", "triaged"]
 # reported_version = "2.14.0"
 # reported_kind = "error"
 # devices = ["cpu"]

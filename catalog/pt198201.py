@@ -3,7 +3,7 @@
 # title = "Nearest interpolation resamples an axis whose size the scale factor leaves unchanged"
 # upstream = "pytorch/pytorch#198201"
 # upstream_state = "open"
-# labels = ["bot-triaged", "module: correctness (silent)", "module: inductor", "module: interpolation", "oncall: pt2"]
+# labels = ["area: inductor", "bot-triaged", "module: correctness (silent)", "module: inductor", "module: interpolation", "oncall: pt2"]
 # reported_kind = "wrong"
 # devices = ["cpu"]
 # ///

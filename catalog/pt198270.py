@@ -3,7 +3,7 @@
 # title = "Adding a tensor's own mirror image after an indexed write reads rows already overwritten"
 # upstream = "pytorch/pytorch#198270"
 # upstream_state = "open"
-# labels = ["bot-triaged", "high priority", "module: correctness (silent)", "module: inductor", "module: pt2-dispatcher"]
+# labels = ["area: inductor", "bot-triaged", "high priority", "module: correctness (silent)", "module: inductor", "module: pt2-dispatcher"]
 # reported_version = "2.15.0.dev20260921"
 # reported_kind = "wrong"
 # devices = ["cpu"]

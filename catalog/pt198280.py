@@ -3,7 +3,7 @@
 # title = "Transposing a batch of matrices in place fuses the write with the transposed read, and the two race"
 # upstream = "pytorch/pytorch#198280"
 # upstream_state = "open"
-# labels = ["bot-triaged", "high priority", "module: correctness (silent)", "module: inductor", "module: regression"]
+# labels = ["area: inductor", "bot-triaged", "high priority", "module: correctness (silent)", "module: inductor", "module: regression"]
 # devices = ["cuda"]
 # reported_version = "2.14.0"
 # reported_kind = "wrong"

@@ -2,6 +2,7 @@
 # [tool.compilewatch]
 # title = "An output reshaped with unsqueeze_ comes back as a view, which autograd then forbids changing in place"
 # upstream = "pytorch/pytorch#90507"
+# labels = ["area: gradients"]
 # upstream_state = "open"
 # reported_kind = "error"
 # reported_error = "RuntimeError: Output 0 of CompiledFunctionBackward is a view and is being modified inplace. This view was created inside a custom Function (or because an input was returned as-is) and the autograd logic to handle view+inplace would override the custom backward associated with the custom Function, leading to incorrect gradients. This behavior is forbidden. You can fix this by cloning the output of the custom Function."

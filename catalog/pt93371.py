@@ -3,7 +3,7 @@
 # title = "In-place division of a transposed softmax fails in Inductor's scheduler"
 # upstream = "pytorch/pytorch#93371"
 # upstream_state = "closed"
-# labels = ["module: inductor", "oncall: pt2", "triaged"]
+# labels = ["area: inductor", "module: inductor", "oncall: pt2", "triaged"]
 # reported_version = "2.0.0.dev20230130"
 # reported_kind = "error"
 # reported_error = "AttributeError: 'PermuteView' object has no attribute 'make_indexer'"

@@ -3,7 +3,7 @@
 # title = "Reshaping the argmin of an empty matrix fails during Inductor lowering"
 # upstream = "pytorch/pytorch#95370"
 # upstream_state = "closed"
-# labels = ["module: inductor", "oncall: pt2", "triaged"]
+# labels = ["area: inductor", "module: inductor", "oncall: pt2", "triaged"]
 # reported_version = "2.0.0.dev20230220"
 # reported_kind = "error"
 # reported_error = "IndexError: pop from empty list"
