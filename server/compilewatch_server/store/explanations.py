@@ -12,14 +12,8 @@ from compilewatch_common.explanations import Explanation
 from compilewatch_common.jobs import Result
 from compilewatch_common.operators import MOST_NAMES
 from compilewatch_common.similarity import Likeness, Traits, likely_duplicates
-from compilewatch_server.db.models import (
-    BisectionRow,
-    BugRow,
-    ExplanationRow,
-    GraphContentRow,
-    SummaryRow,
-    now,
-)
+from compilewatch_server.db.models import BisectionRow, BugRow, ExplanationRow, GraphContentRow, SummaryRow
+from compilewatch_server.db.models.changes import RANK_AGAIN
 
 TRAITS = TypeAdapter(Traits)
 
@@ -64,7 +58,7 @@ def add_explanation(session: Session, result: Result, build_id: int) -> None:
         lists_commits = BisectionRow.finding["commit_count"].as_integer() > 1
         its = (BisectionRow.bug_id == result.bug, BisectionRow.revision == result.revision)
         ended = (BisectionRow.stage == "done", ~BisectionRow.requested, BisectionRow.retry_at.is_(None))
-        session.execute(update(BisectionRow).where(*its, *ended, lists_commits).values(retry_at=now()))
+        session.execute(update(BisectionRow).where(*its, *ended, lists_commits).values(retry_at=RANK_AGAIN))
 
 
 def latest_explanation(session: Session, bug_id: str, revision: str) -> ExplanationRow | None:

@@ -9,6 +9,7 @@ from sqlalchemy.orm import Session, defer
 
 from compilewatch_server.analysis.versions import version_key
 from compilewatch_server.db.models import BisectionRow, BugRow, BuildRow, ChannelRow, ProblemRow, now
+from compilewatch_server.db.models.changes import RANK_AGAIN
 from compilewatch_server.store.freshness import load_series
 
 _RECENT = timedelta(days=2)
@@ -94,7 +95,7 @@ def _of_builds(session: Session) -> Iterator[Problem]:
 
 def _of_commit_searches(session: Session) -> Iterator[Problem]:
     # Only for a subquery does SQLite use the index, and not read every bisection.
-    waiting = select(BisectionRow.id).where(BisectionRow.retry_at.is_not(None)).correlate(None)
+    waiting = select(BisectionRow.id).where(BisectionRow.retry_at > RANK_AGAIN).correlate(None)
     query = select(BisectionRow).where(BisectionRow.id.in_(waiting), ~BisectionRow.requested)
     by_cause: dict[str, list[BisectionRow]] = {}
     for row in session.scalars(query.order_by(BisectionRow.id)):

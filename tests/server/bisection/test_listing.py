@@ -172,5 +172,8 @@ def test_an_explanation_puts_the_commits_to_its_file_first_and_is_no_news(world,
     culprit = Culprit(file="torch/_inductor/scheduler.py")
     found = Explanation(verdict="fail", kind="error", reason="", culprit=culprit)
     store(world.service, list(world.builds)[-1], "F", channel="nightly", explanation=found)
+    assert "commit_search" not in {
+        each["kind"] for each in client.get("/api/v1/operations").json()["problems"]
+    }
     assert [commit.title for commit in world.finding().commits[:2]] == ["Layer", "Place [0m"]
     assert client.get("/api/v1/events").json()["items"] == events

@@ -1,6 +1,6 @@
 """Changes, their bisections, and the feed of what happened to them."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 from sqlalchemy import ForeignKey, Index
@@ -8,6 +8,9 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from compilewatch_common.vocabulary import BisectionStage, ChangeState, ChangeType, EventType, Kind, Layer
 from compilewatch_server.db.models.base import Base, now
+
+RANK_AGAIN = datetime(1970, 1, 1, tzinfo=UTC)
+"""The `retry_at` of a search that nothing has stopped, but whose commits are to be put in a new order."""
 
 
 class ChangeRow(Base):
