@@ -7,9 +7,10 @@ from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import cache
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, and_, select
+from sqlalchemy import ColumnElement, and_, or_, select
 from sqlalchemy.orm import Session
 
 from compilewatch_common.jobs import BuildSpec, Overlay
@@ -43,6 +44,15 @@ _PACKAGE_PATIENCE = timedelta(days=2)
 # A bug that awaits assessment is left for the next plan: its points and needs lack its latest runs.
 _PLANNABLE = and_(
     BugRow.in_catalog, BugRow.input_version == BugRow.assessed_version, BugRow.problem.is_(None)
+)
+# These fetch something, wait out a limit, repeat for timings or build a whole library.
+_SLOW = or_(
+    *(
+        BugRow.meta[key].as_string().is_not(None)
+        for key in ("models", "dependencies", "timeout", "max_compile_ratio", "max_slowdown")
+    ),
+    BugRow.meta["reported_kind"].as_string() == "timeout",
+    *(BugRow.script.contains(word, autoescape=True) for word in ("aoti_", "aot_compile", "cpp_wrapper")),
 )
 
 
@@ -108,6 +118,7 @@ def plan(session: Session, scope: Scope, moment: datetime, warm: BuildSpec | Non
     """List the runs that are due. `warm`, the build that the worker has ready, goes first among equals."""
     result = Plan()
     listing: dict[str, str] = {}
+    slow_bugs = cache(lambda: set(session.scalars(select(BugRow.id).where(_SLOW))))
     for channel in scope.channels:
         known = select(BuildRow.version, BuildRow.id, BuildRow.listed).filter_by(channel=channel.name)
         rows = session.execute(known.where(BuildRow.index != "")).all()
@@ -128,6 +139,7 @@ def plan(session: Session, scope: Scope, moment: datetime, warm: BuildSpec | Non
             waiting = {bug for bug in by_bug if waits.get(bug, moment) > moment}
             result.retries += [waits[bug] for bug in waiting]
             if due := sorted(each for bug, each in by_bug.items() if bug not in waiting):
+                due.sort(key=lambda each: (each[0], any(run.bug_id in slow_bugs() for run in each[1])))
                 build = build_spec(session.get_one(BuildRow, ids[version]), channel)
                 runs = [run for _, group in due for run in group]
                 result.batches.append(Batch(build, commit, (due[0][0], ranks.get(version, 0)), runs))

@@ -48,6 +48,17 @@ def test_each_channels_newest_build_precedes_any_backfill(service):
     assert order(planned(service, *channels))[:2] == ["2.4.0", "2.5.0.dev2"]
 
 
+def test_slow_bugs_and_models_go_last_on_a_build(service):
+    write_bug(service, "a-model", models=["distilbert/distilgpt2"])
+    write_bug(service, "b-package", dependencies=["transformers"])
+    write_bug(service, "c-slowdown", max_slowdown=2)
+    write_bug(service, "d-hang", reported_kind="timeout", reported_error=None)
+    write_bug(service, "e-library", "import torch\ntorch._inductor.aoti_compile_and_package(program)\n")
+    write_bug(service, "quick")
+    (batch,) = planned(service, list_builds(service, ["2.0.0"]))
+    assert [run.bug_id[0] for run in batch.runs] == list("qabcde")
+
+
 def test_which_builds_are_wanted():
     listed = ["2.5.0", "2.5.1", "2.10.0", *(f"2.11.0.dev{day}" for day in range(1, 20))]
     channel = ChannelSettings(name="c", index="i")
