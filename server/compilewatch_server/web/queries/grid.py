@@ -1,6 +1,7 @@
 """The grid of bugs by builds. One page of it reads only its own points."""
 
 import json
+from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Annotated, Literal, NamedTuple
 
@@ -29,6 +30,8 @@ from compilewatch_server.web.schemas.bugs import BugSummary
 _COLUMNS = {1: 28, 2: 12, 3: 6}
 _FEWEST_COLUMNS = 4
 _MOST_LABELS = 300
+_MOST_AREAS = 20
+_AREA = "area: "
 
 Caveat = Literal["fallback", "unseen"]
 
@@ -73,6 +76,9 @@ class Grid(BaseModel):
         "those not seen to fail on their channel's newest measured build (`unseen`)."
     )
     labels: list[str]
+    areas: dict[str, int] = Field(
+        description=f"What each `label` that starts with `{_AREA}` would match, the largest first."
+    )
     pager: Pager
     items: list[GridRow]
 
@@ -89,9 +95,9 @@ def grid(session: Session, wanted: GridQuery, everything: dict[str, Series]) -> 
     windows = [_window(series, width, wanted.until if wanted.channel else "") for series in shown]
     matching, caveats = search_bugs(session, replace(wanted, status=None)), _caveats(everything)
     counts = _counts(session, matching, wanted.channel, everything, caveats)
-    query = matching.where(*wanted.conditions()) if wanted.status else matching
-    if wanted.only:
-        query = query.where(wanted.stands(caveats[wanted.only]))
+    only = [wanted.stands(caveats[wanted.only])] if wanted.only else []
+    query = matching.where(*(wanted.conditions() if wanted.status else ()), *only)
+    with_any_label = search_bugs(session, replace(wanted, label=None)).where(*only) if wanted.label else query
     paging = pager(wanted.page, count(session, query) if wanted.only else counts[wanted.status or "all"])
     query = _ordered(query, wanted)
     rows = session.execute(query.offset(paging.offset).limit(paging.size)).all()
@@ -101,6 +107,7 @@ def grid(session: Session, wanted: GridQuery, everything: dict[str, Series]) -> 
         caveats={name: counts.pop(name) for name in caveats},
         counts=counts,
         labels=_labels(session),
+        areas=_areas(session, with_any_label),
         pager=paging,
         items=[
             GridRow.model_construct(
@@ -210,3 +217,13 @@ def _labels(session: Session) -> list[str]:
         .all()
     )
     return sorted(set("".join(lists).split("\n")) - {""}, key=str.casefold)[:_MOST_LABELS]
+
+
+def _areas(session: Session, bugs: AnySelect) -> dict[str, int]:
+    lists = bugs.with_only_columns(SummaryRow.labels, func.count(), maintain_column_froms=True).order_by(None)
+    found: Counter[str] = Counter()
+    for labels, total in session.execute(
+        lists.where(SummaryRow.labels.contains(_AREA)).group_by(SummaryRow.labels)
+    ):
+        found.update({label: total for label in labels.split("\n") if label.startswith(_AREA)})
+    return dict(sorted(found.items(), key=lambda item: (-item[1], item[0]))[:_MOST_AREAS])

@@ -31,6 +31,21 @@ def test_a_status_that_differs_from_the_newest_build_is_explained(client, servic
     assert client.get("/api/v1/bugs/skipped").json()["status"] == {"release-cpu": "failing"}
 
 
+def test_each_area_counts_its_list_on_any_tab_and_a_second_press_clears_it(client, service):
+    areas = {"a": ["area: export", "area: gradients"], "b": ["area: export"], "c": ["module: area: x"]}
+    for name, labels in areas.items():
+        write_bug(service, name, title=name, labels=labels)
+    stage(service, "release-cpu", {"a": "F F F", "b": "FF PPP P", "c": "F F F"})
+
+    def lists(address):
+        links = read(client, address).select("#areas a")
+        return {link.text: texts(read(client, link["href"]), "#bugs a.title") for link in links}
+
+    assert lists("/") == {"export 2": ["a", "b"], "gradients 1": ["a"]}
+    assert lists("/?status=fixed") == {"export 1": ["b"]}
+    assert lists("/?label=area:+gradients") == {"export 2": ["a", "b"], "gradients 1": ["a", "c", "b"]}
+
+
 def test_and_more_opens_the_fixes_without_the_fallbacks(client, service):
     stories = {f"b{n}": "FF PPP" if n < 8 else "FF EEE" for n in range(10)}
     for name, story in stories.items():
