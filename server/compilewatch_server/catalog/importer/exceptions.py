@@ -10,7 +10,9 @@ _NAME = (
     r"|GuardOnDataDependentSymNode|PendingUnbackedSymbolNotFound|RecompileLimitExceeded|FailOnRecompileLimitHit"
     r"|TritonMissing)"
 )
-_EXCEPTION = re.compile(rf"(?<![\w.])(?P<module>(?:[a-z_]\w*+\.)*+)(?P<type>{_NAME})(?::(?!:) ?|$)")
+_EXCEPTION = re.compile(
+    rf"(?<![\w.])(?P<module>(?:[a-z_]\w*+\.)*+)(?P<type>{_NAME})(?::(?!:) ?|(?P<as_repr>\(['\"])|$)"
+)
 _WRAPPERS = {
     *("BackendCompilerFailed", "InductorError", "LoweringException", "InternalTorchDynamoError"),
     *("SubprocException", "SubgraphLoweringException", "TorchRuntimeError"),
@@ -95,6 +97,8 @@ def quoted_exceptions(text: str) -> list[Quoted]:
 
 def _innermost(match: re.Match[str], following: list[str]) -> tuple[str, str]:
     kind, message = match["type"], match.string[match.end() :]
+    if match["as_repr"]:
+        message = re.split(r"\\n|['\"]\)", message)[0]
     while kind in _WRAPPERS or _FAKE_RUN.match(message):
         if _FAKE_RUN.match(message):
             got = _GOT.search(message)
@@ -122,9 +126,13 @@ def _tidy(message: str, before: str) -> str:
     """End the message where the code span, sentence or table cell that holds it ends."""
     if before.count("`") % 2:
         message = message.partition("`")[0]
+    elif before.count("**") % 2:
+        message = message.partition("**")[0]
     elif before.endswith(" ") and before[-2:-1].isalpha():
         message = re.split(r"\. [A-Z]", message)[0]
     if before.lstrip().startswith("|"):
         message = message.partition("|")[0]
     message = re.split(r"Set TORCH(?:_LOGS|DYNAMO_VERBOSE)|```", message)[0]
-    return " ".join(scrub(message).split())[:_LONGEST_MESSAGE]
+    # Where a file lies says nothing about the failure, and may name the reporter.
+    message = re.sub(r"(?<![\w.])/(?:[\w.+@-]++/)++[\w.+@-]*+", "", scrub(message))
+    return " ".join(message.split())[:_LONGEST_MESSAGE]

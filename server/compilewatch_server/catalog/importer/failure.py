@@ -32,7 +32,8 @@ _ACCEPTS = phrases(
     r"\b(check|validation|error)|instead of (raising|throwing|an? (\w+ )?error)|should (raise|throw)"
 )
 _EAGER_RAISES = phrases(
-    r"\beager\b(?:(?!compil|inductor|export|aoti|\bbut\b|\bwhile\b|\bno\b|\bnot\b|without)[^.\n]){0,40}"
+    r"\b(?:eager|(?:un|non-?)compiled|the original(?= \S+ will raise))\b"
+    r"(?:(?!compil|inductor|export|aoti|\bbut\b|\bwhile\b|\bno\b|\bnot\b|without)[^.\n]){0,40}"
     r"\b(raises?|rejects?|throws?|errors|fails)\b|\b(raises?|rejected|throws?) [^.\n]{0,40}\b(in|by) eager"
 )
 _COMPILED_RUNS = phrases(
@@ -53,6 +54,15 @@ _COMPARISON = phrases(
     r"-likes are not|scalars are not|values for attribute|not equal to tolerance|mismatched elements"
     r"|accuracy ?(error|failed)|arrays are not"
 )
+_NAMES_AN_ERROR = re.compile(
+    r"\b[A-Z]\w+Error\b(?<!AccuracyError)|(?i:\b(runtime|internal|hard|compil\w+|assertion) (error|failure))"
+)
+_TRACEBACK = re.compile(r"File \S*torch[/\\]_(dynamo|inductor|functorch|export)|Traceback \(most recent call")
+_SAYS_IT_RAISES = phrases(r"\b(fail(s|ed|ing|ure)?|errors?|crash(es)?|throws?|raises?|cannot|can't)\b")
+_BOTH_OUTPUTS = [
+    phrases(rf"(?m)^\W{{0,8}}(?:beside a line: )?(?:{side})(?: (?:output|result)s?)?\W{{0,3}}[:=]")
+    for side in ("eager|expected|without compile", "compiled?|actual|with compile")
+]
 _STRIDES = phrases(r"\bstrides?\b(?! ?=)|memory.format|\bcontiguity|output layout")
 _SILENT_LABEL = "module: correctness (silent)"
 
@@ -85,14 +95,21 @@ def reported_failure(title: str, text: str, labels: list[str]) -> ReportedFailur
         return ReportedFailure("missing_error", _most_exact(spelled_out))
     # A bare assertion outside the compiler is the script's own comparison.
     thrown = [item for item in raised if item.type != "AssertionError"]
+    if _NAMES_AN_ERROR.search(title) and not (_COMPARISON.search(text) or _DIFFERENT_RESULTS.search(title)):
+        return ReportedFailure("error", _most_exact(thrown or [item for item in raised if item.message]))
     differs = _SILENT_LABEL in labels or _DIFFERS.search(title) or _DIFFERENT_RESULTS.search(text)
     if _COMPARISON.search(text) or _DIFFERENT_RESULTS.search(title) or (differs and not thrown):
         return ReportedFailure("wrong")
-    if _DIFFERS.search(title) and not any(item.in_log for item in raised):
+    is_raising = bool(_TRACEBACK.search(text) and _SAYS_IT_RAISES.search(f"{title}\n{text}"))
+    if _DIFFERS.search(title) and not (is_raising or any(item.in_log for item in raised)):
         return ReportedFailure()  # Nothing says on which side the exception was raised.
     if thrown or any(item.message for item in raised):
         return ReportedFailure("error", _most_exact(thrown or raised))
-    return ReportedFailure("crash", signal) if (signal := _signal(text)) else ReportedFailure()
+    if signal := _signal(text):
+        return ReportedFailure("crash", signal)
+    if is_raising and not raised:
+        return ReportedFailure("error")  # The traceback was cut short.
+    return ReportedFailure("wrong" if all(each.search(text) for each in _BOTH_OUTPUTS) else None)
 
 
 def evidence(post: str, program: Program) -> str:

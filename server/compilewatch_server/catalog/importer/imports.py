@@ -30,10 +30,12 @@ _MEMBERS = {
     "torch._higher_order_ops.while_loop": "while_loop",
     "torch._inductor": "aoti_compile_and_package aoti_load_package",
     "torch._inductor.exc": "InductorError",
-    "torch._inductor.utils": "run_and_get_code",
+    "torch._inductor.utils": "fresh_cache fresh_inductor_cache run_and_get_code",
     "torch.export": "Dim ExportedProgram export",
     "torch.func": "functional_call jacfwd jacrev jvp vjp vmap",
     "torch.fx.experimental.proxy_tensor": "make_fx",
+    "torch.fx.experimental.symbolic_shapes": "guard_or_false guard_or_true guard_size_oblivious "
+    "statically_known_true",
     "torch.nn": "Module Parameter",
     "torch.nn.attention.flex_attention": "create_block_mask flex_attention",
     "torch.testing": "assert_close make_tensor",

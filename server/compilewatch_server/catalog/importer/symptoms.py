@@ -14,6 +14,7 @@ from compilewatch_server.catalog.importer.privacy import scrub
 from compilewatch_server.catalog.importer.program import Program
 
 _RECOMPILES = phrases(r"\bre-?compil|cache.size.limit|compiles? (again|twice|for (each|every))")
+_FAILS_TO_RECOMPILE = phrases(r"(\b(?<!should )not|(?<!should)n't|fails to) (\w+ )?recompil")
 _EVERY_TIME = phrases(
     r"\b(each|every)\b[^.\n]{0,30}\b(call|step|iteration|time|value|shape|size)|_limit|\bin range\("
 )
@@ -68,7 +69,9 @@ def propose_symptom(title: str, text: str, program: Program, failure: ReportedFa
     if (failure.kind == "missing_error" and failure.error) or failure.kind in ("crash", "timeout"):
         return None
     if _SHOULD_REFUSE.search(title) and failure.kind != "missing_error":
-        return None if _CHECKS_ITS_REFUSAL.search(code) else _refusal(f"{title}\n{text}", code)
+        # An exception that the script catches is Python's own, and no refusal by the compiler.
+        is_caught = any(name in title for name in re.findall(r"\bexcept \(?([A-Z]\w+)", code))
+        return None if is_caught or _CHECKS_ITS_REFUSAL.search(code) else _refusal(f"{title}\n{text}", code)
     is_about_warning = _WARNS.search(title) and not (_LACKS_WARNING.search(title) or failure.error)
     if is_about_warning and (warning := _warning(title, text)):
         return warning
@@ -77,7 +80,7 @@ def propose_symptom(title: str, text: str, program: Program, failure: ReportedFa
     if (failure.kind and not is_only_logged) or _CHECKS_ITS_COUNT.search(code):
         return None
     own_breaks = sum(1 for _ in re.finditer(r"\bgraph_break\(\)", code))
-    if _RECOMPILES.search(title) and not re.search(r"(\bnot|n't|fails to) (\w+ )?recompil", title):
+    if _RECOMPILES.search(title) and not _FAILS_TO_RECOMPILE.search(title):
         # Shapes and numbers are first taken as constant, so one recompile is normal when they vary.
         each = 2 if "dynamic=True" not in code and _EVERY_TIME.search(f"{title}\n{text}\n{code}") else 1
         return Symptom("max_graphs", each * (compile_sites(program) + own_breaks), "complains of recompiles")

@@ -11,6 +11,8 @@ _IN_ORDER_OF_TRUST = [
         rf"\b(?:py)?torch(?: version|\.__version__)[\s:=*`'\"|]{{1,8}}{_VERSION}",
         rf"(?<![\w-])torch==?{_VERSION}",
         rf"^[#* ]{{0,8}}Versions?[*: ]{{0,4}}\n[\s`'*-]{{0,12}}(?:(?:py)?torch[\s:=`-]{{1,4}})?{_VERSION}",
+        rf"\b(?:fails|failing|broken|crashes) (?:on|in|with|since) (?:(?:py)?torch )?{_VERSION}",
+        rf"\b(?:on|in|with|since) (?:(?:py)?torch )?{_VERSION},? it (?:fails|crashes)",
         rf"(?<![\w/-])(?:py)?torch[ :=*`|(-]{{1,6}}(?:nightly[ (`]{{1,3}})?{_VERSION}",
         rf"(?<![\w.])(?=\d\.\d+\.\d+(?:\.dev\d{{8}}|a0\+git|\+c[pu])){_VERSION}",
     )
