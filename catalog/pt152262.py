@@ -1,0 +1,25 @@
+# /// script
+# [tool.compilewatch]
+# title = "An iterator that list() has drained still has all of its items"
+# upstream = "pytorch/pytorch#152262"
+# upstream_state = "open"
+# labels = ["area: dynamo"]
+# reported_kind = "wrong"
+# devices = ["cpu"]
+# ///
+import torch
+
+
+def add_leftover(base):
+    offsets = iter([10, 20])
+    taken = list(offsets)
+    try:
+        leftover = next(offsets)
+    except StopIteration:
+        leftover = 0
+    return base + len(taken) + leftover
+
+
+base = torch.zeros(2)
+got = torch.compile(add_leftover, backend="eager")(base)
+torch.testing.assert_close(got, add_leftover(base))  # check
