@@ -177,7 +177,8 @@ def _with_upstream(script: Bug, upstream: str, source: object) -> str:
 
 def _from_thread(thread: Thread, source: object) -> Draft:
     text = "\n".join(thread.posts)
-    if compiling.MENTION.search(text) and (repros := find_repros(find_snippets(thread.posts))):
+    snippets = find_snippets(thread.posts) if compiling.MENTION.search(text) else []
+    if repros := find_repros(snippets):
         examples = [
             _draft(thread, repro, source, [], number)
             for number, repro in enumerate(repros[:_MOST_EXAMPLES], 1)
@@ -187,7 +188,9 @@ def _from_thread(thread: Thread, source: object) -> Draft:
         note = f"Passed over {others} other runnable {'script' if others == 1 else 'scripts'}."
         return Draft(examples[0].bug, [*examples[0].notes, note], examples)
     if _HAS_CODE.search(text):
-        raise NoRepro(source, NEVER_COMPILES)
+        # What compiles may be in the very statement that could not be read.
+        broken = (scrub(complaint) for snippet in snippets for complaint in snippet.broken)
+        raise NoRepro(source, next(broken, NEVER_COMPILES))
     pointer = next((f": {why}" for why, pattern in _POINTERS.items() if pattern.search(text)), "")
     raise NoRepro(source, f"the report holds no Python code{pointer}")
 

@@ -192,6 +192,7 @@ def test_a_cut_off_last_line_is_left_out_with_a_note():
         ),
         (fenced(SCRIPT + "torch.load('/home/ada/in.pt')\n"), "reads the file 'in.pt'"),
         (fenced(SCRIPT.replace("y / 2", "y / / 2")), "`return y / / 2` is not valid Python"),
+        (fenced("import torch\nfast = torch.compile(torch.neg, mode=\n"), "mode=` is not valid Python"),
         (SCRIPT.replace("    ", ""), "expected an indented block"),
         (fenced(SCRIPT + "z = " + "+".join("x" * 900) + "\n"), "nested too deeply"),
     ],
