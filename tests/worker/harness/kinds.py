@@ -36,6 +36,10 @@ taps = []
 net._orig_mod[0].register_forward_hook(lambda layer, args, out: taps.append(out.sum()))
 net(x)
 """
+_CHECKPOINT = """
+from torch.utils.checkpoint import checkpoint
+checkpoint({}(lambda t: t.sin().cos()), x.requires_grad_(), use_reentrant=False).sum().backward()
+"""
 _OWN_DRAW = """
 class Thin(torch.autograd.Function):
     @staticmethod
@@ -226,6 +230,11 @@ except IndexError:
     "same_draws_under_fallback_random": Kind(
         "torch.compile(lambda x: x + torch.rand(8), options={'fallback_random': True})(x)", "pass"
     ),
+    # Checkpoints, which end a recomputation with an exception
+    "checkpoint_around_a_call": Kind(_CHECKPOINT.format("sound"), "pass"),
+    "wrong_gradient_under_a_checkpoint": Kind(
+        _CHECKPOINT.format("each(lambda t: 2 * t - t.detach())"), "fail", "gradient"
+    ),
     # Budgets
     "too_many_graphs": Kind(
         _TICKER + "fast = sound(Ticker())\n[fast(x) for _ in range(4)]",
@@ -390,6 +399,11 @@ program.module()(x)
     # Honest reasons
     "file_outside": Kind(
         "open('/root/.profile').read()\nsound(torch.neg)(x)", "skip", "outside its own folder"
+    ),
+    "compiler_writes_outside": Kind(
+        "torch.compile(torch.neg, backend=lambda graph, inputs: os.mkdir('/tmp/saved_arguments'))(x)",
+        "skip",
+        "outside its own folder",
     ),
     "network": Kind(
         "import socket\nsocket.create_connection(('127.0.0.1', 9), 1)\nsound(torch.neg)(x)",

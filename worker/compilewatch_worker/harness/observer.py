@@ -272,7 +272,10 @@ class Observer:
             snapshot.wait_for_device()  # A device-side assert is raised only by a later CUDA call.
             return result
         except BaseException as error:
-            event["raised"] = describe_exception(error, self.script)
+            if type(error).__name__ == "_StopRecomputationError":
+                event.update(stopped=True, detailed=False)
+            else:
+                event["raised"] = describe_exception(error, self.script)
             raise
         finally:
             event["states"] = [state, thread_state.capture()]

@@ -34,7 +34,12 @@ class CallComparison:
 
     @property
     def is_possible(self) -> bool:
-        """Whether both calls had like inputs, which random shapes and racing threads can prevent."""
+        """Whether both calls had like inputs and ran to their end.
+
+        Random shapes and racing threads can prevent the first, and an outer checkpoint the second.
+        """
+        if (self._want.stopped or self._got.stopped) and not self._got.raised:
+            return False
         inputs = self._got.before
         pairs = [(path, value, inputs[path]) for path, value in self._want.before.items() if path in inputs]
         if self._want.lane or self._want.concurrent:

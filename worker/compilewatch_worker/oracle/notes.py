@@ -28,7 +28,9 @@ def notes(case: Case) -> Iterator[str]:
     if any(call.generators and not call.eager_random for call in calls if call.kind != "backward"):
         yield "values that depend on random numbers were not compared (they are under fallback_random)"
     if unpaired := sum(
-        not call.detailed or call.key not in eager.calls for call in calls if call.kind == "call"
+        not call.detailed or call.key not in eager.calls
+        for call in calls
+        if call.kind == "call" and not call.stopped
     ):
         yield f"calls that were watched only for exceptions: {unpaired}"
     results = [

@@ -40,6 +40,8 @@ def our_fault(case: Case, trace: Trace) -> Judgement | None:
         if case.device == "cuda" and _CUDA_DID_NOT_START.search(raised.message):
             return infra("CUDA did not start", raised)
         if (raised.from_compiler or raised.in_making) and (found := _OUR_FAULT.search(raised.text)):
+            if _REFUSED.search(found[0]) and (denied := _denied(case, trace, raised)):
+                return skip(denied, raised)  # Some debugging options have the compiler write to /tmp.
             return Judgement("infra", f"this machine cannot compile: {found[0]}", detail=raised.traceback)
     probed = trace.ending.vector_bits if trace.ending else None
     if (

@@ -115,6 +115,8 @@ class Call(BaseModel):
     """The old and new value of what changed among the script's variables."""
     states: tuple[dict[str, str], dict[str, str]]
     """torch's settings for the thread, before and after."""
+    stopped: bool = False
+    """A checkpoint around it ended it early, having recomputed all that its backward needs."""
     marks: set[str] = set()
     made: bool = False
     """The step itself went through, so any exception came from trying its result."""
