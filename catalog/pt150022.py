@@ -19,4 +19,6 @@ class Discount(torch.nn.Module):
 
 items = torch.export.Dim("items")
 table = {"price": torch.arange(5.0), "rate": torch.full((5,), 0.5)}
-torch.export.export(Discount(), (), table, dynamic_shapes={"columns": {name: {0: items} for name in table}}, strict=False)
+torch.export.export(
+    Discount(), (), table, dynamic_shapes={"columns": {name: {0: items} for name in table}}, strict=False
+)

@@ -19,7 +19,9 @@ mesh = DeviceMesh("cpu", [0, 1])
 
 
 def replicated(fill):
-    return DTensor.from_local(torch.full((3, 7, 3), fill, requires_grad=True), mesh, [Replicate()], run_check=False)
+    return DTensor.from_local(
+        torch.full((3, 7, 3), fill, requires_grad=True), mesh, [Replicate()], run_check=False
+    )
 
 
 def gate(signal, opening):

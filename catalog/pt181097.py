@@ -17,5 +17,7 @@ class Weigh(torch.nn.Module):
 
 
 pixels = torch.export.Dim("pixels", min=1, max=10)
-program = torch.export.export(Weigh(), (torch.ones(12), torch.ones(4)), dynamic_shapes=({0: 3 * pixels}, {0: pixels}))
+program = torch.export.export(
+    Weigh(), (torch.ones(12), torch.ones(4)), dynamic_shapes=({0: 3 * pixels}, {0: pixels})
+)
 program.module()(torch.arange(3.0), torch.tensor([2.0]))

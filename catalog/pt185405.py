@@ -19,4 +19,6 @@ def similarities(left, right):
 torch.manual_seed(0)
 left, right = torch.randn(2, 3, 4, 8), torch.randn(2, 3, 4, 8)
 with torch.no_grad():
-    torch.compile(similarities, options={"max_autotune": True, "max_autotune_gemm_backends": "CPP"})(left, right)
+    torch.compile(similarities, options={"max_autotune": True, "max_autotune_gemm_backends": "CPP"})(
+        left, right
+    )

@@ -116,6 +116,32 @@ def test_the_backward_of_a_fixed_bug_is_found_to_fail(judge_all):
     ]
 
 
+def test_a_variant_that_is_rightly_refused_in_both_passes_counts_as_a_pass(judge):
+    script = "import torch\ntorch.compile(lambda x: x.cholesky(), backend='eager')(-torch.eye(2))"
+    found = judge(script, {"reported_kind": "missing_error"}, vary=VariantBudget(count=1, seconds=3000))
+    [variant] = found.variants.variants
+    assert (variant.change, variant.verdict) == ("backward", "pass")
+    assert 'reported_kind = "missing_error"' in variant.script
+
+
+def test_an_index_that_is_an_enum_is_varied_as_its_number(judge):
+    script = """import enum, torch
+Side = enum.IntEnum("Side", ["LEFT"])
+torch.compile(lambda x: x[:, Side.LEFT] * 2, backend="eager")(torch.ones(2, 3))
+"""
+    [variant] = judge(script, vary=VariantBudget(count=1, seconds=3000)).variants.variants
+    assert (variant.verdict, "[:, 1]" in variant.script) == ("pass", True)
+
+
+def test_an_error_of_our_own_in_a_study_is_noted_and_keeps_the_verdict(judge, monkeypatch):
+    monkeypatch.setattr("compilewatch_worker.running.attempt.vary", lambda *_: 1 / 0)
+    outcome = judge(
+        "import torch\ntorch.compile(torch.neg, backend='eager')(torch.ones(2))", vary=VariantBudget()
+    )
+    assert (outcome.verdict, outcome.variants.judged) == ("pass", 0)
+    assert "ZeroDivisionError" in outcome.variants.notes[0]
+
+
 @pytest.mark.scenario
 def test_ctrl_c_gives_the_best_result_so_far(lab, judge, tmp_path):
     judge("")

@@ -138,7 +138,10 @@ class Tape(TorchFunctionMode):  # type: ignore[misc]
             return f"float('{value}')"
         if isinstance(value, torch.device):
             return repr(value.type)
-        kinds = (int, float, complex, str, type(None), torch.dtype, torch.layout, torch.memory_format)
+        for kind in (bool, int, float, complex, str):
+            if isinstance(value, kind):
+                return kind.__repr__(value)  # A subclass, such as an IntEnum, has a repr of its own.
+        kinds = (type(None), torch.dtype, torch.layout, torch.memory_format)
         return "..." if value is Ellipsis else repr(value) if isinstance(value, kinds) else "unknown"
 
     def _place(self) -> dict[str, Any]:

@@ -1,10 +1,13 @@
 """Makes one attempt at one bug: its verdict, layer, timings and log."""
 
 import contextlib
+import logging
 from pathlib import Path
 
+from compilewatch_common.explanations import Explanation
 from compilewatch_common.jobs import MOST_TESTS, Collected, Outcome, Task, Timings
 from compilewatch_common.signatures import same_failure
+from compilewatch_common.variants import VariantReport
 from compilewatch_worker.explaining.explainer import explain
 from compilewatch_worker.explaining.trials import Follower
 from compilewatch_worker.harness.recording import read_events
@@ -13,7 +16,10 @@ from compilewatch_worker.oracle.layers import failing_layer
 from compilewatch_worker.oracle.verdict import judge
 from compilewatch_worker.running.laboratory import Laboratory
 from compilewatch_worker.running.passes import Bench, Extras, Kernels, Passes
+from compilewatch_worker.system.machine import InfraError
 from compilewatch_worker.varying.varier import vary
+
+log = logging.getLogger(__name__)
 
 
 def attempt(
@@ -27,11 +33,8 @@ def attempt(
     failure, layer = judgement.failure, None
     if failure and task.layered is not None and not any(same_failure(failure, old) for old in task.layered):
         layer = failing_layer(judgement, lambda backend: judge(passes.varied(Variation(backend)).case))
-    explanation = None
-    if task.explain_for:
-        explanation = explain(Laboratory(passes), judgement, task.explain_for, follower or Follower())
-        layer = explanation.culprit.layer
-    variants = vary(Laboratory(passes), judgement, task.vary, follower or Follower()) if task.vary else None
+    explanation, variants = _study(passes, judgement, task, follower or Follower())
+    layer = explanation.culprit.layer if explanation else layer
     compiled = passes.done.get("compiled")
     counted = compiled if compiled and compiled.calls else None
     # A compiler that rightly raises has not left the code to eager.
@@ -55,6 +58,28 @@ def attempt(
         environment=bench.warm.environment.model_copy(update={"sandbox_gaps": gaps, "models": extras.models}),
         log=passes.storable(_log(passes, judgement)),
     )
+
+
+def _study(
+    passes: Passes, judgement: Judgement, task: Task, follower: Follower
+) -> tuple[Explanation | None, VariantReport | None]:
+    """Explain or vary, if the task asks for it. A script that defeats us must not end the whole job."""
+    lab = Laboratory(passes)
+    try:
+        return (
+            explain(lab, judgement, task.explain_for, follower) if task.explain_for else None,
+            vary(lab, judgement, task.vary, follower) if task.vary else None,
+        )
+    except (InfraError, OSError):
+        raise
+    except Exception as error:
+        log.exception("The study of %s failed", task.bug.id)
+        note = passes.storable(f"This ended in an error of compilewatch's own: {error!r:.200}")
+        verdict, reason = judgement.verdict, passes.storable(judgement.reason)
+        return (
+            Explanation(verdict=verdict, reason=reason, notes=[note]) if task.explain_for else None,
+            VariantReport(verdict=verdict, reason=reason, notes=[note]) if task.vary else None,
+        )
 
 
 def _collect(passes: Passes, files: list[str]) -> Outcome:

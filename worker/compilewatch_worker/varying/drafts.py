@@ -36,8 +36,11 @@ class Draft:
     def operators(self) -> list[str]:
         return sorted(operators_in(self.body)) if isinstance(self.body, str) else self.body.operators
 
-    def bug(self, failure: Failure | None = None) -> Bug:
-        """Write it as a bug file. Given its failure, the file reports that, and checks for it if it can."""
+    def bug(self, failure: Failure | None = None, rejection: Failure | None = None) -> Bug:
+        """Write it as a bug file. Given its failure, the file reports that, and checks for it if it can.
+
+        Given eager's `rejection` of it, the file asks for the same exception when compiled.
+        """
         keys = {*CARRIED_KEYS, *(("dependencies", "models") if isinstance(self.body, str) else ())}
         carried = self.original.meta.model_dump(include=keys - {"reported_warning"})
         meta = Metadata(**carried, title=f"A variant: {self.change}")
@@ -46,6 +49,8 @@ class Draft:
             meta = reporting(meta, failure).model_copy(
                 update={"title": title, "labels": self.original.meta.labels}
             )
+        elif rejection:
+            meta = reporting(meta, rejection)
         if isinstance(self.body, str):
             return Bug(id="variant", script=render_bug(meta, self.body), meta=meta)
         frame = replace(self.body.frame, failure=failure or self.body.frame.failure)

@@ -99,11 +99,11 @@ class _Varier:
 
     def judged(self, draft: Draft) -> Variant | None:
         """Judge a draft. Return None if eager rejects it otherwise than it rejects the original."""
-        bug = draft.bug()
-        rejection, own = self._lab.rejection(bug, self._seconds()), self._own_rejection
+        rejection, own = self._lab.rejection(draft.bug(), self._seconds()), self._own_rejection
         self._seconds()
         if rejection and not (own and same_failure(rejection, own)):
             return None
+        bug = draft.bug(rejection=rejection)
         judgement = self._run(bug)
         found = {"change": draft.change, "verdict": judgement.verdict, "reason": judgement.reason}
         if (failure := judgement.failure) is None:
