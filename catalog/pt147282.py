@@ -6,7 +6,7 @@
 # labels = ["area: dynamo", "area: inductor", "internal ramp-up task", "module: decompositions", "module: inductor", "oncall: pt2"]
 # reported_version = "2.5.1"
 # reported_kind = "missing_error"
-# reported_error = "AssertionError"
+# reported_error = "AssertionError: negative input"
 # devices = ["cpu"]
 # ///
 import torch
