@@ -124,6 +124,13 @@ def test_a_variant_that_is_rightly_refused_in_both_passes_counts_as_a_pass(judge
     assert 'reported_kind = "missing_error"' in variant.script
 
 
+def test_a_script_that_only_exports_is_varied(judge):
+    script = "import torch\ntorch.export.export(torch.nn.Softplus(), (torch.ones(2),))"
+    report = judge(script, vary=VariantBudget(count=2, seconds=3000)).variants
+    assert report.sentence == "all 2 variants pass"
+    assert all("torch.export.export" in each.script for each in report.variants)
+
+
 def test_an_index_that_is_an_enum_is_varied_as_its_number(judge):
     script = """import enum, torch
 Side = enum.IntEnum("Side", ["LEFT"])

@@ -43,7 +43,8 @@ class Laboratory:
         return next(map(as_failure, eager.exceptions), None)
 
     def calls(self) -> dict[str, Way]:
-        calls = [call for call in self.passes.eager().calls.values() if call.kind != "step"]
+        every = self.passes.eager().calls.values()
+        calls = [call for call in every if call.kind != "step"] or list(every)
         return {call.key: call.way for call in {(each.line, each.kind): each for each in calls}.values()}
 
     @contextlib.contextmanager

@@ -30,7 +30,7 @@ class VariantLab(Lab, Protocol):
         """Run a script in eager alone, and return the first thing that went wrong."""
 
     def calls(self) -> dict[str, Way]:
-        """List the keys of the original's calls, the last from each line."""
+        """List the keys of the original's calls, the last from each line, or its steps if it has none."""
 
 
 def vary(lab: VariantLab, judgement: Judgement, budget: VariantBudget, follower: Follower) -> VariantReport:
