@@ -1,6 +1,6 @@
 # /// script
 # [tool.compilewatch]
-# title = "A module that counts its calls in an int attribute is compiled again on every call"
+# title = "A module that counts its calls in an int attribute is compiled again and again"
 # upstream = "pytorch/pytorch#128319"
 # upstream_state = "closed"
 # labels = ["area: dynamic shapes", "area: dynamo", "area: recompiles", "dynamo-triage-june2024", "high priority", "module: dynamic shapes", "module: dynamo", "module: guards"]

@@ -11,13 +11,13 @@ import torch
 
 
 def add_leftover(base):
-    offsets = iter([10, 20])
-    taken = list(offsets)
-    try:
-        leftover = next(offsets)
-    except StopIteration:
-        leftover = 0
-    return base + len(taken) + leftover
+    for offsets in (iter([10, 20]), reversed([30, 40])):
+        base = base + len(list(offsets))
+        try:
+            base = base + next(offsets)
+        except StopIteration:
+            pass
+    return base
 
 
 base = torch.zeros(2)

@@ -131,6 +131,15 @@ def test_a_script_that_only_exports_is_varied(judge):
     assert all("torch.export.export" in each.script for each in report.variants)
 
 
+def test_a_result_with_other_strides_gets_the_same_gradient_in_a_variant(judge):
+    script = """import torch
+torch._dynamo.config.capture_dynamic_output_shape_ops = True
+torch.compile(lambda mask, gain: mask.nonzero() * gain)(torch.ones(2, 3) > 0, torch.tensor(2.0))
+"""
+    [variant] = judge(script, vary=VariantBudget(count=1, seconds=3000)).variants.variants
+    assert (variant.change, variant.verdict) == ("backward", "pass")
+
+
 def test_an_index_that_is_an_enum_is_varied_as_its_number(judge):
     script = """import enum, torch
 Side = enum.IntEnum("Side", ["LEFT"])

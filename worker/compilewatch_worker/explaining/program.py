@@ -155,7 +155,8 @@ class Program:
         if not self.tape.is_backward:
             yield "return " + ", ".join([call, *(self._names[number] for number in self._written)])
             return
-        loss = "(out * torch.randn_like(out)).sum()" if self._has("cotangent") else "out.sum()"
+        # `randn_like` would draw in the order of the result's strides, which may rightly differ.
+        loss = "(out * torch.randn(out.shape).to(out)).sum()" if self._has("cotangent") else "out.sum()"
         leaves = [self._names[number] for number in self._with_grad]
         if len(self._outputs) == 1:
             yield f"out = {call}"

@@ -19,7 +19,7 @@ _TAKES_SIZES = re.compile(
 
 def statement(step: Step, names: Mapping[int, str], size: Callable[[int], str]) -> str:
     """Spell a step. `size` spells each number that is a tensor's size."""
-    resized = bool(_TAKES_SIZES.fullmatch(step.operator))
+    resized = bool(_TAKES_SIZES.fullmatch(step.operator.partition(".")[0]))
 
     def spelt(text: str) -> str:
         if text.startswith(("'", '"')):
