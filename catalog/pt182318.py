@@ -11,12 +11,17 @@
 import torch
 
 
-@torch.compile(backend="eager")
-def toggle():
+class Tagged(torch.Tensor):
+    pass
+
+
+def doubled_with_overrides(values):
     with torch._C.DisableTorchFunctionSubclass():
-        guard = torch._C._EnableTorchFunction()
-        del guard
+        overrides = torch._C._EnableTorchFunction()
+        result = values * 2
+        del overrides
+    return result
 
 
-toggle()
-assert torch._C._is_torch_function_enabled()  # check
+torch.compile(doubled_with_overrides, backend="eager")(torch.ones(2))
+assert type(torch.ones(2).as_subclass(Tagged) + 1) is Tagged  # check

@@ -396,6 +396,7 @@ program.module()(x)
     "export_with_a_missing_option": Kind(
         "torch.export.export(torch.nn.ReLU(), (x,), gone=1)", "skip", "absent"
     ),
+    "forgotten_breakpoint": Kind("breakpoint()\nsound(torch.neg)(x)", "pass"),
     # Honest reasons
     "file_outside": Kind(
         "open('/root/.profile').read()\nsound(torch.neg)(x)", "skip", "outside its own folder"

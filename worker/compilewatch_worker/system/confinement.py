@@ -43,6 +43,7 @@ def base_variables(python: Path, device: Device) -> dict[str, str]:
         "PYTHONHASHSEED": "0",
         "PYTHONUNBUFFERED": "1",
         "PYTHONNOUSERSITE": "1",
+        "PYTHONBREAKPOINT": "0",
         # Thread pools do not survive a fork, and runs side by side already fill the cores.
         "OMP_NUM_THREADS": "1",
         "OPENBLAS_NUM_THREADS": "1",

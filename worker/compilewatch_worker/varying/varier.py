@@ -21,6 +21,8 @@ from compilewatch_worker.varying.neighbours import standalone
 
 _MOST_CALLS = 2
 _ANY_DIFFERENCE = Failure("wrong", "value")
+_NO_KERNEL = "NoValidChoicesError"
+"""Inductor rightly raises this when the script's options allow no kernel that suits a variant."""
 
 
 class VariantLab(Lab, Protocol):
@@ -95,10 +97,11 @@ class _Varier:
     def __init__(self, lab: VariantLab, deadline: float) -> None:
         self._lab, self._deadline = lab, deadline
         self._own_rejection = lab.rejection(lab.original, deadline - time.monotonic())
+        self._reported = lab.original.meta.reported_error or ""
         self._confirmed: set[str] = set()
 
     def judged(self, draft: Draft) -> Variant | None:
-        """Judge a draft. Return None if eager rejects it otherwise than it rejects the original."""
+        """Judge a draft. Return None if eager rejects it otherwise than the original, or its options do."""
         rejection, own = self._lab.rejection(draft.bug(), self._seconds()), self._own_rejection
         self._seconds()
         if rejection and not (own and same_failure(rejection, own)):
@@ -108,6 +111,8 @@ class _Varier:
         found = {"change": draft.change, "verdict": judgement.verdict, "reason": judgement.reason}
         if (failure := judgement.failure) is None:
             return Variant(**found, script=bug.script)
+        if failure.signature.startswith(_NO_KERNEL) and _NO_KERNEL not in self._reported:
+            return None
         bug, cause = draft.bug(failure), _cause(failure, draft.operators)
         # A fresh interpreter is slow, so only one variant of each cause gets one.
         repeats = [self._run(bug, fresh).failure for fresh in (False, cause not in self._confirmed)]

@@ -202,9 +202,9 @@ def _draft(thread: Thread, repro: Repro, source: object, declared: list[str], ex
     description, own_post = markup.unquote(thread.posts[0]), markup.unquote(thread.posts[repro.post])
     title = thread.title or naming.opening_sentence(description)
     said = evidence(own_post, program)
-    failure = reported_failure(title or "", said, thread.labels)
+    failure = reported_failure(title or "", said, thread.labels, program.code)
     if repro.post and not failure.error:
-        failure = reported_failure(title or "", f"{said}\n{description}", thread.labels)
+        failure = reported_failure(title or "", f"{said}\n{description}", thread.labels, program.code)
     if example > 1 and (own := reported_failure(title or "", repro.trail, thread.labels)).error:
         failure = own
     symptom = propose_symptom(title or "", said, program, failure)

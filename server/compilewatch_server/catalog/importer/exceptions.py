@@ -128,6 +128,8 @@ def _tidy(message: str, before: str) -> str:
         message = message.partition("`")[0]
     elif before.count("**") % 2:
         message = message.partition("**")[0]
+    elif before.endswith('"') and before.count('"') % 2:
+        message = message.partition('"')[0]
     elif before.endswith(" ") and before[-2:-1].isalpha():
         message = re.split(r"\. [A-Z]", message)[0]
     if before.lstrip().startswith("|"):

@@ -73,10 +73,11 @@ class ReportedFailure:
     error: str | None = None
 
 
-def reported_failure(title: str, text: str, labels: list[str]) -> ReportedFailure:
-    """Work out how the repro fails, trusting the title and the compiler's exceptions over other prose."""
+def reported_failure(title: str, text: str, labels: list[str], code: str = "") -> ReportedFailure:
+    """Work out how `code` fails, trusting the title and the compiler's exceptions over other prose."""
     exceptions = quoted_exceptions(text) + quoted_exceptions(title)
-    raised = [item for item in exceptions if not _COMPARISON.search(str(item))]
+    checks = [item for item in exceptions if _is_own_check(item, code)]
+    raised = [item for item in exceptions if not (item in checks or _COMPARISON.search(str(item)))]
     from_compiler = [item for item in raised if item.from_compiler]
     if signal := _signal(title):
         return ReportedFailure("crash", _signal(_logged_lines(text)) or signal)
@@ -98,7 +99,7 @@ def reported_failure(title: str, text: str, labels: list[str]) -> ReportedFailur
     if _NAMES_AN_ERROR.search(title) and not (_COMPARISON.search(text) or _DIFFERENT_RESULTS.search(title)):
         return ReportedFailure("error", _most_exact(thrown or [item for item in raised if item.message]))
     differs = _SILENT_LABEL in labels or _DIFFERS.search(title) or _DIFFERENT_RESULTS.search(text)
-    if _COMPARISON.search(text) or _DIFFERENT_RESULTS.search(title) or (differs and not thrown):
+    if _COMPARISON.search(text) or _DIFFERENT_RESULTS.search(title) or ((differs or checks) and not thrown):
         return ReportedFailure("wrong")
     is_raising = bool(_TRACEBACK.search(text) and _SAYS_IT_RAISES.search(f"{title}\n{text}"))
     if _DIFFERS.search(title) and not (is_raising or any(item.in_log for item in raised)):
@@ -128,6 +129,16 @@ def is_about_strides(title: str, code: str, failure: ReportedFailure) -> bool:
     if failure.kind not in ("wrong", None):
         return False
     return bool(_STRIDES.search(title)) or len(re.findall(r"\.(?:stride|is_contiguous)\(\)", code)) > 1
+
+
+def _is_own_check(quoted: Quoted, code: str) -> bool:
+    is_written_there = any(f"{quote}{quoted.message}{quote}" in code for quote in "'\"")
+    return (
+        quoted.type == "AssertionError"
+        and bool(quoted.message)
+        and is_written_there
+        and not quoted.from_compiler
+    )
 
 
 def _comment(line: str) -> str:

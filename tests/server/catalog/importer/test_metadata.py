@@ -63,6 +63,7 @@ def test_every_saved_form_gives_the_same_file(text):
         ("got ValueError('bad axis\\nException raised from flip')", "ValueError: bad axis"),
         ("It ends in an **IndexError: bad axis**. Why?", "IndexError: bad axis"),
         ("ValueError: cannot inline flip in /mnt/someone/flip.py", "ValueError: cannot inline flip in"),
+        ('It ends with "ValueError: bad axis" because of the flip.', "ValueError: bad axis"),
         ("E   NotImplementedError", "NotImplementedError"),
         ("I get `ValueError: bad axis` every time.", "ValueError: bad axis"),
         ("It says `ValueError: bad...`\n\nValueError: bad axis 7", "ValueError: bad axis 7"),
@@ -126,6 +127,13 @@ def test_the_innermost_exception_is_reported(log, error):
 def test_the_kind_of_failure(title, text, kind, error):
     meta = draft(fenced(SCRIPT) + text, title=title).bug.meta
     assert (meta.reported_kind, meta.reported_error) == (kind, error)
+
+
+def test_the_scripts_own_assertion_reports_a_wrong_result():
+    meta = draft(
+        fenced(f"{SCRIPT}assert x.sum() == 3, 'x was changed'\n") + "AssertionError: x was changed"
+    ).bug.meta
+    assert (meta.reported_kind, meta.reported_error) == ("wrong", None)
 
 
 def test_the_scripts_own_messages_are_not_evidence():
