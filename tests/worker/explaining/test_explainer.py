@@ -2,13 +2,16 @@
 
 import itertools
 from dataclasses import replace
+from typing import get_args
 
 import numpy as np
 import pytest
 
 from compilewatch_common.bugs import Bug, Metadata, render_bug
+from compilewatch_common.signatures import Failure
+from compilewatch_common.vocabulary import Kind
 from compilewatch_worker.explaining import explainer, trials
-from compilewatch_worker.explaining.explainer import explain
+from compilewatch_worker.explaining.explainer import explain, title_for
 from compilewatch_worker.explaining.tape import Step, Tape
 from compilewatch_worker.explaining.trials import Follower, Stage, Switch, Trial
 from compilewatch_worker.oracle.case import Judgement, fail
@@ -147,3 +150,8 @@ def test_a_claim_that_the_script_makes_about_itself_is_not_reduced(failure):
 def test_a_script_that_passes_has_nothing_to_explain():
     found = explained(Lab(PASS))
     assert (found.verdict, found.reason, found.repro) == ("pass", "it matches", "")
+
+
+@pytest.mark.parametrize("kind", get_args(Kind))
+def test_every_kind_of_failure_has_a_title(kind):
+    assert title_for(Failure(kind, "timeout"), ["sinh"]).endswith(" compiled sinh")

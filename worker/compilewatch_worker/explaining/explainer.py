@@ -22,7 +22,13 @@ _SHARE_FOR_REDUCING = 0.7
 _REPEATS = 3
 """Beyond the trial that found it, the reduced script must fail this many times."""
 _SIMPLER_BACKEND = {"inductor": "aot_eager", "aotautograd": "eager"}
-_TITLES = {"wrong": "Wrong {} from", "error": "{} in", "missing_error": "No {} from", "crash": "{} in"}
+_TITLES = {
+    "wrong": "Wrong {} from",
+    "error": "{} in",
+    "missing_error": "No {} from",
+    "crash": "{} in",
+    "timeout": "Too much time spent on",
+}
 CARRIED_KEYS = ("devices", "env", "compare_strides", "rtol", "atol", "timeout", "reported_warning")
 _NEEDED_BY_SOURCE = ("dependencies", "models", "files")
 
