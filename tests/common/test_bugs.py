@@ -88,8 +88,13 @@ def test_the_bundled_catalog_is_whole():
     catalog = load_catalog([BUNDLED_CATALOG])
     metas = [bug.meta for bug in catalog.bugs.values()]
     assert catalog.problems == []
-    assert len({meta.upstream for meta in metas}) == len(metas) >= 100
-    assert {meta.reported_kind for meta in metas} == {"error", "wrong", "missing_error", "crash", "timeout"}
+    reported, own = ([meta for meta in metas if bool(meta.parent) == is_own] for is_own in (False, True))
+    assert len({meta.upstream for meta in reported} - {None}) == len(reported)
+    assert len(own) <= 30 and all(meta.parent in catalog.bugs and not meta.upstream for meta in own)
+    assert len(metas) >= 300
+    assert all(any(label.startswith("area: ") for label in meta.labels) for meta in metas)
+    kinds = {meta.reported_kind for meta in metas if meta.reported_kind or not meta.symptom_keys}
+    assert kinds == {"error", "wrong", "missing_error", "crash", "timeout"}
     cuda_only = [meta for meta in metas if meta.devices == ["cuda"]]
     assert len(cuda_only) >= 10
     assert all(meta.unverified for meta in cuda_only)
