@@ -50,11 +50,11 @@ import time, torch
 def slow(graph, inputs):
     stop = time.{0}() + 60
     while time.{0}() < stop:
-        time.sleep({1})
+        {1}
     return graph
 torch.compile(lambda x: x * 2, backend=slow)(torch.ones(2))
 """
-    ways = [("process_time", 0), ("monotonic", 1)]
+    ways = [("process_time", "pass"), ("monotonic", "time.sleep(1)")]
     busy, waiting = judge_all(
         [task(script.format(*way), {"max_compile_ratio": 2, "timeout": 900}) for way in ways]
     )
