@@ -7,6 +7,7 @@ with WebhookReceiver() as hook, Mailbox() as mail:
     hook.digests, mail.digests
 """
 
+import contextlib
 import email
 import email.policy
 import re
@@ -15,7 +16,7 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from aiosmtpd.controller import Controller
-from standardwebhooks import Webhook
+from standardwebhooks import Webhook, WebhookVerificationError
 
 from tests.support.processes import eventually, free_port
 
@@ -66,7 +67,6 @@ class WebhookReceiver:
         """Of every accepted request, repeats included. A wrong signature raises."""
         accepted = [request for request in self.requests if request.status == 200]
         for request in accepted:
-            # Once only, since a signature is good for five minutes.
             request.payload = request.payload or Webhook(self.secret).verify(request.body, request.headers)
         return [request.payload for request in accepted]
 
@@ -86,7 +86,11 @@ class _Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("content-length", 0)))
         answer = receiver.answers.pop(0) if receiver.answers else (200, {})
         headers = {name.lower(): value for name, value in self.headers.items()}
-        receiver.requests.append(Received(self.path, headers, body, None if callable(answer) else answer[0]))
+        request = Received(self.path, headers, body, None if callable(answer) else answer[0])
+        # A signature is good for five minutes, and a test may take longer. A wrong one raises when read.
+        with contextlib.suppress(WebhookVerificationError):
+            request.payload = receiver.secret and Webhook(receiver.secret).verify(body, headers)
+        receiver.requests.append(request)
         if callable(answer):
             answer(self)
             return

@@ -126,6 +126,6 @@ class Torch:
     def __getattr__(self, name):
         return getattr(torch, name)
 
-sys.modules["compilewatch_harness.observer"].torch = Torch()
+sys.modules["compilewatch_harness.snapshot"].torch = Torch()
 work = torch.compile(lambda x: x + 1, backend=backend)
 """

@@ -18,6 +18,10 @@ from tests.support.factories import CODE, store
 CHECKS = ["--checks=all", "--exclude-checks=positive_data_acceptance"]
 QUICK = ["--phases=examples,fuzzing", "--max-examples=5"]
 THOROUGH = ["--max-examples=20"]
+# Its own list of refusals lacks 413, which a list with too many items gets if it is over the size limit too.
+CONFIG = """[checks.negative_data_rejection]
+expected-statuses = [400, 401, 403, 404, 405, 406, 409, 413, 415, 422, 428, 429, "5xx"]
+"""
 
 
 @pytest.fixture
@@ -52,6 +56,7 @@ def test_schemathesis_finds_nothing(service, site, fixed_bug, tmp_path, monkeypa
         return resolve(host, *more, **options)
 
     monkeypatch.setattr(socket, "getaddrinfo", only_loopback)
+    (tmp_path / "schemathesis.toml").write_text(CONFIG)
     command = [Path(sys.executable).with_name("schemathesis"), "run", f"{site}/api/v1/openapi.json"]
     options = ["--seed=1", "--generation-database=none", "--suppress-health-check=all", "--max-redirects=0"]
     options += [f"--header=Authorization: Bearer {token}", "--request-timeout=300", *CHECKS, *depth]
