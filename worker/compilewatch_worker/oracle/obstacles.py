@@ -34,7 +34,9 @@ def our_fault(case: Case, trace: Trace) -> Judgement | None:
     if not trace.started:
         cause = "; ".join(trace.sandbox_gaps) or trace.output.strip().rpartition("\n")[2]
         return infra(f"the run could not start: {cause}")
-    if trace.raised and any(_TAKES_NOTES.search(file) for file, _ in trace.raised.frames):
+    # What is raised while the harness waits for the GPU comes from the call before.
+    frames = trace.raised.frames if trace.raised else []
+    if any(_TAKES_NOTES.search(file) and function != "wait_for_device" for file, function in frames):
         return infra("the harness does not work on this build", trace.raised)
     for raised in trace.exceptions:
         if case.device == "cuda" and _CUDA_DID_NOT_START.search(raised.message):
