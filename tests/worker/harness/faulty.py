@@ -185,6 +185,19 @@ print(loss)
     ),
     "broken_inside_the_call": ("torch.compile(lambda x: x @ x[1:])(x)", "skip", None, "broken in eager"),
     "broken_after_the_call": ("each(lambda t: t)(lambda x: x * 2)(x)\nnn.ReLU()", "skip", None, "NameError"),
+    "wrapper_that_fails_before_any_call": (
+        """
+class Gate(torch.nn.Module):
+    def __contains__(self, name):
+        return False
+gate = torch.compile(Gate())
+print("bias" in gate)
+""",
+        "fail",
+        "error",
+        "only when compiled, TypeError",
+    ),
+    "broken_before_any_call": ("torch.compile(torch.nn.Tanh()).gain(x)", "skip", None, "broken in eager"),
     "never_called": ("torch.compile(lambda x: x * 2)", "skip", None, "no compiled call"),
     "needs_a_gpu": ("torch.compile(lambda x: x * 2)(x.cuda())", "skip", None, "needs a CUDA GPU"),
 }

@@ -45,6 +45,8 @@ def _unusable_in_eager(case: Case) -> Judgement | None:
         return denied
     if eager.died and MAKING not in eager.unfinished:
         return skip(f"{eager.death} even in eager" if eager.exceeded else f"broken in eager: {eager.death}")
+    if not calls and eager.raised and case.evidence.identity().succeeded and case.compiled.raised:
+        return None  # What `torch.compile` returned fails before any call, where the original works.
     if not calls:
         return skip("broken in eager" if eager.raised else NO_COMPILED_CALL, eager.raised)
     devices = {value.device for call in calls for value in (call.before | call.outputs | call.after).values()}
