@@ -205,7 +205,7 @@ def _draft(thread: Thread, repro: Repro, source: object, declared: list[str], ex
     failure = reported_failure(title or "", said, thread.labels, program.code)
     if repro.post and not failure.error:
         failure = reported_failure(title or "", f"{said}\n{description}", thread.labels, program.code)
-    if example > 1 and (own := reported_failure(title or "", repro.trail, thread.labels)).error:
+    if example > 1 and (own := reported_failure(title or "", repro.trail, thread.labels, program.code)).error:
         failure = own
     symptom = propose_symptom(title or "", said, program, failure)
     if symptom:

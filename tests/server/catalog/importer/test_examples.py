@@ -27,6 +27,13 @@ def test_each_example_gets_a_draft_with_its_own_exception():
     ]
 
 
+def test_a_further_examples_own_assertion_is_not_the_compilers_error():
+    checked = f"{ROLL}assert x.sum() > 0, 'sum is off'\n"
+    body = f"{fenced(SCRIPT)}Likewise:\n{fenced(checked)}AssertionError: sum is off\n"
+    _, second = draft_from_text(report(body, "Two faults"), source="-").examples
+    assert (second.bug.meta.reported_kind, second.bug.meta.reported_error) == ("wrong", None)
+
+
 def test_a_further_example_may_join_its_issues_bug_once(tmp_path):
     text = report(f"{fenced(SCRIPT)}Likewise:\n{fenced(ROLL)}")
     first, second = draft_from_text(text, source="-", upstream="a/b#7").examples
