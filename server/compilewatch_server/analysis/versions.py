@@ -46,12 +46,6 @@ def parse_version(text: str) -> Version:
     return wanted
 
 
-def names_a_nightly(text: str) -> bool:
-    """Say whether the text asks for a nightly, and so which index to look in."""
-    wanted = read_version(text)
-    return wanted.is_devrelease if isinstance(wanted, Version) else wanted != "latest"
-
-
 def pick_version(text: str, versions: Iterable[str]) -> str | None:
     """Find the build that `text` names. A bare minor, such as `2.5`, means its newest patch."""
     wanted = read_version(text)

@@ -5,7 +5,6 @@ import pytest
 
 from compilewatch_common.errors import CompilewatchError, NotFound
 from compilewatch_server.analysis.versions import (
-    names_a_nightly,
     parse_version,
     pick_version,
     read_version,
@@ -32,7 +31,6 @@ BUILDS = ["2.7.1", "2.8.0", "2.8.1", "2.10.0", "2.11.0rc1", NEW_YEAR, NEWEST]
 def test_a_build_is_found_however_it_is_typed(build, spellings):
     for text in spellings:
         assert pick_version(text, BUILDS) == resolve_version(text, BUILDS) == build, text
-        assert names_a_nightly(text) == ("dev" in build), text
 
 
 @pytest.mark.parametrize(
