@@ -402,7 +402,7 @@ program.module()(x)
         "open('/root/.profile').read()\nsound(torch.neg)(x)", "skip", "outside its own folder"
     ),
     "compiler_writes_outside": Kind(
-        "torch.compile(torch.neg, backend=lambda graph, inputs: os.mkdir('/tmp/saved_arguments'))(x)",
+        "torch.compile(torch.neg, backend=lambda graph, inputs: os.mkdir('/usr/saved_arguments'))(x)",
         "skip",
         "outside its own folder",
     ),

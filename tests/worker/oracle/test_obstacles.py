@@ -54,3 +54,8 @@ def test_without_namespaces_the_reason_names_what_was_refused_and_why(text, file
     assert judgement.reason.startswith(
         f"the sandbox refused {what}, as this machine cannot give a run its own (unshare"
     )
+
+
+def test_an_old_package_loader_that_is_refused_tmp_is_a_skip():
+    judgement = judged("cpu", "RuntimeError: Failed to create temporary directory: Permission denied")
+    assert (judgement.verdict, "no /tmp of its own" in judgement.reason) == ("skip", True)

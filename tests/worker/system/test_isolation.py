@@ -53,11 +53,11 @@ def abi(request, monkeypatch):
 def start(tmp_path):
     """Start a script in the sandbox. Its first line of output says why it has no namespaces, or `None`."""
 
-    def start(code, device="cpu", **options):
-        scratch = Path(tempfile.mkdtemp(dir=tmp_path, prefix="long" * 20))
+    def start(code, device="cpu", under=tmp_path, readable=(), **options):
+        scratch = Path(tempfile.mkdtemp(dir=under, prefix="long" * 20))
         (scratch / "script.py").write_text(PREAMBLE + textwrap.dedent(code))
         source = Path(harness.__file__).parents[2]
-        read = [Path(sys.prefix), Path(sys.base_prefix), source]
+        read = [Path(sys.prefix), Path(sys.base_prefix), source, *readable]
         settings = load_settings(data=tmp_path / "data")
         policy = confinement.sandbox_policy(settings, inspect_machine(), device, read, scratch)
         variables = confinement.base_variables(Path(sys.executable), device) | {"PYTHONPATH": str(source)}
@@ -80,7 +80,7 @@ def run(start):
         with start(code, *arguments, **options) as process:
             lines = process.communicate()[0].splitlines()
         assert process.returncode == 0
-        assert (lines[0] == "None") == (not options), lines[0]
+        assert (lines[0] == "None") == ("preexec_fn" not in options), lines[0]
         return lines[1:]
 
     return run
@@ -138,6 +138,41 @@ def test_a_run_with_namespaces_reaches_nothing_of_the_hosts(run, abi, host, devi
 def test_a_run_without_namespaces_reaches_nothing_of_the_hosts(run, abi, host, device):
     told = run("\n".join(host), device, preexec_fn=without_namespaces)
     assert (len(told), "reached" in told) == (len(host), False), told
+
+
+@pytest.fixture
+def folders():
+    """A folder outside /tmp for a run's scratch, and one of the host's inside it with a file."""
+    with (
+        tempfile.TemporaryDirectory(dir="/var/tmp") as outside,
+        tempfile.TemporaryDirectory(dir="/tmp") as inside,
+    ):
+        Path(inside, "file").touch()
+        yield outside, inside
+
+
+@needs_namespaces
+@pytest.mark.skipif(Path(harness.__file__).is_relative_to("/tmp"), reason="the checkout is in /tmp")
+def test_tmp_is_the_runs_own_scratch_folder(run, abi, folders):
+    outside, inside = folders
+    code = f"""
+        tell(lambda: open("{inside}/file"))
+        os.mkdir("{inside}-made")
+        print(os.path.isdir("{Path(inside).name}-made"))
+    """
+    assert run(code, under=outside) == ["ENOENT", "True"]
+    assert not Path(f"{inside}-made").exists()
+
+
+@needs_namespaces
+def test_a_build_in_tmp_stays_readable_and_cannot_be_written(run, abi, folders):
+    outside, inside = folders
+    code = f"""
+        tell(lambda: open("{inside}/file"))
+        tell(lambda: open("{inside}/file", "w"))
+        tell(lambda: os.mkdir("{inside}-made"))
+    """
+    assert run(code, under=outside, readable=[Path(inside)]) == ["reached", "EACCES", "EACCES"]
 
 
 @needs_namespaces

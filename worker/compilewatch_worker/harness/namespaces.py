@@ -1,4 +1,4 @@
-"""Gives a run its own loopback, Unix sockets and shared memory, with Linux namespaces.
+"""Gives a run its own loopback, Unix sockets, shared memory and /tmp, with Linux namespaces.
 
 They need no privileges, but Docker's default profile and some distributions refuse them.
 """
@@ -15,7 +15,7 @@ import struct
 from pathlib import Path
 from typing import Iterable, NoReturn
 
-SHARED_MEMORY = Path("/dev/shm")
+SHARED_MEMORY, TEMPORARY = Path("/dev/shm"), Path("/tmp")
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -72,6 +72,11 @@ def change_root(scratch: Path, shown: Iterable[Path], routes: Iterable[Path]) ->
         _mount(source, place, flags=_BIND | _RECURSIVE)
     os.chroot(root)
     os.chdir(folder)
+
+
+def replace_temporary_folder() -> None:
+    """Have /tmp lead to the run's scratch folder, as its shared memory does."""
+    _mount(SHARED_MEMORY, TEMPORARY, flags=_BIND)
 
 
 def _mount(source: str | Path, target: str | Path, kind: str = "", flags: int = 0) -> None:

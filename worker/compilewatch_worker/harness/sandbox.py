@@ -21,7 +21,7 @@ from typing import Any, Iterator, NamedTuple
 
 from . import namespaces
 from .forking import result_in_child
-from .namespaces import SHARED_MEMORY, checked
+from .namespaces import SHARED_MEMORY, TEMPORARY, checked
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -161,11 +161,17 @@ def _isolate(policy: dict[str, Any], support: Support) -> None:
     shown = [*_allowed(policy, "read"), *_allowed(policy, "write")]
     if any(SHARED_MEMORY.resolve() in path.parents for path in shown):
         raise OSError(f"the build or the data folder is in {SHARED_MEMORY}, which a private one would hide")
+    links = [sys.executable, "/dev/fd", "/dev/stdin", "/dev/stdout", "/dev/stderr"]
+    routes = [Path(path) for path in policy["read"] + policy["write"] + links]
+    names = {TEMPORARY, TEMPORARY.resolve()}
+    needs_hosts_tmp = any(names.intersection((path, *path.parents)) for path in shown + routes)
     namespaces.enter(scratch, support.own_pids)
     # Where Landlock cannot refuse a Unix socket's path, the path must not be there.
     if support.abi < _SOCKET_PATHS_ABI:
-        links = [sys.executable, "/dev/fd", "/dev/stdin", "/dev/stdout", "/dev/stderr"]
-        namespaces.change_root(scratch, shown, map(Path, policy["read"] + policy["write"] + links))
+        namespaces.change_root(scratch, shown, routes)
+    # Nothing may be mounted back into a private /tmp: Landlock would let the run write to all of it.
+    if TEMPORARY.is_dir() and not needs_hosts_tmp:
+        namespaces.replace_temporary_folder()
 
 
 def _landlock_abi() -> int:

@@ -84,6 +84,8 @@ def _denied(case: Case, trace: Trace, raised: Raised) -> str | None:
             )
     if _OFFLINE.search(text) or (re.search("ConnectionRefused|Permission", text) and _SOCKET.search(where)):
         return "the sandbox refused a socket to somewhere outside the run"
+    if "Failed to create temporary directory" in text and _REFUSED.search(text):
+        return "this torch unpacks a package in /tmp, and the run has no /tmp of its own"
     if "File too large" in text:
         return "it wrote a file larger than the limit for one file"
     if _NO_MEMORY.search(text) and trace is case.eager:
