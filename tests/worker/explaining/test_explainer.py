@@ -147,6 +147,12 @@ def test_a_claim_that_the_script_makes_about_itself_is_not_reduced(failure):
     assert "not reduced" in found.notes[0]
 
 
+@pytest.mark.parametrize("way", ["compile", "aoti"])
+def test_a_timeout_is_not_reduced_and_says_why(way):
+    found = explained(Lab(fail("timeout", "timeout", "over the time limit", way=way)))
+    assert (found.reduced, "time limit" in found.notes[0]) == (False, True)
+
+
 def test_a_script_that_passes_has_nothing_to_explain():
     found = explained(Lab(PASS))
     assert (found.verdict, found.reason, found.repro) == ("pass", "it matches", "")

@@ -81,7 +81,9 @@ class _Explainer:
     def _reduce(self) -> None:
         judgement, meta = self._first.judgement, self._original.meta
         is_own_claim = not judgement.call and self._failure.kind not in ("error", "crash")
-        if is_own_claim or meta.expects_refusal or self._failure.signature.startswith("breaks max_"):
+        if self._failure.signature.startswith("timeout"):
+            self._note("The script was not reduced: each step would wait for the whole time limit.")
+        elif is_own_claim or meta.expects_refusal or self._failure.signature.startswith("breaks max_"):
             # With lines gone, a budget or a check could be broken for a reason that is no bug.
             self._note("The script was not reduced: its failure is a claim that it makes about itself.")
         elif self._reduce_tape():
