@@ -104,14 +104,14 @@ def learning_headers() -> Iterator[None]:
 
 
 def _intercept(handle: Callable[[_Compilation, Callable[[], Any]], Any]) -> None:
-    def run(command: Any, *args: Any, **options: Any) -> Any:
+    def run(args: Any, *more: Any, **options: Any) -> Any:  # Some callers give `args` by name.
         compilation = None
-        if isinstance(command, list) and sys._getframe(1).f_globals["__name__"] in _CALLERS:
+        if isinstance(args, list) and sys._getframe(1).f_globals["__name__"] in _CALLERS:
             with contextlib.suppress(ValueError, OSError, IndexError):
-                compilation = _Compilation(list(map(str, command)), options.get("cwd"))
+                compilation = _Compilation(list(map(str, args)), options.get("cwd"))
 
         def as_asked() -> Any:
-            return _run(command, *args, **options)
+            return _run(args, *more, **options)
 
         return handle(compilation, as_asked) if compilation else as_asked()
 
