@@ -26,6 +26,11 @@ def test_only_the_same_revision_reuses_and_no_confirmation_or_timed_run_does(jud
     ] * 3
 
 
+def test_a_command_may_be_given_by_keyword_as_older_builds_do(judge):
+    script = f"{SCRIPT}import subprocess\nsubprocess.check_output(args=['true'])\n"
+    assert judge(script, reuses_kernels=True).verdict == "pass"
+
+
 @pytest.mark.scenario
 @pytest.mark.parametrize(
     ("path", "code", "expected"),
