@@ -138,7 +138,17 @@ def test_when_the_budget_ends_the_best_result_so_far_is_a_valid_bug_that_fails(m
 
 @pytest.mark.parametrize(
     "failure",
-    [fail("error", "breaks max_graphs", "too many"), fail("wrong", "check in the script", "it fails")],
+    [
+        fail("error", "breaks max_graphs", "too many"),
+        fail("wrong", "check in the script", "it fails"),
+        fail(
+            "error",
+            "UserError at export/_trace.py:_export: Constraints violated (w)!",
+            "refused",
+            way="export",
+        ),
+        fail("error", "AssertionError at __init__.py:_assert: Guard failed: x.size()[N] != N", "refused"),
+    ],
 )
 def test_a_claim_that_the_script_makes_about_itself_is_not_reduced(failure):
     lab = Lab(failure)

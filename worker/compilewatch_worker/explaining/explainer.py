@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import re
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -29,6 +30,10 @@ _TITLES = {
     "crash": "{} in",
     "timeout": "Too much time spent on",
 }
+_ABOUT_A_CLAIM = re.compile(
+    r"^(breaks max_|UserError|ConstraintViolationError|GuardOnDataDependentSymNode)|: Guard failed"
+)
+"""A budget, or what the script declares of its sizes. With lines gone, either can rightly be broken."""
 CARRIED_KEYS = ("devices", "env", "compare_strides", "rtol", "atol", "timeout", "reported_warning")
 _NEEDED_BY_SOURCE = ("dependencies", "models", "files")
 
@@ -83,8 +88,7 @@ class _Explainer:
         is_own_claim = not judgement.call and self._failure.kind not in ("error", "crash")
         if self._failure.signature.startswith("timeout"):
             self._note("The script was not reduced: each step would wait for the whole time limit.")
-        elif is_own_claim or meta.expects_refusal or self._failure.signature.startswith("breaks max_"):
-            # With lines gone, a budget or a check could be broken for a reason that is no bug.
+        elif is_own_claim or meta.expects_refusal or _ABOUT_A_CLAIM.search(self._failure.signature):
             self._note("The script was not reduced: its failure is a claim that it makes about itself.")
         elif self._reduce_tape():
             return
