@@ -2,7 +2,6 @@
 
 import contextlib
 import re
-import re
 import time
 from collections.abc import Iterator
 from typing import Any
