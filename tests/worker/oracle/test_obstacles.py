@@ -32,8 +32,11 @@ def test_cuda_that_does_not_start_inside_a_run_is_infra(text):
     assert (judgement.verdict, judgement.reason) == ("infra", f"CUDA did not start: {text}")
 
 
-def test_the_same_on_a_cpu_is_a_skip_that_names_the_gpu():
-    judgement = judged("cpu", "RuntimeError: No CUDA GPUs are available")
+@pytest.mark.parametrize(
+    "text", ["No CUDA GPUs are available", "Cannot re-initialize CUDA in forked subprocess."]
+)
+def test_the_same_on_a_cpu_is_a_skip_that_names_the_gpu(text):
+    judgement = judged("cpu", f"RuntimeError: {text}")
     assert (judgement.verdict, judgement.reason[:19]) == ("skip", "it needs a CUDA GPU")
 
 

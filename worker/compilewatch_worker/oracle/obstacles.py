@@ -16,7 +16,9 @@ _CUDA_DID_NOT_START = re.compile(
     r"Found no NVIDIA driver|busy or unavailable|CUDA error: (initialization error|OS call failed|"
     r"no CUDA-capable device|system not yet initialized|uncorrectable ECC)"
 )
-_NEEDS_CUDA = re.compile(r"not compiled with CUDA|No CUDA GPUs|no NVIDIA driver|from the 'CUDA' backend")
+_NEEDS_CUDA = re.compile(
+    r"not compiled with CUDA|No CUDA GPUs|no NVIDIA driver|from the 'CUDA' backend|re-initialize CUDA in fork"
+)
 _SOCKET = re.compile(r"socket|gloo|TCPStore|connection\.py|resource_sharer|urllib|http/client", re.IGNORECASE)
 _REFUSED = re.compile(r"Operation not permitted|Permission denied")
 _OFFLINE = re.compile(r"Network is unreachable|Name or service not known|failure in name resolution|gaierror")
