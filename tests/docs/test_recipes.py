@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from compilewatch_server.db.models import UpstreamRow, now
-from tests.support.factories import CODE, store
+from tests.support.factories import CODE, store, store_history
 
 MANUAL = (Path(__file__).parents[2] / "docs/guides/write-a-bot.md").read_text()
 RECIPES = {
@@ -39,6 +39,7 @@ def test_every_recipe_does_what_it_says(service, site, token, fixed_bug, tmp_pat
 
     with service.database.write() as session:
         session.add(UpstreamRow(reference="pytorch/pytorch#183370", state="open", checked_at=now()))
+    store_history(service, {"2.13.0": "PPPPPP"}, bug="pt183370", channel="release-cpu")
     service.repeat("assess", lambda: service.assess() or 0.1)
 
     assert run("Check a version in CI", TORCH="2.12.0+cu121") == "2.12.0 pass measured"
@@ -49,7 +50,7 @@ def test_every_recipe_does_what_it_says(service, site, token, fixed_bug, tmp_pat
     assert run("Bisect and wait") == "Narrowed to the adjacent builds 2.11.0 and 2.12.0."
     assert run("Add a bug", CODE.replace("sin", "cos")).startswith("added ")
     assert [run("Download a spreadsheet when it has changed") for _ in range(2)] == ["200", "304"]
-    assert len((tmp_path / "history.csv").read_text().splitlines()) == 5
+    assert len((tmp_path / "history.csv").read_text().splitlines()) == 6
 
     assert run("Follow the feed") == "final pt183370 regressed in 2.10.0\nfinal pt183370 fixed in 2.12.0"
     store(service, "2.12.0", "F", bug="pt183370", channel="release-cpu")
