@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from compilewatch_common.bugs import load_bug
@@ -33,8 +35,8 @@ def test_a_planted_fault_gets_its_verdict(outcomes, name):
     assert words in f"{outcome.signature} {outcome.reason}"
 
 
-def test_logs_are_cut_and_name_no_folder_of_this_machine(outcomes, lab):
-    assert "bytes left out" in outcomes["endless_output"].log
+def test_logs_are_cut_between_lines_and_name_no_folder_of_this_machine(outcomes, lab):
+    assert re.search(r"\nx{999}\n\[[\d,]+ bytes left out]\nx{999}\n", outcomes["endless_output"].log)
     assert len(outcomes["endless_output"].log) < 100_000
     assert "torch/_dynamo" in outcomes["caught"].log
     assert str(lab.parent) not in outcomes["caught"].log

@@ -255,13 +255,16 @@ class Passes:
 
 
 def _ends_of(log: Path) -> str:
+    """Read a log's start and end. The cuts are between lines, since half a path would not be shortened."""
     size = log.stat().st_size
+    if size <= 2 * _KEPT_OUTPUT_BYTES:
+        return log.read_bytes().decode(errors="replace")
     with log.open("rb") as file:
-        kept = file.read(_KEPT_OUTPUT_BYTES)
-        if size > 2 * _KEPT_OUTPUT_BYTES:
-            kept += f"\n[{size - 2 * _KEPT_OUTPUT_BYTES:,} bytes left out]\n".encode()
-            file.seek(size - _KEPT_OUTPUT_BYTES)
-        return (kept + file.read(_KEPT_OUTPUT_BYTES)).decode(errors="replace")
+        start = file.read(_KEPT_OUTPUT_BYTES).rsplit(b"\n", 1)[0]
+        file.seek(size - _KEPT_OUTPUT_BYTES)
+        end = file.read(_KEPT_OUTPUT_BYTES).rstrip(b"\n").split(b"\n", 1)[-1]
+    gap = f"\n[{size - len(start) - len(end):,} bytes left out]\n".encode()
+    return (start + gap + end).decode(errors="replace")
 
 
 def _require_unhindered(trace: Trace) -> None:
