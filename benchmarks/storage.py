@@ -94,7 +94,7 @@ def main(url: str, nights: int, folder: Path) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("url")
-    parser.add_argument("--nights", type=int, default=50)
+    parser.add_argument("--nights", type=int, default=15)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         main(options.url, options.nights, Path(scratch))
