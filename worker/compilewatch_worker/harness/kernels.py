@@ -115,7 +115,7 @@ def _intercept(handle: Callable[[_Compilation, Callable[[], Any]], Any]) -> None
 
         return handle(compilation, as_asked) if compilation else as_asked()
 
-    subprocess.run = run  # type: ignore[assignment]
+    subprocess.run = run
 
 
 def _without_own_folders(text: str) -> str:
