@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 
@@ -37,7 +38,11 @@ def own_environment(tmp_path_factory):
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "database(name): runs on this database alone: sqlite or postgresql")
+    config.addinivalue_line(
+        "markers", "database(name, scenario=None): runs on this database, and on the other only as a scenario"
+    )
+    # At Python's default, a sixth of the server tests' time goes to collecting garbage.
+    gc.set_threshold(50_000)
 
 
 def pytest_addoption(parser):
@@ -72,7 +77,10 @@ def pytest_generate_tests(metafunc):
     if "dialect" in metafunc.fixturenames:
         marker = metafunc.definition.get_closest_marker("database")
         usual = ["sqlite"] if "browser" in metafunc.fixturenames else ["sqlite", "postgresql"]
-        metafunc.parametrize("dialect", marker.args if marker else usual)
+        dialects = list(marker.args if marker else usual)
+        if marker and "scenario" in marker.kwargs:
+            dialects.append(pytest.param(marker.kwargs["scenario"], marks=pytest.mark.scenario))
+        metafunc.parametrize("dialect", dialects)
 
 
 @pytest.fixture(scope="session")

@@ -24,7 +24,14 @@ BUGS = {
 }
 
 
-def test_up_survives_kills_and_charts_a_new_nightly_by_itself(tmp_path, torch_wheel, page):
+@pytest.fixture
+def http():
+    with httpx.Client() as client:
+        yield client
+
+
+@pytest.mark.parametrize("nightlies", [1, pytest.param(2, marks=pytest.mark.scenario)])
+def test_up_survives_kills_and_charts_each_nightly_by_itself(tmp_path, torch_wheel, page, http, nightlies):
     (tmp_path / "bugs").mkdir()
     for name, script in BUGS.items():
         (tmp_path / "bugs" / f"{name}.py").write_text(script)
@@ -32,14 +39,14 @@ def test_up_survives_kills_and_charts_a_new_nightly_by_itself(tmp_path, torch_wh
     site = f"http://127.0.0.1:{port}"
 
     def history(bug):
-        items = httpx.get(f"{site}/api/v1/bugs/{bug}/history").json()["items"]
+        items = http.get(f"{site}/api/v1/bugs/{bug}/history").json()["items"]
         return [(item["build"], item["verdict"], len(item["runs"])) for item in items]
 
     @contextlib.contextmanager
     def up_until_killed():
         with subprocess.Popen([*COMMAND, "up", "--config", config, "--port", str(port)]) as process:
             try:
-                eventually(lambda: httpx.get(f"{site}/healthz").is_success)
+                eventually(lambda: http.get(f"{site}/healthz").is_success)
                 yield
             finally:
                 process.kill()
@@ -66,11 +73,15 @@ def test_up_survives_kills_and_charts_a_new_nightly_by_itself(tmp_path, torch_wh
         with up_until_killed():
             page.goto(f"{site}/bugs/sinh")
             eventually(lambda: history("slow"))
-            mended = index.publish(20260105)
-            expect(page.locator(".annotation-text")).to_have_text(f"fixed in {mended}", timeout=400_000)
-            eventually(lambda: httpx.get(f"{site}/api/v1/changes").json()["items"][0]["state"] == "final")
-            assert history("sinh") == [(faulty, "fail", 5), (mended, "pass", 6)]
-            assert history("slow") == [(faulty, "pass", 1), (mended, "pass", 1)]
+            if nightlies == 1:
+                eventually(lambda: history("sinh") == [(faulty, "fail", 2)])
+                assert history("slow") == [(faulty, "pass", 1)]
+            else:
+                mended = index.publish(20260105)
+                expect(page.locator(".annotation-text")).to_have_text(f"fixed in {mended}", timeout=400_000)
+                eventually(lambda: http.get(f"{site}/api/v1/changes").json()["items"][0]["state"] == "final")
+                assert history("sinh") == [(faulty, "fail", 5), (mended, "pass", 6)]
+                assert history("slow") == [(faulty, "pass", 1), (mended, "pass", 1)]
             expect(page.locator("#history h2")).to_contain_text("layer: inductor")
             assert "is at work in" in compilewatch("sweep", "--config", config).stderr
 

@@ -27,6 +27,7 @@ from tests.server.alerts.story import (
 from tests.support.factories import BUG, list_builds, write_bug
 from tests.support.receivers import WebhookReceiver
 
+pytestmark = pytest.mark.database("sqlite", scenario="postgresql")
 on_sqlite = pytest.mark.database("sqlite")
 
 

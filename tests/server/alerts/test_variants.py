@@ -104,7 +104,8 @@ def test_page_triage_alert_and_candidates_tell_of_a_failing_variant(service, cli
 
 
 @pytest.mark.database("sqlite")
-def test_variants_and_causes_are_exported_and_imported(service, client, fixed, tmp_path):
+def test_variants_and_causes_are_exported_and_imported(service, client, fixed, tmp_path, monkeypatch):
+    monkeypatch.setenv("COMPILEWATCH_CATALOG", json.dumps([str(service.settings.own_catalog)]))
     vary(service, FAILING, PASSING)
     cause = Explanation(
         verdict="fail", reason="why", kind="error", signature="it", repro=SCRIPT, operators=["pad"]

@@ -16,6 +16,7 @@ from compilewatch_server.store import problems
 from tests.support.factories import CODE, write_bug
 from tests.support.processes import eventually
 
+pytestmark = pytest.mark.database("sqlite", scenario="postgresql")
 sqlite_only = pytest.mark.database("sqlite")
 
 

@@ -31,6 +31,7 @@ def verdicts(rig):
     return sorted(rig.rows(select(RunRow.bug_id, RunRow.verdict)))
 
 
+@pytest.mark.scenario
 def test_a_sweep_sets_aside_the_bug_that_kills_workers_and_runs_the_rest(tmp_path, index, redis):
     (trigger := tmp_path / "trigger").touch()
     with Rig(tmp_path, index, redis.url, lease=60) as rig:

@@ -18,6 +18,8 @@ from compilewatch_server.store import run_cache
 from tests.support.factories import BUG, FINDINGS, list_builds, store, store_history, write_bug
 from tests.support.wheels import stand_in
 
+pytestmark = pytest.mark.database("sqlite", scenario="postgresql")
+
 DAYS = [f"2.9.0.dev{day}" for day in range(16)]
 SURE = {"2.5.0": "FFFFF", "2.6.0": "PPPPPP"}
 

@@ -31,6 +31,7 @@ from tests.support.factories import (
 )
 
 OLD, NEW, NEWER = (f"2.9.0.dev{day}" for day in range(3))
+pytestmark = pytest.mark.database("sqlite", scenario="postgresql")
 sqlite_only = pytest.mark.database("sqlite")
 
 

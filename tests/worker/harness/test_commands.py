@@ -56,6 +56,7 @@ def test_check_exits_0_when_all_pass(lab):
     )
 
 
+@pytest.mark.scenario
 def test_a_lost_vector_isa_is_infra_and_not_a_verdict(python, tmp_path, monkeypatch):
     if not inspect_machine().vector_bits:
         pytest.skip("this CPU has no vector ISA to lose")
