@@ -37,6 +37,8 @@ def bisect(
     settings = load_settings(config, data)
     if clone:
         settings.bisection = settings.bisection.model_copy(update={"clone": clone.absolute()})
+    if settings.sandbox == "preferred":
+        settings.sandbox = "optional"  # The one script that is run was named on the command line.
     script = find_bug(settings, bug)
     with contextlib.closing(Worker(settings)) as worker:
         answer = bisect_alone(settings, worker.run, script, good, bad, channel)
@@ -47,14 +49,21 @@ def bisect(
 def _as_json(bug: Bug, answer: BisectionOutcome) -> str:
     finding = answer.finding
     commit = finding.commits[0].sha if finding.conclusion == "commit" else None
-    fields = {"bug": bug.id, "type": answer.type, "signature": answer.signature, "commit": commit}
-    return json.dumps(finding.model_dump(mode="json") | fields | {"summary": finding.sentence})
+    fields = {
+        "bug": bug.id,
+        "type": answer.type,
+        "fallback": answer.fallback,
+        "signature": answer.signature,
+        "commit": commit,
+    }
+    return json.dumps(finding.model_dump(mode="json") | fields | {"summary": finding.worded(answer.fallback)})
 
 
 def _as_text(answer: BisectionOutcome) -> str:
     finding = answer.finding
-    lines = [f"{answer.type} between {finding.before} and {finding.after}"] if answer.type else []
-    lines.append(finding.sentence)
+    what = "fell back to eager" if answer.fallback else answer.type
+    lines = [f"{what} between {finding.before} and {finding.after}"] if what else []
+    lines.append(finding.worded(answer.fallback))
     facts = {
         "Failure": answer.signature,
         "Confidence": finding.confidence and f"{finding.confidence:.1%}",

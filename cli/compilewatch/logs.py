@@ -12,7 +12,7 @@ from compilewatch.options import inert
 from compilewatch_common.settings import Settings
 
 _PACKAGES = ("compilewatch", "compilewatch_server", "compilewatch_worker")
-_SECRET_SHAPES = (r"(?<=://)[^/\s]+(?=@)", r"\bcw_[\w-]{40,}", r"\bwhsec_[\w+/=]+")
+_SECRET_SHAPES = (r"(?<=://)[^/\s]+(?=@)", r"(?<=password=)[^&\s]+", r"\bcw_[\w-]{40,}", r"\bwhsec_[\w+/=]+")
 _SHORTEST_SECRET = 8
 """Hiding a shorter one wherever it occurs would cut up ordinary words, and so give it away."""
 

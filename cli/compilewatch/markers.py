@@ -6,9 +6,10 @@ from pathlib import Path
 
 from compilewatch.options import say
 from compilewatch.pytest_files import own_files
-from compilewatch_common.bugs import MAX_SCRIPT_BYTES, parse_python
+from compilewatch_common.bugs import MAX_SCRIPT_BYTES
 from compilewatch_common.errors import BadFile
 from compilewatch_common.files import read_text
+from compilewatch_common.syntax import parse_python
 
 _MARKER = "torch_bug"
 

@@ -31,6 +31,7 @@ class PatchTrial:
     after: Side
     baseline: Baseline
     progress: Callable[[str], None]
+    needs_sandbox: Callable[[Bug], bool]
 
     def run(self, bugs: Sequence[Bug], jobs: int) -> Iterator[tuple[Bug, Sides]]:
         """Yield each bug once it is settled. A few are taken at a time, so that the first come early."""
@@ -40,7 +41,11 @@ class PatchTrial:
                 bug = waiting.pop(0)
                 open_ones[bug.id] = bug, Sides()
             for is_patched in (True, False):
-                tasks = [task for bug, sides in open_ones.values() for task in _tasks(bug, sides, is_patched)]
+                tasks = [
+                    task
+                    for bug, sides in open_ones.values()
+                    for task in _tasks(bug, sides, is_patched, self.needs_sandbox(bug))
+                ]
                 for task, outcome in self._attempt(self.after if is_patched else self.before, tasks):
                     if task.bug.id not in open_ones:
                         continue
@@ -70,7 +75,8 @@ class PatchTrial:
         return sides._replace(after=[*sides.after, outcome], stored=stored)
 
 
-def _tasks(bug: Bug, sides: Sides, is_patched: bool) -> list[Task]:
+def _tasks(bug: Bug, sides: Sides, is_patched: bool, needs_sandbox: bool) -> list[Task]:
     made, count = (sides.after if is_patched else sides.before), sides.needed[is_patched]
     is_first = count == 1 and not made
-    return [Task(bug=bug, fresh=wants_fresh(made, n), reuses_kernels=is_first) for n in range(count)]
+    how = {"reuses_kernels": is_first, "needs_sandbox": needs_sandbox}
+    return [Task(bug=bug, fresh=wants_fresh(made, n), **how) for n in range(count)]

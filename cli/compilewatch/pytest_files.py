@@ -6,15 +6,17 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from compilewatch.options import say
-from compilewatch_common.bugs import MAX_SCRIPT_BYTES, Bug, load_bug, parse_python
+from compilewatch_common.bugs import MAX_SCRIPT_BYTES, Bug, load_bug
 from compilewatch_common.errors import BadFile
 from compilewatch_common.files import parse_toml, read_text
 from compilewatch_common.jobs import BuildSpec, Outcome, Task
 from compilewatch_common.projects import PYTEST_CONFIGS, defined_tests, is_named_as_tests, without_torch
+from compilewatch_common.syntax import parse_python
 from compilewatch_common.vocabulary import Device
-from compilewatch_worker.builds.trees import Tree
+from compilewatch_worker.builds.trees import Tree, target_inside
 from compilewatch_worker.oracle.verdict import SKIPPED_BY_PYTEST
 from compilewatch_worker.running.worker import Target, Worker
+from compilewatch_worker.system.readable import is_open
 
 Row = tuple[str, Bug | Outcome]
 """A name, with the bug to judge or else why there is none."""
@@ -48,7 +50,8 @@ def rows_of_tests(worker: Worker, target: Target, device: Device, argument: Path
     loaded = {name: _loaded(file, root, target) for name, file in files.items()}
     bugs = {name: bug for name, bug in loaded.items() if isinstance(bug, Bug)}
     rows: list[Row] = [(name, bug) for name, bug in loaded.items() if name not in bugs]
-    tree = _tree(root, path, is_project, "".join(bug.script for bug in bugs.values()))
+    entries = _entries(root, path, is_project, "".join(bug.script for bug in bugs.values()))
+    tree = Tree(root, entries, worker.settings.own_paths)
     # Files that need the same packages and variables are listed together.
     groups: dict[str, list[str]] = {}
     for name, bug in bugs.items():
@@ -94,7 +97,7 @@ def _split(argument: Path) -> tuple[Path, str]:
 def _parsed(path: Path) -> ast.Module | None:
     try:
         return parse_python(read_text(path, MAX_SCRIPT_BYTES))
-    except (BadFile, SyntaxError, ValueError, RecursionError):
+    except (BadFile, SyntaxError):
         return None
 
 
@@ -132,10 +135,10 @@ def _root(path: Path) -> tuple[Path, bool]:
     return root, False
 
 
-def _tree(root: Path, path: Path, is_project: bool, code: str) -> Tree:
+def _entries(root: Path, path: Path, is_project: bool, code: str) -> tuple[Path, ...]:
     """Choose what the tests may read: a whole project or, elsewhere, only Python and what the tests name."""
     if is_project:
-        return Tree(root, tuple(Path(child.name) for child in root.iterdir() if _is_own(child)))
+        return tuple(Path(child.name) for child in root.iterdir() if _is_own(child))
     folders = [each for each in path.parents if each.is_relative_to(root)]
     code += "".join(
         each.read_text(errors="replace") for folder in folders for each in folder.glob("conftest.py")
@@ -152,7 +155,7 @@ def _tree(root: Path, path: Path, is_project: bool, code: str) -> Tree:
         if each.suffix == ".py" or os.access(each / "__init__.py", os.F_OK) or _is_named(each, code)
     ]
     given = [child for child in path.iterdir() if _is_own(child)] if path == root else [path]
-    return Tree(root, tuple(each.relative_to(root) for each in (*wanted, *given)))
+    return tuple(each.relative_to(root) for each in (*wanted, *given))
 
 
 def _is_named(path: Path, code: str) -> bool:
@@ -163,13 +166,14 @@ def _is_named(path: Path, code: str) -> bool:
 
 
 def _is_own(path: Path) -> bool:
-    is_venv = os.access(path / "pyvenv.cfg", os.F_OK)
-    return not (path.name.startswith(".") or path.name == "__pycache__" or is_venv)
+    return is_open(path) and path.name != "__pycache__"
 
 
 def _loaded(file: Path, root: Path, target: Target) -> Bug | Outcome:
     """Load a test file. A build that we install also gets the packages that its project depends on."""
     try:
+        if not target_inside(root, file):
+            raise BadFile(file, None, "this is hidden or leads out of the project, so a run may not read it")
         bug, needed = load_bug(file), []
         if isinstance(target, BuildSpec) and (root / "pyproject.toml").is_file():
             config = parse_toml(read_text(root / "pyproject.toml", MAX_SCRIPT_BYTES), root / "pyproject.toml")

@@ -21,6 +21,7 @@ from compilewatch_server.app.service import Service
 from compilewatch_server.db.engine import Database
 from compilewatch_server.operations import exporting, history_format, importing
 from compilewatch_server.store import tokens
+from compilewatch_server.store.privacy import Viewer, read_as
 
 app = typer.Typer(add_completion=False)
 token_app = typer.Typer(no_args_is_help=True, help="Manage the tokens that the API's writes need.")
@@ -38,11 +39,19 @@ ScopeOption = Annotated[
 def export(
     file: Annotated[Path, typer.Argument(help="Compressed if it ends in .gz.")] = _STANDARD_STREAM,
     note: Annotated[str, typer.Option(help="How the history was made, for whoever imports it.")] = "",
+    private: Annotated[
+        bool, typer.Option("--private", help="Include private suites, with their source and logs.")
+    ] = False,
     config: ConfigOption = None,
     data: DataOption = None,
 ) -> None:
     """Write the history as JSON Lines, to a file or to standard output."""
-    with Database.configured(load_settings(config, data)).read() as session:
+    settings = load_settings(config, data)
+    with read_as(Database.configured(settings).read(), Viewer.of(settings, private)) as session:
+        if left_out := exporting.suites_left_out(session):
+            say(
+                f"These suites are private, and are left out unless you give --private: {', '.join(left_out)}"
+            )
         lines = (f"{line}\n".encode() for line in exporting.export_lines(session, note))
         if file == _STANDARD_STREAM:
             sys.stdout.buffer.writelines(lines)

@@ -23,7 +23,7 @@ from compilewatch.options import ConfigOption, DataOption, say
 from compilewatch.patch_report import PatchReport
 from compilewatch.patch_trial import Baseline, PatchTrial, Side
 from compilewatch_common.bugs import Bug
-from compilewatch_common.catalog import load_catalog
+from compilewatch_common.catalog import is_bundled, load_catalog
 from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.jobs import BuildSpec, Environment, Outcome, Overlay, Task
 from compilewatch_common.patches import read_patch
@@ -99,7 +99,15 @@ def try_patch(
                 _bugs(settings, device, bug), patch, known_traits(session) if session else {}
             )
         report = PatchReport(bugs, list(patch.notes))
-        trial = PatchTrial(target, device, before, after, _baseline(database, target), say)
+        trial = PatchTrial(
+            target,
+            device,
+            before,
+            after,
+            _baseline(database, target),
+            say,
+            lambda each: not (bug or is_bundled(each)),
+        )
         _run(trial, report, settings, vary)
         typer.echo(report.as_json() if as_json else report.as_markdown() if markdown else report.as_text())
     is_whole = len(report.sides) == len(bugs) > report.effects.not_run

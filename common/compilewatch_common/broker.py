@@ -1,7 +1,12 @@
 """The Celery application through which jobs reach remote workers."""
 
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
 from celery import Celery
 from pydantic import SecretStr
+from redis import Redis
 
 from compilewatch_common.vocabulary import Device
 
@@ -15,6 +20,19 @@ def device_queue(device: Device) -> str:
 def own_queue(worker: str) -> str:
     """Name the queue for jobs on the build that this worker has warm."""
     return f"compilewatch.worker.{worker}"
+
+
+def sign_of_life(job_id: str) -> str:
+    """Name the short-lived key by which a worker shows the broker that it is still running a job."""
+    return f"compilewatch.running.{job_id}"
+
+
+@contextlib.contextmanager
+def redis_of(app: Celery) -> Iterator[Redis]:
+    """Connect to the broker as plain Redis, with one try. The address is in Celery's form, not Redis's."""
+    with app.connection_for_write() as connection:
+        channel: Any = connection.ensure_connection(max_retries=0).default_channel
+        yield channel.client
 
 
 def celery_app(broker: SecretStr) -> Celery:

@@ -5,7 +5,6 @@ import base64
 import hashlib
 import json
 import re
-import warnings
 from collections.abc import Mapping
 from functools import cached_property
 from itertools import dropwhile
@@ -18,6 +17,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstra
 
 from compilewatch_common.errors import BadFile
 from compilewatch_common.files import invalid_key, parse_toml, read_bytes, read_text
+from compilewatch_common.syntax import parse_python
 from compilewatch_common.vocabulary import Device, Kind
 
 MAX_SCRIPT_BYTES = 1_000_000
@@ -86,6 +86,8 @@ class Metadata(BaseModel):
     reported_kind: Kind | None = None
     reported_error: str | None = None
     workaround: str | None = None
+    notes: list[str] = []
+    """What the importer repaired or guessed, for someone to check."""
     unverified: bool = False
     dependencies: list[Annotated[str, AfterValidator(_named_package)]] = []
     env: dict[Annotated[str, StringConstraints(pattern=r"^[A-Za-z_]\w*$")], str] = {}
@@ -173,18 +175,10 @@ class Bug(BaseModel):
         return len(set(self.meta.devices)) > 1
 
 
-def parse_python(code: str) -> ast.Module:
-    """Parse code without warnings about a stranger's escape sequences."""
-    with warnings.catch_warnings(action="ignore"):
-        return ast.parse(code)
-
-
 def load_bug(path: Path) -> Bug:
     """Read a bug file, and the files that it names from the folder beside it."""
     script = read_text(path, MAX_SCRIPT_BYTES)
     folder, meta = path.with_suffix(""), _read_metadata(script, path)
-    if meta.suite:
-        raise BadFile(path, None, "this is a test of a suite, which cannot run without its project")
     files = {name: _read_file(folder, name) for name in meta.files}
     return parse_bug(path.stem, script, path, files)
 
@@ -199,7 +193,18 @@ def _read_file(folder: Path, name: str) -> str:
 
 
 def parse_bug(bug_id: str, script: str, source: object, files: Mapping[str, str] | None = None) -> Bug:
-    """Make a bug of a script and its files' contents. If any is invalid, raise `BadFile` naming `source`."""
+    """Make a bug of a script that someone gave, and its files. Raise `BadFile`, naming `source`, if invalid.
+
+    The key `suite` is refused, since a run of such a bug is given that suite's project.
+    """
+    bug = parse_stored_bug(bug_id, script, source, files)
+    if bug.meta.suite:
+        raise BadFile(source, None, "it has the key `suite`, which only a server writes, for a suite's tests")
+    return bug
+
+
+def parse_stored_bug(bug_id: str, script: str, source: object, files: Mapping[str, str] | None = None) -> Bug:
+    """Make a bug of a script that a server wrote or stored, which may be a test of a suite."""
     meta, files, size = _read_metadata(script, source), files or {}, 0
     for name in meta.files:
         if name not in files:
@@ -222,8 +227,6 @@ def _read_metadata(script: str, source: object) -> Metadata:
         parse_python(script)
     except SyntaxError as error:
         raise BadFile(source, error.lineno, f"invalid Python: {error.msg}") from error
-    except (RecursionError, MemoryError, ValueError) as error:
-        raise BadFile(source, None, f"invalid Python: {error or 'nested too deeply'}") from error
     lines = script.split("\n")
     block = _find_block(lines, source)
     # Leading blank lines keep the TOML's line numbers equal to the file's.
@@ -246,6 +249,8 @@ def render_bug(meta: Metadata, code: str) -> str:
     """Write the text of a catalog file."""
     table: dict[str, Any] = meta.model_dump(exclude_defaults=True) | {"devices": meta.devices}
     document = {"dependencies": table.pop("dependencies")} if meta.dependencies else {}
+    if meta.notes:
+        table["notes"] = tomlkit.item(table.pop("notes")).multiline(True)
     toml = tomlkit.dumps(document | {"tool": {"compilewatch": table}})
     block = "".join(f"# {line}".rstrip() + "\n" for line in toml.rstrip("\n").split("\n"))
     return f"# /// script\n{block}# ///\n{code.rstrip()}\n"

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 from compilewatch_common.bugs import ID_PATTERN, Bug, load_bug
 from compilewatch_common.errors import BadFile
+from compilewatch_common.resources import BUNDLED_CATALOG
 
 
 @dataclass
@@ -31,3 +33,18 @@ def load_catalog(folders: Iterable[Path]) -> Catalog:
         except BadFile as problem:
             catalog.problems.append(problem)
     return catalog
+
+
+def is_bundled(bug: Bug) -> bool:
+    """Say whether a bug runs just what one of the bundled catalog does, and so is no stranger's code."""
+    return bug.id in _bundled_files() and _revision(_bundled_files()[bug.id]) == bug.revision
+
+
+@cache
+def _bundled_files() -> dict[str, Path]:
+    return {path.stem: path for path in bug_files([BUNDLED_CATALOG])}
+
+
+@cache
+def _revision(path: Path) -> str:
+    return load_bug(path).revision

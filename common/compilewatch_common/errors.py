@@ -12,6 +12,10 @@ class NotFound(CompilewatchError):
     """What was asked for does not exist."""
 
 
+class Withheld(CompilewatchError):
+    """What was asked for may be read only with a token."""
+
+
 class Conflict(CompilewatchError):
     """What was asked for cannot be done to the thing as it now stands."""
 

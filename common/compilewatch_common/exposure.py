@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from compilewatch_common.bugs import parse_python
 from compilewatch_common.operators import family
 from compilewatch_common.similarity import EVERYDAY
+from compilewatch_common.syntax import parse_python, unparse
 
 MOST = 10
 _LEAST_SHARE = 0.4
@@ -81,5 +81,5 @@ def _options_in(code: str) -> Iterator[str]:
                 yield f"mode={text[:40]}"
             case ast.keyword(arg="options", value=ast.Dict(keys=keys)):
                 yield from (f"config.{key.value!s:.60}" for key in keys if isinstance(key, ast.Constant))
-            case ast.Attribute(attr=name, ctx=ast.Store()) if "config" in ast.unparse(node).split(".")[:3]:
+            case ast.Attribute(attr=name, ctx=ast.Store()) if "config" in unparse(node).split(".")[:3]:
                 yield f"config.{name}"

@@ -4,8 +4,9 @@ import ast
 import base64
 import re
 
-from compilewatch_common.bugs import SCRIPT_NAME, Bug, parse_python
+from compilewatch_common.bugs import SCRIPT_NAME, Bug
 from compilewatch_common.explanations import Explanation
+from compilewatch_common.syntax import parse_python, unparse
 
 TEXT_FILES = (SCRIPT_NAME, "test_regression.py", "issue.md", "graph.txt", "generated_code.txt")
 _MAX_QUOTED_CODE = 20_000
@@ -57,7 +58,7 @@ class _InTestCase(ast.NodeTransformer):
     """Rewrites a script's comparisons as those of PyTorch's `TestCase`."""
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
-        if ast.unparse(node.func) == "torch.testing.assert_close":
+        if unparse(node.func) == "torch.testing.assert_close":
             node.func = ast.Attribute(ast.Name("self"), "assertEqual")
             for keyword in node.keywords:
                 keyword.arg = keyword.arg and keyword.arg.replace("check_", "exact_")
@@ -85,9 +86,9 @@ def _regression_test(explanation: Explanation, bug: Bug) -> str:
     lines = [
         f'# Owner(s): ["module: {area}"]',
         *(f"# {each}" for each in advice),
-        *map(ast.unparse, imports),
+        *map(unparse, imports),
         f"from torch._{area}.test_case import run_tests, TestCase\n\n",
-        ast.unparse(test).replace(":\n\n", ":\n", 1),
+        unparse(test).replace(":\n\n", ":\n", 1),
         '\n\nif __name__ == "__main__":\n    run_tests()\n',
     ]
     return "\n".join(lines)

@@ -17,6 +17,7 @@ from compilewatch_common.variants import VariantBudget, VariantReport
 from compilewatch_common.vocabulary import HARNESS_VERSION, Device, Kind, Layer, Trouble, Verdict, Way
 
 MOST_TESTS = 5000
+_ROOM_FOR_THE_MARK = 40
 
 
 class Message(BaseModel):
@@ -65,7 +66,7 @@ class Task(Message):
     reuses_kernels: bool = False
     """Take a C++ kernel that this revision has compiled before, if nothing that went into it has changed."""
     needs_sandbox: bool = False
-    """Give `infra` if any part of the sandbox cannot start, whatever the worker's settings allow."""
+    """It is a stranger's code. Only a worker with `sandbox = "optional"` runs it in less than a whole one."""
 
 
 class Overlay(Message):
@@ -194,8 +195,8 @@ class Outcome(Message):
     log: str = ""
     trouble: Trouble | None = None
     """For `infra`: the build failed its proof (`blind`), torch compiles nothing (`broken`), a package is not
-    published for this nightly yet (`package`), this driver or GPU cannot run the build (`unsupported`), or
-    the patch does not apply to it (`patch`)."""
+    published for this nightly yet (`package`), this driver or GPU cannot run the build (`unsupported`), the
+    patch does not apply to it (`patch`), or the script needs a sandbox that cannot start (`sandbox`)."""
     build_error: str | None = None
     """The signature of an exception that torch raises here even for a healthy sample."""
 
@@ -245,6 +246,12 @@ class Reporter(Protocol):
     def progress(self, text: str) -> None: ...
 
 
+def own_error(error: Exception) -> Outcome:
+    """Make the outcome of an attempt that an unforeseen exception of ours has ended."""
+    reason = f"compilewatch itself raised {type(error).__name__}; the traceback is in its own log"
+    return Outcome(verdict="infra", reason=reason, log=f"infra: {reason}\n")
+
+
 def combined_verdict(verdicts: Iterable[Verdict]) -> Verdict | None:
     """Say what several attempts add up to: `flaky` if they disagree, and None if none passed or failed."""
     evidence = {verdict for verdict in verdicts if verdict in ("pass", "fail")}
@@ -264,6 +271,14 @@ def has_new_break(breaks: int | None, breaks_when_failing: int | None) -> bool:
 def storable(text: str) -> str:
     """Replace the characters that a database or JSON cannot hold."""
     return text.replace("\0", "\ufffd").encode(errors="replace").decode()
+
+
+def shortened(text: str, limit: int) -> str:
+    """Cut the middle out of a text that is longer than `limit`, and say there how much is left out."""
+    if len(text) <= limit:
+        return text
+    each_end = (limit - _ROOM_FOR_THE_MARK) // 2
+    return f"{text[:each_end]}\n[{len(text) - 2 * each_end:,} characters left out]\n{text[-each_end:]}"
 
 
 def _digest(*facts: str | None) -> str:

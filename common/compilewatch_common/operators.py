@@ -8,7 +8,7 @@ from typing import Annotated
 
 from pydantic import StringConstraints
 
-from compilewatch_common.bugs import parse_python
+from compilewatch_common.syntax import parse_python
 
 MOST_NAMES = 300
 _NAME = r"[a-z][a-z0-9_]{0,63}"
@@ -64,7 +64,7 @@ def operators_in(code: str) -> frozenset[str]:
     """Find the operators that a script calls or passes on, without running it."""
     try:
         nodes = list(ast.walk(parse_python(code)))
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+    except SyntaxError:
         return frozenset()
     own = {node.name for node in nodes if isinstance(node, ast.FunctionDef | ast.ClassDef)}
     own |= {n.attr for n in nodes if isinstance(n, ast.Attribute) and isinstance(n.ctx, ast.Store)}

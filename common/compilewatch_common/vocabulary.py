@@ -8,7 +8,7 @@ Kind = Literal["error", "wrong", "missing_error", "crash", "timeout"]
 Layer = Literal["dynamo", "aotautograd", "inductor"]
 Way = Literal["compile", "export", "aoti", "compiled_autograd", "inductor", "higher_order"]
 """How a script had its code compiled. `compile` is `torch.compile`, and `inductor` is Inductor by itself."""
-Trouble = Literal["blind", "broken", "package", "unsupported", "patch"]
+Trouble = Literal["blind", "broken", "package", "unsupported", "patch", "sandbox"]
 """Why a run is `infra`, where that is more than a passing mishap."""
 Status = Literal["failing", "fixed", "never_reproduced", "flaky", "unknown"]
 ChangeType = Literal["fixed", "regressed", "changed", "slower", "faster"]

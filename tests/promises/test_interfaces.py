@@ -16,6 +16,12 @@ from tests.support.processes import compilewatch
 
 COMMANDS = recorded("commands.json.gz")
 MESSAGES = recorded("fleet.json")
+WITH_A_DELIVERYS_TYPE = [
+    "GET /api/v1/operations 200.undelivered[].type",
+    "GET /api/v1/subscriptions/{subscription_id}/deliveries 200.items[].type",
+    "POST /api/v1/subscriptions/{subscription_id}/test 202.type",
+]
+"""The one list of values that has grown. The changelog gives the upgrade step."""
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +32,13 @@ def commands():
 @pytest.mark.database("sqlite")
 def test_the_released_api_is_part_of_todays(client):
     today = client.get("/api/v1/openapi.json").json()
-    assert Comparison(recorded("openapi.json.gz"), today).api_breaks() == []
+    breaks = Comparison(recorded("openapi.json.gz"), today).api_breaks()
+    assert breaks == [f"{place} has other values" for place in WITH_A_DELIVERYS_TYPE]
+    [old, new] = (
+        each["components"]["schemas"]["Delivery"]["properties"]["type"]["enum"]
+        for each in (recorded("openapi.json.gz"), today)
+    )
+    assert {*old} ^ {*new} == {"gone"}
 
 
 @pytest.mark.parametrize("name", COMMANDS)

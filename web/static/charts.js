@@ -24,9 +24,11 @@ async function draw(chart) {
   const themed = (key, value) => (key === "color" && value.startsWith?.("--") ? colour(value) : value);
   const { x, link, targets, data, layout } = JSON.parse(chart.querySelector("script").text, themed);
   const axis = { gridcolor: colour("--line"), zeroline: false, automargin: true, ticklabelstandoff: 5 };
-  const ticks = Math.max(2, Math.floor((chart.clientWidth - LABELS) / (x.at(-1).includes(".dev") ? 110 : 60)));
+  const most = Math.max(2, Math.floor((chart.clientWidth - LABELS) / (x.at(-1).includes(".dev") ? 110 : 60)));
   const isTouch = matchMedia("(pointer: coarse)").matches;
   const labelalias = Object.fromEntries(x.map((build) => [build, build.replace(/.*\.dev(\d{4})(\d\d)(\d\d)$/, "$1-$2-$3")]));
+  const tickvals = ([low, high]) => labelled(targets, low, high, most).map((index) => x[index]);
+  layout.xaxis.tickvals = tickvals(layout.xaxis.range);
   const template = {
     layout: {
       paper_bgcolor: "transparent",
@@ -35,7 +37,7 @@ async function draw(chart) {
       hovermode: "closest",
       dragmode: isTouch ? false : "zoom", // A finger must still scroll the page.
       hoverlabel: { bgcolor: colour("--card"), bordercolor: colour("--edge"), font: { color: style.color }, align: "left" },
-      xaxis: { ...axis, showgrid: false, tickangle: 0, nticks: ticks, labelalias },
+      xaxis: { ...axis, showgrid: false, tickangle: 0, labelalias },
       yaxis: { ...axis, fixedrange: true },
     },
   };
@@ -45,8 +47,20 @@ async function draw(chart) {
   }
   const config = { responsive: true, displayModeBar: false, doubleClick: isTouch ? false : "reset+autosize" };
   await Plotly.newPlot(chart, traces, { ...layout, template }, config);
+  chart.on("plotly_relayout", (change) => {
+    if (!("xaxis.tickvals" in change)) Plotly.relayout(chart, { "xaxis.tickvals": tickvals(chart.layout.xaxis.range) });
+  });
   openOnClick(chart, (index) => targets[index] && location.assign(link + encodeURIComponent(targets[index])));
   if (isTouch) await makeRoomForFingers(Plotly, chart, x.length);
+}
+
+// Chooses the builds to name on the axis: from the newest back, those that have a point and leave room for their labels.
+function labelled(targets, low, high, most) {
+  const chosen = [];
+  for (let index = Math.min(Math.floor(high), targets.length - 1); index >= Math.max(low, 0); index--) {
+    if (targets[index] && (chosen.at(-1) ?? Infinity) - index >= (high - low) / most) chosen.push(index);
+  }
+  return chosen.reverse();
 }
 
 const plotArea = (chart) => chart.querySelector(".nsewdrag").getBoundingClientRect();

@@ -3,6 +3,7 @@
 const BUSY_MS = 2000;
 const IDLE_MS = 10000;
 const PATIENCE_MS = 30000;
+const MISSING = "What this page shows is no longer on the server.";
 const regions = (root) => root.querySelectorAll("[data-live]");
 const controls = (root) => [...root.querySelectorAll("a, button, summary")];
 const seen = new Map([...regions(document)].map((region) => [region.id, region.outerHTML]));
@@ -23,6 +24,7 @@ function update(region, fresh) {
 
 async function refresh() {
   const response = await fetch(location.href, { signal: AbortSignal.timeout(PATIENCE_MS) });
+  if (response.status === 404) return markOutdated(document.querySelector("[data-missing]")?.dataset.missing ?? MISSING);
   if (!response.ok) throw new Error(response.statusText);
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   answeredAt = new Date();
@@ -35,22 +37,25 @@ async function refresh() {
 }
 
 // What was "just now" no longer is, so each time is given in full until the server answers again.
-function markOutdated() {
+function markOutdated(why) {
+  if (notice.textContent !== why) notice.textContent = why;
   if (notice.isConnected) return;
-  notice.textContent = `The server has not answered since ${answeredAt.toLocaleTimeString()}, so this page is out of date.`;
   document.querySelector("main").prepend(notice);
-  for (const time of document.querySelectorAll("[data-live] time")) {
+  for (const time of document.querySelectorAll("[data-live] time[title]")) {
     time.textContent = time.title;
+    time.removeAttribute("title");
     seen.delete(time.closest("[data-live]").id);
   }
 }
 
+const markUnanswered = () => markOutdated(`The server has not answered since ${answeredAt.toLocaleTimeString()}, so this page is out of date.`);
+
 function schedule() {
   const wait = document.querySelector("[data-busy]") ? BUSY_MS : IDLE_MS;
   // A server that is restarting is simply asked again.
-  setTimeout(() => (document.hidden ? Promise.resolve() : refresh()).catch(markOutdated).finally(schedule), wait);
+  setTimeout(() => (document.hidden ? Promise.resolve() : refresh()).catch(markUnanswered).finally(schedule), wait);
 }
 
 // A tab that was hidden has asked nothing meanwhile.
-addEventListener("visibilitychange", () => document.hidden || refresh().catch(markOutdated));
+addEventListener("visibilitychange", () => document.hidden || refresh().catch(markUnanswered));
 schedule();

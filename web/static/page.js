@@ -1,4 +1,4 @@
-// Conveniences on every page: copy buttons, `/` for search, and the arrow keys in the grid.
+// Conveniences on every page: copy buttons, times that age, `/` for search, and the arrow keys in the grid.
 
 addEventListener("click", async ({ target }) => {
   if (!target.matches?.("[data-copy]")) return;
@@ -9,6 +9,22 @@ addEventListener("click", async ({ target }) => {
   target.textContent = copied ? "Copied" : "Selected";
   setTimeout(() => (target.textContent = "Copy"), 2000);
 });
+
+// A page may stay open for days. The wording is that of the server's `ago` filter.
+const AGE_EVERY_MS = 20000;
+const UNITS = [["minute", 60, 60], ["hour", 3600, 48], ["day", 86400, 60]];
+
+function ago(moment) {
+  const seconds = (Date.now() - moment) / 1000;
+  for (const [unit, size, most] of UNITS) {
+    const number = Math.floor(Math.abs(seconds) / size);
+    const text = `${number} ${unit}${number === 1 ? "" : "s"}`;
+    if (number < most) return !number ? "just now" : seconds > 0 ? `${text} ago` : `in ${text}`;
+  }
+  return moment.toISOString().slice(0, 10);
+}
+
+setInterval(() => document.querySelectorAll("time[title]").forEach((time) => (time.textContent = ago(new Date(time.dateTime)))), AGE_EVERY_MS);
 
 // A strip of marks that lacks the room cuts off its oldest.
 function isShown(link) {

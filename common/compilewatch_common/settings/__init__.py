@@ -10,6 +10,7 @@ from pydantic import (
     BaseModel,
     ByteSize,
     Field,
+    PrivateAttr,
     SecretStr,
     StringConstraints,
     ValidationError,
@@ -100,7 +101,7 @@ class Settings(BaseSettings):
     timeout: float = Field(default=180, gt=0)
     memory_limit: Size = ByteSize(8 * 10**9)
     model_size_limit: Size = ByteSize(2 * 10**9)
-    sandbox: Literal["preferred", "required"] = "preferred"
+    sandbox: Literal["optional", "preferred", "required"] = "preferred"
     github: GitHubSettings = GitHubSettings()
     bisection: BisectionSettings = BisectionSettings()
     explanations: ExplanationSettings = ExplanationSettings()
@@ -111,6 +112,7 @@ class Settings(BaseSettings):
     api: ApiSettings = ApiSettings()
     fleet: FleetSettings = FleetSettings()
     operations: OperationsSettings = OperationsSettings()
+    _file: Path | None = PrivateAttr(None)
 
     @field_validator("channel", "suite")
     @classmethod
@@ -125,6 +127,11 @@ class Settings(BaseSettings):
     def site(self) -> str:
         """Where links in alerts and feeds lead, without a final slash."""
         return (self.public_url or f"http://{self.host}:{self.port}").rstrip("/")
+
+    @property
+    def own_paths(self) -> tuple[Path, ...]:
+        """The data folder and the configuration file. They hold secrets, and may lie inside a project."""
+        return tuple(path.resolve() for path in (self.data, self._file) if path)
 
     @property
     def own_catalog(self) -> Path:
@@ -158,7 +165,7 @@ def load_settings(config: Path | None = None, data: Path | None = None, **flags:
         if isinstance(stored[key], dict) and isinstance(variables[key], dict):
             values[key] = stored[key] | variables[key]
     try:
-        return Settings(**values)
+        settings = Settings(**values)
     except ValidationError as error:
         key = str(error.errors()[0]["loc"][0])
         if key in given or key in variables:
@@ -166,6 +173,8 @@ def load_settings(config: Path | None = None, data: Path | None = None, **flags:
                 error, "", f"--{key}" if key in given else f"COMPILEWATCH_{key.upper()}"
             ) from None
         raise invalid_key(error, text, config) from None
+    settings._file = config and config.absolute()
+    return settings
 
 
 def _anchored(document: dict[str, Any], folder: Path) -> dict[str, Any]:

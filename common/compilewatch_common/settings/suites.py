@@ -23,6 +23,8 @@ class SuiteSettings(BaseModel, extra="forbid"):
     dependencies: _List = []
     devices: list[Device] = Field(default=["cpu"], min_length=1)
     backfill: int = Field(default=3, ge=1)
+    public: bool = False
+    """Whether its tests' source, logs and failures can be read without a token."""
 
     @model_validator(mode="after")
     def _check(self) -> "SuiteSettings":

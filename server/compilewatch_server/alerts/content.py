@@ -29,6 +29,7 @@ from compilewatch_server.db.models import (
     now,
 )
 from compilewatch_server.db.models.alerts import DeliveryRow, DeliveryType, SubscriptionRow
+from compilewatch_server.store.privacy import viewer_of
 from compilewatch_server.store.variations import Varied, latest_variations
 
 _HAS_FILES = cast(RevisionRow.files, Text) != "{}"
@@ -117,6 +118,7 @@ def told(session: Session, site: str, changes: Select[ChangeRow]) -> list[Told]:
         BugRow.title,
         BugRow.meta,
         BugRow.revision,
+        BugRow.suite,
         _HAS_FILES.label("has_files"),
         StandingRow.since.label("fixed_since"),
     )
@@ -133,7 +135,10 @@ def told(session: Session, site: str, changes: Select[ChangeRow]) -> list[Told]:
     )
     rows = session.execute(query).all()
     varied = latest_variations(session, {row[0].bug_id for row in rows if row[0].type == "fixed"})
-    return [_told(site, row[0], row, varied.get(row[0].bug_id)) for row in rows]
+    found, viewer = [_told(site, row[0], row, varied.get(row[0].bug_id)) for row in rows], viewer_of(session)
+    for change, row in zip(found, rows, strict=True):
+        change.signature = change.signature if viewer.may_read(row.suite) else None
+    return found
 
 
 def _told(site: str, change: ChangeRow, row: Row[*tuple[Any, ...]], varied: Varied | None) -> Told:

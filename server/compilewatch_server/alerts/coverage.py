@@ -44,7 +44,9 @@ class Wanted(BaseModel):
         description="`release_fix`: a release has the fix. "
         "`quiet`: a channel went quiet, or a build cannot be observed (operators).",
     )
-    bug: _Name | None = Field(default=None, description="Its id, or its issue's URL or number.")
+    bug: _Name | None = Field(
+        default=None, description="Its id, or an issue's URL or number for all the bugs of that issue."
+    )
     label: _Name | None = None
     channel: _Name | None = None
     types: list[ChangeType] = Field(default=[], max_length=20, description="For `changes`. Empty means all.")
@@ -57,8 +59,14 @@ class Channel(NamedTuple):
     has_releases: bool
 
 
-def checked(session: Session, settings: Settings, wanted: Wanted) -> Wanted:
-    """Refuse a request that could never bring an alert, and return it with its bug's own id."""
+class Checked(Wanted):
+    """A request that can bring alerts. `bug` is a bug's own id."""
+
+    issue: str | None = None
+
+
+def checked(session: Session, settings: Settings, wanted: Wanted) -> Checked:
+    """Refuse a request that could never bring an alert, and look up the bug or the issue that it names."""
     if wanted.bug and wanted.label:
         raise CompilewatchError("give a bug or a label, not both")
     if wanted.topic == "quiet" and (wanted.bug or wanted.label):
@@ -70,8 +78,11 @@ def checked(session: Session, settings: Settings, wanted: Wanted) -> Wanted:
         raise Conflict(f"{bug.id} was removed from the catalog, so it is no longer run and cannot change")
     check_label(wanted.label, labels(session))
     check_channel(session, settings, wanted.channel)
-    _check_reach(wanted, bug, channels(session, settings))
-    return wanted.model_copy(update={"bug": bug and bug.id})
+    issue = references.issue_named(wanted.bug, bug) if wanted.bug and bug else None
+    bugs = [session.get_one(BugRow, key) for key in references.find_bugs(session, issue)] if issue else [bug]
+    devices = sorted({device for row in bugs if row and row.in_catalog for device in row.bug.meta.devices})
+    _check_reach(wanted, bug, devices, channels(session, settings))
+    return Checked(**dict(wanted) | {"bug": bug and bug.id, "issue": issue})
 
 
 def labels(session: Session, include_removed: bool = False) -> list[str]:
@@ -106,15 +117,16 @@ def _suggestion(typed: str, known: Iterable[str]) -> str:
     return "".join(f"; the nearest is {each}" for each in get_close_matches(typed[:200], known, n=1))
 
 
-def _check_reach(wanted: Wanted, bug: BugRow | None, known: dict[str, Channel]) -> None:
+def _check_reach(
+    wanted: Wanted, bug: BugRow | None, devices: list[Device], known: dict[str, Channel]
+) -> None:
     """Refuse a request that no watched channel can satisfy."""
-    devices = bug.bug.meta.devices if bug else None
     usable = {n: c for n, c in known.items() if c.is_watched and (not devices or c.device in devices)}
     if wanted.channel and not known[wanted.channel].is_watched:
         raise Conflict(f"{wanted.channel} is known only from imported history, so it gets no new builds")
     if bug and known and (wanted.channel not in usable if wanted.channel else not usable):
         where = f"{wanted.channel} does not" if wanted.channel else "no channel that this server watches does"
-        raise Conflict(f"{bug.id} runs only on {' and '.join(bug.bug.meta.devices).upper()}, and {where}")
+        raise Conflict(f"{bug.id} runs only on {' and '.join(devices).upper()}, and {where}")
     if wanted.topic != "release_fix":
         return
     if wanted.channel and not usable[wanted.channel].has_releases:

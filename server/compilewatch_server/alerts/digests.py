@@ -1,10 +1,12 @@
 """Digests: one message per subscriber and build, sent once the work on that build has ended."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from datetime import timedelta
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, and_, exists, func, select
+from packaging.version import Version
+from sqlalchemy import ColumnElement, and_, exists, func, or_, select
 from sqlalchemy.orm import Session
 
 from compilewatch_common.settings import Settings
@@ -24,10 +26,13 @@ from compilewatch_server.db.models import (
     now,
 )
 from compilewatch_server.db.models.alerts import DeliveryRow, NoticeRow, SubscriptionRow
+from compilewatch_server.store.edits import COMES_OR_GOES
+from compilewatch_server.store.privacy import Viewer, read_as
 
 _BUILD = func.coalesce(NoticeRow.told_build, ChangeRow.after)
 """A change moves while it narrows. Once told, it stays with the digest that told it."""
 _FIND_NO_CHANGE = (Urgency.CHECK, Urgency.EXPLANATION, Urgency.VARIATION)
+_IS_A_VERDICT = ChangeRow.metric.is_(None)
 _WORST_FIRST = ("regressed", "changed", "slower", "fixed", "faster")
 
 
@@ -85,7 +90,37 @@ def _due(session: Session, settings: AlertSettings, only: int | None = None) -> 
             and (waited >= timedelta(seconds=settings.follow_up_wait) or not _was_told(session, group))
         ):
             due.append(group)
-    return sorted(due, key=lambda group: (group.channel, version_key(group.build)))
+    late = waiting.keys() - due
+    due.sort(key=lambda group: (group.channel, version_key(group.build)))
+    for group in list(due):
+        if _would_overtake(session, group, late):
+            late.add(group)
+            due.remove(group)
+    return due
+
+
+def _would_overtake(session: Session, group: Group, late: Iterable[Group]) -> bool:
+    """Say whether a digest has news of a bug whose change in an earlier build is still to be told."""
+    earlier = [
+        each.notices
+        for each in late
+        if each[:2] == group[:2] and version_key(each.build) < version_key(group.build)
+    ]
+    if not earlier:
+        return False
+    untold = select(ChangeRow.bug_id).join_from(NoticeRow, ChangeRow).correlate(None)
+    untold = untold.where(NoticeRow.told.is_(None), NoticeRow.waiting_since.is_not(None), _IS_A_VERDICT)
+    its = untold.where(group.notices, ChangeRow.bug_id.in_(untold.where(or_(*earlier))))
+    return bool(session.scalar(select(its.exists())))
+
+
+def _newest_told(session: Session, group: Group, bugs: Iterable[str]) -> dict[str, Version]:
+    """Find, by bug, the newest build in which the subscriber has been told that it came or went."""
+    told = select(ChangeRow.bug_id, ChangeRow.after).join_from(NoticeRow, ChangeRow)
+    told = told.where(NoticeRow.subscriber_id == group.subscriber, NoticeRow.told.is_not(None))
+    told = told.where(ChangeRow.channel == group.channel, ChangeRow.bug_id.in_(bugs))
+    rows = session.execute(told.where(ChangeRow.type.in_(COMES_OR_GOES), ChangeRow.state != "withdrawn"))
+    return dict(sorted(((bug, version_key(build)) for bug, build in rows), key=lambda each: each[1]))
 
 
 def _may_end_at(build: str, low: str | None, high: str) -> bool:
@@ -127,15 +162,31 @@ def _digest(session: Session, settings: Settings, group: Group) -> None:
     follow_up = _was_told(session, group)
     waiting = select(NoticeRow).join(ChangeRow).where(group.notices, NoticeRow.waiting_since.is_not(None))
     notices = {notice.change_id: notice for notice in session.scalars(waiting)}
-    changes = []
-    for change in content.told(session, settings.site, select(ChangeRow).where(ChangeRow.id.in_(notices))):
+    failed = select(DeliveryRow.number).filter_by(subscriber_id=group.subscriber, state="failed")
+    lost = set(
+        session.scalars(failed.where(DeliveryRow.number.in_(n.last_told_in for n in notices.values())))
+    )
+    # An address that anyone could sign up gets no more of a private suite than anyone can read.
+    asked = subscriptions.keys() & {key for notice in notices.values() for key in notice.subscriptions}
+    viewer = Viewer.of(settings, all(subscriptions[key].owner for key in asked))
+    found = content.told(
+        read_as(session, viewer), settings.site, select(ChangeRow).where(ChangeRow.id.in_(notices))
+    )
+    newest, changes = _newest_told(session, group, {change.bug for change in found}), []
+    for change in found:
         notice = notices[change.id]
         notice.waiting_since = None
         if notice.told:
-            is_new = change.state != "narrowing" and change.gist != notice.told
+            is_new = change.state != "narrowing" and (
+                change.gist != notice.told or notice.last_told_in in lost
+            )
         else:
             is_new = change.state != "withdrawn"  # The digest that told it never arrived.
-        if is_new and subscriptions.keys() & notice.subscriptions:
+        # After "fixed", a word on the earlier regression would have a bot reopen the bug.
+        is_overtaken = version_key(change.after) < newest.get(change.bug, version_key(change.after))
+        if is_overtaken and change.state != "withdrawn" and not change.metric:
+            notice.last_told_in = None
+        elif is_new and subscriptions.keys() & notice.subscriptions:
             changes.append(change)
     asking = {key for change in changes for key in notices[change.id].subscriptions}
     broken = troubles.untold_breakages(session, group.subscriber)
@@ -171,3 +222,6 @@ def _digest(session: Session, settings: Settings, group: Group) -> None:
     delivery = content.compose(session, settings.site, causes, "digest", **data)
     for notice in first_told:
         notice.told_in = delivery.number
+    for notice in (notices[change.id] for change in changes):
+        # Only once is a lost message made up for, since its own content may be what the receiver refuses.
+        notice.last_told_in = None if notice.last_told_in in lost else delivery.number

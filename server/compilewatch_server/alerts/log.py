@@ -18,7 +18,7 @@ from compilewatch_server.store import problems
 
 _SHOWN = 100
 _UNDELIVERED = (
-    DeliveryRow.type.in_(("digest", "quiet")),
+    DeliveryRow.type.in_(("digest", "quiet", "gone")),
     or_(DeliveryRow.state == "pending", DeliveryRow.state == "failed"),
 )
 

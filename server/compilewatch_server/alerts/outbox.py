@@ -1,12 +1,13 @@
 """The outbox: who must hear of an event, noted in the transaction that stores it."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime, time, timedelta
 
 from sqlalchemy import ColumnElement, func, or_, select
 from sqlalchemy.orm import Session
 
+from compilewatch_common.signatures import Failure, same_failure
 from compilewatch_server.analysis.versions import version_key
 from compilewatch_server.db.models import (
     BugRow,
@@ -25,6 +26,7 @@ from compilewatch_server.db.models.alerts import (
     NoticeRow,
     SubscriptionRow,
 )
+from compilewatch_server.store import edits
 
 
 def record(session: Session, event: EventRow) -> None:
@@ -92,13 +94,14 @@ def _wanting(session: Session, change: ChangeRow, *only: ColumnElement[bool]) ->
     """Return the ids of the subscriptions that cover the change as it now stands, by subscriber."""
     is_released = any(not version_key(each).is_prerelease for each in (change.after, change.first_after))
     topics = ["changes", "release_fix"] if change.type == "fixed" and is_released else ["changes"]
-    labels = session.get_one(BugRow, change.bug_id).meta.get("labels", [])
+    meta = session.get_one(BugRow, change.bug_id).meta
+    labels, issue = meta.get("labels", []), meta.get("upstream", "").lower()
     row = SubscriptionRow
     query = select(row.id, row.subscriber_id, row.types, row.created_at).where(
         row.state == "active",
         *only,
         row.topic.in_(topics),
-        or_(row.bug_id.is_(None), row.bug_id == change.bug_id),
+        or_(row.bug_id.is_(None), row.bug_id == change.bug_id, row.issue == issue),
         or_(row.label.is_(None), row.label.in_(labels)),
         or_(row.channel.is_(None), row.channel == change.channel),
     )
@@ -107,9 +110,10 @@ def _wanting(session: Session, change: ChangeRow, *only: ColumnElement[bool]) ->
         for each in session.execute(query.order_by(row.id))
         if not each.types or change.type in each.types
     ]
-    if not covering:
+    earlier = edits.earlier_changes(session, change.bug_id, change.revision) if covering else []
+    if not covering or any(edits.repeats(change, each) for each in earlier):
         return {}
-    appeared, outdated_since = _appeared_for(session, change), _outdated_page_since(session, change)
+    appeared, outdated_since = _appeared_for(session, change), _outdated_page_since(session, change, earlier)
     found = defaultdict(list)
     for key, subscriber, _, asked in covering:
         if (appeared and asked <= appeared) or (
@@ -120,14 +124,16 @@ def _wanting(session: Session, change: ChangeRow, *only: ColumnElement[bool]) ->
 
 
 def _appeared_for(session: Session, change: ChangeRow) -> datetime | None:
-    """Return when the change's build appeared, or None if it is older than the bug's script."""
+    """Return when the change's build appeared, or None if it is older than the bug."""
     build = session.scalars(select(BuildRow).filter_by(channel=change.channel, version=change.after)).one()
     appeared = appeared_at(build)
-    revision = session.get_one(RevisionRow, (change.bug_id, change.revision))
-    return appeared if appeared and appeared >= revision.created_at else None
+    added = session.scalars(select(func.min(RevisionRow.created_at)).filter_by(bug_id=change.bug_id)).one()
+    return appeared if appeared and appeared >= added else None
 
 
-def _outdated_page_since(session: Session, change: ChangeRow) -> datetime | None:
+def _outdated_page_since(
+    session: Session, change: ChangeRow, earlier: Sequence[ChangeRow]
+) -> datetime | None:
     """Return since when the bug's page showed the status that this change has replaced, if it ever did.
 
     Whoever subscribed in that time had not seen the change, however long its build had been listed.
@@ -142,9 +148,29 @@ def _outdated_page_since(session: Session, change: ChangeRow) -> datetime | None
     first_runs = (
         select(BuildRow.version, func.min(RunRow.finished_at))
         .join_from(RunRow, BuildRow)
-        .where(RunRow.bug_id == change.bug_id, RunRow.revision == change.revision)
+        .where(RunRow.bug_id == change.bug_id)
         .where(BuildRow.channel == change.channel, RunRow.verdict.in_(("pass", "fail")))
         .group_by(BuildRow.version)
     )
     version, moment = min(session.execute(first_runs), key=lambda each: each[1], default=(None, None))
-    return moment if version and version_key(version) < version_key(change.after) else None
+    if version and version_key(version) < version_key(change.after):
+        return moment
+    return _failed_before_edit(session, change, earlier) if change.type == "fixed" else None
+
+
+def _failed_before_edit(session: Session, fix: ChangeRow, earlier: Sequence[ChangeRow]) -> datetime | None:
+    """Return since when an earlier script showed the failure on builds that the present one calls fixed."""
+    if any(
+        (each.channel, each.type) == (fix.channel, "fixed")
+        and version_key(each.after) > version_key(fix.before)
+        for each in earlier
+    ):
+        return None
+    failure = Failure(fix.kind or "error", fix.signature or "")
+    moments = (
+        run.finished_at
+        for run in edits.earlier_runs(session, fix.bug_id, fix.revision)
+        if run.channel == fix.channel and version_key(run.build) >= version_key(fix.after)
+        if run.failure and same_failure(run.failure, failure)
+    )
+    return next(moments, None)

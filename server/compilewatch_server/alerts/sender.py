@@ -10,13 +10,13 @@ from collections import Counter
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from sqlalchemy import delete, select, update
+from sqlalchemy import case, delete, func, select, update
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session
 from tenacity import Retrying, retry_if_exception_type, stop_after_delay, stop_when_event_set, wait_fixed
 
 from compilewatch_common.settings import Settings
-from compilewatch_server.alerts import comments, digests, quiet, subscriptions
+from compilewatch_server.alerts import comments, digests, gone, quiet, subscriptions
 from compilewatch_server.alerts.log import report_failing_confirmations
 from compilewatch_server.alerts.transports import TRANSPORTS
 from compilewatch_server.alerts.transports.base import (
@@ -41,6 +41,9 @@ _LEASE_TIMEOUTS = 3
 BUSY_SECONDS = 0.1
 _RECORDING_SECONDS = 600
 _LOG_LIFE = timedelta(days=90)
+_LEAST_PATIENCE = timedelta(days=3)
+_OUT_OF_TURN = ("test", "confirmation")
+"""Someone is waiting for these, and they say nothing of a bug."""
 
 
 def drain(database: Database, settings: Settings, stopping: threading.Event) -> None:
@@ -69,7 +72,7 @@ class Claim(NamedTuple):
 
 
 class Sender:
-    """Sends due deliveries, each in a thread of its own. A receiver gets one message at a time."""
+    """Sends due deliveries, each in a thread of its own. A receiver gets one at a time, in order."""
 
     def __init__(self, database: Database, settings: Settings, stopping: threading.Event) -> None:
         self.finished = threading.Event()
@@ -115,6 +118,7 @@ class Sender:
             row.leased_until, row.error = None, str(failure) if failure else None
             if failure is None:
                 row.state, row.ended_at = "delivered", now()
+                _make_up_for_lost(session, row.subscriber_id)
             elif row.state == "pending":
                 self._reschedule(session, row, failure)
             if row.subscriber.transport == "email":
@@ -131,17 +135,30 @@ class Sender:
         self.finished.set()
 
     def _due(self, session: Session) -> list[int]:
-        """Choose what to send now. First attempts lead, so dead receivers cannot take every thread."""
+        """Choose what to send now. First attempts lead, so dead receivers cannot take every thread.
+
+        An alert waits for those before it, even while they wait for a retry. Each issue on GitHub counts as a
+        receiver of its own.
+        """
         room = Counter({name: each.at_once for name, each in self._transports.items() if each.is_configured})
         room.subtract(claim.transport for claim in self._sending.values())
         busy = {claim.subscriber for claim in self._sending.values()}
         busy.update(
             session.scalars(select(DeliveryRow.subscriber_id).where(DeliveryRow.leased_until > now()))
         )
+        issue = case((SubscriberRow.transport == "github", DeliveryRow.subject))
+        oldest = (
+            select(func.min(DeliveryRow.number))
+            .join(SubscriberRow)
+            .where(DeliveryRow.state == "pending", DeliveryRow.type.not_in(_OUT_OF_TURN))
+            .group_by(DeliveryRow.subscriber_id, issue)
+            .correlate(None)
+        )
         query = (
             select(DeliveryRow.number, DeliveryRow.subscriber_id, SubscriberRow.transport)
             .join(SubscriberRow)
             .where(DeliveryRow.state == "pending", DeliveryRow.due_at <= now())
+            .where(DeliveryRow.type.in_(_OUT_OF_TURN) | DeliveryRow.number.in_(oldest))
             .order_by(DeliveryRow.attempts, DeliveryRow.number)
         )
         due = []
@@ -164,7 +181,9 @@ class Sender:
 
     def _reschedule(self, session: Session, row: DeliveryRow, failure: DeliveryError) -> None:
         delays = [] if row.type == "test" else self._settings.retry_delays
-        if isinstance(failure, PermanentDeliveryError) or row.attempts > len(delays):
+        # Its wait behind others counts, or a dead receiver's queue would grow for ever.
+        is_stale = now() - row.created_at > timedelta(seconds=sum(delays)) + _LEAST_PATIENCE
+        if isinstance(failure, PermanentDeliveryError) or row.attempts > len(delays) or is_stale:
             row.state, row.ended_at = "failed", now()
             untold = update(NoticeRow).filter_by(told_in=row.number)
             session.execute(untold.values(told=None, told_build=None, told_in=None))
@@ -180,10 +199,18 @@ class Sender:
             session.execute(rest.where(DeliveryRow.due_at < failure.until).values(due_at=failure.until))
 
 
+def _make_up_for_lost(session: Session, subscriber: int) -> None:
+    """Have a receiver that answers again told of the changes whose messages were given up."""
+    lost = select(DeliveryRow.number).filter_by(subscriber_id=subscriber, state="failed")
+    idle = update(NoticeRow).where(NoticeRow.last_told_in.in_(lost), NoticeRow.waiting_since.is_(None))
+    session.execute(idle.values(waiting_since=now()))
+
+
 def tidy(database: Database, settings: Settings) -> None:
-    """Warn of quiet channels, and delete expired subscriptions and old deliveries."""
+    """Warn of quiet channels and of subscriptions to what is gone, and delete what has expired."""
     quiet.watch(database, settings.site)
     with database.write() as session:
         subscriptions.expire(session)
+        gone.tell_owners(session, settings.site)
         report_failing_confirmations(session)
         session.execute(delete(DeliveryRow).where(DeliveryRow.ended_at < now() - _LOG_LIFE))

@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 from compilewatch_common.errors import CompilewatchError, Conflict, NotFound
 from compilewatch_common.settings import Settings
 from compilewatch_server.alerts import allowances, content, coverage, links, outbox
-from compilewatch_server.alerts.coverage import MAX_TARGET, Wanted
+from compilewatch_server.alerts.coverage import MAX_TARGET, Checked, Wanted
 from compilewatch_server.alerts.transports import TRANSPORTS
 from compilewatch_server.alerts.transports.webhook import new_secret
 from compilewatch_server.db.engine import Database
@@ -35,18 +35,18 @@ def subscribe(
     database: Database, settings: Settings, wanted: Wanted, owner: str
 ) -> tuple[SubscriptionRow, bool]:
     """Store a token's subscription, and return it with whether it is new. Asking twice makes one."""
-    wanted = _checked(database, settings, wanted)
+    checked = _checked(database, settings, wanted)
     with database.write() as session:
-        return _store(session, settings, wanted, owner)
+        return _store(session, settings, checked, owner)
 
 
 def sign_up(database: Database, settings: Settings, wanted: Wanted, client: str) -> None:
     """Store a visitor's subscription, without revealing whether the address was known."""
-    wanted = _checked(database, settings, wanted)
+    checked = _checked(database, settings, wanted)
     with database.write() as session:
         allowances.take(session, "sign-ups", client, settings.alerts.signups_per_client, _HOUR)
         with contextlib.suppress(allowances.TooMany):
-            _store(session, settings, wanted, None)
+            _store(session, settings, checked, None)
 
 
 def awaiting(session: Session, key: str) -> SubscriptionRow:
@@ -120,7 +120,7 @@ def revoke_token(session: Session, name: str, heir: str | None = None) -> int:
     return len(rows)
 
 
-def _checked(database: Database, settings: Settings, wanted: Wanted) -> Wanted:
+def _checked(database: Database, settings: Settings, wanted: Wanted) -> Checked:
     """Validate a request, and return it with its target and bug spelt as they are stored."""
     target = TRANSPORTS[wanted.transport](database, settings).parse(wanted.target)
     if len(target.encode()) > MAX_TARGET:
@@ -130,13 +130,14 @@ def _checked(database: Database, settings: Settings, wanted: Wanted) -> Wanted:
 
 
 def _store(
-    session: Session, settings: Settings, wanted: Wanted, owner: str | None
+    session: Session, settings: Settings, wanted: Checked, owner: str | None
 ) -> tuple[SubscriptionRow, bool]:
     place = {"transport": wanted.transport, "target": wanted.target}
     query = select(SubscriptionRow).filter_by(owner=owner).join(SubscriberRow).filter_by(**place)
     siblings = session.scalars(query).all()
-    filters = wanted.model_dump(include={"topic", "label", "channel"})
-    filters |= {"bug_id": wanted.bug, "types": sorted(set(wanted.types))}
+    filters = wanted.model_dump(include={"topic", "issue", "label", "channel"})
+    filters["types"] = sorted(set(wanted.types))
+    filters |= {} if wanted.issue else {"bug_id": wanted.bug}  # An issue's first bug may change.
     known = next((row for row in siblings if all(getattr(row, k) == v for k, v in filters.items())), None)
     # An address that has confirmed one of a token's subscriptions has agreed to hear from that token.
     must_confirm = wanted.transport == "email" and not (owner and any(s.state == "active" for s in siblings))
@@ -144,7 +145,7 @@ def _store(
         mailbox = re.sub(r"\+[^@]*", "", wanted.target)
         limit = settings.alerts.signups_per_address
         allowances.take(session, "mails to this address", f"{owner or ''}\n{mailbox}", limit, _DAY)
-    row = known or SubscriptionRow(**filters, owner=owner, state="unconfirmed")
+    row = known or SubscriptionRow(**filters | {"bug_id": wanted.bug}, owner=owner, state="unconfirmed")
     if known is None:
         row.subscriber = session.scalar(select(SubscriberRow).filter_by(**place)) or SubscriberRow(**place)
         if wanted.transport == "webhook":

@@ -10,6 +10,7 @@ from compilewatch_common.bugs import Metadata
 from compilewatch_common.jobs import has_new_break, is_fallback
 from compilewatch_common.signatures import Failure, is_reported, same_failure
 from compilewatch_server.analysis.confirmation import (
+    fixes_after_fallbacks,
     passes_for_a_fix,
     requests_for,
     require_repeats,
@@ -57,6 +58,10 @@ def assess(runs: Runs, meta: Metadata) -> dict[str, History]:
     for name, history in histories.items():
         others = [other for other in histories.values() if other is not history]
         history.steps = [with_witness(step, history, others) for step in history.steps]
+        history.steps = sorted(
+            [*history.steps, *fixes_after_fallbacks(history, passes)],
+            key=lambda s: version_key(s.after.build),
+        )
         fix = (found := fixes[name]) and with_witness(found, history, others)
         history.standing = _standing(history.evidence, fix, references)
         history.requests += requests_for(history, fix)

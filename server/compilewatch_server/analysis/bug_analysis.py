@@ -52,6 +52,10 @@ class Channel:
     def runnable(self) -> set[str]:
         return {version for version, build in self.builds.items() if build.is_runnable}
 
+    def between(self, low: str, high: str) -> list[str]:
+        """List the builds from one to another, with both."""
+        return self.order[self.order.index(low) : self.order.index(high) + 1]
+
 
 class Need(NamedTuple):
     urgency: Urgency
@@ -103,6 +107,7 @@ class Asked:
     channel: str
     low: str
     high: str
+    asked_at: datetime
     answer: ChangeSearch | Conclusion | None = None
     note: str = ""
     """With `untestable`, why."""
@@ -118,6 +123,8 @@ class BugAnalysis:
     in_catalog: bool
     histories: dict[str, History]
     asked: Sequence[Asked] = ()
+    left_failing: Mapping[str, str] = field(default_factory=dict)
+    """By channel, the last build on which the bug was known to fail before its script was edited."""
     searches: dict[str, list[ChangeSearch]] = field(default_factory=dict)
     needs: list[Need] = field(default_factory=list)
 
@@ -134,11 +141,15 @@ def interpret(analysis: BugAnalysis, channels: Mapping[str, Channel], automatic:
             search = narrow(step, channel.order, points, runnable, history.platform, may_probe)
             analysis.searches[name].append(ChangeSearch(step, search, channel, points))
         analysis.needs += _needs(name, channel, history, analysis.searches[name])
+        # A fix must not go unnoticed because the edited script is run only on builds that have it.
+        old = analysis.left_failing.get(name)
+        if old in runnable and old not in points and history.standing.status == "never_reproduced":
+            analysis.needs.append(Need(Urgency.BACKFILL, name, old, [False], old, old))
     everywhere = [each for searches in analysis.searches.values() for each in searches]
     for each in everywhere:
         each.releases = _among_releases(each, everywhere)
     for asked in analysis.asked:
-        _answer(asked, analysis)
+        _answer(asked, analysis, channels[asked.channel])
     return analysis
 
 
@@ -174,7 +185,7 @@ def _among_releases(nightly: ChangeSearch, everywhere: list[ChangeSearch]) -> tu
     return None
 
 
-def _answer(asked: Asked, analysis: BugAnalysis) -> None:
+def _answer(asked: Asked, analysis: BugAnalysis, channel: Channel) -> None:
     history = analysis.histories.get(asked.channel, History([]))
     points = {point.build: point for point in history.points}
     ends = [points.get(asked.low), points.get(asked.high)]
@@ -186,12 +197,17 @@ def _answer(asked: Asked, analysis: BugAnalysis) -> None:
     for build, point in zip((asked.low, asked.high), ends, strict=True):
         if point is None or (point.verdict == "infra" and not point.is_broken):
             need(build, [False])
+    # Whoever asks may have mended what kept a build from running.
+    for point in filter(None, map(points.get, channel.between(asked.low, asked.high))):
+        is_untried = point.verdict == "infra" and point.attempts[-1].finished_at < asked.asked_at
+        if is_untried and point.build in channel.runnable:
+            need(point.build, [False])
     if len(analysis.needs) > waiting:
         return
     inside = [each for each in analysis.searches[asked.channel] if asked.overlaps(asked.channel, each.step)]
     inside = [each for each in inside if each.step.is_confirmed or each.search.is_open]
-    # The bug coming or going outranks another failure, and that outranks a change of speed.
-    inside.sort(key=lambda each: (each.step.metric is not None, each.step.type == "changed"))
+    # The bug coming or going outranks a mere fallback, that another failure, and that a change of speed.
+    inside.sort(key=lambda each: _rank(each.step))
     if inside:
         asked.answer = inside[0]
     elif not all(point and point.has_evidence for point in ends):
@@ -204,6 +220,10 @@ def _answer(asked: Asked, analysis: BugAnalysis) -> None:
             if missing and not point.is_broken:
                 need(point.build, missing)
         asked.answer = None if len(analysis.needs) > waiting else "no_change"
+
+
+def _rank(step: Step) -> tuple[bool, ...]:
+    return step.metric is not None, step.type == "changed", step.after.fallback
 
 
 def _why_untested(point: Point) -> str:

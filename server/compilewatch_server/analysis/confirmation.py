@@ -1,7 +1,11 @@
 """What must be run before a difference is believed, and what may stand in for a build that is gone."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
+from itertools import dropwhile, takewhile
+from operator import is_not
 
 from compilewatch_server.analysis.history import History, Request
 from compilewatch_server.analysis.points import Point
@@ -61,6 +65,26 @@ def _last_fix(evidence: list[Point]) -> Step | None:
         elif point.verdict == "pass" and failing and fix is None:
             fix = Step("fixed", failing, point)
     return None if fix and fix.is_the_harness else fix
+
+
+def fixes_after_fallbacks(history: History, passes: int) -> Iterator[Step]:
+    """Yield a step to the first build that compiles the bug rightly, after each fallback to eager."""
+    for step in history.steps:
+        if not (step.type == "fixed" and step.after.fallback and step.is_confirmed):
+            continue
+        before, later = step.after, dropwhile(partial(is_not, step.after), history.evidence)
+        for point in takewhile(lambda each: not each.is_reference, later):
+            if point.verdict != "pass" or point.platform != before.platform:
+                continue
+            if point.fallback:
+                before = point
+                continue
+            # Imported history is taken as it is: surety is not worth installing old releases for.
+            wanted = replace(point, required=max(point.required, 1 if point.shown.imported else passes))
+            if wanted.is_confirmed or not point.is_broken:
+                point.required = wanted.required
+                yield Step("fixed", before, point, last_failure=step.before)
+                break
 
 
 def _is_lost(point: Point, history: History) -> bool:

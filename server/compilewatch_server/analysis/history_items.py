@@ -37,6 +37,9 @@ class HistoryItem(BaseModel):
     mark: Mark = Field(description="The verdict, with another failure and a fallback told apart.")
     harness_version: int = Field(description="Of the run that stands for this build.")
 
+    def without_details(self) -> "HistoryItem":
+        return self.model_copy(update={"signature": None, "reason": ""})
+
 
 def history_items(found: Mapping[str, History], channel: str | None = None) -> list[HistoryItem]:
     """List the builds of histories, by channel and then oldest first."""

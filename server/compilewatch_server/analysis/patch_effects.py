@@ -111,7 +111,7 @@ def is_given_up(attempts: Sequence[Outcome]) -> bool:
 
 def is_hopeless(outcome: Outcome) -> bool:
     """Say whether an attempt shows that nothing can be run on its build, as when the patch does not apply."""
-    return outcome.trouble not in (None, "package")
+    return outcome.trouble not in (None, "package", "sandbox")
 
 
 def wants_fresh(made: Sequence[Outcome], number: int) -> bool:

@@ -47,7 +47,8 @@ def narrow(
     if may_probe:
         search.probe = _probe(order, range(low + 1, high), points, runnable)
     totals = {} if step.metric else {end.build: end.required for end in (step.before, step.after)}
-    if step.type in ("fixed", "regressed"):
+    # Luck can hide a failure, but plays no part in whether a build falls back to eager.
+    if step.type in ("fixed", "regressed") and (step.before.failures or step.after.failures):
         failing, passing, outwards = (
             (step.before, step.after, order[low::-1])
             if step.type == "fixed"

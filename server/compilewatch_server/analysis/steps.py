@@ -21,9 +21,13 @@ class Step(NamedTuple):
     """The builds within which more timings may yet move it."""
     witness: Point | None = None
     """A build in another channel that shows the failure, in place of an end that can no longer be run."""
+    last_failure: Point | None = None
+    """For a fix whose `before` only fell back to eager: the last build that showed the bug."""
 
     @property
     def is_confirmed(self) -> bool:
+        if self.last_failure:  # The step to the fallback has proved the failure already.
+            return self.after.is_confirmed
         ends = (self.before, self.after)
         one, other = (self.witness if self.witness and end is self.telling else end for end in ends)
         return self.metric is not None or (
@@ -51,7 +55,9 @@ class Step(NamedTuple):
 
     @property
     def telling(self) -> Point:
-        """The end that shows the failure."""
+        """The build that shows the failure."""
+        if self.last_failure:
+            return self.last_failure
         return self.before if self.metric is None and not self.after.failures else self.after
 
 
@@ -74,6 +80,7 @@ class Known(Protocol):
 
     type: ChangeType
     metric: str | None
+    fallback: bool
     before: str
     after: str
     first_before: str
@@ -91,7 +98,8 @@ def identify(steps: Sequence[Step], known: Sequence[K]) -> list[K | None]:
             low, high = (
                 (change.first_before, change.first_after) if is_first_range else (change.before, change.after)
             )
-            for index, step in enumerate(steps):
+            # A fix that turns out to have had a fallback before it stays the fix.
+            for index, step in sorted(enumerate(steps), key=lambda s: s[1].after.fallback != change.fallback):
                 is_free = found[index] is None and change not in found
                 if (
                     is_free

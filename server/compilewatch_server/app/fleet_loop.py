@@ -24,7 +24,7 @@ from compilewatch_server.fleet.state import BlockedWork, FleetState, read_fleet_
 from compilewatch_server.scheduling.jobs import make_job
 from compilewatch_server.scheduling.planner import SLOW_RETRY, Plan, plan, queue_rows
 from compilewatch_server.scheduling.sharing import Share, share_out
-from compilewatch_server.store import queue
+from compilewatch_server.store import problems, queue
 
 log = logging.getLogger(__name__)
 
@@ -52,6 +52,8 @@ class FleetLoop(Loop):
         self._reaper = Reaper(service.database, service.settings, leadership, publisher)
         self._assessing = BackgroundTask(service.assess, service.wake)
         self._complaints: set[str] = set()
+        self._listed: set[str] | None = None
+        """The obstacles that Operations was last given. It finds the other complaints by itself."""
 
     def start(self) -> None:
         super().start()
@@ -114,7 +116,7 @@ class FleetLoop(Loop):
                 queue.publish(session, queue_rows(wanted))
 
         free = [unanswered(blocked.not_handed_out(batch), input_version, advanced) for batch in wanted]
-        complaints = set()
+        complaints, obstacles = set(), set()
         for device in {batch.build.device for batch in free}:
             if device not in fleet.workers:
                 complaints.add(f"Waiting for a {device} worker")
@@ -122,7 +124,7 @@ class FleetLoop(Loop):
             its = [batch for batch in free if batch.build.device == device]
             for build in (batch.build for batch in its):
                 if not any(worker.can_run(build) for worker in fleet.workers[device]):
-                    complaints.add(
+                    obstacles.add(
                         f"Waiting for a worker of an architecture that {build.channel} {build.version} has"
                     )
             for share in share_out(
@@ -130,10 +132,15 @@ class FleetLoop(Loop):
             ):
                 try:
                     if self._has_overlay(share.batch) and not self._hand_out(share, input_version):
+                        obstacles.add("The server cannot reach the broker, so no job is handed out")
                         break
                 except CompilewatchError as error:
                     complaints.add(f"{' '.join(share.build)} cannot be handed out: {error}")
-        self._complain(complaints)
+        self._complain(complaints | obstacles)
+        if obstacles != self._listed:
+            with service.database.write() as session:
+                problems.replace_all(session, problems.FLEET, {text: text for text in obstacles})
+            self._listed = obstacles
 
         if wanted or fleet.jobs or input_version != advanced or is_searching:
             return fleet, None

@@ -1,13 +1,13 @@
 """One machine's loop: plans, and hands each job to the worker in this process."""
 
-import contextlib
 import logging
 from collections.abc import Callable, Sequence
 
 from sqlalchemy import select
+from sqlalchemy.exc import OperationalError
 
 from compilewatch_common.errors import NotFound
-from compilewatch_common.jobs import BuildSpec, Job, Reporter, Result
+from compilewatch_common.jobs import BuildSpec, Job, Reporter, Result, own_error
 from compilewatch_common.settings import ChannelSettings
 from compilewatch_server.analysis.bug_analysis import Urgency
 from compilewatch_server.app.loop import IDLE_SECONDS, PATIENCE_SECONDS, Loop, unanswered
@@ -16,7 +16,7 @@ from compilewatch_server.bisection.spans import Unavailable
 from compilewatch_server.db.models import BugRow, now
 from compilewatch_server.scheduling.jobs import MAX_TASKS, make_job
 from compilewatch_server.scheduling.planner import Batch, Plan, plan, queue_rows
-from compilewatch_server.store import activity, checks, ingest, queue
+from compilewatch_server.store import activity, checks, ingest, problems, queue
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +42,8 @@ class LocalLoop(Loop):
         self._run_job = run_job
         self._warm: BuildSpec | None = None
         self._doing = ""
+        self._reported: set[str] = set()
+        """The bugs of the present job that have had a result."""
         self._gives_way, self._began = False, now()
 
     def work(self) -> Plan:
@@ -85,16 +87,32 @@ class LocalLoop(Loop):
                 checks.mark_running(session, [batch.check])
         self._warm, self._gives_way = batch.build, batch.priority[0] == Urgency.BACKFILL
         self._began = now()
-        with contextlib.suppress(_GiveWay):
+        self._reported.clear()
+        try:
             self._run_job(job, self)
+        except _GiveWay:
+            pass
+        except OperationalError:
+            raise  # The database is away or full, which is no task's fault.
+        except Exception as error:
+            # As `infra` they wait their turn. Otherwise this job would come first in every plan.
+            log.exception("The job on %s %s failed", job.build.channel, job.build.version)
+            self._gives_way = False
+            for task in (each for each in job.tasks if each.bug.id not in self._reported):
+                self.result(job.result(task, own_error(error)))
 
     def result(self, result: Result) -> None:
         if self._service.stopping.is_set():
             return  # It was cut short, and is planned again at the next start.
-        with self._service.database.write() as session:
-            if ingest.store_results(session, [result]).added:
-                queue.count_down(session)
-            is_overtaken = self._gives_way and checks.has_arrived(session, self._began)
+        self._reported.add(result.bug)
+        try:
+            is_overtaken = self._store(result)
+        except OperationalError:
+            raise
+        except Exception as error:
+            log.exception("The result of %s could not be stored", result.bug)
+            result = result.model_copy(update=dict(own_error(error)))
+            is_overtaken = self._store(result)
         self._service.assess()
         place = f"{result.channel} {result.build}" + (f" at {result.overlay:.12}" if result.overlay else "")
         place += f" for check {result.check}" if result.check and result.check != result.bug else ""
@@ -109,12 +127,21 @@ class LocalLoop(Loop):
         if is_overtaken:
             raise _GiveWay
 
+    def _store(self, result: Result) -> bool:
+        """Store a result, and say whether its job should now give way."""
+        with self._service.database.write() as session:
+            if ingest.store_results(session, [result]).added:
+                queue.count_down(session)
+            return self._gives_way and checks.has_arrived(session, self._began)
+
     def progress(self, text: str) -> None:
         self._doing = text
         self._heartbeat()
         log.info("%s", text)
 
     def _start_helpers(self) -> None:
+        with self._service.database.write() as session:
+            problems.clear(session, problems.FLEET)  # This database may have had a fleet before.
         self._service.repeat("heartbeat", self._heartbeat)
 
     def _heartbeat(self) -> float:

@@ -26,13 +26,14 @@ from compilewatch_server.scheduling.discovery import Listed
 from compilewatch_server.scheduling.planner import QUICK_RETRIES, Batch, Plan, Scope
 from compilewatch_server.scheduling.polling import Poller
 from compilewatch_server.store import problems
+from compilewatch_server.store.privacy import OPERATOR, read_as
 
 log = logging.getLogger(__name__)
 
 PATIENCE_SECONDS = 1
 IDLE_SECONDS = 5
 """Another process, serving pages beside this one, may have stored a request."""
-_LEAVE_WORK_UNDONE = ("assessment", "suite", "suite_tests")
+_LEAVE_WORK_UNDONE = ("assessment", "sandbox", "suite", "suite_tests")
 _GATHERING = timedelta(seconds=5)
 
 
@@ -92,7 +93,7 @@ class Loop(ABC):
         if outstanding.retries:
             log.warning("%d runs are still `infra`", len(outstanding.retries))
         with self._service.database.read() as session:
-            standing = problems.standing(session)
+            standing = problems.standing(read_as(session, OPERATOR))
         for problem in standing:
             if problem.kind in ("blind", "broken", "unsupported", "commit_search", *_LEAVE_WORK_UNDONE):
                 log.warning("%s", problem.text)

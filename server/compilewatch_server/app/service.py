@@ -1,8 +1,11 @@
 """What every long-running command shares: the database, the catalog and the background loops."""
 
+import contextlib
 import logging
 import threading
 from collections.abc import Callable
+
+from sqlalchemy.exc import SQLAlchemyError
 
 from compilewatch_common.settings import Settings
 from compilewatch_server.bisection.coordinator import Coordinator
@@ -10,6 +13,7 @@ from compilewatch_server.catalog.sync import CatalogSync
 from compilewatch_server.db.engine import Database
 from compilewatch_server.fleet.leadership import Leadership
 from compilewatch_server.results.derivation import assess_pending
+from compilewatch_server.store import problems
 from compilewatch_server.web.context import WebContext
 
 log = logging.getLogger(__name__)
@@ -27,6 +31,8 @@ class Service:
         self.catalog = CatalogSync(self.database, settings, self.wake)
         self.coordinator = Coordinator(self.database, settings, self.stopping)
         self.web = WebContext(self.database, settings, self.catalog, self.wake)
+        if not self.database.is_sqlite:
+            self.every("stalled writers", self.database.patience / 4, self.database.end_stalled_turn)
         self.catalog.refresh()
 
     def assess(self) -> None:
@@ -52,15 +58,31 @@ class Service:
         """Call `step` in a thread until we stop. It returns the seconds to wait before the next call."""
 
         def loop() -> None:
-            wait = 0.0
+            wait, is_listed = 0.0, False
             while not self.stopping.wait(wait):
+                failure = None
                 try:
                     wait = step()
-                except Exception:
+                except Exception as error:
                     log.exception("The %s loop failed and will try again", name)
-                    wait = _AFTER_ERROR_SECONDS
+                    wait, failure = _AFTER_ERROR_SECONDS, error
+                if failure or is_listed:
+                    with contextlib.suppress(SQLAlchemyError):  # Every page says that the database is away.
+                        self._list_failure(name, failure)
+                        is_listed = failure is not None
 
         threading.Thread(target=loop, name=name, daemon=True).start()
+
+    def _list_failure(self, loop: str, error: Exception | None) -> None:
+        """Have Operations list a loop as failing, or no longer."""
+        with self.database.write() as session:
+            if error:
+                text = (
+                    f"The server's {loop} loop fails with {type(error).__name__}. Its log has the traceback."
+                )
+                problems.report(session, problems.LOOP, loop, text)
+            else:
+                problems.clear(session, problems.LOOP, loop)
 
     def stop(self) -> None:
         self.stopping.set()

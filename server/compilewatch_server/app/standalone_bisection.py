@@ -38,6 +38,8 @@ class BisectionOutcome(NamedTuple):
     type: ChangeType | None
     signature: str | None
     finding: Finding
+    fallback: bool = False
+    """The failure went only because the newer build falls back to eager."""
 
 
 def bisect_alone(
@@ -67,7 +69,9 @@ def bisect_alone(
         return BisectionOutcome(None, None, finding)
     if seen[ends[0]].failures and seen[ends[1]].verdict == "pass":
         finding.note += " The version given as good is the one that fails."
-    return BisectionOutcome(change.type, change.signature, finding)
+    return BisectionOutcome(
+        change.type, change.signature, finding, change.type == "fixed" and change.fallback
+    )
 
 
 @contextlib.contextmanager

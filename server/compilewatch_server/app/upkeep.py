@@ -17,6 +17,8 @@ _REASSESS_SECONDS = 3600
 
 def start(service: Service) -> None:
     """Start what every long-running process does beside its main work."""
+    with service.database.write() as session:
+        problems.clear(session, problems.LOOP)  # One that still fails is listed again within seconds.
     watch_catalog(service)
     send_alerts(service)
     expire_logs(service)

@@ -80,6 +80,8 @@ def _end(session: Session, change: ChangeRow, version: str) -> End:
 
 def _sides(change: ChangeRow, points: dict[str, Point]) -> Sides | None:
     before, after = points[change.before], points[change.after]
+    if change.type == "fixed" and before.fallback:
+        return Sides(None, None, after.platform, 0, 0, after.shown.graph_breaks or 0)
     if change.kind is None or before.shown.failure == after.shown.failure:
         return None
     failure = Failure(change.kind, change.signature or "")

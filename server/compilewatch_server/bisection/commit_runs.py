@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from compilewatch_common.jobs import has_new_break, is_fallback
 from compilewatch_common.signatures import Failure, same_failure
 from compilewatch_common.vocabulary import ChangeType
 from compilewatch_server.analysis.points import Attempt, Point, current_platform
@@ -30,6 +31,8 @@ class Sides:
     failures: int
     passes: int
     """Of the attempts on builds that show the change's failure."""
+    compiled_breaks: int | None = None
+    """For a fix after a fallback, where both builds pass: the graph breaks of the one that compiles."""
 
     @property
     def type(self) -> ChangeType:
@@ -39,6 +42,9 @@ class Sides:
         """Say which end a point behaves like. None if it gave no answer, or failed in a third way."""
         ends: dict[Side, Failure | None] = {"after": self.after, "before": self.before}
         seen = [attempt.failure for attempt in point.counted if attempt.failure]
+        if point.verdict == "pass" and self.compiled_breaks is not None:
+            has_break = has_new_break(point.shown.graph_breaks, self.compiled_breaks)
+            return "before" if has_break or is_fallback("pass", point.shown.graphs) else "after"
         if point.verdict == "pass":
             return next((side for side, failure in ends.items() if failure is None), None)
         exact = [side for side, failure in ends.items() if failure in seen]
@@ -95,7 +101,7 @@ def _prove(
         elif (side := sides.of(point)) is None:
             is_untestable = True
         elif side != expected:
-            passes = 0 if point.failures else len(point.counted)
+            passes = 0 if point.failures or not sides.failures else len(point.counted)
             doubt = luck(sides.failures, sides.passes, passes) if passes else 0
             more = [] if point.is_broken else point.missing_attempts(platform, passes + ATTEMPTS_AT_ONCE)
             if point.platform != sides.platform:

@@ -30,6 +30,8 @@ class GitHubSync:
         self._settings = settings.github
         self._search = search
         self._page = 1
+        self._shortfall: str | None = None
+        """What to say if the latest search listed only a part of its matches."""
 
     def step(self) -> float:
         """Sync once and return the seconds until the next round, which resumes after a rate limit."""
@@ -43,24 +45,36 @@ class GitHubSync:
         except RateLimited as limit:
             log.warning("%s", limit)
             delay = max(1.0, (limit.until - now()).total_seconds() + 1)
+            advice = "" if self._settings.token else " Set `github.token` for a higher limit."
+            failure = (
+                f"GitHub's rate limit blocks the sync until {limit.until:%Y-%m-%d %H:%M} UTC, so candidates "
+                f"and the states of issues may be out of date.{advice}"
+            )
         except GitHubError as error:
             log.warning("GitHub sync: %s", error)
             failure = (
                 f"GitHub sync fails, so no candidates are found and no issue's state is refreshed: {error}"
             )
         with self._database.write() as session:
-            problems.replace_all(session, PROBLEM, {"search": failure} if failure else {})
+            found = {"search": failure, "matches": self._shortfall}
+            problems.replace_all(session, PROBLEM, {subject: text for subject, text in found.items() if text})
         return delay
 
     def _follow_search(self, github: GitHub, bugs: list[Bug]) -> None:
         tracked = {bug.meta.upstream.lower() for bug in bugs if bug.meta.upstream}
+        if self._page == 1:
+            self._shortfall = None
         for page in github.search(self._search, self._page):
             for issue in page.issues:
                 if str(issue.ref).lower() not in tracked:
                     self._consider(github, issue)
             self._page = page.next_page or 1
             if page.incomplete or (page.capped and not page.next_page):
-                log.warning("GitHub listed only a part of the %d matches; narrow the search", page.total)
+                self._shortfall = (
+                    f"GitHub listed only a part of the {page.total} matches, so candidates are being missed. "
+                    "Narrow `github.search`."
+                )
+                log.warning("%s", self._shortfall)
 
     def _consider(self, github: GitHub, issue: Issue) -> None:
         with self._database.read() as session:
@@ -80,11 +94,16 @@ class GitHubSync:
             row.state, row.notes = "unusable", [str(error)]
         with self._database.write() as session:
             session.merge(row)
+            session.merge(UpstreamRow(reference=row.upstream, state=issue.state, checked_at=now()))
 
     def _refresh_states(self, github: GitHub, bugs: list[Bug]) -> None:
         with self._database.read() as session:
             rows = {row.reference: row for row in session.scalars(select(UpstreamRow))}
-        references = {bug.meta.upstream for bug in bugs if bug.meta.upstream}
+            waiting = select(CandidateRow.upstream).filter_by(state="pending", parent=None)
+            references = {
+                *session.scalars(waiting),
+                *(bug.meta.upstream for bug in bugs if bug.meta.upstream),
+            }
         stale = now() - timedelta(seconds=self._settings.interval / 2)
         # Longest unchecked first, so that a small quota still reaches every bug in turn.
         due = sorted((rows[r] for r in references & rows.keys()), key=lambda row: row.checked_at)

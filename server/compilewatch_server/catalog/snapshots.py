@@ -6,7 +6,7 @@ import os
 import subprocess
 import tempfile
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,10 +28,10 @@ class Snapshot(NamedTuple):
     commit: str | None = None
 
 
-def snapshot(suite: SuiteSettings, data: Path) -> Snapshot:
-    """Pack a suite. `data` is our own folder, which may lie inside the project."""
+def snapshot(suite: SuiteSettings, ours: Collection[Path]) -> Snapshot:
+    """Pack a suite. `ours` are compilewatch's own files, which are left out if they lie in the project."""
     if not is_git_url(suite.project):
-        return _packed(suite, Path(suite.project), data)
+        return _packed(suite, Path(suite.project), ours)
     with tempfile.TemporaryDirectory() as name:
         _git("init", "--quiet", name)
         _git(
@@ -45,7 +45,7 @@ def snapshot(suite: SuiteSettings, data: Path) -> Snapshot:
             suite.ref or "HEAD",
         )
         _git("-C", name, "checkout", "--quiet", "FETCH_HEAD")
-        return _packed(suite, Path(name), data)._replace(commit=_git("-C", name, "rev-parse", "HEAD"))
+        return _packed(suite, Path(name), ours)._replace(commit=_git("-C", name, "rev-parse", "HEAD"))
 
 
 def remote_commit(suite: SuiteSettings) -> str | None:
@@ -58,7 +58,7 @@ def remote_commit(suite: SuiteSettings) -> str | None:
     return listed.split()[-2] if listed else suite.ref
 
 
-def _packed(suite: SuiteSettings, project: Path, data: Path) -> Snapshot:
+def _packed(suite: SuiteSettings, project: Path, ours: Collection[Path]) -> Snapshot:
     project = project.resolve()
     is_wheel = project.suffix == ".whl" and project.is_file()
     if not (is_wheel or any((project / name).is_file() for name in ("pyproject.toml", "setup.py"))):
@@ -69,12 +69,12 @@ def _packed(suite: SuiteSettings, project: Path, data: Path) -> Snapshot:
     root = project if is_inside else Path(os.path.commonpath([path.parent for path in wanted]))
     above = {folder for path in tests for folder in path.parents if folder.is_relative_to(root)}
     wanted += [folder / "conftest.py" for folder in above] + [root / name for name in PYTEST_CONFIGS]
-    files = {f"{TREE}/{file.relative_to(root)}": file for path in wanted for file in _files(path, data)}
+    files = {f"{TREE}/{file.relative_to(root)}": file for path in wanted for file in _files(path, ours)}
     source = project.parent if is_wheel else project
     files |= {
-        f"{SOURCE}/{file.relative_to(source)}": file for file in _files(project, data, _MADE_AT_THE_TOP)
+        f"{SOURCE}/{file.relative_to(source)}": file for file in _files(project, ours, _MADE_AT_THE_TOP)
     }
-    named = {file for path in tests for file in _files(path, data) if file == path or is_named_as_tests(file)}
+    named = {file for path in tests for file in _files(path, ours) if file == path or is_named_as_tests(file)}
     if not named:
         raise CompilewatchError("it has no file named test_*.py or *_test.py under `tests`")
     if sum(file.stat().st_size for file in files.values()) > _MAX_UNPACKED:
@@ -99,9 +99,9 @@ def _existing(suite: SuiteSettings, project: Path, text: str) -> Path:
     return path
 
 
-def _files(path: Path, data: Path, left_out: tuple[str, ...] = ()) -> Iterator[Path]:
+def _files(path: Path, ours: Collection[Path], left_out: tuple[str, ...] = ()) -> Iterator[Path]:
     """Yield the ordinary files at or under a path, without links, hidden files and what tools have made."""
-    if path.is_symlink() or path == data.resolve() or (path / "pyvenv.cfg").exists():
+    if path.is_symlink() or path in ours or (path / "pyvenv.cfg").exists():
         return
     if path.is_file():
         yield path
@@ -109,7 +109,7 @@ def _files(path: Path, data: Path, left_out: tuple[str, ...] = ()) -> Iterator[P
         if not (
             child.name.startswith(".") or child.name in (*_MADE, *left_out) or child.suffix == ".egg-info"
         ):
-            yield from _files(child, data)
+            yield from _files(child, ours)
 
 
 def _git(*arguments: str) -> str:

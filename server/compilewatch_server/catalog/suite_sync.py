@@ -48,7 +48,7 @@ class SuiteSync:
         commit = snapshots.remote_commit(suite)
         if commit and commit == self._commits.get(suite.name):
             return
-        found = snapshots.snapshot(suite, self._settings.data)
+        found = snapshots.snapshot(suite, self._settings.own_paths)
         key = f"{suite.name}@{found.digest}"
         with self._database.write() as session:
             waiting = (

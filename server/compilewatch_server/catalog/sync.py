@@ -26,6 +26,12 @@ from compilewatch_server.store.bugs import mark_for_assessment, store_bug
 
 log = logging.getLogger(__name__)
 
+_GONE = "this folder is gone or cannot be read; its bugs ({}) are kept as they were"
+_EMPTY = (
+    "this folder is empty, as an unmounted volume is; its bugs ({}) are kept as they were. "
+    "If it was emptied on purpose, put any file into it"
+)
+
 
 class CatalogSync:
     def __init__(self, database: Database, settings: Settings, wake: threading.Event) -> None:
@@ -61,9 +67,8 @@ class CatalogSync:
                     {path.stem: labels[path.parent] for path in scripts},
                     {labels[f] for f in lost},
                 )
-                gone = "this folder is gone or cannot be read; its bugs ({}) are kept as they were"
                 warnings = catalog.problems + [
-                    BadFile(folder, None, gone.format(count))
+                    BadFile(folder, None, self._loss(folder).format(count))
                     for folder in lost
                     if (count := kept[labels[folder]])
                 ]
@@ -82,10 +87,14 @@ class CatalogSync:
         """Refuse to add a bug while the own folder is lost, since a new folder would drop its kept bugs."""
         self.refresh()
         if self.settings.own_catalog in self._missed:
-            raise Conflict("the catalog's own folder is gone or cannot be read, so no bug can be added")
+            raise Conflict("the catalog's own folder is gone, empty or unreadable, so no bug can be added")
+
+    def _loss(self, folder: Path) -> str:
+        is_empty = folder not in self._identities and os.access(folder, os.R_OK | os.X_OK)
+        return _EMPTY if is_empty else _GONE
 
     def _is_lost(self, folder: Path, has_bugs: bool) -> bool:
-        """Say whether a folder is gone, unreadable, or replaced by an empty one as an unmounted volume is."""
+        """Say whether a folder is gone, unreadable, or empty without our having seen it being emptied."""
         try:
             status = folder.stat()
         except OSError:
@@ -95,7 +104,8 @@ class CatalogSync:
             return True
         if has_bugs:
             self._identities[folder] = identity
-        return self._identities.get(folder, identity) != identity
+        known = self._identities.get(folder)
+        return known != identity if known else not any(folder.iterdir())
 
 
 def _stamps(paths: Iterable[Path]) -> dict[Path, tuple[int, int]]:

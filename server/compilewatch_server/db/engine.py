@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
@@ -10,30 +11,40 @@ from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
 from filelock import FileLock
-from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
+from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url, text
 from sqlalchemy.exc import ArgumentError, DBAPIError
 from sqlalchemy.orm import Session
 
 from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.resources import MIGRATIONS
 from compilewatch_common.settings import Settings
+from compilewatch_common.settings.fleet import FleetSettings
 
 _FILE = "compilewatch.db"
-# The time limit ends the turn of a process that hangs, or whose machine has vanished.
-_TAKE_TURN = (
-    "SELECT set_config('idle_in_transaction_session_timeout', '5min', true), pg_advisory_xact_lock(25463)"
-)
+_TURN = 25463
+"""The key of PostgreSQL's advisory lock that writers take in turn."""
+_END_STALLED_TURN = text(f"""
+    SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
+    WHERE locktype = 'advisory' AND classid = 0 AND objid = {_TURN} AND granted
+    AND datname = current_database() AND wait_event_type = 'Client'
+    AND state_change < clock_timestamp() - make_interval(secs => :seconds)
+""")
 
 
 class Database:
-    def __init__(self, data: Path, url: str | None = None) -> None:
-        """Open the PostgreSQL database at `url`, or else the SQLite file in `data`."""
+    def __init__(self, data: Path, url: str | None = None, patience: float = FleetSettings().lease) -> None:
+        """Open the PostgreSQL database at `url`, or else the SQLite file in `data`.
+
+        On PostgreSQL, a writer that is silent for `patience` seconds loses its turn: its process may hang.
+        """
         path = data / _FILE
-        self.engine = _postgresql(url) if url else _sqlite(path)
+        self.engine = _postgresql(url, patience) if url else _sqlite(path)
+        self.patience = patience
+        self._waiting_since: float | None = None
         self.is_sqlite = not url
         self._writer = self.engine.execution_options(writes=True)
         self._turn = threading.RLock()  # SQLite's own waiting polls, and can starve a thread.
-        name = self.engine.url if url else path
+        name = self.engine.url.set(query={}) if url else path  # A query may hold the password too.
         try:
             data.mkdir(parents=True, exist_ok=True)
             with FileLock(data / "migration.lock"), self._writer.begin() as connection:
@@ -49,7 +60,8 @@ class Database:
 
     @classmethod
     def configured(cls, settings: Settings) -> Self:
-        return cls(settings.data, settings.database.get_secret_value() if settings.database else None)
+        url = settings.database.get_secret_value() if settings.database else None
+        return cls(settings.data, url, settings.fleet.lease)
 
     @staticmethod
     def exists(settings: Settings) -> bool:
@@ -64,7 +76,24 @@ class Database:
     def write(self) -> Iterator[Session]:
         """Open a transaction that commits when the block ends. Writers take turns, in every process."""
         with self._turn, Session(self._writer, expire_on_commit=False) as session, session.begin():
+            self._waiting_since = time.monotonic()
+            try:
+                session.connection()
+            finally:
+                self._waiting_since = None
             yield session
+
+    @property
+    def is_held_up(self) -> bool:
+        """Whether another process has kept this one from writing for longer than `patience`."""
+        since = self._waiting_since
+        return since is not None and time.monotonic() - since > self.patience
+
+    def end_stalled_turn(self) -> None:
+        """Disconnect a writer that fell silent in mid-statement, which PostgreSQL's own limit misses."""
+        if not self.is_sqlite:
+            with self.read() as session:
+                session.execute(_END_STALLED_TURN, {"seconds": self.patience})
 
 
 def alembic_config(connection: Connection) -> Config:
@@ -91,7 +120,7 @@ def _sqlite(path: Path) -> Engine:
     return engine
 
 
-def _postgresql(address: str) -> Engine:
+def _postgresql(address: str, patience: float) -> Engine:
     problem = "`database` must be a PostgreSQL address, like postgresql://user:password@host/name"
     try:
         url = make_url(address)
@@ -108,10 +137,13 @@ def _postgresql(address: str) -> Engine:
         connect_args={"connect_timeout": 10},
     )
 
+    limit = f"set_config('idle_in_transaction_session_timeout', '{round(patience * 1000)}', true)"
+    take_turn = f"SELECT {limit}, pg_advisory_xact_lock({_TURN})"
+
     @event.listens_for(engine, "begin")
     def begin(connection: Connection) -> None:
         connection.exec_driver_sql(
-            _TAKE_TURN if _writes(connection) else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
+            take_turn if _writes(connection) else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
         )
 
     return engine

@@ -2,13 +2,14 @@
 
 import contextlib
 import logging
+from collections.abc import Sequence
 
 from kombu import Queue
 from kombu.exceptions import OperationalError
 from pydantic import SecretStr
 from redis import RedisError
 
-from compilewatch_common.broker import TASK, celery_app, device_queue, own_queue
+from compilewatch_common.broker import TASK, celery_app, device_queue, own_queue, redis_of, sign_of_life
 from compilewatch_common.fleet import Assignment
 from compilewatch_server.analysis.bug_analysis import Urgency
 
@@ -45,6 +46,13 @@ class JobPublisher:
             return False
         self._problem = None
         return True
+
+    def still_running(self, job_ids: Sequence[str]) -> set[str]:
+        """Pick the jobs whose workers still show the broker a sign of life. None do if the broker is away."""
+        if job_ids:
+            with contextlib.suppress(OperationalError, RedisError), redis_of(self._app) as redis:
+                return {key for key in job_ids if redis.exists(sign_of_life(key))}
+        return set()
 
     def clear(self, worker: str) -> None:
         """Empty the queue of a worker that may never come back."""

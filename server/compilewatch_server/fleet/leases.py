@@ -1,5 +1,6 @@
 """Leases: a job is a worker's for as long as its heartbeats name it."""
 
+from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 
 from sqlalchemy import delete, select
@@ -57,11 +58,18 @@ def hear(session: Session, beat: Heartbeat, lease: float) -> HeartbeatReply:
     return HeartbeatReply(may_run=job is not None, refusal=refusal, interval=interval)
 
 
-def expire(session: Session, before: datetime) -> list[str]:
-    """Give up jobs not heard of since `before`, and return the workers whose own queues held any."""
-    jobs = session.scalars(select(JobRow).where(JobRow.renewed_at < before)).all()
+def silent_jobs(session: Session, before: datetime) -> Sequence[JobRow]:
+    return session.scalars(select(JobRow).where(JobRow.renewed_at < before)).all()
+
+
+def expire(session: Session, before: datetime, still_running: Collection[str] = ()) -> list[str]:
+    """Give up jobs not heard of since `before`, and return the workers whose own queues held any.
+
+    A job that is `still_running` has killed no worker. The server that its worker posts to is down.
+    """
+    jobs = silent_jobs(session, before)
     for job in jobs:
-        close_job(session, job)
+        close_job(session, job, is_excused=job.id in still_running)
     return [job.worker for job in jobs if job.worker and not job.is_running]
 
 

@@ -43,6 +43,12 @@ class Reaper:
 
     def _look(self) -> bool:
         """Expire leases, and return False if this process, or the database, has been held up."""
+        silent_since = now() - self._lease
+        with self._database.read() as session:
+            silent = [job.id for job in leases.silent_jobs(session, silent_since) if job.is_running]
+        began = now()
+        still_running = self._publisher.still_running(silent)
+        self._looked_at += now() - began  # A broker that hangs has not made this server deaf.
         with self._database.write() as session:
             moment = now()
             if moment - self._looked_at > self._lease / 2:
@@ -52,7 +58,7 @@ class Reaper:
                 self._tidied_at = moment
             if moment - self._listening_since < self._lease:
                 return True
-            abandoned = leases.expire(session, moment - self._lease)
+            abandoned = leases.expire(session, silent_since, still_running)
         for worker in abandoned:
             self._publisher.clear(worker)
         return True

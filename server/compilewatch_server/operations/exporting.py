@@ -32,6 +32,7 @@ from compilewatch_server.operations.history_format import (
     VariationRecord,
 )
 from compilewatch_server.store import logs
+from compilewatch_server.store.privacy import viewer_of
 from compilewatch_server.store.run_cache import as_counted
 
 _NOT_EXPORTED = (
@@ -48,7 +49,7 @@ _NOT_EXPORTED = (
 
 
 def export_lines(session: Session, note: str) -> Iterator[str]:
-    """Yield the lines of an export, without their line ends."""
+    """Yield an export's lines, without line ends. Tests that the viewer may not read are left out."""
     yield json.dumps({"format": FORMAT, "version": VERSION, "note": note})
     count = 0
     for line in _records(session):
@@ -57,10 +58,16 @@ def export_lines(session: Session, note: str) -> Iterator[str]:
     yield EndRecord(records=count).model_dump_json()
 
 
+def suites_left_out(session: Session) -> list[str]:
+    query = select(BugRow.suite).distinct().where(~viewer_of(session).readable)
+    return sorted(filter(None, session.scalars(query)))
+
+
 def _records(session: Session) -> Iterator[str]:
+    readable = select(BugRow.id).where(viewer_of(session).readable).correlate(None)
     # A bug's present revision goes last, which is how an importer that lacks the bug knows it.
     revisions = select(RevisionRow).join(BugRow).order_by(BugRow.id, RevisionRow.revision == BugRow.revision)
-    for row in session.scalars(revisions.order_by(RevisionRow.revision)):
+    for row in session.scalars(revisions.where(BugRow.id.in_(readable)).order_by(RevisionRow.revision)):
         fields = {
             "revision": row.revision,
             "script": row.script,
@@ -74,27 +81,33 @@ def _records(session: Session) -> Iterator[str]:
         yield BuildRecord(
             channel=build.channel, device=device, version=build.version, published_at=build.published_at
         ).model_dump_json()
-    for environment in session.scalars(select(EnvironmentRow).order_by(EnvironmentRow.id)):
+    used = EnvironmentRow.id.in_(select(RunRow.environment_id).where(RunRow.bug_id.in_(readable)))
+    for environment in session.scalars(select(EnvironmentRow).where(used).order_by(EnvironmentRow.id)):
         yield EnvironmentRecord(id=environment.id, facts=environment.facts).model_dump_json()
     names = sorted(RunRecord.model_fields.keys() & RunRow.__table__.c.keys())
     runs = (
         select(RunRow.bug_id, BuildRow.channel, BuildRow.version, LogRow.content, *map(as_counted, names))
         .join_from(RunRow, BuildRow)
         .outerjoin(LogRow, LogRow.id == RunRow.log_id)
+        .where(RunRow.bug_id.in_(readable))
         .order_by(RunRow.finished_at, RunRow.id)
     )
     for bug, channel, version, log, *values in session.execute(runs.execution_options(yield_per=500)):
         place = {"bug": bug, "channel": channel, "build": version, "log": logs.unpacked(log)}
         record = RunRecord.model_validate(place | dict(zip(names, values, strict=True)))
         yield record.model_dump_json(exclude={"environment", *_NOT_EXPORTED})
-    for graph in session.scalars(select(GraphContentRow).order_by("bug_id", "revision")):
+    for graph in session.scalars(
+        select(GraphContentRow).where(GraphContentRow.bug_id.in_(readable)).order_by("bug_id", "revision")
+    ):
         names_in = {"operators": graph.operators, "dtypes": graph.dtypes}
         yield GraphRecord(bug=graph.bug_id, revision=graph.revision, **names_in).model_dump_json()
-    for found in session.scalars(select(ExplanationRow).order_by("id").execution_options(yield_per=50)):
+    explanations = select(ExplanationRow).where(ExplanationRow.bug_id.in_(readable))
+    for found in session.scalars(explanations.order_by("id").execution_options(yield_per=50)):
         yield ExplanationRecord(
             **_place(found), explains=found.signature, explanation=found.content
         ).model_dump_json()
-    for varied in session.scalars(select(VariationRow).order_by("id").execution_options(yield_per=50)):
+    variations = select(VariationRow).where(VariationRow.bug_id.in_(readable))
+    for varied in session.scalars(variations.order_by("id").execution_options(yield_per=50)):
         yield VariationRecord(**_place(varied), variants=varied.content).model_dump_json()
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, Field, TypeAdapter
 
-from compilewatch_common.bugs import ID_PATTERN, Bug, parse_bug
+from compilewatch_common.bugs import ID_PATTERN, Bug, parse_stored_bug
 from compilewatch_common.explanations import Explanation
 from compilewatch_common.jobs import Environment, Result, storable
 from compilewatch_common.operators import MOST_NAMES, Name
@@ -33,7 +33,7 @@ class RevisionRecord(BaseModel):
     created_at: AwareDatetime
 
     def parsed(self) -> Bug:
-        return parse_bug(self.bug, self.script, f"the script of {self.bug}", self.files)
+        return parse_stored_bug(self.bug, self.script, f"the script of {self.bug}", self.files)
 
 
 class BuildRecord(BaseModel):

@@ -10,11 +10,16 @@ from compilewatch_common.vocabulary import BisectionStage, EventType
 from compilewatch_server.alerts import outbox
 from compilewatch_server.analysis.bug_analysis import BugAnalysis, ChangeSearch
 from compilewatch_server.analysis.findings import Finding
+from compilewatch_server.analysis.history import History
 from compilewatch_server.analysis.steps import Step, identify
+from compilewatch_server.analysis.versions import version_key
 from compilewatch_server.db.models import BisectionRow, ChangeRow, EventRow, now
 from compilewatch_server.results.causes import cause_of
+from compilewatch_server.store import edits
 
 OPEN: tuple[BisectionStage, ...] = ("builds", "commits")
+_CONTRARY = {"fixed": ("failing",), "regressed": ("fixed", "never_reproduced")}
+"""By type of change, the statuses that cannot follow it without a further change."""
 KEPT_BY_ASSESSMENTS = ("type", "not_run", "releases")
 """The fields of a finding that stay up to date whatever its stage."""
 
@@ -40,6 +45,9 @@ def store_changes(session: Session, analysis: BugAnalysis) -> set[str | None]:
         for change in known:
             if change not in matches and {change.before, change.after} <= tried:
                 _withdraw(session, bisections[change])
+        earlier = [c for c in bisections if c.channel == channel and c.revision != analysis.bug.revision]
+        for change in _belied_by_edit(session, analysis, history, earlier):
+            _withdraw(session, bisections[change])
         for each, match in zip(searches, matches, strict=True):
             if match or each.step.is_confirmed:
                 bisection = bisections[match] if match else _found(session, analysis, channel, each.step)
@@ -54,6 +62,36 @@ def store_changes(session: Session, analysis: BugAnalysis) -> set[str | None]:
             causes |= {old[0], change.cause}
             change.cause_id = change.cause_id if change.cause else None
     return causes
+
+
+def _belied_by_edit(
+    session: Session, analysis: BugAnalysis, history: History, earlier: list[ChangeRow]
+) -> list[ChangeRow]:
+    """List the changes that were an earlier script's last word, if the present script says the opposite.
+
+    The two scripts must disagree on some build. A later change of the present script speaks for itself.
+    """
+    turns = [change for change in earlier if change.type in edits.COMES_OR_GOES]
+    last = max(turns, key=lambda change: (version_key(change.after), change.id), default=None)
+    if last is None or history.standing.status not in _CONTRARY[last.type]:
+        return []
+    since, fails = version_key(last.after), last.type == "fixed"
+    if any(
+        step.type in edits.COMES_OR_GOES and version_key(step.after.build) > since for step in history.steps
+    ):
+        return []
+    contrary = {
+        point.build
+        for point in history.evidence
+        if version_key(point.build) >= since
+        and point.is_confirmed
+        and (point.is_reference if fails else not point.failures)
+    }
+    runs = edits.earlier_runs(session, analysis.bug.id, analysis.bug.revision)
+    latest = {run.build: run for run in runs if run.channel == last.channel and run.build in contrary}
+    if all(bool(run.failure) == fails for run in latest.values()):
+        return []
+    return [last, *(change for change in turns if edits.repeats(change, last))]
 
 
 def _place(bisection: BisectionRow) -> tuple[str | None, ...]:

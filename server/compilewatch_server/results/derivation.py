@@ -36,6 +36,7 @@ from compilewatch_server.results.derived_rows import (
     store_standings,
     summary,
 )
+from compilewatch_server.store import edits
 from compilewatch_server.store.bugs import mark_for_assessment
 from compilewatch_server.store.outlines import outline_row
 from compilewatch_server.store.run_cache import cache_runs, store_cache
@@ -134,7 +135,14 @@ def _read(
     session: Session, row: BugRow, channels: dict[str, Channel], settings: Settings
 ) -> tuple[RunCacheRow, OutlineRow, BugAnalysis]:
     cache, found = cache_runs(session, row)
-    analysis = BugAnalysis(row.bug, row.in_catalog, found, requested.standing_requests(session, row))
+    is_unseen = any(history.standing.status == "never_reproduced" for history in found.values())
+    analysis = BugAnalysis(
+        row.bug,
+        row.in_catalog,
+        found,
+        requested.standing_requests(session, row),
+        edits.left_failing(session, row.id, row.revision) if is_unseen else {},
+    )
     return (
         cache,
         outline_row(row, found, channels),

@@ -1,6 +1,6 @@
 """Bisections that someone asks for. Each has its two ends run, and then follows the change between them."""
 
-from sqlalchemy import select
+from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from compilewatch_common.errors import CompilewatchError, Conflict, NotFound
@@ -31,6 +31,9 @@ def request(session: Session, bug_id: str, good: str, bad: str, channel: str | N
     row = BisectionRow(**place, requested=True, stage="builds", finding=finding)
     session.add(row)
     session.flush()
+    builds = session.execute(select(BuildRow.id, BuildRow.version).filter_by(channel=name))
+    inside = [key for key, each in builds if version_key(low) <= version_key(each) <= version_key(high)]
+    session.execute(update(BuildRow).where(BuildRow.id.in_(inside)).values(retry_from=row.started_at))
     mark_for_assessment(session, [bug_id])
     return row
 
@@ -47,7 +50,7 @@ def cancel(session: Session, bisection_id: int) -> None:
 
 def standing_requests(session: Session, bug: BugRow) -> list[Asked]:
     return [
-        Asked(row.id, row.channel, row.low, row.high)
+        Asked(row.id, row.channel, row.low, row.high, row.started_at)
         for row in _open(session, bug.id)
         if bug.in_catalog and row.revision == bug.revision
     ]

@@ -8,7 +8,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from compilewatch_common.bugs import Bug
-from compilewatch_common.errors import CompilewatchError, Conflict, LimitReached
+from compilewatch_common.errors import CompilewatchError, Conflict, LimitReached, NotFound
 from compilewatch_common.patches import Patch
 from compilewatch_common.settings.checks import CheckSettings
 from compilewatch_common.vocabulary import Device
@@ -18,7 +18,7 @@ from compilewatch_server.analysis.versions import pick_version
 from compilewatch_server.catalog.sync import catalog_bugs
 from compilewatch_server.db.models import BuildRow, ChannelRow, CheckItemRow, CheckRow, now
 from compilewatch_server.store import references
-from compilewatch_server.store.checks import IS_OPEN, needs_of
+from compilewatch_server.store.checks import CANCELLED, IS_OPEN, end, needs_of, unfinished
 from compilewatch_server.store.explanations import known_traits
 
 _DAY = timedelta(days=1)
@@ -56,6 +56,17 @@ def submit(
     return check
 
 
+def cancel(session: Session, check_id: str, owner: str | None) -> None:
+    """End an unfinished check of the token `owner`, or of any token if that is None. Twice is as once."""
+    check = session.get(CheckRow, check_id)
+    if check is None or check.expires_at <= now() or owner not in (None, check.token):
+        raise NotFound("this token has no such check")
+    if check.finished_at is None:
+        end(check, CANCELLED)
+    elif check.problem != CANCELLED:
+        raise Conflict("this check has ended already")
+
+
 def offered_build(session: Session, channels: Collection[str], torch: str, device: Device) -> BuildRow:
     """Find the build that a typed version names, among those that the watched channels offer."""
     query = select(BuildRow.version, BuildRow.id).join(ChannelRow).where(ChannelRow.device == device)
@@ -68,9 +79,10 @@ def offered_build(session: Session, channels: Collection[str], torch: str, devic
 def chosen_bugs(session: Session, names: Sequence[str] | None, device: Device) -> list[Bug]:
     """Find the bugs that are named or, if none is, all of the catalog's for this device."""
     if names:
-        return list(
-            {row.id: row.bug for row in (references.get_bug(session, name) for name in names)}.values()
-        )
+        rows = [references.get_bug(session, name) for name in names]
+        for row in (each for each in rows if each.suite and not each.in_catalog):
+            raise Conflict(f"{row.id} is no longer a test of its suite, so there is no project to run it in")
+        return list({row.id: row.bug for row in rows}.values())
     if bugs := [bug for bug in catalog_bugs(session) if device in bug.meta.devices]:
         return bugs
     raise Conflict(f"the catalog has no bug for {device}")
@@ -80,11 +92,7 @@ def waiting_checks(
     session: Session, channels: Collection[str]
 ) -> Iterator[tuple[CheckRow, list[CheckItemRow]]]:
     """Yield each unfinished check, oldest first, with the items that need attempts, likeliest first."""
-    query = select(CheckRow).join(BuildRow).where(BuildRow.channel.in_(channels))
-    query = query.where(CheckRow.finished_at.is_(None), CheckRow.expires_at > now()).order_by(
-        CheckRow.created_at
-    )
-    for check in session.scalars(query).all():
+    for check in session.scalars(unfinished().join(BuildRow).where(BuildRow.channel.in_(channels))).all():
         items = (
             select(CheckItemRow).filter_by(check_id=check.id).where(IS_OPEN).order_by(CheckItemRow.position)
         )
@@ -100,5 +108,6 @@ def _require_allowance(session: Session, settings: CheckSettings, token: str) ->
         raise LimitReached(f"a token may ask for {settings.per_day} checks a day", wait)
     if sum(finished is None for _, finished in own) >= settings.at_once:
         raise LimitReached(
-            f"a token may have {settings.at_once} unfinished checks; wait for one to end", _SOON
+            f"a token may have {settings.at_once} unfinished checks; wait for one to end, or cancel one",
+            _SOON,
         )

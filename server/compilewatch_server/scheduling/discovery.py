@@ -31,7 +31,19 @@ _FIRST_WITH_COMPILE = Version("2.0.0.dev0")
 
 
 class Unreachable(CompilewatchError):
-    """A channel's index gave no list of builds."""
+    """A channel's index gave no list of builds. The message names the index, and is for the terminal."""
+
+    def __init__(self, message: str, brief: str, has_answered: bool) -> None:
+        super().__init__(message)
+        self.brief = brief
+        """Without the index's address or folder, for pages that anyone can read."""
+        self.has_answered = has_answered
+        """It gave a list, but one with no build."""
+
+    @classmethod
+    def of(cls, index: str, cause: str, has_answered: bool = False) -> "Unreachable":
+        shown = re.sub(r"(?<=://)[^/]+@|\?.*", "", index)
+        return cls(f"{shown} {cause}", f"its index {cause}", has_answered)
 
 
 class Listed(NamedTuple):
@@ -59,33 +71,33 @@ def discover(
         try:
             return _builds(channel, index, _files(index), machines or [platform.machine()])
         except Unreachable as problem:
-            problems.append(str(problem))
-    raise Unreachable("; ".join(problems))
+            problems.append(problem)
+    brief = ", and ".join(dict.fromkeys(problem.brief for problem in problems))
+    raise Unreachable("; ".join(map(str, problems)), brief, problems[-1].has_answered)
 
 
 def _files(index: str) -> list[_File]:
     if not index.startswith(("http://", "https://")):
         folder = Path(unquote(urlsplit(index).path) if index.startswith("file://") else index).absolute()
         if not folder.is_dir():
-            raise Unreachable(f"{index} is neither an http(s) URL nor a folder")
+            raise Unreachable.of(index, "is neither an http(s) URL nor a folder")
         return [
             _File(Wheel(filename=path.name, url=path.as_uri(), size=path.stat().st_size))
             for path in (*folder.glob("*.whl"), *folder.glob("torch/*.whl"))
             if path.is_file()
         ]
-    shown = re.sub(r"://[^/@]+@", "://", index)
     try:
         with PyPISimple(index) as client:
             page = client.get_project_page("torch", timeout=_TIMEOUT)
     except NoSuchProjectError as error:
-        raise Unreachable(f"{shown} does not list torch") from error
+        raise Unreachable.of(index, "does not list torch") from error
     except requests.HTTPError as error:
         status = getattr(error.response, "status_code", "")
-        raise Unreachable(f"{shown} answered with status {status}") from error
+        raise Unreachable.of(index, f"answered with status {status}") from error
     except requests.RequestException as error:
-        raise Unreachable(f"{shown} did not answer ({type(error).__name__})") from error
+        raise Unreachable.of(index, f"did not answer ({type(error).__name__})") from error
     except (UnsupportedContentTypeError, UnsupportedRepoVersionError, ValueError) as error:
-        raise Unreachable(f"{shown} is not a package index") from error
+        raise Unreachable.of(index, "is not a package index") from error
     return [
         _File(
             Wheel(filename=file.filename, url=file.url, sha256=file.digests.get("sha256"), size=file.size),
@@ -105,9 +117,9 @@ def _builds(
             name, version, _, tags = parse_wheel_filename(file.wheel.filename)
         except (InvalidWheelFilename, InvalidVersion):
             continue
-        on_linux = any("linux" in tag.platform or tag.platform == "any" for tag in tags)
-        if name == "torch" and on_linux and version >= _FIRST_WITH_COMPILE:
-            variants[Version(version.public)][version.local or ""].append(file)
+        if name == "torch" and version >= _FIRST_WITH_COMPILE:
+            on_linux = any("linux" in tag.platform or tag.platform == "any" for tag in tags)
+            variants[Version(version.public)][version.local or ""] += [file] if on_linux else []
     builds = []
     for version, by_variant in sorted(variants.items()):
         chosen = [file for variant in _suitable(channel.device, by_variant) for file in by_variant[variant]]
@@ -118,6 +130,12 @@ def _builds(
                 channel=channel.name, device=channel.device, version=str(version), index=index, wheels=wheels
             )
             builds.append(Listed(spec, _published_at(version, usable)))
+    # A version's wheels arrive one machine at a time, so a single version may have none of ours yet.
+    is_arriving = len(variants) == 1 and any(_suitable(channel.device, each) for each in variants.values())
+    if not (builds or is_arriving):
+        wanted = f"{channel.device.upper()} build for {' or '.join(sorted(machines))}"
+        cause = f"lists no {wanted}" if variants else "lists no build of torch"
+        raise Unreachable.of(index, cause, has_answered=True)
     return builds
 
 

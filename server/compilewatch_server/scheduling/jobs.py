@@ -8,7 +8,8 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from compilewatch_common.bugs import Bug, Metadata
-from compilewatch_common.errors import NotFound
+from compilewatch_common.catalog import is_bundled
+from compilewatch_common.errors import BadFile, NotFound
 from compilewatch_common.jobs import Job, Overlay, Task
 from compilewatch_common.settings import Settings
 from compilewatch_common.signatures import Failure
@@ -26,7 +27,7 @@ from compilewatch_server.db.models import (
     SummaryRow,
 )
 from compilewatch_server.scheduling.planner import Batch, PlannedRun
-from compilewatch_server.store.checks import SCRIPT_ID, bug_of
+from compilewatch_server.store.checks import bug_of, end
 
 MAX_TASKS = 500
 """So that a new nightly does not wait long behind a large catalog's backfill."""
@@ -35,20 +36,33 @@ MAX_TASKS = 500
 def make_job(
     database: Database, settings: Settings, coordinator: Coordinator, batch: Batch, runs: Sequence[PlannedRun]
 ) -> Job:
+    """Make the job for some runs of a batch. Raise `NotFound` if they are no longer wanted."""
+    try:
+        return _job(database, settings, coordinator, batch, runs)
+    except BadFile as error:  # An earlier release took a script that this one refuses.
+        with database.write() as session:
+            if (check := session.get(CheckRow, batch.check)) is None:
+                raise
+            end(check, error.brief)
+        raise NotFound(f"{batch.check} cannot be run") from error
+
+
+def _job(
+    database: Database, settings: Settings, coordinator: Coordinator, batch: Batch, runs: Sequence[PlannedRun]
+) -> Job:
     overlay = coordinator.overlay(batch.build, batch.commit) if batch.needs_git else None
     with database.read() as session:
         if not batch.check:
             tasks = list(_tasks(session, settings, batch, runs))
         elif project := session.get(ProjectRow, batch.check):
             lister = Bug(id=project.key, script="", meta=Metadata(**project.meta))
-            tasks = [Task(bug=lister, collect=project.files, check=project.key)]
+            tasks = [Task(bug=lister, collect=project.files, check=project.key, needs_sandbox=True)]
         elif check := session.get(CheckRow, batch.check):
             tasks = list(_check_tasks(session, check, runs, is_patched=bool(batch.commit)))
             overlay = Overlay.of_patch(check.patch) if batch.commit and check.patch else None
         else:
             raise NotFound(f"{batch.check} is no longer wanted")
-        # A check's own script must not be able to ask for a project.
-        keys = {task.bug.meta.suite for task in tasks if not (task.check and task.bug.id == SCRIPT_ID)}
+        keys = {task.bug.meta.suite for task in tasks}
         archives = session.execute(
             select(ProjectRow.key, ProjectRow.archive).where(ProjectRow.key.in_(keys - {None}))
         )
@@ -75,6 +89,7 @@ def _tasks(session: Session, settings: Settings, batch: Batch, runs: Sequence[Pl
             and not _is_timed(bug_id, batch.build.version, settings.kernels.timed_every),
             layered=[Failure(kind, text) for kind, text, _ in seen] if is_first else None,
             probe=probe,
+            needs_sandbox=not is_bundled(row.bug),
             explain_for=settings.explanations.budget if explains else None,
             explains=signature if explains else None,
             vary=VariantBudget(count=settings.variants.count, seconds=settings.variants.budget)

@@ -281,7 +281,10 @@ def _add_needs(
 ) -> None:
     untried = defaultdict(list)
     for (version, _), by_bug in work.items():
-        for bug_id in by_bug:
+        # A build that has given `infra` may do so for weeks, and no confirmation must wait for that.
+        stuck = select(PointRow.bug_id).join(BuildRow).where(PointRow.mark == "infra")
+        stuck = stuck.where(BuildRow.channel == channel.name, BuildRow.version == version)
+        for bug_id in by_bug.keys() - set(session.scalars(stuck)):
             untried[bug_id].append(version_key(version))
     # While the newest build looks blind, its other bugs are run before anything is confirmed on it.
     newest = wanted[-1] if wanted and work[wanted[-1], ""] else None
@@ -315,11 +318,11 @@ def _add_needs(
 
 def _waits(session: Session, build_id: int, commit: str, started_at: datetime) -> dict[str, datetime]:
     """Say when the next attempt falls due, for each bug whose latest attempts here were `infra`."""
-    facts = select(BuildRow.wheels_added_at, BuildRow.blind_until).filter_by(id=build_id)
-    wheels_added_at, blind_until = session.execute(facts).one()
+    facts = select(BuildRow.retry_from, BuildRow.blind_until).filter_by(id=build_id)
+    retry_from, blind_until = session.execute(facts).one()
     is_blind, since = (
         blind_until == STILL_BLIND and not commit,
-        max(started_at, wheels_added_at or started_at),
+        max(started_at, retry_from or started_at),
     )
     table = CommitRunRow if commit else RunRow
     here = [table.build_id == build_id, table.harness_version == HARNESS_VERSION]

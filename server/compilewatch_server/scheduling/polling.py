@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
+from compilewatch_common.jobs import Wheel
 from compilewatch_common.settings import ChannelSettings, Settings
 from compilewatch_server.analysis.versions import version_key
 from compilewatch_server.db.engine import Database
@@ -44,7 +45,9 @@ class Poller:
                 log.warning("%s is unreachable: %s", channel.name, error)
             self.problems[channel.name], listing = str(error), []
             with self._database.write() as session:
-                _polled(session, channel).problem = str(error)
+                row = _polled(session, channel)
+                row.problem = error.brief
+                row.reached_at = row.polled_at if error.has_answered else row.reached_at
         else:
             self.problems.pop(channel.name, None)
             with self._database.write() as session:
@@ -80,8 +83,8 @@ def store_listing(session: Session, channel: ChannelSettings, listing: list[List
         )
         if not build.wheels:
             arrivals.append(version_key(build.version))
-        elif {wheel.filename for wheel in listed.spec.wheels} - {wheel["filename"] for wheel in build.wheels}:
-            build.wheels_added_at = row.polled_at
+        elif set(map(_content, listed.spec.wheels)) - {_content(Wheel(**wheel)) for wheel in build.wheels}:
+            build.retry_from = row.polled_at
         build.index, build.listed = listed.spec.index, True
         build.wheels = [wheel.model_dump() for wheel in listed.spec.wheels]
         build.published_at = listed.published_at or build.published_at
@@ -97,6 +100,11 @@ def store_listing(session: Session, channel: ChannelSettings, listing: list[List
             if any(version_key(low) <= arrival <= version_key(high) for arrival in arrivals)
         }
         mark_for_assessment(session, reopened)
+
+
+def _content(wheel: Wheel) -> tuple[object, ...]:
+    """Return what tells one wheel from another, as far as its index says."""
+    return wheel.filename, wheel.sha256, wheel.size
 
 
 def _polled(session: Session, channel: ChannelSettings) -> ChannelRow:

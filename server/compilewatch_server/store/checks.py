@@ -3,16 +3,17 @@
 from collections.abc import Iterable
 from datetime import datetime
 
-from sqlalchemy import Text, cast, delete, select, update
+from sqlalchemy import Select, Text, cast, delete, select, update
 from sqlalchemy.orm import Session
 
-from compilewatch_common.bugs import Bug, parse_bug
-from compilewatch_common.jobs import Outcome, Result
+from compilewatch_common.bugs import Bug, parse_bug, parse_stored_bug
+from compilewatch_common.jobs import Outcome, Result, shortened
 from compilewatch_server.analysis.patch_effects import Sides, is_given_up, is_hopeless, wants_fresh
 from compilewatch_server.db.models import CheckItemRow, CheckRow, RevisionRow, now
 from compilewatch_server.store.baselines import stored_outcome
 
 SCRIPT_ID = "script"
+CANCELLED = "it was cancelled"
 IS_OPEN = cast(CheckItemRow.needs, Text) != "[]"
 _KEPT_LOG = 20_000
 
@@ -38,8 +39,10 @@ def needs_of(check: CheckRow, sides: Sides) -> list[tuple[bool, bool]]:
 
 def bug_of(session: Session, check: CheckRow, item: CheckItemRow) -> Bug:
     """Return what an item runs: the check's script, or the bug as it was when the check was asked for."""
-    source = check if check.script is not None else session.get_one(RevisionRow, (item.bug, item.revision))
-    return parse_bug(item.bug, source.script or "", item.bug, source.files)
+    if check.script is not None:
+        return parse_bug(item.bug, check.script, "the script", check.files)
+    stored = session.get_one(RevisionRow, (item.bug, item.revision))
+    return parse_stored_bug(item.bug, stored.script, item.bug, stored.files)
 
 
 def mark_running(session: Session, ids: Iterable[str]) -> None:
@@ -67,7 +70,10 @@ def add_result(session: Session, result: Result) -> bool:
         mode="json",
         include=set(Outcome.model_fields) - {"explanation", "variants", "collected", "environment"},
     )
-    kept |= {"log": result.log[:_KEPT_LOG] if is_telling and is_first else "", "patched": is_patched}
+    kept |= {
+        "log": shortened(result.log, _KEPT_LOG) if is_telling and is_first else "",
+        "patched": is_patched,
+    }
     item.attempts = item.attempts | {result.id: kept}
     if is_patched and check.script is None and not item.stored:
         stored = stored_outcome(
@@ -85,6 +91,17 @@ def add_result(session: Session, result: Result) -> bool:
     ):
         check.finished_at = now()
     return True
+
+
+def unfinished() -> Select[CheckRow]:
+    """Select the checks that are queued or running, oldest first."""
+    is_unfinished = CheckRow.finished_at.is_(None), CheckRow.expires_at > now()
+    return select(CheckRow).where(*is_unfinished).order_by(CheckRow.created_at)
+
+
+def end(check: CheckRow, problem: str) -> None:
+    """End a check without the verdicts that it still lacks. Results that arrive later are dropped."""
+    check.problem, check.finished_at = problem, now()
 
 
 def delete_expired(session: Session) -> None:

@@ -22,7 +22,7 @@ from compilewatch_server.db.models import (
     now,
 )
 from compilewatch_server.db.models.records import STILL_BLIND
-from compilewatch_server.store import checks, logs, suites
+from compilewatch_server.store import checks, logs, problems, suites
 from compilewatch_server.store.bugs import mark_for_assessment
 from compilewatch_server.store.explanations import GraphContent, add_explanation, add_graph_contents
 from compilewatch_server.store.variations import add_variation
@@ -87,6 +87,7 @@ def store_results(
     add_graph_contents(session, (GraphContent(r.bug, r.revision, r.operators, r.dtypes) for r in runs))
     if not imported:
         _keep_model_commits(session, usable)
+        problems.note_sandbox(session, usable)
     if marks:
         mark_for_assessment(session, {result.bug for result in usable})
     return Stored(len(usable) + checked, len(results) - len(new) - checked, len(new) - len(usable))
@@ -94,7 +95,7 @@ def store_results(
 
 def _note_trouble(build: BuildRow, result: Result) -> None:
     """Keep on the build what its latest result says of the whole of it."""
-    if result.verdict == "infra" and result.trouble in (None, "package"):
+    if result.verdict == "infra" and result.trouble in (None, "package", "sandbox"):
         return
     build.build_error = result.build_error or (result.reason if result.trouble == "broken" else None)
     if build.blind_until != STILL_BLIND:

@@ -1,17 +1,20 @@
 """Everything that is wrong now and needs an operator, in one list. Pages and alerts share it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from datetime import datetime, timedelta
 
 from pydantic import BaseModel, Field
-from sqlalchemy import delete, select
+from sqlalchemy import delete, func, select
 from sqlalchemy.orm import Session, defer
 
+from compilewatch_common.jobs import Result
 from compilewatch_server.analysis.versions import version_key
 from compilewatch_server.db.models import BisectionRow, BugRow, BuildRow, ChannelRow, ProblemRow, now
 from compilewatch_server.db.models.changes import RANK_AGAIN
 from compilewatch_server.store.freshness import load_series
+from compilewatch_server.store.privacy import WITHHELD, viewer_of
 
+SANDBOX, FLEET, LOOP = "sandbox", "fleet", "loop"
 _RECENT = timedelta(days=2)
 """A troubled build is tried again daily. One that has not been for this long is no longer wanted."""
 _OF_A_BUILD = {
@@ -36,9 +39,31 @@ class Problem(BaseModel):
     is_latest: bool = Field(False, description="For a build: no later one in its channel has given a result.")
 
 
-def report(session: Session, kind: str, subject: str, text: str) -> None:
-    """Record a problem until it is cleared. `text` is a sentence for anyone to read: no path or secret."""
-    session.merge(ProblemRow(kind=kind, subject=subject, cause=text))
+def report(session: Session, kind: str, subject: str, text: str, detail: str | None = None) -> None:
+    """Record a problem until it is cleared. `text` is a sentence for anyone to read: no path or secret.
+
+    `detail` goes on from there, for those who may read the details of the suite `subject`.
+    """
+    session.merge(ProblemRow(kind=kind, subject=subject, cause=text, detail=detail))
+
+
+def worded(session: Session, row: ProblemRow) -> str:
+    """Return as much of a recorded problem as the session's viewer may read."""
+    if not row.detail:
+        return row.cause
+    return (
+        f"{row.cause}: {row.detail}"
+        if viewer_of(session).may_read(row.subject)
+        else f"{row.cause}. The cause is {WITHHELD}"
+    )
+
+
+def note_sandbox(session: Session, results: Collection[Result]) -> None:
+    """Record which bugs wait for a worker with a whole sandbox, and forget those that have been run."""
+    ran = {result.bug for result in results if result.verdict != "infra"}
+    session.execute(delete(ProblemRow).filter_by(kind=SANDBOX).where(ProblemRow.subject.in_(ran)))
+    for result in (each for each in results if each.trouble == "sandbox"):
+        report(session, SANDBOX, result.bug, result.reason)
 
 
 def clear(session: Session, kind: str, subject: str | None = None) -> None:
@@ -68,8 +93,24 @@ def standing(session: Session) -> list[Problem]:
         text = f"{bug} could not be assessed, so its status may be out of date and it is not run: {cause}"
         found.append(Problem(kind="assessment", subject=bug, text=text, bug=bug))
     found += _of_commit_searches(session)
-    recorded = session.scalars(select(ProblemRow).order_by(ProblemRow.kind, ProblemRow.subject))
-    return found + [Problem(kind=r.kind, subject=r.subject, text=r.cause, since=r.since) for r in recorded]
+    found += _of_the_sandbox(session)
+    recorded = (
+        select(ProblemRow).where(ProblemRow.kind != SANDBOX).order_by(ProblemRow.kind, ProblemRow.subject)
+    )
+    return found + [
+        Problem(kind=row.kind, subject=row.subject, text=worded(session, row), since=row.since)
+        for row in session.scalars(recorded)
+    ]
+
+
+def _of_the_sandbox(session: Session) -> Iterator[Problem]:
+    waiting = select(ProblemRow.cause, func.count(), func.min(ProblemRow.since)).filter_by(kind=SANDBOX)
+    waiting = waiting.join(BugRow, BugRow.id == ProblemRow.subject).where(BugRow.in_catalog)
+    for cause, count, since in session.execute(waiting.group_by(ProblemRow.cause).order_by(ProblemRow.cause)):
+        text = (
+            f"{'A script waits' if count == 1 else f'{count} scripts wait'} to be run. A worker says: {cause}"
+        )
+        yield Problem(kind=SANDBOX, subject=cause, text=text, since=since)
 
 
 def _of_builds(session: Session) -> Iterator[Problem]:

@@ -68,6 +68,12 @@ def get_bug(session: Session, text: str) -> BugRow:
     raise NotFound(f"no bug here tracks {issue}" if issue else f"there is no bug {text}")
 
 
+def issue_named(text: str, bug: BugRow) -> str | None:
+    """Return the issue by which `text` has found this bug, in lower case. None if it names the bug itself."""
+    is_its_id = bug.id.lower() in (text.lower(), _as_id(text).lower())
+    return None if is_its_id else str(bug.meta["upstream"]).lower()
+
+
 def _trimmed(text: str) -> str:
     """Strip the brackets, quotes and punctuation that come along when a reference is copied from prose."""
     return " ".join(text.split()).strip("<>()[]'\"`.,; ")

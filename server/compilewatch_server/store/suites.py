@@ -1,6 +1,5 @@
 """Makes the tests that a worker has listed the tests of their suite."""
 
-import contextlib
 import hashlib
 import io
 import re
@@ -11,7 +10,7 @@ from datetime import timedelta
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
-from compilewatch_common.bugs import Bug, Metadata, parse_bug, render_bug
+from compilewatch_common.bugs import Bug, Metadata, parse_stored_bug, render_bug
 from compilewatch_common.errors import BadFile
 from compilewatch_common.files import decode
 from compilewatch_common.jobs import Collected, Result
@@ -31,21 +30,18 @@ def add_listing(session: Session, result: Result) -> bool:
     if project is None or project.listed_at:
         return False
     found, name = result.collected or Collected(), project.suite
-    tests = list(_tests(project, found))
-    errors = [
-        f"{file or 'pytest'}: {cause}"
-        for file, cause in found.errors.items()
-        if not cause.startswith("Skipped")
-    ]
+    causes = {file: cause for file, cause in found.errors.items() if not cause.startswith("Skipped")}
+    tests = list(_tests(project, found, causes))
+    errors = [f"{file or 'pytest'}: {cause}" for file, cause in causes.items()]
     if not tests:
-        cause = errors[0] if errors else "pytest finds none" if result.collected else result.reason
         project.retry_at = now() + _RETRY.get(result.verdict, _RETRY["skip"])
-        problems.report(
-            session,
-            LISTING,
-            name,
-            f"The tests of the suite {name} could not be listed on {result.build}: {cause}",
-        )
+        text = f"The tests of the suite {name} could not be listed on {result.build}"
+        if result.trouble or (result.collected and not errors):  # Neither quotes the project.
+            problems.report(
+                session, LISTING, name, f"{text}: {result.reason if result.trouble else 'pytest finds none'}"
+            )
+        else:
+            problems.report(session, LISTING, name, text, errors[0] if errors else result.reason)
         return True
     project.listed_at = now()
     for test in tests:
@@ -54,9 +50,8 @@ def add_listing(session: Session, result: Result) -> bool:
     session.execute(delete(ProjectRow).filter_by(suite=name).where(ProjectRow.key != project.key))
     problems.clear(session, LISTING, name)
     if errors:
-        named = "; ".join(errors[:_NAMED_ERRORS])
-        text = f"The suite {name} lacks the tests of {len(errors)} of its files: {named}"
-        problems.report(session, LISTING, name, text)
+        text = f"The suite {name} lacks the tests of {len(errors)} of its files"
+        problems.report(session, LISTING, name, text, "; ".join(errors[:_NAMED_ERRORS]))
     return True
 
 
@@ -68,14 +63,23 @@ def retire(session: Session, suite: str, kept: Collection[str] = ()) -> None:
             mark_for_assessment(session, [row.id])
 
 
-def _tests(project: ProjectRow, found: Collected) -> Iterator[Bug]:
-    """Make a bug of each test. Its packages are pinned, lest a new one be taken for a change in torch."""
+def _tests(project: ProjectRow, found: Collected, errors: dict[str, str]) -> Iterator[Bug]:
+    """Make a bug of each test, and add to `errors` the files for which that fails.
+
+    A test's packages are pinned, lest a new one be taken for a change in torch.
+    """
     shared = project.meta | {"dependencies": [*project.meta.get("dependencies", []), *found.pins]}
     with zipfile.ZipFile(io.BytesIO(project.archive)) as archive:
         for test in dict.fromkeys(found.tests):
             file, _, name = test.partition("::")
             slug = re.sub(r"[^A-Za-z0-9_]+", "-", name).strip("-")[:48]
             bug_id = f"{project.suite}.{slug}-{hashlib.sha256(test.encode()).hexdigest()[:6]}"
-            with contextlib.suppress(BadFile, KeyError, ValueError):  # A worker may send anything.
+            try:
                 meta = Metadata(**shared, title=test, test=test)
-                yield parse_bug(bug_id, render_bug(meta, decode(archive.read(f"{TREE}/{file}"), file)), file)
+                yield parse_stored_bug(
+                    bug_id, render_bug(meta, decode(archive.read(f"{TREE}/{file}"), file)), file
+                )
+            except BadFile as error:
+                errors[file] = error.cause
+            except (KeyError, ValueError):  # A worker may send anything.
+                errors[file] = "pytest lists a test that is in no Python file of the suite"

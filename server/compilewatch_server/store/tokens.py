@@ -1,6 +1,7 @@
 """API tokens. Only a hash is stored; being random, a token needs no slow one."""
 
 import hashlib
+import hmac
 import secrets
 from collections.abc import Iterable
 from typing import Literal, NamedTuple, get_args
@@ -55,6 +56,21 @@ def grant(session: Session, token: str) -> Grant | None:
     """Look up what a token may do. Return None if it was never made, or was revoked."""
     row = session.scalar(select(TokenRow).filter_by(digest=_digest(token)))
     return _grant(row) if row else None
+
+
+def reading_key(token: str) -> str:
+    """Derive from a token the key that a browser keeps. It reads private suites, and can do nothing else."""
+    return _reading_key(_digest(token))
+
+
+def is_reading_key(session: Session, key: str) -> bool:
+    """Say whether a key comes from a token that is still valid."""
+    valid = map(_reading_key, session.scalars(select(TokenRow.digest)))
+    return any(hmac.compare_digest(each.encode(), key.encode(errors="replace")) for each in valid)
+
+
+def _reading_key(digest: str) -> str:
+    return hmac.new(digest.encode(), b"reading", "sha256").hexdigest()
 
 
 def _grant(row: TokenRow) -> Grant:

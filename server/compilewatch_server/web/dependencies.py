@@ -10,12 +10,15 @@ from typing import Annotated
 from anyio import CancelScope, to_thread
 from fastapi import Depends, HTTPException, Path, Query, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from fastapi.security.utils import get_authorization_scheme_param
 from sqlalchemy.orm import Session
 
 from compilewatch_server.analysis.versions import VERSION_FORMS
 from compilewatch_server.store import tokens
+from compilewatch_server.store.privacy import Viewer, read_as
 from compilewatch_server.store.tokens import Scope
 from compilewatch_server.web.context import WebContext
+from compilewatch_server.web.credentials import READING_COOKIE, has_credentials
 
 MAX_ID = 2**31 - 1
 MAX_READERS = 12
@@ -34,9 +37,22 @@ async def _context(request: Request) -> WebContext:
 Context = Annotated[WebContext, Depends(_context)]
 
 
-async def _session(request: Request, context: Context) -> AsyncIterator[Session]:
+def reading(request: Request) -> Session:
+    """Open a session whose queries withhold private suites, unless the request shows a token or its key."""
+    context: WebContext = request.app.state.context
+    scheme, token = get_authorization_scheme_param(request.headers.get("authorization"))
+    key, is_trusted = request.cookies.get(READING_COOKIE), False
+    if token or key:
+        with context.database.read() as session:
+            has_token = scheme.lower() == "bearer" and tokens.grant(session, token)
+            is_trusted = bool(has_token or (key and tokens.is_reading_key(session, key)))
+    return read_as(context.database.read(), Viewer.of(context.settings, is_trusted))
+
+
+async def _session(request: Request) -> AsyncIterator[Session]:
     async with request.app.state.readers:
-        session = context.database.read()
+        asks = has_credentials(request.headers)  # Checking them waits for the database.
+        session = await to_thread.run_sync(reading, request) if asks else reading(request)
         try:
             yield session
         finally:
@@ -58,18 +74,25 @@ BearerToken = Annotated[str, Depends(_token)]
 """Unchecked, and empty if none was sent."""
 
 
-def check_token(context: WebContext, token: str, scope: Scope = "bugs") -> str:
-    """Check that a token is valid and has the scope, and return its name."""
+def check_token(context: WebContext, token: str, scope: Scope | None = "bugs") -> str:
+    """Check that a token is valid and has the scope, if one is named. Return the token's name."""
     with context.database.read() as session:
         grant = tokens.grant(session, token)
     if grant is None:
         detail = "this needs a valid token; make one with `compilewatch token create NAME`"
         raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
-    if scope not in grant.scopes:
+    if scope and scope not in grant.scopes:
         detail = f"this token lacks the scope `{scope}`; `compilewatch token create` takes `--scope {scope}`"
         challenge = f'Bearer error="insufficient_scope", scope="{scope}"'
         raise HTTPException(403, detail, {"WWW-Authenticate": challenge})
     return grant.name
+
+
+def owner_for(context: WebContext, token: str, scope: Scope) -> str | None:
+    """Check a token, and return the name whose things it may manage. None, for an operator, is everyone's."""
+    name = check_token(context, token, scope)
+    with context.database.read() as session:
+        return None if "operator" in tokens.named(session, name).scopes else name
 
 
 def check_worker(context: Context, token: BearerToken) -> None:

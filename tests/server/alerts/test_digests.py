@@ -203,17 +203,17 @@ def test_imported_history_alerts_nobody(service, told):
 
 
 @on_sqlite
-@pytest.mark.parametrize("order", ["backlog", "before the subscription", "before the revision"])
+@pytest.mark.parametrize("order", ["backlog", "before the subscription", "before the bug"])
 def test_earlier_builds_alert_nobody(service, client, bearer, hook, order):
-    write_bug(service)
+    write_bug(service, "other" if order == "before the bug" else "bug")
     if order != "backlog":
         publish(service, 1)
     if order == "before the subscription":
         publish(service)
     hook.subscribe(client, bearer)
-    if order == "before the revision":
+    if order == "before the bug":
         publish(service)
-        write_bug(service, code="import torch\ntorch.compile(torch.cos)(torch.ones(2))\n")
+        write_bug(service)
     change(service)
     deliver(service)
     assert [each["type"] for each in client.get("/api/v1/changes").json()["items"]] == ["regressed"]

@@ -81,6 +81,6 @@ def test_a_fallback_that_later_compiles_names_the_version_that_the_page_names(se
     publish(service, 3)
     run(service, RELEASES[2], "P")
     assert client.get("/api/v1/bugs/bug").json()["standing"]["release"]["since"] == RELEASES[2]
-    assert feed(client)[0]["title"].startswith(
-        f"bug fell back to eager in {NEW}, and is fixed in {RELEASES[2]}"
-    )
+    fix, fallback = feed(client)
+    assert fix["title"].startswith(f"bug is fixed in {RELEASES[2]}")
+    assert f"It compiles again from {RELEASES[2]}" in fallback["content"]

@@ -130,9 +130,13 @@ def test_what_can_never_fire_is_refused(service, client, bearer, hook):
 def test_the_bug_may_be_named_by_its_issue(service, client, bearer, hook):
     begin(service, upstream="pytorch/pytorch#7")
     made = [
-        hook.subscribe(client, bearer, bug=name) for name in ("github.com/pytorch/pytorch/issues/7", "bug")
+        hook.subscribe(client, bearer, bug=name)
+        for name in ("github.com/pytorch/pytorch/issues/7", "#7", "bug")
     ]
-    assert (made[0]["bug"], made[0]["id"]) == ("bug", made[1]["id"])
+    assert [(each["id"], each["bug"], each["issue"]) for each in made] == [
+        *[(1, "bug", "pytorch/pytorch#7")] * 2,
+        (2, "bug", None),
+    ]
 
 
 def test_revoking_a_token_ends_its_subscriptions_or_hands_them_over(service, client, hook):

@@ -15,7 +15,7 @@ from compilewatch_server.app.service import Service
 from compilewatch_server.web.app import create_app
 from tests.server.alerts.story import NEW, OLD, RELEASES, begin, change, deliver, deliveries, new_bearer
 from tests.server.operations.test_transfer import run
-from tests.support.factories import FINDINGS, list_builds, store
+from tests.support.factories import FINDINGS, list_builds, store, write_bug
 from tests.support.pages import read, texts
 
 MARKUP = "<script>alert(1)</script>"
@@ -119,3 +119,15 @@ def test_variants_and_causes_are_exported_and_imported(service, client, fixed, t
         for route in ("/api/v1/bugs/bug/variants", "/api/v1/bugs/bug/cause"):
             assert theirs.get(route).json() == client.get(route).raise_for_status().json()
         assert theirs.get("/api/v1/candidates").json()["items"] == []
+
+
+def test_the_page_says_where_a_failing_variant_went(service, client, bearer, fixed):
+    def link():
+        return read(client, "/bugs/bug").select_one("#variants p a")["href"]
+
+    vary(service, FAILING)
+    assert link() == "/candidates"
+    client.post("/api/v1/candidates/1/reject", headers=bearer)
+    assert link() == "/candidates?state=rejected"
+    write_bug(service, FAILING.id_under("bug"))
+    assert link() == f"/bugs/{FAILING.id_under('bug')}"

@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter, defaultdict
+from datetime import UTC, datetime
 
 import pytest
 
@@ -29,7 +30,7 @@ def bisect(versions, run, reported=BUG, low=0, high=-1):
     bug = Bug(id="bug", script=CODE, meta=Metadata(reported_error=reported))
     runs = defaultdict(list)
     for _ in range(1000):
-        asked = Asked(0, "c", versions[low], versions[high])
+        asked = Asked(0, "c", versions[low], versions[high], datetime.min.replace(tzinfo=UTC))
         histories = assess({"c": runs} if runs else {}, bug.meta)
         needs = interpret(BugAnalysis(bug, True, histories, [asked]), channels, automatic=False).needs
         if not needs:

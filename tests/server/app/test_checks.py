@@ -7,6 +7,7 @@ import pytest
 import time_machine
 from sqlalchemy import func, select
 
+from compilewatch_common.bugs import Metadata, render_bug
 from compilewatch_common.jobs import Environment, Outcome
 from compilewatch_server.app.local_loop import LocalLoop
 from compilewatch_server.db.models import BugRow, CheckItemRow, CheckRow, CommitRunRow, RunRow, now
@@ -195,3 +196,78 @@ def test_the_status_route_says_when_a_run_is_pending(service, client):
     assert [pending(each) for each in ("2.5.1", "2.5.0", "2.9.0")] == [True, False, False]
     worker.work()
     assert not pending("2.5.1")
+
+
+def test_a_script_with_the_suite_key_is_refused_wherever_it_is_submitted(service, client, ask, bearer, token):
+    Worker(service)
+    script = render_bug(Metadata(suite=f"tiny@{'0' * 16}"), CODE)
+    answers = [
+        ask(script=script),
+        client.post("/checks", data={"script": script, "torch": "2.5", "token": token}),
+        client.post("/api/v1/bugs", json={"report": script}, headers=bearer),
+        client.post("/add", data={"report": script, "token": token, "action": "add"}),
+    ]
+    assert [(each.status_code, "only a server writes" in each.text) for each in answers] == [(422, True)] * 4
+
+
+def test_such_a_check_from_before_the_upgrade_ends_and_holds_up_no_other(service, client, ask):
+    worker, old = Worker(service, script="P"), ask(script=CODE)
+    with service.database.write() as session:
+        session.scalars(select(CheckRow)).one().script = render_bug(Metadata(suite=f"tiny@{'0' * 16}"), CODE)
+    new = ask(script=CODE)
+    assert len(worker.work().tasks) == 1
+    assert "only a server writes" in read(client, old)["problem"]
+    assert read(client, new)["verdicts"][0]["verdict"] == "pass"
+
+
+def test_a_long_log_keeps_its_end_and_says_what_is_left_out(service, client, ask):
+    answer, log = Worker(service) and ask(script=CODE), "start" + "." * 50_000 + "the error"
+
+    def run(job, reporter):
+        reporter.result(job.result(job.tasks[0], Outcome(**FINDINGS["F"], log=log)))
+
+    LocalLoop(service, run, service.settings.channel).work()
+    start, mark, end = read(client, answer)["verdicts"][0]["log"].split("\n")
+    assert (start[:5], end[-9:]) == ("start", "the error")
+    assert mark == f"[{len(log) - len(start) - len(end):,} characters left out]"
+
+
+def test_checks_that_no_worker_takes_are_shown_and_can_be_listed_and_cancelled(service, client, ask, bearer):
+    worker = Worker(service, script="P")
+    ids = [ask(script=CODE).json()["id"] for _ in range(5)]
+    view, page = client.get("/api/v1/operations"), client.get("/operations").text
+    assert (view.json()["check_count"], [each["kind"] for each in view.json()["problems"]]) == (5, ["worker"])
+    assert not ("Nothing is waiting" in page or "No problem is known" in page)
+    assert not any(key in page + view.text for key in ids)  # Whoever has an id can read the script.
+
+    def listed(headers):
+        first = client.get("/api/v1/checks", params={"limit": 3}, headers=headers).json()
+        rest = first["next"] and client.get(
+            "/api/v1/checks", params={"cursor": first["next"]}, headers=headers
+        )
+        return [each["id"] for each in first["items"] + (rest.json()["items"] if rest else [])]
+
+    stranger, operator = new_bearer(service, "other", "bugs"), new_bearer(service, "root", "operator")
+    assert (listed(bearer), listed(stranger), listed(operator)) == (ids, [], ids)
+    asking = [(0, {}), (0, stranger), (0, bearer), (0, bearer), (1, operator)]
+    statuses = [client.delete(f"/api/v1/checks/{ids[n]}", headers=who).status_code for n, who in asking]
+    assert (statuses, listed(bearer)) == ([401, 404, 204, 204, 204], ids[2:])
+    assert ask(script=CODE).status_code == 202
+    assert len(worker.work().tasks) == 4
+    assert client.get(f"/api/v1/checks/{ids[0]}").json()["cancelled"]
+    assert client.delete(f"/api/v1/checks/{ids[2]}", headers=bearer).status_code == 409
+
+
+@pytest.mark.parametrize("script", [CODE, render_bug(Metadata(labels=["mine"]), CODE)])
+def test_a_script_added_from_a_check_gets_its_title_and_the_failure_found(
+    service, client, ask, token, script
+):
+    worker, answer = Worker(service, script="F"), ask(script=script)
+    worker.work()
+    page = client.post(
+        f"/checks/{answer.json()['id']}", data={"token": token, "title": ' The "sine"\nfails '}
+    )
+    bug = client.get(f"/api/v1{page.url.path}").json()
+    assert (bug["title"], bug["id"].startswith("the-sine-fails")) == ('The "sine" fails', True)
+    assert (bug["reported_kind"], bug["reported_error"], bug["reported_version"]) == ("error", BUG, "2.5.0")
+    assert bug["notes"] == []

@@ -1,22 +1,26 @@
 """Ninety days of nightlies through the real poller, planner, bisection and alerts, on a fake clock.
 
-Only the runs are stand-ins. Each seed plants the same mishaps and changes, on other days.
+Only the runs and the receivers' answers are stand-ins. Each seed plants the same mishaps, edits and changes,
+on other days.
 """
 
 import json
 import platform
 import random
-from collections import Counter
+from collections import Counter, defaultdict
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
 import pytest
-from sqlalchemy import select, update
+from sqlalchemy import select
 
 from compilewatch_common.jobs import Environment, Outcome
 from compilewatch_common.settings import ChannelSettings
+from compilewatch_common.settings.alerts import AlertSettings
 from compilewatch_common.vocabulary import HARNESS_VERSION
 from compilewatch_server.alerts import digests, quiet
+from compilewatch_server.alerts.sender import Sender
+from compilewatch_server.alerts.transports.base import DeliveryError
 from compilewatch_server.app.local_loop import LocalLoop
 from compilewatch_server.app.service import Service
 from compilewatch_server.bisection import cases, upstream
@@ -44,7 +48,15 @@ BUGS = [
     "unseen",
     "alarm",
     "vision",
+    "edited",
+    "fallback",
+    "brief",
 ]
+RECEIVERS = ("changes", "unreliable", "away", "quiet")
+EDITED_ON = DAYS - 3
+
+
+TYPES = {"FP": "fixed", "FE": "fixed", "EP": "fixed", "PF": "regressed"}
 
 
 class Story:
@@ -66,10 +78,23 @@ class Story:
             "once": [day["once"]],
             "hidden": range(day["blind"]),
             "vision": range(day["foreign"], DAYS),
+            "edited": range(EDITED_ON),
+            "fallback": range(day["patch"] + 4),
+            "brief": [day["foreign"] + 3, day["foreign"] + 4],
         }
+        self.falling_back = range(day["patch"] + 4, day["patch"] + 5)
+        # Scripts are edited between the listing of a day's nightly and its run, or just after that.
+        self.edits = {(EDITED_ON, "listed"): "edited", (day["patch"], "run"): "patched", (3, "run"): "fails"}
+        self.away, self.chance = range(day["foreign"] + 3, day["foreign"] + 9), chance
+
+    def answers(self, receiver, day):
+        """Whether a receiver takes a message."""
+        if receiver == "unreliable":
+            return day >= DAYS or self.chance.random() < 0.5
+        return receiver != "away" or day not in self.away or day >= EDITED_ON
 
     def letter(self, bug, day, is_upgraded):
-        if day == self.day["dim"]:
+        if day == self.day["dim"] or (bug == "fallback" and day in self.falling_back):
             return "E"
         if day == self.day["broken"] and bug in NEED_REDUCTIONS:
             return "O"
@@ -84,7 +109,7 @@ class Story:
             for before, after in pairwise(seen):
                 old, new = (self.letter(bug, day, False) for day in (before, after))
                 if old != new:
-                    yield bug, {"FP": "fixed", "PF": "regressed"}.get(old + new, "changed"), version(after)
+                    yield bug, TYPES.get(old + new, "changed"), version(after)
 
 
 def version(day):
@@ -99,6 +124,7 @@ class World:
         self.channel = ChannelSettings(name="nightly", index=str(folder), backfill=3)
         self.folder, self.commits, self.jobs = folder, {}, Counter()
         self.today, self.harness_version = 0, HARNESS_VERSION
+        self.received = {name: [] for name in RECEIVERS}
         self.loop = LocalLoop(service, self.run_job, [self.channel])
 
     def wheel(self, day, machine=None):
@@ -147,12 +173,26 @@ class World:
         service = self.service
         clock.move_to(START + timedelta(days=self.today, hours=hour))
         Poller(service.database, service.settings, service.wake).poll(self.channel)
+        self.edit("listed")
         while (due := min(self.loop.work().retries, default=None)) and due - now() < timedelta(minutes=1):
             clock.move_to(due + timedelta(seconds=1))
-        digests.gather(service.database, service.settings)
-        quiet.watch(service.database, service.settings.site)
-        with service.database.write() as session:
-            session.execute(update(DeliveryRow).values(state="delivered"))
+        self.edit("run")
+        self.deliver()
+
+    def edit(self, moment):
+        if bug := self.story.edits.pop((self.today, moment), None):
+            write_bug(self.service, bug, f"{CODE}# {bug}\n# A remark.\n")
+
+    def deliver(self):
+        database, settings = self.service.database, self.service.settings
+        sender = Sender(database, settings, self.service.stopping)
+        quiet.watch(database, settings.site)
+        while digests.gather(database, settings) | bool(claims := sender.claim()):
+            for claim in claims:
+                receiver = RECEIVERS[claim.subscriber - 1]
+                if is_taken := self.story.answers(receiver, self.today):
+                    self.received[receiver].append(json.loads(claim.message.body)["data"])
+                sender.record(claim, None if is_taken else DeliveryError("it answered 503"))
 
     def live(self, clock, monkeypatch):
         special = self.story.day
@@ -185,8 +225,9 @@ class World:
 
     def subscribe(self):
         with self.service.database.write() as session:
-            for topic in ("changes", "quiet"):
-                subscriber = SubscriberRow(transport="webhook", target=f"https://{topic}.invalid")
+            for name in RECEIVERS:
+                topic = "quiet" if name == "quiet" else "changes"
+                subscriber = SubscriberRow(transport="webhook", target=f"https://{name}.invalid")
                 session.add(SubscriptionRow(subscriber=subscriber, topic=topic, types=[], state="active"))
 
 
@@ -200,6 +241,7 @@ def test_every_planted_change_is_told_once_nothing_else_is_and_nothing_stays_stu
     for bug in BUGS:
         write_bug(service, bug, f"{CODE}# {bug}\n")
     (tmp_path / "index").mkdir()
+    service.settings.alerts = AlertSettings(retry_delays=[3600] * 3)  # A day has only one turn to retry in.
     story = Story(seed)
     with Repository(tmp_path / "pytorch.git") as repository, FakeGitHub() as github:
         github.repository = repository
@@ -208,10 +250,12 @@ def test_every_planted_change_is_told_once_nothing_else_is_and_nothing_stays_stu
         world.live(time_machine, monkeypatch)
 
     with world.service.database.read() as session:
-        sent = [(row.type, json.loads(row.body)["data"]) for row in session.scalars(select(DeliveryRow))]
-        check_told(story, [data for what, data in sent if what == "digest"])
+        check_told(story, world.received["changes"])
+        for receiver in RECEIVERS[:3]:
+            check_last_words(story, world.received[receiver])
         blind = sorted(version(story.day[name]) for name in ("blind", "dim"))
-        assert [data["blind_build"] for what, data in sent if what != "digest"] == blind
+        assert [data["blind_build"] for data in world.received["quiet"]] == blind
+        assert {*session.scalars(select(DeliveryRow.state))} == {"delivered", "failed"}
         check_stored(story, session)
         assert 403 in {request.status for request in github.requests}
     world.service.database.engine.dispose()
@@ -236,13 +280,27 @@ def check_told(story, messages):
     assert [cause["bugs"] for cause in broken["shared_causes"]] == [sorted(NEED_REDUCTIONS)]
 
 
+def check_last_words(story, messages):
+    """Nothing is heard of a bug after its later news, and the last word on each is its last change."""
+    heard = defaultdict(list)
+    for change in (each for message in messages for each in message["changes"] if each["type"] != "changed"):
+        heard[change["bug"]].append((change["after"], change["type"], change["fallback"]))
+    for words in heard.values():
+        assert [what for _, what, _ in words] == [what for _, what, _ in sorted(words)]
+    last = {bug: (what, False) for bug, what, _ in story.changes() if what != "changed"}
+    assert {bug: words[-1][1:] for bug, words in heard.items()} == last
+
+
 def check_stored(story, session):
-    stored = session.execute(select(ChangeRow.bug_id, ChangeRow.type, ChangeRow.after, ChangeRow.state))
+    changes = select(ChangeRow.bug_id, ChangeRow.type, ChangeRow.after, ChangeRow.state)
+    stored = session.execute(changes.join(BugRow).where(BugRow.revision == ChangeRow.revision))
     assert sorted(map(tuple, stored)) == sorted((*change, "final") for change in story.changes())
     for row in session.scalars(select(BisectionRow)):
         assert (row.stage, row.retry_at, bool(row.finding["commits"])) == ("done", None, True)
     expected = dict.fromkeys(BUGS, "never_reproduced")
-    expected |= dict.fromkeys(("fixed", "regressed", "patched", "once", "hidden"), "fixed")
+    expected |= dict.fromkeys(
+        ("fixed", "regressed", "patched", "once", "hidden", "edited", "fallback", "brief"), "fixed"
+    )
     expected |= dict.fromkeys(("fails", "upgraded", "unseen", "vision"), "failing")
     standings = session.scalars(select(StandingRow)).all()
     assert {row.bug_id: row.status for row in standings} == expected

@@ -20,7 +20,7 @@ pytestmark = pytest.mark.database("sqlite", scenario="postgresql")
 sqlite_only = pytest.mark.database("sqlite")
 
 
-class Killed(Exception):
+class Killed(BaseException):
     pass
 
 
@@ -222,3 +222,11 @@ def test_a_search_that_github_stopped_is_listed_and_resumes(world, github, time_
             world.service.database, world.service.settings, world.service.stopping
         )
     assert ({finding.commit_count for finding in world.findings()}, listed()) == ({2}, [])
+
+
+@sqlite_only
+def test_the_commit_that_ends_a_fallback_is_found(world):
+    world.repository.commit("The bug", {"torch/state.py": "F"})
+    world.nightly()
+    shas = world.two_nightlies("EEEPP")
+    assert named(world.findings()[-1]) == ("commit", [shas[3]])

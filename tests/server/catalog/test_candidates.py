@@ -54,3 +54,15 @@ def test_approving_a_duplicate_says_so_and_undoing_it_spares_the_other_bug(servi
     assert decide("undo") == ("pending", ["earlier"])
     path.unlink()
     assert decide("approve") == ("approved", ["pt1"])
+
+
+def test_that_the_catalog_had_it_already_is_said_only_while_that_holds(decide, service, client):
+    older = write_bug(service, "older", upstream=ISSUE)
+    decide("approve")
+    assert "had it already" in client.get("/candidates?state=approved").text
+    older.unlink()
+    service.catalog.refresh()
+    page = client.get("/candidates?state=approved").text
+    assert ("had it already" in page, "has left the catalog since" in page) == (False, True)
+    assert not client.get("/api/v1/candidates?state=approved").json()["items"][0]["duplicate"]
+    assert decide("approve") == ("approved", ["pt1"])

@@ -102,3 +102,34 @@ def test_a_failing_sync_is_shown_until_it_works(github, sync, client, service):
         candidates_page, operations = client.get("/candidates").text, client.get("/operations").text
         assert ["401: Bad credentials" in page for page in (candidates_page, operations)] == [is_failing] * 2
         assert ("None is waiting" in candidates_page) != is_failing
+
+
+def test_a_rate_limit_is_a_problem_while_it_blocks_the_sync(github, sync, client):
+    github.remaining["search"], github.reset = 0, int(now().timestamp()) + 600
+    sync.step()
+    [problem] = client.get("/api/v1/operations").json()["problems"]
+    assert "rate limit blocks the sync" in problem["text"] and "`github.token`" in problem["text"]
+    github.remaining["search"] = 10
+    sync.step()
+    assert client.get("/api/v1/operations").json()["problems"] == []
+
+
+def test_a_waiting_candidate_follows_the_catalog_and_its_issue(github, sync, client, service, time_machine):
+    github.add("pytorch/pytorch#1", body=REPORT, labels=["pt2"])
+    sync.step()
+
+    def marks():
+        [candidate] = candidates(client)
+        return candidate["in_catalog_as"], candidate["upstream_state"]
+
+    assert marks() == (None, "open")
+    github.add("pytorch/pytorch#1", body=REPORT, labels=[], state="closed")
+    time_machine.move_to(now() + timedelta(hours=1))
+    sync.step()
+    by_hand = write_bug(service, "by-hand", upstream="PyTorch/pytorch#1")
+    assert marks() == ("by-hand", "closed")
+    page = client.get("/candidates").text
+    assert "(closed upstream)" in page and "The catalog has it now, as" in page
+    by_hand.unlink()
+    service.catalog.refresh()
+    assert marks() == (None, "closed")

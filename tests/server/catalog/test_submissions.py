@@ -14,6 +14,7 @@ from compilewatch_server.catalog import sync
 from compilewatch_server.db.models import BugRow, ChangeRow
 from tests.server.alerts.story import change
 from tests.support.factories import CODE, write_bug
+from tests.support.pages import read, texts
 
 on_sqlite = pytest.mark.database("sqlite")
 FILES = {"helper.py": b"SIZE = 2\n", "data/input.bin": b"\x00\xff"}
@@ -105,3 +106,9 @@ def test_the_upstream_field_takes_any_spelling_of_an_issue(client, bearer):
     for upstream in ("issue 7", "github.com/pytorch/pytorch/issues/7#top"):
         submission = {"report": CODE, "upstream": upstream, "preview": True}
         assert client.post("/api/v1/bugs", json=submission, headers=bearer).json()["id"] == "pt7"
+
+
+def test_the_importers_notes_stay_with_the_bug(client, token):
+    page = client.post("/add", data={"report": f"```python\n{CODE}```", "token": token, "action": "add"})
+    assert page.url.path.startswith("/bugs/")
+    assert "The report names no torch version." in texts(read(client, page.url.path), "#notes li")

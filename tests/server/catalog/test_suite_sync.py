@@ -1,6 +1,7 @@
 """A suite on a server, with stand-in results: from its project to its tests' pages."""
 
 import io
+import re
 import subprocess
 import zipfile
 
@@ -8,6 +9,7 @@ import pytest
 from sqlalchemy import select
 
 from compilewatch_common.jobs import Collected, Result
+from compilewatch_common.settings import load_settings
 from compilewatch_common.settings.suites import SuiteSettings
 from compilewatch_server.catalog.snapshots import snapshot
 from compilewatch_server.catalog.suite_sync import SuiteSync
@@ -20,7 +22,7 @@ HEALTHY, BROKEN = "tests/test_layers.py::test_layer[tanh]", "tests/test_layers.p
 
 
 @pytest.fixture
-def suite(service, client, tmp_path):
+def suite(service, client, bearer, tmp_path):
     """Returns a function that looks at the project again, lists its tests and gives the API's answer."""
     service.settings.suite = [SuiteSettings(name="tiny", project=str(write_project(tmp_path / "tiny")))]
     list_builds(service, ["2.5.0", "2.6.0"])
@@ -33,7 +35,7 @@ def suite(service, client, tmp_path):
                 found = Collected(tests=tests, errors=errors or {})
                 ingest.store_results(session, [Result(**place, verdict="skip", collected=found)])
         service.assess()
-        return client.get("/api/v1/suites/tiny").json()
+        return client.get("/api/v1/suites/tiny", headers=bearer).json()
 
     return refresh
 
@@ -82,6 +84,36 @@ def test_a_project_that_cannot_be_read_or_listed_keeps_its_tests_and_says_why(su
     assert any("neither a wheel nor a folder" in text for text in suite()["problems"])
 
 
+@pytest.mark.parametrize("trouble", ["a file cannot be imported", "a file is no bug", "the project is gone"])
+def test_the_badge_is_not_passing_while_some_tests_cannot_be_seen(suite, service, client, tmp_path, trouble):
+    def badge_after(*listing):
+        store_history(service, {"2.6.0": "P"}, bug=ids(suite(*listing))[HEALTHY])
+        return re.search(
+            "<title>torch.compile: (.*)</title>", client.get("/api/v1/suites/tiny/badge.svg").text
+        )[1]
+
+    assert badge_after([HEALTHY]) == "passing"
+    (tmp_path / "tiny/tests/test_more.py").write_text("# /// script\n# colour = \n# ///\n")
+    if trouble == "the project is gone":
+        (tmp_path / "tiny/pyproject.toml").unlink()
+    more = ["tests/test_more.py::test_it"] if trouble == "a file is no bug" else []
+    errors = {} if more else {"tests/test_more.py": "ModuleNotFoundError: absent"}
+    assert badge_after([HEALTHY, *more], errors) == "unknown"
+
+
+def test_our_own_files_inside_a_project_are_not_packed(tmp_path):
+    folder = write_project(tmp_path / "tiny")
+    (folder / "watch.toml").write_text('data = "state"\n')
+    (folder / "state").mkdir()
+    (folder / "state/compilewatch.db").touch()
+    packed = snapshot(
+        SuiteSettings(name="tiny", project=str(folder)), load_settings(folder / "watch.toml").own_paths
+    )
+    names = zipfile.ZipFile(io.BytesIO(packed.archive)).namelist()
+    assert "project/pyproject.toml" in names
+    assert [name for name in names if "watch" in name] == []
+
+
 def test_a_suite_that_is_no_longer_configured_is_retired(suite, service, client):
     bug = ids(suite())[HEALTHY]
     service.settings.suite = []
@@ -98,8 +130,6 @@ def test_a_git_project_is_packed_as_its_folder_is_without_its_links(tmp_path):
         "-c user.name=Test -c user.email=test@example.org commit -qm Start",
     ):
         subprocess.run(["git", "-C", folder, *command.split()], check=True)
-    cloned = snapshot(SuiteSettings(name="tiny", project=folder.as_uri(), ref="main"), tmp_path / "data")
-    assert (
-        cloned.digest == snapshot(SuiteSettings(name="tiny", project=str(folder)), tmp_path / "data").digest
-    )
+    cloned = snapshot(SuiteSettings(name="tiny", project=folder.as_uri(), ref="main"), ())
+    assert cloned.digest == snapshot(SuiteSettings(name="tiny", project=str(folder)), ()).digest
     assert "tree/tests/link.txt" not in zipfile.ZipFile(io.BytesIO(cloned.archive)).namelist()

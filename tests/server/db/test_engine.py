@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+import threading
 from datetime import UTC, datetime
 
 import pytest
@@ -12,8 +16,10 @@ from compilewatch_common.jobs import Environment, Result
 from compilewatch_server.db.engine import Database, alembic_config
 from compilewatch_server.db.models import Base, BugRow, LogRow, RunRow, StandingRow, TokenRow
 from compilewatch_server.results.derivation import assess_pending
-from compilewatch_server.store import ingest, logs
+from compilewatch_server.store import ingest, logs, problems
+from compilewatch_server.store.privacy import OPERATOR, Viewer, read_as
 from tests.support.factories import BUG, CODE
+from tests.support.processes import eventually
 
 MOMENT = datetime(2025, 3, 4, 5, 6, 7, tzinfo=UTC)
 COMPILERS = {"e": "g++ (Debian 12.2.0-14) 12.2.0", "f": "g++ (Debian 12.2.0-14+deb12u1) 12.2.0"}
@@ -85,6 +91,52 @@ def old_rows():
     }
 
 
+def test_a_password_in_the_query_is_not_repeated(tmp_path):
+    with pytest.raises(CompilewatchError, match=r"127.0.0.1:1/watch cannot be opened") as refusal:
+        Database(tmp_path, "postgresql://user@127.0.0.1:1/watch?password=CANARY")
+    assert "CANARY" not in str(refusal.value)
+
+
+STOPS_WHILE_WRITING = """
+import os, signal, sys
+from pathlib import Path
+from sqlalchemy import text
+from compilewatch_server.db.engine import Database
+with Database(Path(sys.argv[1]), sys.argv[2], patience=2).write() as session:
+    session.execute(text("DELETE FROM queue"))
+    if sys.argv[3] == "in mid-statement":
+        raw = session.connection().connection.driver_connection.pgconn
+        raw.enter_pipeline_mode()
+        raw.send_query_params(b"SELECT 1", None)
+        raw.send_flush_request()
+        raw.flush()
+    os.kill(os.getpid(), signal.SIGSTOP)
+"""
+
+
+@pytest.mark.database("postgresql")
+@pytest.mark.parametrize("moment", ["between statements", "in mid-statement"])
+def test_a_stopped_server_loses_its_turn_and_the_others_say_so_meanwhile(settings, service, client, moment):
+    url, database = settings.database.get_secret_value(), service.database
+    database.patience = 2
+
+    def write():
+        with database.write():
+            pass
+
+    with subprocess.Popen([sys.executable, "-c", STOPS_WHILE_WRITING, settings.data, url, moment]) as other:
+        try:
+            os.waitpid(other.pid, os.WUNTRACED)
+            writer = threading.Thread(target=write)
+            writer.start()
+            if moment == "in mid-statement":
+                eventually(lambda: client.get("/healthz").status_code == 503, seconds=100)
+            eventually(lambda: not writer.is_alive(), seconds=100)  # Far less than five minutes.
+        finally:
+            other.kill()
+    assert client.get("/healthz").status_code == 200
+
+
 def test_a_database_of_an_earlier_release_upgrades_whole(plain_settings, dialect, tmp_path, request):
     url = request.getfixturevalue("postgres").new_database() if dialect == "postgresql" else None
     engine = create_engine(url or f"sqlite:///{tmp_path}/compilewatch.db")
@@ -116,4 +168,22 @@ def test_a_database_of_an_earlier_release_upgrades_whole(plain_settings, dialect
         ingest.store_results(session, [Result(verdict="pass", environment=patched, **place)])
         series = session.execute(select(RunRow.platform, RunRow.hardware)).all()
         assert (len(series), len(set(series)), series[0].platform in COMPILERS) == (4, 1, True)
+    database.engine.dispose()
+
+
+def test_an_upgrade_takes_secrets_out_of_the_stored_problems(dialect, tmp_path, request):
+    url = request.getfixturevalue("postgres").new_database() if dialect == "postgresql" else None
+    engine = create_engine(url or f"sqlite:///{tmp_path}/compilewatch.db")
+    with engine.begin() as connection:
+        command.upgrade(alembic_config(connection), "0011")
+        for row in (
+            "channels (name, device, problem) VALUES ('own', 'cpu', 'https://CANARY did not answer')",
+            "problems VALUES ('suite_tests', 'tiny', 'It lacks a file: CANARY', '2026-01-01 00:00:00')",
+        ):
+            connection.exec_driver_sql(f"INSERT INTO {row}")
+    engine.dispose()
+    database = Database(tmp_path, url)
+    for viewer, shown in ((Viewer(), [False, False]), (OPERATOR, [False, True])):
+        with read_as(database.read(), viewer) as session:
+            assert ["CANARY" in each.text for each in problems.standing(session)] == shown
     database.engine.dispose()

@@ -156,3 +156,19 @@ print(gaps or ("environ" in before, list(readable())))
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(os.environ, "COMPILEWATCH_FLEET__TOKEN", "secret")
         assert "secret" not in confinement.base_variables(Path(sys.executable), device).values()
+
+
+@pytest.mark.services
+def test_a_worker_whose_own_server_is_down_is_not_counted_as_lost(tmp_path, redis):
+    stand_in(tmp_path / "wheels", version="2.5.0+cpu")
+    with Rig(tmp_path, tmp_path / "wheels", redis.url, lease=5) as rig:
+        rig.write_bug("bug")
+        rig.allow()
+        rig.serve()
+        port = free_port()
+        its_server = rig.serve(port)
+        rig.start("worker", FLEET__SERVER=f"http://127.0.0.1:{port}")
+        rig.wait_for_a_task()
+        kill(its_server)
+        eventually(lambda: not rig.count(JobRow, JobRow.is_running))
+        assert rig.rows(select(PendingResultRow.losses)) == [(0,)]

@@ -158,7 +158,12 @@ def test_only_the_workers_own_silence_costs_it_its_job(desk, monkeypatch, outage
     desk.beat("a", desk.hand_out())
     clock, leadership = [now()], SimpleNamespace(is_held=outage != "another server planned")
     monkeypatch.setattr(reaper, "now", lambda: clock[0])
-    watcher = reaper.Reaper(desk.service.database, desk.service.settings, leadership, publisher=None)
+    watcher = reaper.Reaper(
+        desk.service.database,
+        desk.service.settings,
+        leadership,
+        SimpleNamespace(still_running=lambda _: set()),
+    )
 
     def has_job_after(seconds, is_running=True):
         for _ in range(seconds // 10):

@@ -46,5 +46,15 @@ def test_every_failing_bug_is_explained(recorded, histories):
     assert (bool(failing), [name for name in failing if not recorded[name].explanation]) == (True, [])
 
 
+def test_a_fix_after_a_fallback_is_among_its_releases_changes(histories):
+    step = histories["pt163759"].steps[-1]
+    assert (step.type, step.after.build, step.after.fallback, step.is_confirmed) == (
+        "fixed",
+        "2.14.1",
+        False,
+        True,
+    )
+
+
 def test_the_file_stays_small():
     assert BUNDLED_HISTORY.stat().st_size < 15_000_000

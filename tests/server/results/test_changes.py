@@ -1,10 +1,12 @@
 """Changes, events and bisections in the database, with a worker that follows a script."""
 
+import json
 import random
 
 import pytest
 from sqlalchemy import select
 
+from compilewatch import bisect
 from compilewatch_common.errors import CompilewatchError, Conflict
 from compilewatch_common.jobs import Environment, Outcome
 from compilewatch_common.settings import ChannelSettings
@@ -256,7 +258,8 @@ def test_an_end_that_could_not_be_installed_is_named_with_its_cause(service):
     with service.database.write() as session:
         requested.request(session, "bug.py", "torch==2.5", "latest")
     service.assess()
-    assert finding(service).sentence.endswith("It could not be run on 2.5.0: the wheel is corrupt.")
+    store(service, "2.5.0", "I", reason="the wheel is still corrupt")
+    assert finding(service).sentence.endswith("It could not be run on 2.5.0: the wheel is still corrupt.")
 
 
 def test_a_cancelled_bisection_runs_nothing(service):
@@ -286,3 +289,18 @@ def test_with_no_server_it_crosses_from_releases_to_nightlies_and_resumes(servic
     assert not any((settings.data / "bisections").iterdir())
     with pytest.raises(CompilewatchError, match=r"offers torch 3\.0"):
         bisect_alone(settings, second, bug, "3.0", "2.5", None)
+
+
+@pytest.mark.parametrize(
+    ("letters", "first_line"),
+    [("FEE", "fell back to eager between 2.5.0 and 2.6.0"), ("FEP", "fixed between 2.6.0 and 2.7.0")],
+)
+def test_bisect_does_not_call_a_fallback_a_fix(service, tmp_path, letters, first_line):
+    write_bug(service)
+    bug, settings, versions = rows(service, BugRow)[0].bug, service.settings, ["2.5.0", "2.6.0", "2.7.0"]
+    for version in versions:
+        stand_in(tmp_path / "release", version=version)
+    settings.channel = [ChannelSettings(name="release", index=str(tmp_path / "release"))]
+    answer = bisect_alone(settings, Scripted(versions, bug=letters), bug, "2.7", "2.5", None)
+    assert bisect._as_text(answer).splitlines()[0] == first_line
+    assert json.loads(bisect._as_json(bug, answer))["fallback"] == (letters == "FEE")

@@ -22,7 +22,7 @@ def test_a_worker_waits_for_a_gpu_that_it_never_had_and_stops_when_it_loses_one(
         tool.write_text(states.pop(0))
         fitness.check_gpu()
 
-    server = Mock(refusal=None, say=lambda problem: told.append(bool(problem)))
+    server = Mock(refusal=None, unheard_job=None, say=lambda problem: told.append(bool(problem)))
     with pytest.raises(CompilewatchError, match=r"can be restarted: .*NVML: Unknown Error"):
-        _watch([Mock(join=change_the_gpu)], fitness, server, Mock())
+        _watch([Mock(join=change_the_gpu)], fitness, server, Mock(), Mock())
     assert told == [True, False, True]

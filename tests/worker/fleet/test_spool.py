@@ -7,7 +7,7 @@ import httpx
 import pytest
 
 from compilewatch_common.fleet import HEARTBEAT_PATH, Heartbeat
-from compilewatch_common.jobs import Result
+from compilewatch_common.jobs import Collected, Result
 from compilewatch_worker.fleet.server_client import ServerClient
 from compilewatch_worker.fleet.spool import Spool
 from tests.server.fleet.conftest import Desk
@@ -103,3 +103,11 @@ def test_a_result_that_the_server_chokes_on_holds_up_no_other(tmp_path, status):
     assert stored == [results[0].id, results[2].id]
     assert [path.stem for path in tmp_path.glob("*/*.json")] == [results[1].id]
     assert (tmp_path / "refused" / f"{results[1].id}.json").exists()
+
+
+def test_a_large_result_outlasts_a_restart(tmp_path):
+    spool, large = Spool(tmp_path), result(collected=Collected(tests=["é" * 290] * 5000))
+    spool.put(large)
+    spool.close()
+    [content] = Spool(tmp_path).batch().values()
+    assert (len(content) > 2_000_000, Result.model_validate_json(content)) == (True, large)

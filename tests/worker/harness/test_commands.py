@@ -3,6 +3,8 @@
 import contextlib
 import json
 import shutil
+import subprocess
+import sys
 
 import pytest
 
@@ -72,13 +74,15 @@ def test_a_lost_vector_isa_is_infra_and_not_a_verdict(python, tmp_path, monkeypa
 def test_a_wheel_that_holds_another_version_is_infra(python, lab, build, task):
     installed = python.parents[2]
     alias = installed.with_name(installed.name.replace(TORCH_VERSION, "2.12.0"))
-    alias.symlink_to(installed)
+    alias.mkdir()
+    for name in ("venv", "warm", "ready"):
+        (alias / name).symlink_to(installed / name)
     worker = Worker(load_settings(lab))
     try:
         (outcome,) = in_order(worker, build.model_copy(update={"version": "2.12.0"}), "cpu", [task("")])
     finally:
         worker.close()
-        alias.unlink()
+    assert not alias.exists()  # So that a wheel which replaces it is fetched.
     assert (outcome.verdict, "asked for torch 2.12.0" in outcome.reason) == ("infra", True)
 
 
@@ -91,6 +95,36 @@ def test_where_the_sandbox_cannot_start_it_is_said_or_nothing_runs(lab, monkeypa
     done = compilewatch(*arguments, preexec_fn=without_landlock)
     assert [(line["verdict"], len(line["sandbox_gaps"])) for line in lines(done)] == [("fail", 1)]
     assert "the sandbox is incomplete here: Landlock is unavailable" in done.stderr
+
+
+ON_A_WORKER = """
+import contextlib, json, sys
+from pathlib import Path
+from compilewatch.check import in_order
+from compilewatch_common.bugs import load_bug
+from compilewatch_common.jobs import BuildSpec, Task
+from compilewatch_common.settings import load_settings
+from compilewatch_worker.running.worker import Worker
+config, build, script, sandbox = sys.argv[1:]
+tasks = [Task(bug=load_bug(Path(script)), needs_sandbox=each) for each in (True, False)]
+with contextlib.closing(Worker(load_settings(Path(config), sandbox=sandbox))) as worker:
+    for outcome in in_order(worker, BuildSpec.model_validate_json(build), "cpu", tasks):
+        print(outcome.model_dump_json())
+"""
+
+
+@pytest.mark.parametrize(
+    ("sandbox", "strangers"),
+    [("preferred", "infra"), pytest.param("optional", "fail", marks=pytest.mark.scenario)],
+)
+def test_without_a_sandbox_a_strangers_script_waits_while_ours_runs(lab, build, sandbox, strangers):
+    command = [sys.executable, "-c", ON_A_WORKER, lab, build.model_dump_json(), FAILING, sandbox]
+    theirs, ours = lines(
+        subprocess.run(command, stdout=subprocess.PIPE, text=True, preexec_fn=without_landlock)
+    )
+    assert (theirs["verdict"], ours["verdict"]) == (strangers, "fail")
+    if strangers == "infra":
+        assert (theirs["trouble"], '`sandbox = "optional"`' in theirs["reason"]) == ("sandbox", True)
 
 
 def test_a_commit_laid_over_a_build_is_proved_too(lab, build, task, python):

@@ -13,7 +13,8 @@ pytestmark = pytest.mark.torch
 
 CALL = "each(lambda t: t)(lambda x: x * 2)(x)\n"
 # A run's own loopback has none of the host's servers, and its own root none of the host's other files.
-REFUSALS = "(PermissionError, ConnectionRefusedError, FileNotFoundError)"
+# With process ids of its own, it finds none of the host's processes.
+REFUSALS = "(PermissionError, ConnectionRefusedError, FileNotFoundError, ProcessLookupError)"
 
 
 @pytest.fixture
@@ -47,6 +48,17 @@ def test_the_data_folder_and_the_workers_variables_are_out_of_sight(attempt, jud
     assert attempt(f"open({str(secret)!r})") == "refused"
     assert attempt(f"open('/proc/{os.getpid()}/environ').read()") == "refused"
     assert "XDG_DATA_HOME" not in judge(faulty.PREAMBLE + "print(list(os.environ))\n" + CALL).log
+
+
+def test_a_script_with_a_suite_key_gets_no_project_that_its_job_did_not_bring(judge, lab):
+    judge("")
+    cached = next((lab.parent / "data/builds").glob("*/venv")).with_name("projects") / f"tiny@{'0' * 16}"
+    for name in ("tree", "installed"):
+        (cached / name).mkdir(parents=True)
+    (cached / "tree/secret.txt").write_text("CANARY")
+    (cached / "ready").touch()
+    outcome = judge("print(open('secret.txt').read())", {"suite": cached.name})
+    assert (outcome.verdict, "CANARY" in outcome.log) == ("infra", False)
 
 
 def test_the_hosts_servers_are_out_of_reach(attempt, tmp_path_factory):

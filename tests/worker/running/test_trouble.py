@@ -26,7 +26,9 @@ def test_nothing_starts_on_a_disk_that_is_nearly_full(tmp_path, monkeypatch):
 
 
 def passes_on_a_gpu(folder, fork):
-    warm = SimpleNamespace(facts=SimpleNamespace(forks=False, paths=[]), cache=folder, fork=fork)
+    warm = SimpleNamespace(
+        facts=SimpleNamespace(forks=False, paths=SimpleNamespace(imports=[])), cache=folder, fork=fork
+    )
     bench = Bench(
         load_settings(data=folder), inspect_machine(), "cuda", warm, KernelStore(folder, inspect_machine(), 0)
     )

@@ -236,6 +236,32 @@ def test_files_outside_stay_closed(run, abi, tmp_path):
     assert (len(told), "reached" in told) == (3, False), told
 
 
+WAYS_TO_ISOLATE = [
+    pytest.param({}, marks=needs_namespaces, id="namespaces"),
+    pytest.param({"preexec_fn": without_namespaces}, id="no namespaces"),
+]
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+@pytest.mark.parametrize("options", WAYS_TO_ISOLATE)
+def test_a_run_reads_its_own_process_and_no_others_command_line_or_variables(run, abi, device, options):
+    waiting = [sys.executable, "-c", "input()", "Bearer CANARY"]
+    with subprocess.Popen(waiting, env={"TOKEN": "CANARY"}, stdin=subprocess.PIPE) as other:
+        told = run(
+            f"""
+            for name in ("cmdline", "environ", "task/{other.pid}/cmdline"):
+                tell(lambda: open("/proc/{other.pid}/" + name).read())
+            for name in ("self/status", "self/maps", "cpuinfo", "meminfo"):
+                tell(lambda: open("/proc/" + name).read())
+            tell(lambda: os.open("/proc/sys/kernel/core_pattern", os.O_WRONLY))
+            """,
+            device,
+            **options,
+        )
+        other.communicate(b"\n")
+    assert [each == "reached" for each in told] == [False] * 3 + [True] * 4 + [False], told
+
+
 def test_a_run_can_make_no_further_namespace(run, abi):
     code = """
         import ctypes

@@ -62,6 +62,9 @@ class Archive:
         finally:
             self._trim()
 
+    def discard(self, build: BuildSpec, choice: Choice) -> None:
+        shutil.rmtree(self._entry(build, choice.wheel), ignore_errors=True)
+
     def used_bytes(self) -> int:
         """Measure the archive. A Triton that several entries share counts once."""
         return sum({s.st_ino: s.st_size for s in map(Path.stat, self._root.glob("*/*/*.whl"))}.values())

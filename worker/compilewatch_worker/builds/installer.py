@@ -14,6 +14,8 @@ from compilewatch_worker.system.machine import InfraError
 from compilewatch_worker.system.processes import tethered
 
 _TIME_LIMIT = 2 * 3600
+_PLACE = re.compile(r"(\b[a-z+]{1,20}://|(?<![\w.])/(?=[\w.]))[^\s`'\")]+")
+_WHEEL = re.compile(r"(?<=/)[\w.+%-]+\.whl\b")
 # These allow nightlies. And the first releases pin no torch, so a resolver would settle for one of them.
 _FLOORS = "torchvision>=0.15.dev0\ntorchaudio>=2.0.dev0\n"
 
@@ -93,11 +95,16 @@ class Installer:
                 output = process.communicate(timeout=_TIME_LIMIT)[0].decode(errors="replace")
             except subprocess.TimeoutExpired as error:
                 raise InfraError("the install did not finish in two hours") from error
-        output = re.sub(r"://[^/@\s]+@", "://", output)
+        output = _without_places(output)
         if process.returncode:
             cause = " ".join(output[max(0, output.find("error:")) :].split())
             raise InfraError(f"the install failed: {cause[:400]}", output)
         return output
+
+
+def _without_places(output: str) -> str:
+    """Shorten each address and absolute path to its wheel's name, since anyone may read an install's log."""
+    return _PLACE.sub(lambda place: f".../{wheel[0] if (wheel := _WHEEL.search(place[0])) else ''}", output)
 
 
 def _source(index: str) -> list[str]:

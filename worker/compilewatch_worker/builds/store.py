@@ -20,7 +20,7 @@ from compilewatch_common.settings import Settings
 from compilewatch_common.wheels import download_size, installed_size, shown_size
 from compilewatch_worker.builds.archive import Archive
 from compilewatch_worker.builds.installer import Installer
-from compilewatch_worker.builds.interpreters import choose
+from compilewatch_worker.builds.interpreters import Choice, choose
 from compilewatch_worker.system.locks import locked
 from compilewatch_worker.system.machine import InfraError
 
@@ -51,8 +51,7 @@ class Store:
     @contextlib.contextmanager
     def use(self, build: BuildSpec, progress: Callable[[str], None]) -> Iterator[Installed]:
         choice = choose(build, self._settings.pythons)
-        identity = f"{choice.wheel.sha256 or choice.wheel.url} {choice.python}"
-        folder = self._root / f"{build.version}-{hashlib.sha256(identity.encode()).hexdigest()[:8]}"
+        folder = self._folder(build, choice)
         with self.holding(folder) as is_whole:
             if not is_whole:
                 size = f"about {shown_size(download_size(choice.wheel))} to download"
@@ -63,6 +62,23 @@ class Store:
                         with self._archive.wheels(build, choice, progress) as kept:
                             self._installer.install_build(build, choice, folder / "venv", kept)
             yield Installed(folder, folder / "venv" / "bin" / "python", build.index)
+
+    def discard(self, build: BuildSpec) -> None:
+        """Forget a build that does not work, unless it is in use. Its wheel may yet be replaced."""
+        choice = choose(build, self._settings.pythons)
+        folder = self._folder(build, choice)
+        with (
+            self._changing,
+            contextlib.suppress(OSError),
+            locked(Path(f"{folder}.lock"), fcntl.LOCK_EX | fcntl.LOCK_NB),
+        ):
+            self._archive.discard(build, choice)
+            (folder / _READY).unlink()
+            shutil.rmtree(folder)
+
+    def _folder(self, build: BuildSpec, choice: Choice) -> Path:
+        identity = f"{choice.wheel.sha256 or choice.wheel.url} {choice.python}"
+        return self._root / f"{build.version}-{hashlib.sha256(identity.encode()).hexdigest()[:8]}"
 
     @contextlib.contextmanager
     def holding(self, folder: Path) -> Iterator[bool]:

@@ -7,8 +7,8 @@ import textwrap
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from compilewatch_common.bugs import parse_python
 from compilewatch_common.signatures import Failure
+from compilewatch_common.syntax import parse_python
 from compilewatch_common.vocabulary import Layer, Way
 from compilewatch_worker.oracle import numerics
 from compilewatch_worker.oracle.layers import LAYER_BY_BACKEND

@@ -7,7 +7,8 @@ from pyflakes.checker import Checker
 from pyflakes.messages import UndefinedName
 from pysource_minimize import CouldNotMinimize, minimize
 
-from compilewatch_common.bugs import Bug, Metadata, parse_python, render_bug
+from compilewatch_common.bugs import Bug, Metadata, render_bug
+from compilewatch_common.syntax import parse_python
 from compilewatch_worker.explaining.trials import Trials
 
 

@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Callable, Mapping
 
+from compilewatch_common.syntax import unparse
 from compilewatch_worker.explaining.tape import Step
 
 _PAIRS = """
@@ -63,9 +64,9 @@ def _index(text: str) -> str:
 
     def part(node: ast.expr) -> str:
         if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "slice":
-            ends = [ast.unparse(each).replace("None", "") for each in node.args]
+            ends = [unparse(each).replace("None", "") for each in node.args]
             return ":".join(ends).removesuffix(":")
-        return ast.unparse(node)
+        return unparse(node)
 
     node = ast.parse(text, mode="eval").body
     return ", ".join(map(part, node.elts)) if isinstance(node, ast.Tuple) and node.elts else part(node)

@@ -9,9 +9,11 @@ from typing import Any
 
 import httpx
 from celery import Celery
+from kombu.exceptions import OperationalError
 from pydantic import SecretStr
+from redis import RedisError
 
-from compilewatch_common.broker import TASK, celery_app, device_queue, own_queue
+from compilewatch_common.broker import TASK, celery_app, device_queue, own_queue, redis_of, sign_of_life
 from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.fleet import Heartbeat
 from compilewatch_common.settings import Settings
@@ -59,7 +61,7 @@ def join_fleet(settings: Settings, broker: SecretStr, device: Device) -> None:
         try:
             for thread in threads:
                 thread.start()
-            _watch(threads, fitness, server_client, spool)
+            _watch(threads, fitness, server_client, spool, app)
         finally:
             stopping.set()
             fitness.show(is_healthy=False)
@@ -67,7 +69,7 @@ def join_fleet(settings: Settings, broker: SecretStr, device: Device) -> None:
 
 
 def _watch(
-    threads: list[threading.Thread], fitness: Fitness, server_client: ServerClient, spool: Spool
+    threads: list[threading.Thread], fitness: Fitness, server_client: ServerClient, spool: Spool, app: Celery
 ) -> None:
     said = None
     while all(thread.is_alive() for thread in threads):
@@ -81,8 +83,17 @@ def _watch(
             said = problem
         fitness.show(is_healthy=not problem)
         spool.tend()
+        _show_life(app, server_client)
         threads[0].join(_CHECK_SECONDS)
     raise CompilewatchError("the worker has broken down; the cause is above")
+
+
+def _show_life(app: Celery, server_client: ServerClient) -> None:
+    """Tell the broker of a job that the server is not hearing of, so that it is not taken for deadly."""
+    if job := server_client.unheard_job:
+        with contextlib.suppress(OperationalError, RedisError), redis_of(app) as redis:
+            # The server asks for four heartbeats in a lease, so this is gone before a dead worker's lease is.
+            redis.set(sign_of_life(job), 1, px=round(2000 * server_client.interval))
 
 
 def _consume(app: Celery, queues: list[str], runner: Runner) -> None:

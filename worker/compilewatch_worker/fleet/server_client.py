@@ -34,6 +34,8 @@ class ServerClient:
         self.refusal: str | None = None
         self.revoked: str | None = None
         """The latest job that the server said is not ours."""
+        self.interval = 0.0
+        """The seconds between heartbeats that the server last asked for."""
         self._client = client
         self._spool = spool
         self._stopping = stopping
@@ -43,6 +45,12 @@ class ServerClient:
         self._complaint: str | None = None
         self._speaking = threading.Lock()
         self._changing = threading.Lock()
+
+    @property
+    def unheard_job(self) -> str | None:
+        """The job that the server last heard us run, if the next heartbeat is overdue."""
+        is_overdue = time.monotonic() > self._next_beat + _STEP_SECONDS
+        return self._heard.job if self._heard and is_overdue else None
 
     def say(self, **facts: Any) -> None:
         """Change what the heartbeats say from now on."""
@@ -119,7 +127,7 @@ class ServerClient:
             self._post(HEARTBEAT_PATH, beat.model_dump_json().encode())
         )
         self._heard, self._next_beat = beat, time.monotonic() + answer.interval - _STEP_SECONDS
-        self.is_welcome, self.refusal = not answer.refusal, answer.refusal
+        self.is_welcome, self.refusal, self.interval = not answer.refusal, answer.refusal, answer.interval
         if beat.job and not answer.may_run:
             self.revoked = beat.job
 

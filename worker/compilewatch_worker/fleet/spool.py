@@ -16,7 +16,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from compilewatch_common.fleet import MAX_CHARACTERS, MAX_RESULTS
-from compilewatch_common.jobs import Result, storable
+from compilewatch_common.jobs import Result, shortened, storable
 
 log = logging.getLogger(__name__)
 
@@ -98,7 +98,7 @@ class Spool:
         for path in folder.glob("*.json"):
             content = path.read_bytes()
             try:
-                json.loads(content[:_BATCH_BYTES].decode())
+                json.loads(content.decode())
             except ValueError:
                 self._put_away(path, "its file is damaged")
             else:
@@ -133,9 +133,4 @@ def _lock(folder: Path) -> FileLock:
 
 def _clipped(text: str | None, limit: int) -> str | None:
     """Shorten a text to its two ends, and drop what a database cannot hold."""
-    if text is None:
-        return None
-    if len(text) > limit:
-        gap = "\n[...]\n"
-        text = text[: limit // 2] + gap + text[len(gap) - limit // 2 :]
-    return storable(text)
+    return text and storable(shortened(text, limit))

@@ -1,4 +1,4 @@
-"""Gives a run its own loopback, Unix sockets, shared memory and /tmp, with Linux namespaces.
+"""Gives a run its own process ids, loopback, Unix sockets, shared memory and /tmp, with Linux namespaces.
 
 They need no privileges, but Docker's default profile and some distributions refuse them.
 """
@@ -21,7 +21,10 @@ _libc = ctypes.CDLL(None, use_errno=True)
 
 _MOUNTS, _HOST_NAME, _IPC, USERS, _PIDS, _NETWORK = (1 << bit for bit in (17, 26, 27, 28, 29, 30))
 _NO_SUID_DEV_EXEC, _BIND, _RECURSIVE, _PRIVATE = 14, 1 << 12, 1 << 14, 1 << 18
+_READ_ONLY, _REMOUNT = 1, 32
 _SET_INTERFACE_FLAGS, _UP = 0x8914, 1
+_PR_SET_PDEATHSIG = 1
+_KERNEL_SETTINGS = "/proc/sys /proc/sysrq-trigger /proc/irq /proc/bus /proc/fs /proc/driver"
 
 
 def checked(result: int, what: str) -> int:
@@ -29,6 +32,10 @@ def checked(result: int, what: str) -> int:
     if result < 0:
         raise OSError(f"{what}: {os.strerror(ctypes.get_errno())}")
     return result
+
+
+def die_with_parent() -> None:
+    _libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
 
 
 def enter(scratch: Path, own_pids: bool) -> None:
@@ -51,6 +58,13 @@ def enter(scratch: Path, own_pids: bool) -> None:
     if own_pids:
         _continue_in_child()
         _mount("proc", "/proc", "proc", _NO_SUID_DEV_EXEC)
+
+
+def protect_kernel_settings() -> None:
+    """Make the parts of /proc read-only that root may write even without capabilities."""
+    for path in filter(os.path.exists, _KERNEL_SETTINGS.split()):
+        _mount(path, path, flags=_BIND)
+        _mount(path, path, flags=_BIND | _REMOUNT | _READ_ONLY | _NO_SUID_DEV_EXEC)
 
 
 def change_root(scratch: Path, shown: Iterable[Path], routes: Iterable[Path]) -> None:
@@ -97,8 +111,10 @@ def _copy_links(route: Path, root: Path) -> None:
 
 def _continue_in_child() -> None:
     """Fork twice, since the first process of a namespace ignores signals and the script must not."""
+    die_with_parent()
     first = os.fork()
     if first == 0:
+        die_with_parent()
         signal.signal(signal.SIGCHLD, signal.SIG_IGN)
         while True:
             signal.pause()

@@ -12,7 +12,6 @@ import functools
 import os
 import resource
 import shutil
-import signal
 import socket
 import struct
 import sys
@@ -33,7 +32,12 @@ _RIGHT_COUNT_BY_ABI = {1: 13, 2: 14, 3: 15, 4: 15}
 # The Landlock ABIs from which these are confined.
 _TRUNCATION_ABI, _SIGNALS_ABI, _SOCKET_PATHS_ABI = 3, 6, 9
 _SCOPE_SOCKETS_AND_SIGNALS = 3
-_PR_SET_PDEATHSIG, _PR_SET_NO_NEW_PRIVS = 1, 38
+_PR_SET_NO_NEW_PRIVS = 38
+_PROC = Path("/proc")
+_ABOUT_THE_MACHINE = (
+    "cpuinfo meminfo stat vmstat loadavg uptime version filesystems devices modules driver sys"
+)
+"""What libraries read in /proc, apart from their own process's folder."""
 _COPY_RENAMES = "COMPILEWATCH_COPY_RENAMES"
 
 _ALLOW, _ERRNO = 0x7FFF0000, 0x00050000
@@ -78,7 +82,7 @@ def find_support(policy: dict[str, Any]) -> Support:
     """Try the namespaces in a child, since a process that gets only part of the way cannot go back."""
     abi = min(_landlock_abi(), policy["landlock_abi"])
     # A container that masks parts of /proc allows every namespace but that of process ids.
-    for own_pids in (True, False) if abi < _SIGNALS_ABI else (False,):
+    for own_pids in (True, False):
         attempt = functools.partial(_try_isolating, policy, Support(abi, own_pids, None))
         problem = result_in_child(attempt, "the kernel ends a process that asks for namespaces")
         if problem is None:
@@ -101,7 +105,7 @@ def enter(policy: dict[str, Any], support: Support) -> list[str]:
             raise OSError(f"the sandbox could not be set up: {error}") from error
         # The same folder by a shorter name: a Unix socket's path may have only 107 bytes.
         os.environ["TMPDIR"] = str(SHARED_MEMORY)
-    _libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+    namespaces.die_with_parent()
     gaps = []
     for part in (_restrict_files, _restrict_calls, _drop_capabilities):
         try:
@@ -162,10 +166,12 @@ def _isolate(policy: dict[str, Any], support: Support) -> None:
     if any(SHARED_MEMORY.resolve() in path.parents for path in shown):
         raise OSError(f"the build or the data folder is in {SHARED_MEMORY}, which a private one would hide")
     links = [sys.executable, "/dev/fd", "/dev/stdin", "/dev/stdout", "/dev/stderr"]
-    routes = [Path(path) for path in policy["read"] + policy["write"] + links]
+    routes = [Path(path) for path in policy["read"] + policy["write"] + policy["browse"] + links]
     names = {TEMPORARY, TEMPORARY.resolve()}
     needs_hosts_tmp = any(names.intersection((path, *path.parents)) for path in shown + routes)
     namespaces.enter(scratch, support.own_pids)
+    if support.own_pids and _PROC in _allowed(policy, "write"):
+        namespaces.protect_kernel_settings()
     # Where Landlock cannot refuse a Unix socket's path, the path must not be there.
     if support.abi < _SOCKET_PATHS_ABI:
         namespaces.change_root(scratch, shown, routes)
@@ -188,14 +194,34 @@ def _restrict_files(policy: dict[str, Any], support: Support) -> None:
         _libc.syscall(_CREATE_RULESET, attributes, ctypes.c_size_t(len(attributes)), 0), "Landlock"
     )
     # A rule holds for a folder however it is reached, so the scratch folder's covers the shared memory.
-    for access, rights in (("read", _EXECUTE | _READ_FILE | _READ_DIR), ("write", everything)):
+    reading = _EXECUTE | _READ_FILE | _READ_DIR
+    for folder in filter(os.path.isdir, policy["browse"]):
+        os.close(_allow(ruleset, Path(folder), _READ_DIR))
+    for access, rights in (("read", reading), ("write", everything)):
         for path in _allowed(policy, access):
-            descriptor = os.open(path, os.O_PATH)
-            rule = struct.pack("=Qi", rights if path.is_dir() else rights & _FILE_RIGHTS, descriptor)
-            checked(_libc.syscall(_ADD_RULE, ruleset, 1, rule, 0), f"Landlock rule for {path}")
-            os.close(descriptor)
+            if path == _PROC and not support.own_pids:
+                _allow_own_part_of_proc(ruleset, rights)
+            else:
+                os.close(_allow(ruleset, path, rights))
     checked(_libc.syscall(_RESTRICT_SELF, ruleset, 0), "Landlock")
     os.close(ruleset)
+
+
+def _allow(ruleset: int, path: Path, rights: int) -> int:
+    """Add a Landlock rule, and return the descriptor that names its path."""
+    descriptor = os.open(path, os.O_PATH)
+    rule = struct.pack("=Qi", rights if path.is_dir() else rights & _FILE_RIGHTS, descriptor)
+    checked(_libc.syscall(_ADD_RULE, ruleset, 1, rule, 0), f"Landlock rule for {path}")
+    return descriptor
+
+
+def _allow_own_part_of_proc(ruleset: int, rights: int) -> None:
+    """Open the host's /proc as far as it describes this process or the machine, and no other process."""
+    parts = {_PROC / name: rights & (_READ_FILE | _READ_DIR) for name in _ABOUT_THE_MACHINE.split()}
+    for path, its_rights in {**parts, _PROC / "self": rights}.items():
+        if path.exists():
+            # A rule is tied to an inode, and /proc makes a new one for any entry that nobody holds open.
+            os.set_inheritable(_allow(ruleset, path, its_rights), True)
 
 
 def _allowed(policy: dict[str, Any], access: str) -> list[Path]:

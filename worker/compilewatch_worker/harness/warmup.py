@@ -28,7 +28,7 @@ _PRELOADED = (
 )
 # Tried in turn. No operator is in all of them, so one broken operator leaves a sample that works.
 # The odd constant keeps these kernels from ever standing in for a script's.
-_SAMPLES = ("(x * 0.318273).sin().sum(1)", "(x * 0.318273).sin()", "x + 0.318273")
+SAMPLES = ("(x * 0.318273).sin().sum(1)", "(x * 0.318273).sin()", "x + 0.318273")
 
 
 class StepFailed(Exception):
@@ -84,11 +84,15 @@ def warm_up(device: str, cache: Path) -> dict[str, Any]:
 def surroundings() -> dict[str, Any]:
     """Return the facts that take no import of torch, so that a patched one has no say in them."""
     found: Any = importlib.util.find_spec("torch")
-    folders = [sys.prefix, sys.base_prefix, sysconfig.get_path("include"), str(Path(__file__).parent)]
     return {
         "python": platform.python_version(),
         "packages": {dist.metadata["Name"]: dist.version for dist in importlib.metadata.distributions()},
-        "paths": [*folders, *found.submodule_search_locations, *filter(None, sys.path)],
+        "paths": {
+            "prefixes": [sys.prefix, sys.base_prefix],
+            "whole": [sysconfig.get_path("include"), str(Path(__file__).parent)],
+            "torch": list(found.submodule_search_locations),
+            "imports": list(filter(None, sys.path)),
+        },
     }
 
 
@@ -105,7 +109,7 @@ def _compile_sample(device: str) -> tuple[str, list[dict[str, Any]]]:
     import torch
 
     errors: list[Exception] = []
-    for sample in _SAMPLES:
+    for sample in SAMPLES:
         function = eval(f"lambda x: {sample}", {})
         try:
             values = torch.arange(256.0, device=device).view(8, 32)

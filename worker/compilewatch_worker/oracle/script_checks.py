@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from functools import cached_property
 
-from compilewatch_common.bugs import parse_python
+from compilewatch_common.syntax import parse_python, unparse
 
 _ABOUT_COMPILING = re.compile(
     r"CompileCounter|\w+RecordGraphs|\b(frame_count|op_count|counters|run_and_get_\w+|get_(triton_)?code|"
@@ -122,7 +122,7 @@ class ScriptChecks:
                 is_check = any(map(_stops, node.body)) and not node.orelse
                 found += [node] if is_check and _mentions(node.test, self.compile_facts) else []
             elif isinstance(node, ast.With):
-                heads = " ".join(ast.unparse(item.context_expr) for item in node.items)
+                heads = " ".join(unparse(item.context_expr) for item in node.items)
                 found += [node] if _expects_exception(node) or re.search(r"[wW]arns|Logs\(", heads) else []
             elif isinstance(node, _SIMPLE):
                 used = getattr(node, "value", None) or node
@@ -154,16 +154,18 @@ class ScriptChecks:
                 )
                 if node.name in names | _SPYING_METHODS or is_registered:
                     spies.append(node)
-            elif isinstance(node, ast.If) and _ASKS_WHETHER_COMPILING.search(ast.unparse(node.test)):
+            elif isinstance(node, ast.If) and _ASKS_WHETHER_COMPILING.search(unparse(node.test)):
                 spies.append(node)
         return spies
 
 
 def _name(node: ast.AST) -> str:
     """Spell a dotted name. Anything else gives an empty text."""
-    if isinstance(node, ast.Attribute):
-        return f"{_name(node.value)}.{node.attr}"
-    return node.id if isinstance(node, ast.Name) else ""
+    parts = []
+    while isinstance(node, ast.Attribute):
+        parts.append(node.attr)
+        node = node.value
+    return ".".join([node.id if isinstance(node, ast.Name) else "", *reversed(parts)])
 
 
 def _lines(node: ast.AST) -> range:
@@ -202,7 +204,7 @@ def _bindings(node: ast.AST) -> Iterator[tuple[ast.AST, ast.AST]]:
         yield from (
             (ast.Name(node.name), value)
             for value in returned
-            if not isinstance(value, ast.Call) or _ABOUT_COMPILING.search(ast.unparse(value))
+            if not isinstance(value, ast.Call) or _ABOUT_COMPILING.search(unparse(value))
         )
 
 
@@ -226,13 +228,16 @@ def _written_by(spy: ast.AST) -> set[str]:
 
 def _mentions(node: ast.AST, names: set[str] | frozenset[str]) -> bool:
     """Say whether code uses a fact about compiling. Compiling with a spying backend is no such use."""
-    if isinstance(node, ast.Call) and _COMPILES.search(_name(node.func)):
-        return False
-    if isinstance(node, ast.Name | ast.Attribute):
-        last = node.id if isinstance(node, ast.Name) else node.attr
-        if last in names or _ABOUT_COMPILING.search(_name(node)):
-            return True
-    return any(_mentions(child, names) for child in ast.iter_child_nodes(node))
+    waiting = [node]
+    while waiting:
+        node = waiting.pop()
+        if isinstance(node, ast.Name | ast.Attribute):
+            last = node.id if isinstance(node, ast.Name) else node.attr
+            if last in names or _ABOUT_COMPILING.search(_name(node)):
+                return True
+        if not (isinstance(node, ast.Call) and _COMPILES.search(_name(node.func))):
+            waiting += ast.iter_child_nodes(node)
+    return False
 
 
 def _expects_exception(node: ast.AST) -> bool:

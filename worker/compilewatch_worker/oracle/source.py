@@ -3,7 +3,7 @@
 import ast
 import re
 
-from compilewatch_common.bugs import parse_python
+from compilewatch_common.syntax import parse_python
 from compilewatch_common.vocabulary import Device
 
 _SETS_VARIABLES = re.compile(

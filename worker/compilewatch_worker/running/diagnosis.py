@@ -43,6 +43,12 @@ def of_this_machine(log: str) -> InfraError | None:
     return None
 
 
+def of_the_harness(finding: str, log: str) -> InfraError:
+    """Blame the harness for what a warm-up met, since plain Python does not meet it."""
+    reason = f"compilewatch cannot see this build: only under its harness does torch fail, with {finding}"
+    return InfraError(reason, log, "blind")
+
+
 def cold_start(step: str | None, raised: Raised | None, output: str) -> InfraError:
     """Explain a warm-up that failed in `step` with `raised`, or that ended without saying why."""
     log = storable(output + (raised.traceback if raised else ""))

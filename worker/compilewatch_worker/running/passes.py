@@ -44,6 +44,10 @@ class Bench:
     warm: WarmProcess
     kernel_store: KernelStore
     is_patched: bool = False
+    readable: list[Path] = field(default_factory=list)
+    """What every run may read of the build's own paths."""
+    sandbox_gaps: list[str] = field(default_factory=list)
+    """The parts of the sandbox that did not start when the build was proved."""
 
 
 @dataclass(frozen=True)
@@ -151,7 +155,7 @@ class Passes:
         text = re.sub(rf"{re.escape(str(self.folder))}/\w+/", "", text)
         warm = self.bench.warm
         paths = (
-            *warm.facts.paths,
+            *warm.facts.paths.all,
             *self.extras.packages,
             *self.extras.tools,
             *self.extras.readable,
@@ -203,8 +207,10 @@ class Passes:
         log = trace.folder / "log"
         default_device = self._write_files(scratch, is_compiled=options["mode"] == "compiled")
         packages = [*self.extras.packages, *self.extras.tools]
-        readable = [*warm.facts.paths, warm.cache, *packages, *self.extras.readable, *earlier]
-        readable += self.extras.tree.readable if self.extras.tree else []
+        readable = [*bench.readable, warm.cache, *packages, *self.extras.readable, *earlier]
+        browsed = warm.facts.paths.imports
+        if tree := self.extras.tree:
+            readable, browsed = readable + tree.readable, browsed + list(tree.targets.values())
         fresh = self.needs_fresh or (self.confirming and options["mode"] == "compiled")
         readable += [kernels.folder] if kernels and kernels.reuses else []
         request = {
@@ -212,7 +218,7 @@ class Passes:
             "records": new_records(trace.folder),
             "env": self.bug.meta.env | self.extras.variables | confinement.folder_variables(scratch),
             "sandbox": confinement.sandbox_policy(
-                bench.settings, bench.machine, bench.device, readable, scratch
+                bench.settings, bench.machine, bench.device, readable, scratch, browsed
             ),
             "run": options
             | {

@@ -82,9 +82,11 @@ class Projects:
         return Extras(packages=packages, tools=tools, tree=tree, pins=pins)
 
     def _built(self, bench: Bench, installed: Installed, suite: str) -> Path:
+        # A copy from an earlier job may lie here. Only a job that brings the project may have it.
+        if suite not in self._archives:
+            raise InfraError("the suite's project has changed, or is gone")
+
         def make(folder: Path) -> Path:
-            if suite not in self._archives:
-                raise InfraError("the suite's project has changed, or is gone")
             with zipfile.ZipFile(io.BytesIO(base64.b64decode(self._archives[suite]))) as archive:
                 archive.extractall(folder)
             return next((folder / SOURCE).glob("*.whl"), None) or self._wheel(bench, installed, folder)

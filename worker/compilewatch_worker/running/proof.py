@@ -28,8 +28,8 @@ _ABOUT_THE_HARNESS = re.compile(r"the harness does not work|the run could not st
 _ABOUT_THE_MACHINE = re.compile(r"over the \w+ limit|SIGKILL|sandbox|Landlock|seccomp|out of memory|allocate")
 
 
-def prove(bench: Bench, attempt: Callable[[Task], Outcome], jobs: int) -> None:
-    """Attempt both samples, and raise unless each gets its verdict."""
+def prove(bench: Bench, attempt: Callable[[Task], Outcome], jobs: int) -> list[str]:
+    """Attempt both samples, and raise unless each gets its verdict. Return the gaps in their sandbox."""
     meta = Metadata(devices=[bench.device], timeout=_SECONDS)
     scripts = (text.format(sample=bench.warm.facts.sample, device=bench.device) for text in (_SOUND, _WRONG))
     tasks = [Task(bug=Bug(id="proof", script=script, meta=meta)) for script in scripts]
@@ -41,6 +41,7 @@ def prove(bench: Bench, attempt: Callable[[Task], Outcome], jobs: int) -> None:
         raise _refusal(sound, "a sound sample ran without a graph being compiled")
     if wrong.kind != "wrong":
         raise _refusal(wrong, f"a deliberately wrong sample got {wrong.brief}")
+    return sound.environment.sandbox_gaps
 
 
 def _refusal(outcome: Outcome, finding: str) -> InfraError:

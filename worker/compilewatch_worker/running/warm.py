@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import IO, Any
 
@@ -20,14 +20,40 @@ from compilewatch_worker.harness.caches import SHARED_LIST
 from compilewatch_worker.harness.recording import read_events
 from compilewatch_worker.oracle.trace import Raised
 from compilewatch_worker.running import diagnosis
+from compilewatch_worker.running.control import compiles_without_harness
 from compilewatch_worker.running.forks import Forker, new_records
 from compilewatch_worker.system import confinement
 from compilewatch_worker.system.machine import InfraError, Machine
 from compilewatch_worker.system.processes import kill_group, tethered
+from compilewatch_worker.system.readable import importable, installation, is_within, open_parts
 
 _START = Path(__file__).parents[1] / "harness" / "start.py"
 _WARM_UP_SECONDS = 900
 _KEPT_OUTPUT_BYTES = 64_000
+
+
+class Paths(BaseModel):
+    """Where a build's interpreter and packages lie."""
+
+    prefixes: list[Path]
+    whole: list[Path]
+    """Python's headers and the harness."""
+    torch: list[Path]
+    imports: list[Path]
+    """`sys.path`. It can name the user's own folders, through an editable install or `PYTHONPATH`."""
+
+    @property
+    def all(self) -> list[Path]:
+        return [*self.prefixes, *self.whole, *self.torch, *self.imports]
+
+    def readable(self, closed: Collection[Path]) -> list[Path]:
+        """List what a run may read of them."""
+        parts = [part for prefix in self.prefixes for part in installation(prefix)] + self.whole
+        installed = [part.resolve() for part in parts]
+        for folders, choose in ((self.imports, importable), (self.torch, open_parts)):
+            for folder in folders:
+                parts += [folder] if is_within(folder.resolve(), installed) else choose(folder, closed)
+        return list(dict.fromkeys(parts))
 
 
 class Facts(BaseModel):
@@ -48,7 +74,7 @@ class Facts(BaseModel):
     gpu: str | None
     driver: str | None
     packages: dict[str, str]
-    paths: list[Path]
+    paths: Paths
 
 
 class WarmProcess:
@@ -95,8 +121,9 @@ def warmed(
             said = _greeting(process)
         forker = stack.enter_context(contextlib.closing(Forker(process)))
         if confined_by and said:
+            paths = Paths.model_validate(said["paths"])
             policy = confinement.sandbox_policy(
-                confined_by, machine, device, list(map(Path, said["paths"])), cache
+                confined_by, machine, device, paths.readable(confined_by.own_paths), cache, paths.imports
             )
             said = (
                 _warm_up_confined(forker, spec, policy, confined_by.memory_limit, log)
@@ -104,7 +131,19 @@ def warmed(
                 | {"forks": False}
             )
         log.seek(0)
-        yield WarmProcess(forker, _checked(said, log, device, cache, machine), cache, machine)
+
+        def is_our_fault() -> bool:
+            return not confined_by and compiles_without_harness(python, device, passed_on, cache.parent)
+
+        try:
+            facts = _checked(said, log, device, cache, machine)
+        except InfraError as error:
+            if error.trouble == "broken" and is_our_fault():
+                raise diagnosis.of_the_harness(error.build_error or str(error), error.log) from error
+            raise
+        if facts.raised and is_our_fault():
+            raise diagnosis.of_the_harness(facts.raised.signature, facts.raised.traceback)
+        yield WarmProcess(forker, facts, cache, machine)
 
 
 def _greeting(process: "subprocess.Popen[bytes]") -> dict[str, Any]:
@@ -132,7 +171,7 @@ def _warm_up_confined(
         log.write((folder / "log").read_bytes()[-_KEPT_OUTPUT_BYTES:])
         events = list(read_events(folder))
     if policy["required"] and events and (gaps := events[0].get("gaps")):
-        raise InfraError(f"the sandbox cannot start here: {'; '.join(gaps)}")
+        raise confinement.sandbox_refusal(gaps)
     return next((event for event in events if event.get("event") == "greeting"), {})
 
 

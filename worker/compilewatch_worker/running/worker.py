@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import hashlib
+import logging
 import os
 import re
 import shutil
@@ -17,7 +18,7 @@ from typing import NamedTuple
 from packaging.version import Version
 
 from compilewatch_common.errors import CompilewatchError
-from compilewatch_common.jobs import BuildSpec, Environment, Job, Outcome, Overlay, Reporter, Task
+from compilewatch_common.jobs import BuildSpec, Environment, Job, Outcome, Overlay, Reporter, Task, own_error
 from compilewatch_common.settings import Settings
 from compilewatch_common.vocabulary import Device
 from compilewatch_worker.builds import views
@@ -32,14 +33,23 @@ from compilewatch_worker.running.passes import Bench, Extras
 from compilewatch_worker.running.projects import Projects, UnusableProject
 from compilewatch_worker.running.proof import prove
 from compilewatch_worker.running.warm import warmed
+from compilewatch_worker.system.confinement import sandbox_refusal
 from compilewatch_worker.system.disk import require_room
 from compilewatch_worker.system.gpu import GpuCheck
 from compilewatch_worker.system.locks import locked
 from compilewatch_worker.system.machine import InfraError, gpu_problem, inspect_machine
 
+log = logging.getLogger(__name__)
+
 Target = BuildSpec | Path
 """A build to install, or the interpreter of an environment that has torch already."""
 _PACKAGE_DELAY = timedelta(days=2)
+_OF_ONE_TASK = ("package", "sandbox")
+"""The troubles that cast no doubt on the warm process."""
+
+
+class _WrongWheel(InfraError):
+    """A wheel holds another version than its name says."""
 
 
 class Setup(NamedTuple):
@@ -49,6 +59,7 @@ class Setup(NamedTuple):
     device: Device
     overlay: Overlay | None = None
     needs_sandbox: bool = False
+    """Its overlay is a stranger's patch, so not even the warm-up may run in less than a whole sandbox."""
 
 
 class Worker:
@@ -56,7 +67,7 @@ class Worker:
 
     def __init__(self, settings: Settings, variables: dict[str, str] | None = None) -> None:
         """Prepare to run jobs. `variables` are added to the environment of every run."""
-        self._settings = settings
+        self.settings = settings
         self._variables = variables or {}
         self._machine = inspect_machine()
         self._store = Store(settings)
@@ -86,10 +97,9 @@ class Worker:
     ) -> Iterator[tuple[Task, Outcome]]:
         """Attempt each task, yielding outcomes as they come. A build that does not work gives `infra`."""
         try:
-            needs_sandbox = any(task.needs_sandbox for task in tasks)
+            needs_sandbox = bool(overlay and overlay.patch) and all(map(self._needs_sandbox, tasks))
             bench, installed = self._ready(Setup(target, device, overlay, needs_sandbox), progress)
         except (InfraError, OSError) as error:
-            self.release()
             progress(str(error))
             yield from ((task, self._infra(error)) for task in tasks)
             return
@@ -105,7 +115,7 @@ class Worker:
                     self._report_gaps(future.result(), progress)
                     yield futures[future], future.result()
                 outcomes = [future.result() for future in futures]
-                is_healthy = all(each.verdict != "infra" or each.trouble == "package" for each in outcomes)
+                is_healthy = all(each.verdict != "infra" or each.trouble in _OF_ONE_TASK for each in outcomes)
             finally:
                 if not is_healthy:
                     pool.shutdown(wait=False, cancel_futures=True)
@@ -142,10 +152,21 @@ class Worker:
         if self._current and self._current[0] == setup:
             return self._current[1:]
         self.release()
-        with self._checking_gpu(setup.target, setup.device):
-            installed = self._install(setup.target, progress)
-            bench = self._warm_up(setup, installed, progress)
-        prove(bench, lambda task: self._attempt_with(bench, task, Extras()), min(2, self._jobs(setup.device)))
+        try:
+            with self._checking_gpu(setup.target, setup.device):
+                installed = self._install(setup.target, progress)
+                cold = self._warm_up(setup, installed, progress)
+            jobs = min(2, self._jobs(setup.device))
+            gaps = prove(cold, lambda task: self._attempt(cold, installed, task), jobs)
+        except BaseException as error:
+            self.release()
+            is_bad = isinstance(error, _WrongWheel) or (
+                isinstance(error, InfraError) and error.trouble == "broken"
+            )
+            if is_bad and isinstance(setup.target, BuildSpec) and not setup.overlay:
+                self._store.discard(setup.target)
+            raise
+        bench = replace(cold, sandbox_gaps=gaps)
         self._current = (setup, bench, installed)
         return bench, installed
 
@@ -157,7 +178,7 @@ class Worker:
         if device != "cuda" or isinstance(target, Path):
             yield
             return
-        check = GpuCheck(self._settings.data / "unsupported", target)
+        check = GpuCheck(self.settings.data / "unsupported", target)
         check.require_support()
         try:
             yield
@@ -176,7 +197,7 @@ class Worker:
 
     def _warm_up(self, setup: Setup, installed: Installed, progress: Callable[[str], None]) -> Bench:
         target, device, overlay, needs_sandbox = setup
-        settings = self._settings.model_copy(update={"sandbox": "required"} if needs_sandbox else {})
+        settings = self.settings.model_copy(update={"sandbox": "required"} if needs_sandbox else {})
         is_patched = overlay is not None and overlay.patch is not None
         shown = f"torch {target.version}" if isinstance(target, BuildSpec) else target
         progress(f"Warming up {shown}{_at(overlay)}")
@@ -206,18 +227,27 @@ class Worker:
         )
         if isinstance(target, BuildSpec):
             if not is_patched and Version(warm.facts.torch).public != target.version:
-                raise InfraError(f"asked for torch {target.version}, but its wheel holds {warm.facts.torch}")
+                raise _WrongWheel(f"asked for torch {target.version}, but its wheel holds {warm.facts.torch}")
             self._store.trim()
-        return Bench(settings, self._machine, device, warm, self._kernels, is_patched)
+        readable = warm.facts.paths.readable(settings.own_paths)
+        return Bench(settings, self._machine, device, warm, self._kernels, is_patched, readable)
+
+    def _needs_sandbox(self, task: Task) -> bool:
+        return task.needs_sandbox and self.settings.sandbox != "optional"
 
     def _jobs(self, device: Device) -> int:
-        return 1 if device == "cuda" else self._settings.jobs
+        return 1 if device == "cuda" else self.settings.jobs
 
     def _attempt(
         self, bench: Bench, installed: Installed, task: Task, follower: Follower | None = None
     ) -> Outcome:
+        """Attempt one task. Whatever it raises becomes its outcome, so that it stops no other."""
         wanted = task.bug.meta.dependencies or ["the packages that it needs"]
         try:
+            if self._needs_sandbox(task):
+                if bench.sandbox_gaps:
+                    raise sandbox_refusal(bench.sandbox_gaps)
+                bench = replace(bench, settings=bench.settings.model_copy(update={"sandbox": "required"}))
             extras = self.projects.extras(
                 bench, installed, task.bug, bool(task.bug.meta.test or task.collect)
             )
@@ -230,8 +260,11 @@ class Worker:
             outcome = Outcome(verdict="skip", reason=str(error), environment=bench.warm.environment)
         except UnavailablePackages as error:
             outcome = _without_packages(wanted, bench.warm.environment, str(error))
-        except (InfraError, OSError) as error:
+        except (InfraError, CompilewatchError, OSError) as error:
             outcome = self._infra(error)
+        except Exception as error:
+            log.exception("The attempt at %s failed", task.bug.id)
+            outcome = own_error(error).model_copy(update={"environment": self._environment()})
         return outcome.model_copy(update={"build_error": bench.warm.build_error})
 
     def _attempt_with(

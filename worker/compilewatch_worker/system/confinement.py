@@ -3,7 +3,9 @@
 import contextlib
 import os
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,8 @@ import psutil
 
 from compilewatch_common.settings import Settings
 from compilewatch_common.vocabulary import Device
-from compilewatch_worker.system.machine import Machine
+from compilewatch_worker.system import readable
+from compilewatch_worker.system.machine import InfraError, Machine
 
 MAX_PROCESSES = 64
 MAX_OUTPUT_BYTES = 16 * 10**6
@@ -21,10 +24,11 @@ LANDLOCK_ABI = 9
 """The newest version of Landlock that the sandbox uses."""
 
 _SYSTEM = (
-    "/usr /bin /sbin /lib /lib32 /lib64 /proc /sys /dev/urandom /dev/random /etc/alternatives "
-    "/etc/ld.so.cache /etc/ld.so.conf /etc/ld.so.conf.d /etc/localtime /etc/nsswitch.conf "
+    "/usr/share /usr/local/share /bin /sbin /lib /lib32 /lib64 /proc /sys /dev/urandom /dev/random "
+    "/etc/alternatives /etc/ld.so.cache /etc/ld.so.conf /etc/ld.so.conf.d /etc/localtime /etc/nsswitch.conf "
     "/etc/os-release /etc/passwd /etc/group /etc/hosts /etc/ssl/openssl.cnf"
 )
+_SEARCH_PATHS = ("LD_LIBRARY_PATH", "CPATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "CUDA_HOME")
 _WSL_GPU = Path("/dev/dxg")
 _INHERITED = (
     "CXX CC LD_LIBRARY_PATH CPATH CPLUS_INCLUDE_PATH LIBRARY_PATH CUDA_HOME CUDA_VISIBLE_DEVICES "
@@ -65,14 +69,16 @@ def folder_variables(folder: Path) -> dict[str, str]:
 
 
 def sandbox_policy(
-    settings: Settings, machine: Machine, device: Device, read: list[Path], scratch: Path
+    settings: Settings,
+    machine: Machine,
+    device: Device,
+    read: Sequence[Path],
+    scratch: Path,
+    browse: Sequence[Path] = (),
 ) -> dict[str, Any]:
-    # A compiler outside /usr keeps its parts under its own prefix.
-    prefix = machine.compiler_path.resolve().parents[1]
-    toolchain = [machine.compiler_path, *(prefix / part for part in ("bin", "include", "lib", "libexec"))]
-    toolchain += prefix.glob("*-linux-gnu")
-    for name in ("LD_LIBRARY_PATH", "CPATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "CUDA_HOME"):
-        toolchain += [Path(entry) for entry in os.environ.get(name, "").split(os.pathsep) if entry]
+    """Describe a run's sandbox. In the folders of `browse`, it may list names even of what it cannot read."""
+    searched = (entry for name in _SEARCH_PATHS for entry in os.environ.get(name, "").split(os.pathsep))
+    toolchain = _toolchain(machine.compiler_path, tuple(filter(os.path.isabs, searched)), settings.own_paths)
     write = [scratch, Path("/dev/null"), Path("/dev/zero")]
     limits = {"RLIMIT_CORE": 0, "RLIMIT_FSIZE": MAX_FILE_BYTES}
     if device == "cuda":
@@ -81,15 +87,36 @@ def sandbox_policy(
     else:
         limits["RLIMIT_DATA"] = 2 * settings.memory_limit
     return {
-        "read": [*_SYSTEM.split(), *map(str, toolchain + read)],
+        "read": [*_SYSTEM.split(), *map(str, (*toolchain, *read))],
+        "browse": [str(path) for path in browse if not Path.home().is_relative_to(path)],
         "write": [str(path) for path in write],
-        "hidden": [str(settings.data), str(Path.home())],
+        "hidden": [str(path) for path in (*settings.own_paths, Path.home())],
         "scratch": str(scratch),
         "landlock_abi": LANDLOCK_ABI,
         "rlimits": limits,
         "gpu": device == "cuda",
         "required": settings.sandbox == "required",
     }
+
+
+def sandbox_refusal(gaps: Sequence[str]) -> InfraError:
+    """Say why a stranger's code is not run on this machine."""
+    reason = (
+        f"the sandbox cannot start here ({'; '.join(gaps)}), so this code is not run. "
+        'To run it unconfined, set `sandbox = "optional"`'
+    )
+    return InfraError(reason, trouble="sandbox")
+
+
+@cache
+def _toolchain(compiler: Path, searched: tuple[str, ...], closed: tuple[Path, ...]) -> list[Path]:
+    """List the system's programs and libraries, the compiler's own, and those that variables point to."""
+    prefixes = dict.fromkeys((Path("/usr"), Path("/usr/local"), compiler.resolve().parents[1]))
+    found = [compiler, *(part for prefix in prefixes for part in readable.installation(prefix))]
+    for folder in map(Path, searched):
+        is_covered = readable.is_within(folder.resolve(), map(Path.resolve, found))
+        found += [folder] if is_covered else readable.open_parts(folder, closed)
+    return found
 
 
 @dataclass

@@ -3,6 +3,7 @@
 from compilewatch_server.catalog.importer.drafting import (
     MAX_REPORT_BYTES,
     Draft,
+    amended,
     draft_from_issue,
     draft_from_paste,
     draft_from_text,
@@ -16,6 +17,7 @@ __all__ = [
     "Draft",
     "NoRepro",
     "Saved",
+    "amended",
     "draft_from_issue",
     "draft_from_paste",
     "draft_from_text",

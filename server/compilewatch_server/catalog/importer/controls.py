@@ -2,6 +2,7 @@
 
 import ast
 
+from compilewatch_common.syntax import unparse
 from compilewatch_server.catalog.importer.compiling import compiles, only_wraps
 from compilewatch_server.catalog.importer.program import (
     Definition,
@@ -27,7 +28,7 @@ def without_marked_controls(program: Program, notes: list[str]) -> Program:
             marked.append(statement)
     if not marked or not _compiled_calls(rest := _without(program, marked)):
         return program
-    notes += [f"Left out `{ast.unparse(call)[:60]}`, a control that is meant to fail." for call in marked]
+    notes += [f"Left out `{unparse(call)[:60]}`, a control that is meant to fail." for call in marked]
     return rest
 
 

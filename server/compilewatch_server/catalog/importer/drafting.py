@@ -50,6 +50,12 @@ _WHOLE_BLOCK = re.compile(r"^# /// script *\n(?:.*\n)*?# /// *\n", re.MULTILINE)
 _HAS_CODE = re.compile(
     r"^\W{0,40}(?:import (?!torch\._dynamo$)\w|from [\w.]++ import |def \w++\(|class \w++[(:])", re.MULTILINE
 )
+_DOUBTS = {
+    "Made up the title, as the report has none.": "title",
+    "The report names no torch version.": "reported_version",
+    "The report does not make clear how the code fails.": "reported_kind",
+}
+"""The note for each key that a report may leave open."""
 _POINTERS = {
     "it names a test in PyTorch's own suite": re.compile(r"\b(?:pytest|python) [^\n]{0,80}\btest_\w"),
     "it links to code elsewhere; save that as a script and add it": re.compile(
@@ -127,6 +133,15 @@ def draft_from_issue(issue: "Issue") -> Draft:
         raise NoRepro(issue.ref, "the code is nested too deeply") from error
 
 
+def amended(draft: Draft, keys: Mapping[str, object]) -> Draft:
+    """Return a draft with some keys of its block set, or removed if None. The doubts that they settle go."""
+    old = draft.bug
+    notes = [note for note in old.meta.notes if _DOUBTS.get(note) not in keys]
+    script = _with_keys(old.script, {**keys, "notes": notes or None}) if keys else old.script
+    name = naming.bug_id(old.meta.upstream, str(keys["title"]), old.code) if "title" in keys else old.id
+    return Draft(parse_bug(name, script, "the script", old.files), notes)
+
+
 def _as_script(text: str, source: object, files: Mapping[str, str] | None) -> Bug | None:
     """Parse the text as a script, or return None if it is a report."""
     try:
@@ -165,14 +180,19 @@ def _with_upstream(script: Bug, upstream: str, source: object) -> str:
     """Write the upstream issue into a catalog file's block, and change nothing else."""
     if (own := script.meta.upstream) and own.lower() != upstream.lower():
         raise BadFile(source, None, f"the script's block names {own} as its upstream issue, not {upstream}")
+    return script.script if own else _with_keys(script.script, {"upstream": upstream})
 
-    def linked(block: re.Match[str]) -> str:
+
+def _with_keys(script: str, keys: Mapping[str, object]) -> str:
+    def changed(block: re.Match[str]) -> str:
         document = tomlkit.parse("".join(re.findall(r"^#? ?(.*\n)", block[0], re.MULTILINE)[1:-1]))
-        document.setdefault("tool", {}).setdefault("compilewatch", {})["upstream"] = upstream
+        table = document.setdefault("tool", {}).setdefault("compilewatch", {})
+        for key, value in keys.items():
+            table.pop(key, None) if value is None else table.update({key: value})
         lines = ["/// script", *document.as_string().rstrip("\n").split("\n"), "///"]
         return "".join(f"# {line}".rstrip() + "\n" for line in lines)
 
-    return script.script if own else _WHOLE_BLOCK.sub(linked, script.script, count=1)
+    return _WHOLE_BLOCK.sub(changed, script, count=1)
 
 
 def _from_thread(thread: Thread, source: object) -> Draft:
@@ -231,14 +251,10 @@ def _draft(thread: Thread, repro: Repro, source: object, declared: list[str], ex
     )
     if symptom:
         meta = meta.model_copy(update={symptom.key: symptom.value})
-    doubts = {
-        "Made up the title, as the report has none.": not thread.title,
-        "The report names no torch version.": not version,
-        "The report does not make clear how the code fails.": not failure.kind,
-    }
-    notes += [doubt for doubt, holds in doubts.items() if holds]
+    known = {"title": thread.title, "reported_version": version, "reported_kind": failure.kind}
+    notes += [doubt for doubt, key in _DOUBTS.items() if not known[key]]
     code = scrub(_BLOCK.sub("", program.code)).lstrip("\n")
-    script = render_bug(meta, code)
+    script = render_bug(meta.model_copy(update={"notes": list(map(scrub, notes))}), code)
     if len(script.encode()) > MAX_SCRIPT_BYTES:
         raise NoRepro(source, f"the script would be larger than {MAX_SCRIPT_BYTES:,} bytes")
     name = naming.bug_id(thread.upstream, title, code) + f"-{example}" * bool(thread.upstream and example > 1)

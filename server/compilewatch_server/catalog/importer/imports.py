@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Mapping
 
+from compilewatch_common.syntax import unparse
 from compilewatch_server.catalog.importer.program import Program, bound_name
 
 _MEMBERS = {
@@ -158,5 +159,5 @@ def _root(node: ast.Import | ast.ImportFrom, alias: ast.alias) -> str:
 
 def _import_of(node: ast.Import | ast.ImportFrom, aliases: list[ast.alias]) -> str:
     if isinstance(node, ast.Import):
-        return ast.unparse(ast.Import(aliases))
-    return ast.unparse(ast.ImportFrom(node.module, aliases, node.level))
+        return unparse(ast.Import(aliases))
+    return unparse(ast.ImportFrom(node.module, aliases, node.level))

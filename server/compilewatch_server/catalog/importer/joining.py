@@ -1,9 +1,9 @@
 """Joining the snippet that compiles to the snippets that belong with it."""
 
-import ast
 import re
 from itertools import dropwhile
 
+from compilewatch_common.syntax import unparse
 from compilewatch_server.catalog.importer.compiling import MENTION
 from compilewatch_server.catalog.importer.controls import without_compiled_calls
 from compilewatch_server.catalog.importer.imports import import_table
@@ -44,7 +44,7 @@ class Script:
             program = Program("\n\n".join(map(self._code_of, self.parts)))
         if self.variant is None:
             return program
-        new = {item.name: ast.unparse(item) for item in self.variant.program.definitions}
+        new = {item.name: unparse(item) for item in self.variant.program.definitions}
         lines = program.code.split("\n")
         for old in reversed(program.definitions):
             if old.name in new:

@@ -3,6 +3,7 @@
 import ast
 import re
 
+from compilewatch_common.syntax import unparse
 from compilewatch_server.catalog.importer.program import Program, bound_name, dotted
 
 _SIGN = re.compile(r"run_repro|compile_fx_inner|run_fwd_maybe_bwd|minifier|isolate_fails|same_two_models")
@@ -39,7 +40,7 @@ def without_minifier(program: Program, notes: list[str]) -> Program:
     ]
     # The minifier writes out settings that other builds may lack.
     edits += [
-        (node, f"with suppress(AttributeError): {ast.unparse(node)}")
+        (node, f"with suppress(AttributeError): {unparse(node)}")
         for node in body
         if _SETTING.match(lines[node.lineno - 1])
     ]
@@ -47,9 +48,9 @@ def without_minifier(program: Program, notes: list[str]) -> Program:
         if dotted(call.func) == "reader.storage" and call.args:
             edits.append((call.args[0], "None"))
         elif dotted(call.func) == "reader.symint" and call.args:
-            edits.append((call, f"reader.symint({ast.unparse(call.args[0])})"))
+            edits.append((call, f"reader.symint({unparse(call.args[0])})"))
         elif isinstance(call.func, ast.Call) and dotted(call.func.func) == "make_fx" and call.func.args:
-            edits.append((call, ast.unparse(call.func.args[0])))
+            edits.append((call, unparse(call.func.args[0])))
     backend = _BACKEND.search(program.code)
     option = f', backend="{backend[1]}"' if backend and backend[1] != "inductor" else ""
     option += ", dynamic=True" * bool(re.search("tracing_mode=.symbolic", program.code))

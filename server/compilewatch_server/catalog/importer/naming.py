@@ -5,7 +5,7 @@ import hashlib
 import re
 import textwrap
 
-from compilewatch_common.bugs import parse_python
+from compilewatch_common.syntax import parse_python, unparse
 from compilewatch_server.catalog.importer.privacy import scrub
 from compilewatch_server.catalog.importer.program import Program, dotted
 from compilewatch_server.catalog.importer.thread import PYTORCH, is_template_heading, without_pleasantries
@@ -44,7 +44,7 @@ def title_from_code(program: Program, error: str | None) -> str:
 
 def fingerprint(code: str) -> str:
     """Hash the code, ignoring its layout and comments."""
-    return hashlib.sha256(ast.unparse(parse_python(code)).encode(errors="replace")).hexdigest()[:8]
+    return hashlib.sha256(unparse(parse_python(code)).encode(errors="replace")).hexdigest()[:8]
 
 
 def bug_id(upstream: str | None, title: str, code: str) -> str:

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from pyflakes import checker, messages
 
-from compilewatch_common.bugs import parse_python
+from compilewatch_common.syntax import parse_python
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 Definition = Function | ast.ClassDef

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from compilewatch_common.bugs import parse_python
+from compilewatch_common.syntax import parse_python
 from compilewatch_server.catalog.importer import markup
 from compilewatch_server.catalog.importer.program import Program
 from compilewatch_server.catalog.importer.wording import says_it_is_meant_to_fail

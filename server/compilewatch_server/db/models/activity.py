@@ -41,4 +41,6 @@ class ProblemRow(Base):
     kind: Mapped[str] = mapped_column(primary_key=True)
     subject: Mapped[str] = mapped_column(primary_key=True)
     cause: Mapped[str]
+    detail: Mapped[str | None]
+    """Where `subject` is a suite, the part of the cause that may quote its code."""
     since: Mapped[datetime] = mapped_column(default=now)

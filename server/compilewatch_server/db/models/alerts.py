@@ -12,7 +12,7 @@ from compilewatch_server.db.models.base import Base, now
 TransportName = Literal["webhook", "email", "chat", "github"]
 Topic = Literal["changes", "release_fix", "quiet"]
 SubscriptionState = Literal["unconfirmed", "active", "stopped"]
-DeliveryType = Literal["digest", "quiet", "test", "confirmation"]
+DeliveryType = Literal["digest", "quiet", "gone", "test", "confirmation"]
 DeliveryState = Literal["pending", "delivered", "failed", "cancelled"]
 
 _NEVER_REUSE_IDS = {"sqlite_autoincrement": True}
@@ -49,6 +49,8 @@ class SubscriptionRow(Base):
     """The name of the token that made it."""
     topic: Mapped[Topic]
     bug_id: Mapped[str | None]
+    issue: Mapped[str | None]
+    """The upstream issue, in lower case, if that was named. It covers all its bugs, not only `bug_id`."""
     label: Mapped[str | None]
     channel: Mapped[str | None]
     types: Mapped[list[Any]]
@@ -58,6 +60,8 @@ class SubscriptionRow(Base):
     """Manages this subscription alone. For an email address it is what confirms it."""
     secret: Mapped[str | None]
     """Signs webhooks. Each owner has its own for a URL."""
+    told_gone_at: Mapped[datetime | None]
+    """When its owner was told that nothing it covers is run any more. None again once something is."""
     created_at: Mapped[datetime] = mapped_column(default=now)
 
     subscriber: Mapped[SubscriberRow] = relationship(lazy="joined", innerjoin=True)
@@ -120,6 +124,10 @@ class NoticeRow(Base):
         ForeignKey("deliveries.number", ondelete="SET NULL"), index=True
     )
     """The build whose digest first told it, and that digest."""
+    last_told_in: Mapped[int | None] = mapped_column(
+        ForeignKey("deliveries.number", ondelete="SET NULL"), index=True
+    )
+    """The latest digest that told it. If that is given up, it is told once more when the receiver is back."""
 
 
 class SilenceRow(Base):

@@ -20,7 +20,7 @@ class ChangeRow(Base):
     id: Mapped[int] = mapped_column(primary_key=True)
     bug_id: Mapped[str] = mapped_column(ForeignKey("bugs.id"))
     revision: Mapped[str]
-    """A change of an earlier revision stays as it was, and lists leave it out."""
+    """Lists leave out a change of an earlier revision. It stays as it was, unless it is withdrawn."""
     channel: Mapped[str] = mapped_column(ForeignKey("channels.name"))
     type: Mapped[ChangeType]
     state: Mapped[ChangeState]

@@ -27,7 +27,7 @@ class BugRow(Base):
     """As `Bug.files`."""
     folder: Mapped[str | None]
     """Where its file was last read: `bundled`, `own`, or a position in the `catalog` setting."""
-    suite: Mapped[str | None]
+    suite: Mapped[str | None] = mapped_column(index=True)
     """The suite of which it is a test. It then has no file, and is left out of the bugs' lists and counts."""
     in_catalog: Mapped[bool]
     """False once its file is gone. Its history stays, and nothing more is planned."""
@@ -87,8 +87,8 @@ class BuildRow(Base):
     absent_at: Mapped[datetime | None]
     """The last poll that did not list it. None for a channel's first listing and for imported builds."""
     first_seen_at: Mapped[datetime] = mapped_column(default=now)
-    wheels_added_at: Mapped[datetime | None]
-    """When a poll last found further wheels. What was `infra` before then is tried again at once."""
+    retry_from: Mapped[datetime | None] = mapped_column("wheels_added_at")
+    """What was `infra` before this is tried again at once: its wheels changed, or a bisection wants it."""
     trouble: Mapped[Trouble | None]
     """Why the latest run here could not be judged, if the cause lay with the whole build."""
     trouble_reason: Mapped[str | None]

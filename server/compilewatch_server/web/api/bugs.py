@@ -53,7 +53,7 @@ def get_history(
     return history_list(session, bug_id, paging, channel, revision)
 
 
-@router.get("/bugs/{bug_id}/cause")
+@router.get("/bugs/{bug_id}/cause", responses={401: {}})
 def get_cause(session: Reader, bug_id: str) -> Cause:
     """Get what `explain` found for a bug: its smallest repro, its culprit and a workaround."""
     row = references.get_bug(session, bug_id)
@@ -62,7 +62,7 @@ def get_cause(session: Reader, bug_id: str) -> Cause:
     raise NotFound(f"{row.id} has not been explained")
 
 
-@router.get("/bugs/{bug_id}/variants")
+@router.get("/bugs/{bug_id}/variants", responses={401: {}})
 def get_variants(session: Reader, bug_id: str) -> Variants:
     """Get what `vary` found for a fixed bug: how each of its repro's neighbours fared."""
     row = references.get_bug(session, bug_id)

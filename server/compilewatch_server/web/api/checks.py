@@ -1,23 +1,35 @@
 """Routes that have a script or a patch judged once, and give the result."""
 
 import time
+from datetime import datetime
 from typing import Annotated
 
 import anyio
-from fastapi import APIRouter, Depends, Query, Response
+from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from compilewatch_common.bugs import parse_bug
 from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.files import decode
 from compilewatch_common.patches import read_patch
+from compilewatch_server.db.models import CheckRow
 from compilewatch_server.scheduling import checks
 from compilewatch_server.store.checks import SCRIPT_ID
 from compilewatch_server.web.api import PREFIX
 from compilewatch_server.web.context import WebContext
-from compilewatch_server.web.dependencies import Context, Site, require
-from compilewatch_server.web.queries.checks import get_check, load_check
-from compilewatch_server.web.schemas.checks import Check, CheckRequest
+from compilewatch_server.web.dependencies import (
+    BearerToken,
+    Context,
+    Reader,
+    Site,
+    owner_for,
+    reading,
+    require,
+)
+from compilewatch_server.web.queries.checks import as_own_check, get_check, load_check, select_unfinished
+from compilewatch_server.web.queries.paging import Key, Paged
+from compilewatch_server.web.schemas.base import Page
+from compilewatch_server.web.schemas.checks import Check, CheckRequest, OwnCheck
 
 router = APIRouter(prefix=PREFIX, tags=["Checks"])
 
@@ -26,6 +38,7 @@ _MOST_WAIT, _LOOK_SECONDS = 300, 0.5
 
 @router.post("/checks", status_code=202, responses={404: {}, 409: {}})
 def request_check(
+    request: Request,
     context: Context,
     site: Site,
     token: Annotated[str, Depends(require("bugs"))],
@@ -38,13 +51,29 @@ def request_check(
     """
     check_id = submit_check(context, token, asked)
     response.headers["Location"] = f"{PREFIX}/checks/{check_id}"
-    with context.database.read() as session:
+    with reading(request) as session:
         return load_check(session, site, check_id)
+
+
+@router.get("/checks")
+def list_checks(session: Reader, context: Context, token: BearerToken, paging: Paged) -> Page[OwnCheck]:
+    """List the token's unfinished checks, oldest first. An operator sees everyone's."""
+    query = select_unfinished(owner_for(context, token, "bugs"))
+    rows, cursor = paging.rows(session, query, Key(CheckRow.created_at, datetime), Key(CheckRow.id, str))
+    return Page(items=list(map(as_own_check, rows)), next=cursor)
+
+
+@router.delete("/checks/{check_id}", status_code=204, responses={409: {}})
+def cancel_check(context: Context, token: BearerToken, check_id: str) -> None:
+    """Cancel one of the token's unfinished checks. An operator may cancel anyone's."""
+    owner = owner_for(context, token, "bugs")
+    with context.database.write() as session:
+        checks.cancel(session, check_id, owner)
 
 
 @router.get("/checks/{check_id}")
 async def read_check(
-    context: Context,
+    request: Request,
     site: Site,
     check_id: str,
     wait: Annotated[float, Query(ge=0, le=_MOST_WAIT, description="Seconds to wait for it to be done.")] = 0,
@@ -53,7 +82,7 @@ async def read_check(
     deadline = time.monotonic() + wait
 
     def answer() -> Check | None:
-        with context.database.read() as session:
+        with reading(request) as session:
             is_due = get_check(session, check_id).finished_at or time.monotonic() >= deadline
             return load_check(session, site, check_id) if is_due else None
 

@@ -1,7 +1,7 @@
 """Routes for monitoring: `/healthz` and `/metrics`."""
 
 from anyio import CapacityLimiter, to_thread
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, HTTPException, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, REGISTRY, generate_latest
 from sqlalchemy import text
 
@@ -19,6 +19,8 @@ async def health(context: Context) -> dict[str, str]:
         with context.database.read() as session:
             session.execute(text("SELECT 1"))
 
+    if context.database.is_held_up:
+        raise HTTPException(503, "another process holds the database's write lock, so nothing can be stored")
     await to_thread.run_sync(ask, limiter=CapacityLimiter(1))
     return {"status": "ok"}
 

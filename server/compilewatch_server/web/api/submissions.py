@@ -9,7 +9,8 @@ from compilewatch_server.store.explanations import known_traits
 from compilewatch_server.web.api import PREFIX
 from compilewatch_server.web.context import WebContext
 from compilewatch_server.web.dependencies import Context, Reader, RowId, require
-from compilewatch_server.web.queries.explanations import similar_bugs, similar_to_candidates
+from compilewatch_server.web.queries.candidates import described
+from compilewatch_server.web.queries.explanations import similar_bugs
 from compilewatch_server.web.queries.paging import Key, Paged
 from compilewatch_server.web.schemas.base import Page
 from compilewatch_server.web.schemas.submissions import Candidate, Submission, Submitted
@@ -52,11 +53,7 @@ def list_candidates(
 ) -> Page[Candidate]:
     """List the issues that the followed GitHub search found, and the failing variants of fixed bugs."""
     rows, cursor = paging.rows(session, select(CandidateRow).filter_by(state=state), Key(CandidateRow.id))
-    similar = similar_to_candidates(session, [row[0] for row in rows])
-    items = [
-        Candidate.model_validate(row[0]).model_copy(update={"similar": similar[row[0].id]}) for row in rows
-    ]
-    return Page(items=items, next=cursor)
+    return Page(items=described(session, [row[0] for row in rows]), next=cursor)
 
 
 @router.post(
@@ -70,7 +67,9 @@ def decide_candidate(context: Context, candidate_id: RowId, decision: candidates
 
     Approving adds its bug to the catalog. Rejecting or undoing an approved one takes that bug out again.
     """
-    return Candidate.model_validate(candidates.decide(context.catalog, candidate_id, decision))
+    row = candidates.decide(context.catalog, candidate_id, decision)
+    with context.database.read() as session:
+        return described(session, [row])[0]
 
 
 def submit(context: WebContext, submission: Submission) -> Submitted:

@@ -12,7 +12,7 @@ from sqlalchemy.orm import Session
 
 from compilewatch_common.errors import NotFound
 from compilewatch_common.vocabulary import ChangeType
-from compilewatch_server.alerts import log, subscriptions
+from compilewatch_server.alerts import gone, log, subscriptions
 from compilewatch_server.alerts.allowances import TooMany
 from compilewatch_server.alerts.coverage import Wanted
 from compilewatch_server.db.models.alerts import (
@@ -22,7 +22,6 @@ from compilewatch_server.db.models.alerts import (
     Topic,
     TransportName,
 )
-from compilewatch_server.store import tokens
 from compilewatch_server.web.api import PREFIX
 from compilewatch_server.web.context import WebContext
 from compilewatch_server.web.dependencies import (
@@ -32,7 +31,7 @@ from compilewatch_server.web.dependencies import (
     RowId,
     check_token,
     client_of,
-    require,
+    owner_for,
 )
 from compilewatch_server.web.queries.paging import Key, Paged
 from compilewatch_server.web.schemas.base import Page, Schema
@@ -51,20 +50,25 @@ class Subscription(Schema):
     target: str
     topic: Topic
     bug: str | None
+    issue: str | None = Field(description="If an issue was named, it covers all of that issue's bugs.")
     label: str | None
     channel: str | None
     types: list[ChangeType]
     state: SubscriptionState = Field(
-        description="`stopped` once its receiver has answered 410, or a chat service 404."
+        description="`stopped` once its receiver has answered 410, or a chat service 404; also while `gone`."
+    )
+    gone: str | None = Field(
+        description="Why it can bring no alert, while its bug, test or label is not run."
     )
     owner: str | None = Field(description="The name of the token that made it.")
     created_at: datetime
 
     @classmethod
-    def of(cls, row: SubscriptionRow, **more: str | None) -> Self:
+    def of(cls, row: SubscriptionRow, gone: str | None = None, **more: str | None) -> Self:
         own = {
             name: getattr(row, name) for name in Subscription.model_fields if hasattr(SubscriptionRow, name)
         }
+        own |= {"gone": gone, "state": "stopped" if gone else row.state}
         return cls(
             **own, **more, transport=row.subscriber.transport, target=row.subscriber.target, bug=row.bug_id
         )
@@ -81,12 +85,9 @@ class Accepted(Schema):
     detail: str = CHECK_YOUR_MAIL
 
 
-def _visible(
-    name: Annotated[str, Depends(require("subscriptions"))], token: BearerToken, session: Reader
-) -> Select[SubscriptionRow]:
-    grant = tokens.grant(session, token)
-    everyone = select(SubscriptionRow)
-    return everyone if grant and "operator" in grant.scopes else everyone.filter_by(owner=name)
+def _visible(context: Context, token: BearerToken) -> Select[SubscriptionRow]:
+    owner = owner_for(context, token, "subscriptions")
+    return select(SubscriptionRow).filter_by(owner=owner) if owner else select(SubscriptionRow)
 
 
 Visible = Annotated[Select[SubscriptionRow], Depends(_visible)]
@@ -128,13 +129,15 @@ def subscribe(
 def list_subscriptions(session: Reader, visible: Visible, paging: Paged) -> Page[Subscription]:
     """List the token's own subscriptions. An operator sees everyone's."""
     rows, cursor = paging.rows(session, visible, Key(SubscriptionRow.id))
-    return Page(items=[Subscription.of(row[0]) for row in rows], next=cursor)
+    reasons = gone.reasons(session, (row[0] for row in rows))
+    return Page(items=[Subscription.of(row[0], reasons.get(row[0].id)) for row in rows], next=cursor)
 
 
 @router.get("/{subscription_id}")
 def get_subscription(session: Reader, visible: Visible, subscription_id: RowId) -> Subscription:
     """Get one subscription."""
-    return Subscription.of(_one(session, visible, subscription_id))
+    row = _one(session, visible, subscription_id)
+    return Subscription.of(row, gone.reasons(session, [row]).get(row.id))
 
 
 @router.delete("/{subscription_id}", status_code=204)

@@ -19,8 +19,6 @@ def get_suite(session: Reader, context: Context, suite: str) -> Suite:
 
 @router.get("/suites/{suite}/badge.svg", response_class=Svg)
 def get_suite_badge(session: Reader, context: Context, suite: str) -> Svg:
-    """Draw a badge that counts a suite's failing tests, or says that it is passing."""
-    message = badges.of_suite(
-        {str(state): n for state, n in load_suite(session, context.settings, suite).counts.items()}
-    )
+    """Draw a badge that counts a suite's failing tests, or says whether it is passing."""
+    message = badges.of_suite(load_suite(session, context.settings, suite))
     return Svg(badges.svg("torch.compile", message), headers={"Cache-Control": "max-age=300"})

@@ -7,6 +7,8 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from compilewatch_server.web.credentials import has_credentials
+
 _SECURITY = {
     # Plotly and Swagger UI write style attributes.
     "Content-Security-Policy": (
@@ -65,9 +67,7 @@ class Conditional:
             digest = hashlib.sha256(response.body).hexdigest()[:32]
             # Weak, since it stands for the compressed form too.
             tag = response.headers.setdefault("ETag", f'W/"{digest}"').removeprefix("W/")
-            response.headers.setdefault(
-                "Cache-Control", "no-store" if "authorization" in asked else "no-cache"
-            )
+            response.headers.setdefault("Cache-Control", "no-store" if has_credentials(asked) else "no-cache")
             held = ",".join(asked.getlist("if-none-match")).split(",")
             if any(each.strip().removeprefix("W/") in (tag, "*") for each in held):
                 kept = {name: response.headers[name] for name in ("ETag", "Cache-Control")}

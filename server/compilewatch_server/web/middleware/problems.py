@@ -12,7 +12,7 @@ from psycopg.errors import ProgramLimitExceeded
 from sqlalchemy import exc
 from starlette.exceptions import HTTPException
 
-from compilewatch_common.errors import CompilewatchError, Conflict, LimitReached, NotFound
+from compilewatch_common.errors import CompilewatchError, Conflict, LimitReached, NotFound, Withheld
 from compilewatch_server.github.errors import GitHubError
 from compilewatch_server.web.rendering.templates import render
 from compilewatch_server.web.schemas.base import Problem
@@ -58,6 +58,8 @@ def refusal_of(error: Exception) -> Refusal:
     """Say what went wrong, and with which status."""
     if isinstance(error, LimitReached):
         return Refusal(429, str(error), {"Retry-After": str(int(error.wait.total_seconds()) + 1)})
+    if isinstance(error, Withheld):
+        return Refusal(401, str(error), {"WWW-Authenticate": "Bearer"})
     if isinstance(error, CompilewatchError):
         status = next(code for kind, code in _STATUS_BY_ERROR.items() if isinstance(error, kind))
         return Refusal(status, str(error))

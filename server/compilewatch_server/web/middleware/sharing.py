@@ -8,6 +8,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from compilewatch_server.web.credentials import has_credentials
 from compilewatch_server.web.middleware.headers import whole_response
 
 _NOT_PAGES = ("/api/", "/static/", "/healthz", "/metrics")
@@ -39,6 +40,11 @@ class SharedPages:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope.get("method") != "GET" or scope["path"].startswith(_NOT_PAGES):
             await self._app(scope, receive, send)
+            return
+        if has_credentials(Request(scope).headers):
+            async with self._turns:
+                private = await whole_response(self._app, scope, receive)
+            await private(scope, receive, send)
             return
         address = str(Request(scope).base_url), scope["path"].encode(), scope["query_string"]
         page = self._wanted.setdefault(address, _Page())

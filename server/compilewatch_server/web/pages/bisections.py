@@ -7,7 +7,7 @@ from starlette.datastructures import FormData
 
 from compilewatch_common.errors import NotFound
 from compilewatch_server.results import requested
-from compilewatch_server.web.dependencies import Context, Reader, RowId, check_token
+from compilewatch_server.web.dependencies import Context, Reader, RowId, check_token, reading
 from compilewatch_server.web.middleware.problems import Refusal
 from compilewatch_server.web.pages.forms import FormRoute, FormText, returns_to
 from compilewatch_server.web.queries.changes import load_bisection, load_change
@@ -23,7 +23,7 @@ def bisection_page(request: Request, session: Reader, bisection_id: RowId) -> Re
 
 
 def _refused(request: Request, typed: FormData, problem: Refusal) -> Response:
-    with request.app.state.context.database.read() as session:
+    with reading(request) as session:
         number = request.path_params["bisection_id"]
         if not (number.isdecimal() and len(number) < 10):
             raise NotFound("there is no such bisection")

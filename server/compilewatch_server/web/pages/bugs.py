@@ -12,10 +12,11 @@ from compilewatch_server.store.explanations import known_traits
 from compilewatch_server.store.known_builds import known_builds
 from compilewatch_server.store.references import get_bug
 from compilewatch_server.web.context import WebContext
-from compilewatch_server.web.dependencies import Context, Name, Reader, Site, check_token, site_of
+from compilewatch_server.web.dependencies import Context, Name, Reader, Site, check_token, reading, site_of
 from compilewatch_server.web.middleware.problems import Refusal
 from compilewatch_server.web.pages.forms import FormRoute, FormText, returns_to
 from compilewatch_server.web.queries.bug_view import BugView, bug_view
+from compilewatch_server.web.queries.candidates import fates_of_variants
 from compilewatch_server.web.queries.explanations import similar_bugs
 from compilewatch_server.web.queries.paging import PageNumber
 from compilewatch_server.web.rendering import badges
@@ -37,13 +38,14 @@ def _page(
     request: Request, session: Session, view: BugView, typed: FormData, problem: Refusal | None
 ) -> Response:
     badge = badges.of_bug(view.bug, known_builds(session)).text
-    is_asked = bool(request.query_params.get("similar"))
+    is_asked = bool(request.query_params.get("similar")) and not view.bug.withheld
     return render(
         request,
         "bug",
         problem.status if problem else 200,
         view=view,
         badge=badge,
+        fates=fates_of_variants(session, view.bug.id, view.variants) if view.variants else {},
         similar=similar_bugs(session, get_bug(session, view.bug.id).bug, known_traits(session))
         if is_asked
         else None,
@@ -55,7 +57,7 @@ def _page(
 
 def _refused(request: Request, typed: FormData, problem: Refusal) -> Response:
     context: WebContext = request.app.state.context
-    with context.database.read() as session:
+    with reading(request) as session:
         view = bug_view(session, site_of(request, context), request.path_params["bug_id"])
         return _page(request, session, view, typed, problem)
 

@@ -33,7 +33,8 @@ def run_page(request: Request, session: Reader, site: Site, run_id: str) -> Resp
     has_files = bool(
         session.scalar(select(RevisionRow.files).filter_by(bug_id=run.bug, revision=run.revision))
     )
-    command = reproduce(site, run.bug, run.revision, run.build, device, has_files)
+    test = bug.bug.meta.test if bug.suite else None
+    command = reproduce(site, run.bug, run.revision, run.build, device, has_files, test)
     return render(request, "run", run=run, bug=bug, point=point, command=command)
 
 

@@ -14,7 +14,7 @@ from compilewatch_server.web.context import WebContext
 from compilewatch_server.web.dependencies import Context, RowId, check_token
 from compilewatch_server.web.middleware.problems import Refusal
 from compilewatch_server.web.pages.forms import FormRoute, FormText, returns_to
-from compilewatch_server.web.queries.explanations import similar_to_candidates
+from compilewatch_server.web.queries.candidates import described
 from compilewatch_server.web.queries.paging import PageNumber, pager
 from compilewatch_server.web.rendering.templates import render
 
@@ -67,9 +67,12 @@ def _page(
         order = CandidateRow.id if state == "pending" else CandidateRow.id.desc()
         query = select(CandidateRow).filter_by(state=state).order_by(order)
         rows = session.scalars(query.offset((paging.page - 1) * _CANDIDATES_A_PAGE).limit(_CANDIDATES_A_PAGE))
-        shown = rows.all()
-        similar = similar_to_candidates(session, shown)
-        listed = {"candidates": shown, "similar": similar, "counts": counts, "pager": paging, "state": state}
+        listed = {
+            "candidates": described(session, rows.all()),
+            "counts": counts,
+            "pager": paging,
+            "state": state,
+        }
         failures = session.scalars(select(ProblemRow.cause).filter_by(kind=github_sync.PROBLEM)).all()
     place = urlencode({"state": state, "page": paging.page})
     return render(

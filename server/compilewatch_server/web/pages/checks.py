@@ -7,21 +7,20 @@ from fastapi.responses import RedirectResponse
 from starlette.datastructures import FormData
 
 from compilewatch_common.bugs import MAX_SCRIPT_BYTES
-from compilewatch_common.errors import Conflict
 from compilewatch_common.patches import MAX_PATCH_BYTES
 from compilewatch_server.analysis.patch_effects import HEADINGS
-from compilewatch_server.web.api.checks import submit_check
-from compilewatch_server.web.api.submissions import submit
-from compilewatch_server.web.dependencies import Context, check_token, site_of
+from compilewatch_server.catalog import submissions
+from compilewatch_server.web.api.checks import cancel_check, submit_check
+from compilewatch_server.web.dependencies import Context, check_token, owner_for, reading, site_of
 from compilewatch_server.web.middleware.problems import Refusal
 from compilewatch_server.web.pages.forms import FormRoute, FormText, returns_to
 from compilewatch_server.web.queries.builds import work
-from compilewatch_server.web.queries.checks import get_check, load_check
+from compilewatch_server.web.queries.checks import as_own_check, get_check, load_check, select_unfinished
 from compilewatch_server.web.rendering.templates import render
-from compilewatch_server.web.schemas.checks import CheckRequest
-from compilewatch_server.web.schemas.submissions import Submission
+from compilewatch_server.web.schemas.checks import CheckRequest, OwnCheck
 
 router = APIRouter(route_class=FormRoute)
+_LONGEST_TITLE = 200
 
 
 def _form(request: Request, typed: FormData, problem: Refusal | None = None) -> Response:
@@ -55,9 +54,39 @@ def check_from_form(
     return RedirectResponse(f"/checks/{submit_check(context, name, asked)}", 303)
 
 
+def _list(
+    request: Request, typed: FormData, problem: Refusal | None = None, checks: list[OwnCheck] | None = None
+) -> Response:
+    shown = {
+        "typed": typed,
+        "problem": problem,
+        "checks": checks,
+        "cancelled": not problem and typed.get("cancel"),
+    }
+    return render(request, "check_list", problem.status if problem else 200, **shown)
+
+
+@router.get("/checks/list")
+def list_form(request: Request) -> Response:
+    return _list(request, FormData())
+
+
+@router.post("/checks/list")
+@returns_to(_list)
+def list_from_form(
+    request: Request, context: Context, token: FormText = "", cancel: FormText = ""
+) -> Response:
+    """List a token's unfinished checks, after cancelling the one whose id is `cancel`."""
+    if cancel:
+        cancel_check(context, token.strip(), cancel)
+    with context.database.read() as session:
+        rows = session.execute(select_unfinished(owner_for(context, token.strip(), "bugs")))
+        return _list(request, FormData(token=token, cancel=cancel), checks=list(map(as_own_check, rows)))
+
+
 def _page(request: Request, typed: FormData, problem: Refusal | None = None) -> Response:
     context = request.app.state.context
-    with context.database.read() as session:
+    with reading(request) as session:
         check, doing = (
             load_check(session, site_of(request, context), request.path_params["check_id"]),
             work(session),
@@ -72,12 +101,15 @@ def check_page(request: Request) -> Response:
 
 
 @router.post("/checks/{check_id}")
-@returns_to(_page)
-def add_checked_script(context: Context, check_id: str, token: FormText = "") -> Response:
+@returns_to(_page, limits={"title": _LONGEST_TITLE})
+def add_or_cancel(
+    context: Context, check_id: str, token: FormText = "", title: FormText = "", action: FormText = "add"
+) -> Response:
+    if action == "cancel":
+        cancel_check(context, token.strip(), check_id)
+        return RedirectResponse(f"/checks/{check_id}", 303)
     check_token(context, token.strip())
     with context.database.read() as session:
-        row = get_check(session, check_id)
-    if row.script is None:
-        raise Conflict("this check has no script of its own")
-    added = submit(context, Submission(report=row.script, files=row.files))
-    return RedirectResponse(f"/bugs/{added.id}", 303)
+        draft = submissions.draft_from_check(session, get_check(session, check_id), " ".join(title.split()))
+    saved, _ = submissions.submit(context.catalog, draft, preview=False)
+    return RedirectResponse(f"/bugs/{saved.bug.id}", 303)

@@ -13,6 +13,7 @@ from sqlalchemy.orm import Session
 from compilewatch_common import handouts
 from compilewatch_common.errors import NotFound
 from compilewatch_server.db.models import RevisionRow
+from compilewatch_server.store.privacy import require_readable
 from compilewatch_server.web.dependencies import Reader
 from compilewatch_server.web.queries.explanations import load_cause
 from compilewatch_server.web.schemas.explanations import Cause
@@ -67,6 +68,7 @@ def _packed(members: dict[str, bytes], made_at: datetime) -> Response:
 
 
 def _revision(session: Session, bug_id: str, revision: str) -> RevisionRow:
+    require_readable(session, bug_id)
     row = session.get(RevisionRow, (bug_id, revision))
     if row is None:
         raise NotFound(f"there is no revision {revision} of a bug {bug_id}")

@@ -11,7 +11,7 @@ from feedgen.feed import FeedGenerator
 from compilewatch_common.vocabulary import ChangeType
 from compilewatch_server.alerts import content, coverage
 from compilewatch_server.db.models import BugRow, ChangeRow
-from compilewatch_server.store.references import get_bug
+from compilewatch_server.store.references import find_bugs, get_bug, issue_named
 from compilewatch_server.web.dependencies import Context, Reader
 from compilewatch_server.web.queries.bugs import BugFilter, select_bugs
 from compilewatch_server.web.queries.feed import entries
@@ -31,10 +31,14 @@ def feed(
     kind: Annotated[Literal[ChangeType, ""], Query(alias="type")] = "",
 ) -> Response:
     """Serve an Atom feed with one entry per change, revised as the change narrows or is withdrawn."""
-    site, bug = context.settings.site, bug and get_bug(session, bug).id
+    site, row = context.settings.site, get_bug(session, bug) if bug else None
+    issue = issue_named(bug, row) if row else None
+    bug = issue or (row.id if row else "")
     coverage.check_channel(session, context.settings, channel)
-    equal = ((ChangeRow.bug_id, bug), (ChangeRow.channel, channel), (ChangeRow.type, kind))
+    equal = ((ChangeRow.channel, channel), (ChangeRow.type, kind))
     wanted = [column == value for column, value in equal if value]
+    if bug:
+        wanted.append(ChangeRow.bug_id.in_(find_bugs(session, issue) if issue else [bug]))
     if label:
         coverage.check_label(label, coverage.labels(session, include_removed=True))
         labelled = select_bugs(BugFilter(label=label)).order_by(None)
@@ -48,7 +52,7 @@ def feed(
     document.id(url)
     document.title(content.line(f"compilewatch: {', '.join(filters.values()) or 'every change'}"))
     document.author(name="compilewatch")
-    document.link([{"href": url, "rel": "self"}, {"href": f"{site}/bugs/{bug}" if bug else f"{site}/"}])
+    document.link([{"href": url, "rel": "self"}, {"href": f"{site}/bugs/{row.id}" if row else f"{site}/"}])
     document.updated(found[0].updated if found else _NEVER)
     for key, updated, item in found:
         title, _, details = content.word("entry", item=item).partition("\n\n")

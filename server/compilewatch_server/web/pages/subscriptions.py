@@ -12,12 +12,13 @@ from sqlalchemy.orm import Session
 from starlette.datastructures import FormData
 
 from compilewatch_common.errors import NotFound
-from compilewatch_server.alerts import content, links, log, subscriptions
-from compilewatch_server.db.models.alerts import DeliveryRow
+from compilewatch_server.alerts import content, gone, links, log, subscriptions
+from compilewatch_server.db.models.alerts import DeliveryRow, SubscriptionRow
 from compilewatch_server.web.api.subscriptions import limited
-from compilewatch_server.web.dependencies import Context, Reader
+from compilewatch_server.web.dependencies import Context, Reader, RowId
 from compilewatch_server.web.middleware.problems import Refusal
 from compilewatch_server.web.pages.forms import FormRoute, returns_to
+from compilewatch_server.web.queries.build_view import titles
 from compilewatch_server.web.rendering.templates import render
 
 router = APIRouter(route_class=FormRoute)
@@ -43,6 +44,8 @@ def _manage_page(
         key=key,
         rows=rows,
         coverage={row.id: content.word("coverage", subscription=row) for row in rows},
+        gone=gone.reasons(session, rows),
+        titles=titles(session, {row.bug_id for row in rows if row.bug_id}),
         last_test={number: log.latest(session, query, 1) for number, query in tests.items()},
         deliveries=log.latest(session, log.caused_by([row.id for row in rows])),
         done=done,
@@ -64,16 +67,19 @@ def manage_page(request: Request, session: Reader, key: str, done: str = "") -> 
 @router.post("/subscriptions/{key}/{number}/{action}")
 @returns_to(_refused)
 def manage(
-    request: Request, context: Context, key: str, number: int, action: Literal["test", "remove"]
+    request: Request, context: Context, key: str, number: RowId, action: Literal["test", "remove"]
 ) -> Response:
     with limited(), context.database.write() as session:
         rows = {row.id: row for row in links.managed(session, key)}
-        if number not in rows:
+        # The second click of a double click on Unsubscribe finds it gone, and is answered as the first was.
+        is_repeat = action == "remove" and session.get(SubscriptionRow, number) is None
+        if number not in rows and not is_repeat:
             raise NotFound("that subscription has ended already")
         if action == "test":
             subscriptions.send_test(session, context.settings.site, rows[number])
             return RedirectResponse(f"/subscriptions/{key}#subscription-{number}", 303)
-        subscriptions.remove(session, [rows.pop(number).id])
+        if rows.pop(number, None):
+            subscriptions.remove(session, [number])
         if rows:
             return RedirectResponse(f"/subscriptions/{key}?done=remove", 303)
         return _ended(request, key, links.reach(session, key).others)

@@ -4,6 +4,7 @@ from fastapi import APIRouter, Request, Response
 
 from compilewatch_server.web.dependencies import Context, Reader, Site
 from compilewatch_server.web.queries.suites import STATES, load_suite, suite_names
+from compilewatch_server.web.rendering import badges
 from compilewatch_server.web.rendering.templates import render
 
 router = APIRouter()
@@ -17,6 +18,5 @@ def suites_page(request: Request, session: Reader, context: Context) -> Response
 
 @router.get("/suites/{name}")
 def suite_page(request: Request, session: Reader, context: Context, site: Site, name: str) -> Response:
-    return render(
-        request, "suite", suite=load_suite(session, context.settings, name), states=STATES, site=site
-    )
+    suite = load_suite(session, context.settings, name)
+    return render(request, "suite", suite=suite, badge=badges.of_suite(suite).text, states=STATES, site=site)

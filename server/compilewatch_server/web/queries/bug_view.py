@@ -75,14 +75,14 @@ def bug_view(session: Session, site: str, bug_id: str, revision: str = "", page:
         bug=bug,
         revision=revision,
         answer=answer,
-        histories=[_history(each, outlines[each.channel], page) for each in answer.channels],
+        histories=[_history(each, outlines[each.channel], page, bug.withheld) for each in answer.channels],
         changes=changes,
         requested=requested,
         command=reproduce(
             site, row.id, revision, version, device, bool(meta.files), meta.test if meta.suite else None
         ),
         way=session.scalar(select(RunRow.way).filter_by(id=run)) if run else None,
-        cause=load_cause(session, row.id, revision),
+        cause=None if bug.withheld else load_cause(session, row.id, revision),
         variants=_variants(session, bug) if revision == row.revision else None,
         parent=meta.parent,
         badge=f"[![torch.compile bug {name}]({site}/api/v1/bugs/{name}/badge.svg)]({site}/bugs/{name})",
@@ -98,13 +98,17 @@ def _sightings(answer: Answer, outlines: Outlines) -> Iterator[_Sighting]:
             yield _Sighting(build, each.device, line.runs[line.builds.index(build)])
 
 
-def _history(answer: ChannelAnswer, outline: ChannelOutline, page: int) -> ChannelHistory:
+def _history(answer: ChannelAnswer, outline: ChannelOutline, page: int, withheld: bool) -> ChannelHistory:
+    timeline, items = outline.timeline, outline.items
+    if withheld:
+        timeline = timeline.model_copy(update={"details": [None] * len(timeline.builds)})
+        items = [item.without_details() for item in items]
     return ChannelHistory(
         channel=answer.channel,
         standing=Standing.model_validate(answer),
-        timeline=outline.timeline,
+        timeline=timeline,
         pager=pager(page, outline.total, TABLE_ROWS),
-        items=outline.items,
+        items=items,
     )
 
 
@@ -121,5 +125,5 @@ def _variants(session: Session, bug: BugDetail) -> Variants | None:
     fixes = [
         version_key(each.since) for each in bug.standing.values() if each.status == "fixed" and each.since
     ]
-    found = load_variants(session, bug.id) if fixes else None
+    found = load_variants(session, bug.id) if fixes and not bug.withheld else None
     return found if found and found.verdict == "pass" and version_key(found.build) >= min(fixes) else None

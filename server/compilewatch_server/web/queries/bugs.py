@@ -7,10 +7,10 @@ from datetime import UTC, datetime
 from typing import Annotated, Literal
 
 from fastapi import Query
-from sqlalchemy import ColumnElement, and_, exists, func, or_, select
+from sqlalchemy import ColumnElement, and_, case, exists, func, or_, select
 from sqlalchemy.orm import Session
 
-from compilewatch_common.bugs import SYMPTOM_KINDS, Metadata, parse_bug
+from compilewatch_common.bugs import SYMPTOM_KINDS, Metadata, parse_stored_bug
 from compilewatch_common.errors import NotFound
 from compilewatch_common.operators import operator_name
 from compilewatch_common.vocabulary import STATUS_ORDER, Device, Kind, Layer, Status
@@ -24,6 +24,7 @@ from compilewatch_server.db.models import (
     SummaryRow,
     UpstreamRow,
 )
+from compilewatch_server.store.privacy import viewer_of
 from compilewatch_server.store.references import find_bugs, get_bug, parse_issue
 from compilewatch_server.web.queries.failing import failing_on
 from compilewatch_server.web.queries.paging import AnyRow, AnySelect, Key, Paging, ordered
@@ -37,6 +38,8 @@ _MAX_WORDS = 50
 _IN_A_CURSOR = 200
 """So many characters of a text decide its place, which keeps cursors short."""
 _NEVER = datetime(1970, 1, 1, tzinfo=UTC)
+_SORTED_SIGNATURE = case((BugRow.suite.is_(None), SummaryRow.signature))
+"""A cursor spells out what it sorts by, and a test's signature may be private."""
 _BY_ID = Key(BugRow.id, str)
 _BY_DATE = Key(func.coalesce(SummaryRow.changed_at, _NEVER), datetime, descending=True)
 
@@ -47,8 +50,8 @@ BUG_ORDERS: dict[BugSort, tuple[Key, ...]] = {
     "status": (Key(func.coalesce(SummaryRow.rank, len(STATUS_ORDER) - 1)), _BY_DATE, _BY_ID),
     "changed": (_BY_DATE, _BY_ID),
     "signature": (
-        Key(1 - func.coalesce(func.length(func.substr(SummaryRow.signature, 1, 1)), 0)),
-        Key(func.substr(func.coalesce(SummaryRow.signature, ""), 1, _IN_A_CURSOR), str),
+        Key(1 - func.coalesce(func.length(func.substr(_SORTED_SIGNATURE, 1, 1)), 0)),
+        Key(func.substr(func.coalesce(_SORTED_SIGNATURE, ""), 1, _IN_A_CURSOR), str),
         _BY_ID,
     ),
 }
@@ -145,9 +148,12 @@ def select_bugs(wanted: BugFilter) -> AnySelect:
 
 def search_bugs(session: Session, wanted: BugFilter) -> AnySelect:
     """Select bugs as `select_bugs` does, and by the words, reference and version that someone typed."""
-    query = select_bugs(wanted)
+    query, readable = select_bugs(wanted), viewer_of(session).readable
+    if wanted.signature or wanted.cause or wanted.op:
+        query = query.where(readable)  # A match would give away what is withheld.
     if words := (wanted.q or "").casefold().split()[:_MAX_WORDS]:
-        has_words = and_(*(SummaryRow.text.contains(word, autoescape=True) for word in words))
+        text = case((readable, SummaryRow.text), else_=func.lower(BugRow.id + " " + BugRow.title))
+        has_words = and_(*(text.contains(word, autoescape=True) for word in words))
         query = query.where(has_words | BugRow.id.in_(find_bugs(session, wanted.q or "")))
     if wanted.torch:
         query = query.where(BugRow.id.in_(failing_on(session, wanted.torch, wanted.channel, wanted.device)))
@@ -167,12 +173,12 @@ def summaries(session: Session, rows: Sequence[AnyRow]) -> list[BugSummary]:
         meta = Metadata.model_validate(row.meta)
         standing = {name: Standing() for name, device in devices if device in meta.devices}
         standing |= stored[row.id]
+        details = ("signature", "cause") if viewer_of(session).may_read(row.suite) else ()
         has_failed = any(each.status in ("failing", "fixed", "flaky") for each in standing.values())
         found.append(
             BugSummary(
                 **{
-                    n: getattr(row, n)
-                    for n in ("id", "title", "in_catalog", "suite", "signature", "cause", "changed_at")
+                    n: getattr(row, n) for n in ("id", "title", "in_catalog", "suite", "changed_at", *details)
                 },
                 **{n: getattr(meta, n) for n in ("upstream", "labels", "devices", "reported_kind")},
                 kind=row.kind,
@@ -196,11 +202,14 @@ def load_bug(session: Session, bug_id: str, revision: str | None = None) -> BugD
     revisions = select(RevisionRow.revision).filter_by(bug_id=row.id).order_by(RevisionRow.created_at)
     meta, script = at_revision(session, row, revision)
     in_graphs = session.get(GraphContentRow, (row.id, revision or row.revision))
+    if withheld := not viewer_of(session).may_read(row.suite):
+        meta, script, in_graphs = Metadata(), "", None
     return BugDetail(
+        withheld=withheld,
         operators=in_graphs.operators if in_graphs else [],
         dtypes=in_graphs.dtypes if in_graphs else [],
         **dict(summaries(session, listed)[0]),
-        **row.bug.meta.model_dump(include={"reported_version", "reported_error", "workaround"}),
+        **row.bug.meta.model_dump(include={"reported_version", "reported_error", "workaround", "notes"}),
         revision=row.revision,
         revisions=list(session.scalars(revisions)),
         script=script,
@@ -215,4 +224,4 @@ def at_revision(session: Session, row: BugRow, revision: str | None) -> tuple[Me
     earlier = session.get(RevisionRow, (row.id, revision))
     if earlier is None:
         raise NotFound(f"{row.id} has no revision {revision}")
-    return parse_bug(row.id, earlier.script, row.id, earlier.files).meta, earlier.script
+    return parse_stored_bug(row.id, earlier.script, row.id, earlier.files).meta, earlier.script

@@ -47,6 +47,7 @@ class BuildView(BaseModel):
     date: datetime = Field(description="When it was published, or else first seen.")
     commit: str | None = Field(description="On main, if that is known; else `torch.version.git_version`.")
     listed: bool = Field(description="The index still offers it.")
+    measured: bool = Field(description="Some bug has a result on it, `infra` aside.")
     previous: str | None = Field(description="The nearest older build with results.")
     next: str | None
     tally: dict[str, int] = Field(description="How many bugs have each mark.")
@@ -82,6 +83,7 @@ def build_view(session: Session, channel: str, version: str, mark: Mark | None, 
         date=build.date,
         commit=row.main_commit or row.commit,
         listed=row.listed,
+        measured=build.is_measured,
         trouble=row.trouble,
         trouble_reason=row.trouble_reason,
         build_error=row.build_error,
@@ -123,4 +125,5 @@ def environment(session: Session, build_id: int) -> Environment | None:
     run = select(PointRow.run_id).where(PointRow.build_id == build_id, PointRow.mark != "infra")
     first = run.order_by(PointRow.bug_id).limit(1).scalar_subquery()
     facts = session.scalar(select(EnvironmentRow.facts).join(RunRow).where(RunRow.id == first))
-    return None if facts is None else Environment.model_validate(facts)
+    # Models belong to the one bug that ran, which may be a test of a private suite.
+    return None if facts is None else Environment.model_validate(facts | {"models": {}})

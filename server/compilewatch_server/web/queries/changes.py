@@ -14,6 +14,7 @@ from compilewatch_server.analysis.findings import Finding
 from compilewatch_server.analysis.versions import pick_version
 from compilewatch_server.db.models import BisectionRow, BugRow, BuildRow, ChangeRow, EventRow
 from compilewatch_server.store.known_builds import known_builds
+from compilewatch_server.store.privacy import WITHHELD, viewer_of
 from compilewatch_server.store.references import find_bugs
 from compilewatch_server.web.queries.paging import AnyRow, AnySelect, Key, Paging, ordered
 from compilewatch_server.web.schemas.base import Page
@@ -46,12 +47,14 @@ _ITS_OWN = (
 _CHANGES = select(
     *_columns(ChangeRow, bug_id="bug", run_id="run", cause_id="cause"),
     BugRow.title,
+    BugRow.suite,
     _ITS_OWN.add_columns(BisectionRow.id).label("bisection"),
     _ITS_OWN.add_columns(_FINDING).label("finding"),
 ).outerjoin_from(ChangeRow, BugRow)
 _BISECTIONS = select(
     *_columns(BisectionRow, bug_id="bug", change_id="change"),
     BugRow.title,
+    BugRow.suite,
     _FINDING,
     select(ChangeRow.fallback).where(ChangeRow.id == BisectionRow.change_id).label("fallback"),
 ).outerjoin_from(BisectionRow, BugRow)
@@ -114,9 +117,11 @@ def select_changes(session: Session, wanted: ChangeFilter) -> AnySelect:
     return ordered(query, _change_keys(wanted))
 
 
-def as_change(row: AnyRow) -> Change:
+def as_change(session: Session, row: AnyRow) -> Change:
     """Convert a row from `select_changes`."""
     fields = row._asdict()
+    if not viewer_of(session).may_read(row.suite):
+        fields["signature"] = None
     finding = Finding.model_validate_json(fields["finding"])
     commit = finding.commits[0] if finding.conclusion == "commit" else None
     sentence = finding.worded(row.fallback)
@@ -125,7 +130,7 @@ def as_change(row: AnyRow) -> Change:
 
 def change_list(session: Session, wanted: ChangeFilter, paging: Paging) -> Page[Change]:
     rows, cursor = paging.rows(session, select_changes(session, wanted), *_change_keys(wanted))
-    return Page(items=list(map(as_change, rows)), next=cursor)
+    return Page(items=[as_change(session, row) for row in rows], next=cursor)
 
 
 def load_change(session: Session, change_id: int) -> Change:
@@ -133,7 +138,7 @@ def load_change(session: Session, change_id: int) -> Change:
     row = session.execute(_CHANGES.where(ChangeRow.id == change_id)).first()
     if row is None:
         raise NotFound(f"there is no change {change_id}")
-    return as_change(row)
+    return as_change(session, row)
 
 
 def select_bisections(session: Session, wanted: BisectionFilter) -> AnySelect:
@@ -155,24 +160,26 @@ def select_bisections(session: Session, wanted: BisectionFilter) -> AnySelect:
     )
 
 
-def as_bisection(row: AnyRow) -> Bisection:
+def as_bisection(session: Session, row: AnyRow) -> Bisection:
     """Convert a row from `select_bisections`."""
     fields = row._asdict()
     fields["finding"] = finding = Finding.model_validate_json(fields["finding"])
+    if finding.conclusion == "untestable" and not viewer_of(session).may_read(row.suite):
+        finding.note = f"The cause is {WITHHELD}."  # It quotes the runs.
     sentence = "Cancelled." if fields["stage"] == "cancelled" else finding.worded(bool(row.fallback))
     return Bisection(**fields, sentence=sentence, inconclusive=finding.is_inconclusive)
 
 
 def bisection_list(session: Session, wanted: BisectionFilter, paging: Paging) -> Page[Bisection]:
     rows, cursor = paging.rows(session, select_bisections(session, wanted), _key(BisectionRow, wanted.order))
-    return Page(items=list(map(as_bisection, rows)), next=cursor)
+    return Page(items=[as_bisection(session, row) for row in rows], next=cursor)
 
 
 def load_bisection(session: Session, bisection_id: int) -> Bisection:
     row = session.execute(_BISECTIONS.where(BisectionRow.id == bisection_id)).first()
     if row is None:
         raise NotFound(f"there is no bisection {bisection_id}")
-    return as_bisection(row)
+    return as_bisection(session, row)
 
 
 def event_feed(session: Session, cursor: str | None, limit: int, bug: str | None = None) -> Feed:
@@ -191,7 +198,7 @@ def event_feed(session: Session, cursor: str | None, limit: int, bug: str | None
             **{name: getattr(row, f"event_{name}") for name in names},
             bug=row.bug,
             channel=row.channel,
-            change=as_change(row),
+            change=as_change(session, row),
         )
         for row in session.execute(query.order_by(EventRow.id).limit(limit))
     ]

@@ -22,6 +22,9 @@ from compilewatch_server.web.queries.builds import channel_named, nearest_measur
 from compilewatch_server.web.queries.paging import PageNumber, Pager, pager
 
 Difference = Literal["worse", "better", "different", "same", "one_sided"]
+Group = Literal["worse", "worse_otherwise", "better", "better_otherwise", "neither", "same", "one_sided"]
+_DIFFERING = get_args(Group)[:5]
+_BADNESS = {"pass": 0, "fallback": 1, "flaky": 2, "fail": 3, "other": 3}
 _FAILS, _PASSES = {"fail", "flaky"}, {"pass", "fallback"}
 
 
@@ -34,7 +37,9 @@ class Pair:
     device: Annotated[Device, Query(description="For a side that names no channel or device.")] = "cpu"
     base_device: Device | None = None
     head_device: Device | None = None
-    show: Annotated[Difference | None, Query(description="By default, all that differ.")] = None
+    show: Annotated[Literal[Difference, Group] | None, Query(description="By default, all that differ.")] = (
+        None
+    )
     page: PageNumber = 1
 
 
@@ -54,6 +59,10 @@ class ComparedBug(BaseModel):
         description="`worse` shows the bug on head and passes on base, and `better` the reverse. "
         "`one_sided` has evidence from one build at most."
     )
+    group: Group = Field(
+        description="The same, but with `different` split. `worse_otherwise` has begun to fall back, to fail "
+        "in another way or to fail always, and `better_otherwise` now passes compiled."
+    )
     base: Showing | None
     head: Showing | None
 
@@ -62,6 +71,7 @@ class Comparison(BaseModel):
     base: Side
     head: Side
     counts: dict[str, int] = Field(description="By difference.")
+    groups: dict[str, int] = Field(description="By group.")
     environment: list[PackageChange] = Field(description="What else differs, going by one run on each.")
     pager: Pager
     items: list[ComparedBug]
@@ -72,16 +82,18 @@ def comparison(session: Session, pair: Pair, everything: dict[str, Series]) -> C
     head, new = _find(everything, pair.head, pair.head_channel, pair.head_device or pair.device)
     before, after = _marks(session, old), _marks(session, new)
     differences = {bug: difference(before.get(bug), after.get(bug)) for bug in sorted(before | after)}
-    wanted = [pair.show] if pair.show else get_args(Difference)[:3]
-    listed = [bug for each in wanted for bug, found in differences.items() if found == each]
+    groups = {bug: group(before.get(bug), after.get(bug)) for bug in differences}
+    wanted = [pair.show] if pair.show else _DIFFERING
+    listed = [bug for each in wanted for bug in differences if each in (differences[bug], groups[bug])]
     paging = pager(pair.page, len(listed))
     bugs = paging.of(listed)
     found, names = showings(session, bugs, [old.id, new.id]), titles(session, bugs)
-    counts = Counter(differences.values())
+    counts, sizes = Counter(differences.values()), Counter(groups.values())
     return Comparison(
         base=base,
         head=head,
         counts={each: counts[each] for each in get_args(Difference)},
+        groups={each: sizes[each] for each in get_args(Group)},
         environment=_unlike(environment(session, old.id), environment(session, new.id)),
         pager=paging,
         items=[
@@ -89,6 +101,7 @@ def comparison(session: Session, pair: Pair, everything: dict[str, Series]) -> C
                 bug=bug,
                 title=names[bug],
                 difference=differences[bug],
+                group=groups[bug],
                 base=found.get((bug, old.id)),
                 head=found.get((bug, new.id)),
             )
@@ -105,6 +118,15 @@ def difference(base: Mark | None, head: Mark | None) -> Difference:
     if base in _FAILS and head == "pass":
         return "better"
     return "same" if base == head else "different"
+
+
+def group(base: Mark | None, head: Mark | None) -> Group:
+    """Say how a bug differs, keeping those that got worse apart from those that now pass."""
+    if (found := difference(base, head)) != "different":
+        return found
+    if head == "pass":
+        return "better_otherwise"
+    return "worse_otherwise" if _BADNESS[str(head)] > _BADNESS[str(base)] else "neither"
 
 
 def _find(

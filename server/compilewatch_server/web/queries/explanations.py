@@ -14,11 +14,13 @@ from compilewatch_common.similarity import Traits
 from compilewatch_common.variants import VariantReport
 from compilewatch_server.db.models import BugRow, CandidateRow, VariationRow
 from compilewatch_server.store.explanations import known_traits, latest_explanation, similar_to
+from compilewatch_server.store.privacy import require_readable
 from compilewatch_server.store.variations import latest_variations
 from compilewatch_server.web.schemas.explanations import Cause, SimilarBug, Variants
 
 
 def load_cause(session: Session, bug_id: str, revision: str) -> Cause | None:
+    require_readable(session, bug_id)
     row = latest_explanation(session, bug_id, revision)
     if row is None:
         return None
@@ -35,6 +37,7 @@ def load_cause(session: Session, bug_id: str, revision: str) -> Cause | None:
 
 
 def load_variants(session: Session, bug_id: str) -> Variants | None:
+    require_readable(session, bug_id)
     varied = latest_variations(session, [bug_id]).get(bug_id)
     if varied is None:
         return None

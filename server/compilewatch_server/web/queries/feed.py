@@ -6,13 +6,14 @@ from datetime import datetime
 from itertools import accumulate
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, func, select
 from sqlalchemy.orm import Session, defer
 
 from compilewatch_server.alerts import content
 from compilewatch_server.alerts.outbox import appeared_at
 from compilewatch_server.analysis.versions import version_key
 from compilewatch_server.db.models import BugRow, BuildRow, ChangeRow, RevisionRow
+from compilewatch_server.store import edits
 from compilewatch_server.store.freshness import load_series
 
 _ENTRIES = 200
@@ -59,37 +60,28 @@ def entries(session: Session, site: str, *wanted: ColumnElement[bool]) -> list[E
 
 
 def _published(session: Session, *wanted: ColumnElement[bool]) -> Iterator[_Published]:
-    """Date the changes of the bugs' present scripts.
+    """Date the changes of the bugs' present scripts, and the withdrawals of any script's.
 
     One that an edited script has only found again keeps the identity and date that it had before. One in a
-    build that is older than the script is history, and takes the date of that build.
+    build that is older than the bug is history, and takes the date of that build.
     """
-    query = (
-        select(ChangeRow, BugRow.revision, RevisionRow.created_at)
-        .join(BugRow, BugRow.id == ChangeRow.bug_id)
-        .join(RevisionRow, (RevisionRow.bug_id == BugRow.id) & (RevisionRow.revision == ChangeRow.revision))
-    )
+    query = select(ChangeRow, BugRow.revision).join(BugRow, BugRow.id == ChangeRow.bug_id)
+    firsts = select(RevisionRow.bug_id, func.min(RevisionRow.created_at)).group_by(RevisionRow.bug_id)
+    added = dict(session.execute(firsts).all())
     builds = session.scalars(select(BuildRow).options(defer(BuildRow.wheels)))
     appeared, build_dates = {(b.channel, b.version): appeared_at(b) for b in builds}, _build_dates(session)
     earlier: dict[object, list[_Published]] = defaultdict(list)
-    for change, present, written in session.execute(query.where(*wanted).order_by(ChangeRow.id)):
+    for change, present in session.execute(query.where(*wanted).order_by(ChangeRow.id)):
         place = (change.channel, change.after)
-        is_news = (moment := appeared[place]) and moment >= written
+        is_news = (moment := appeared[place]) and moment >= added[change.bug_id]
         own = _Published(change.updated_at if is_news else build_dates[place], change, change.id)
         alike = earlier[change.bug_id, change.channel, change.type, change.metric]
-        first = next((each for each in alike if _repeats(change, each.change)), own)
+        first = next((each for each in alike if edits.repeats(change, each.change)), own)
         if change.state != "withdrawn":
             alike.append(own)
-        if change.revision == present and not first.change.imported:
+        if (change.revision == present or change.state == "withdrawn") and not first.change.imported:
             updated = change.updated_at if change.state == "withdrawn" else first.updated
             yield _Published(updated, change, first.first_id)
-
-
-def _repeats(change: ChangeRow, earlier: ChangeRow) -> bool:
-    lows, highs = (
-        map(version_key, ends) for ends in ((change.before, earlier.before), (change.after, earlier.after))
-    )
-    return change.revision != earlier.revision and max(lows) < min(highs)
 
 
 def _build_dates(session: Session) -> dict[tuple[str, str], datetime]:

@@ -13,6 +13,7 @@ from compilewatch_server.db.models import RunRow
 from compilewatch_server.scheduling.planner import is_pending
 from compilewatch_server.store import logs
 from compilewatch_server.store.known_builds import known_builds
+from compilewatch_server.store.privacy import may_read_bug, viewer_of
 from compilewatch_server.store.references import get_bug
 from compilewatch_server.store.run_cache import histories
 from compilewatch_server.web.queries.bugs import at_revision
@@ -33,6 +34,8 @@ def history_list(
 ) -> Page[HistoryItem]:
     check_channel(session, channel)
     items = history_items(load_histories(session, bug_id, revision), channel)
+    if not may_read_bug(session, get_bug(session, bug_id).id):
+        items = [item.without_details() for item in items]
     return paging.page(items, lambda item: (version_key(item.build), item.channel))
 
 
@@ -46,6 +49,8 @@ def version_status(
     series = [found for name, found in load_histories(session, bug_id).items() if name in channels]
     basis, point = point_for(parse_version(version), series)
     finding = point_facts(point) if point else {}
+    if not viewer_of(session).may_read(row.suite):
+        finding["signature"] = None
     watched = [each for each in settings.channels(has_gpu=True) if each.device == device] if settings else []
     builds = next(
         (each.backfill for each in (settings.suite if settings else ()) if each.name == row.suite), 0
@@ -65,5 +70,9 @@ def load_run(session: Session, run_id: str) -> Run:
         "environment": row.environment.facts,
         "discounted": bool(row.build.blind_until and row.finished_at < row.build.blind_until),
         "log": logs.read(session, row.log_id),
+        "withheld": not may_read_bug(session, row.bug_id),
     }
+    if linked["withheld"]:
+        linked |= {"log": "", "reason": "", "signature": None}
+        linked["environment"] = row.environment.facts | {"models": {}}
     return Run(**linked, **{name: getattr(row, name) for name in Run.model_fields.keys() - linked})

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from pydantic import BaseModel, Field
-from sqlalchemy import func, select
+from sqlalchemy import case, func, select
 from sqlalchemy.orm import Session
 
 from compilewatch_common.operators import operators_in
@@ -18,6 +18,7 @@ from compilewatch_server.analysis.answer import Answer
 from compilewatch_server.db.models import BugRow, SummaryRow
 from compilewatch_server.store.explanations import known_traits
 from compilewatch_server.store.outlines import load_answers
+from compilewatch_server.store.privacy import viewer_of
 from compilewatch_server.store.references import LONGEST_REFERENCE, find_bugs, parse_issue
 from compilewatch_server.web.queries.tracebacks import is_too_general, lacks_torch, pasted_failures
 
@@ -121,7 +122,7 @@ def _items(session: Session, shown: list[_Match]) -> list[KnownBug]:
 
 def _own_failures(session: Session, bugs: list[str]) -> list[_Match]:
     """Describe bugs that were asked for by name, each by the failure that it shows or was reported with."""
-    signature = func.coalesce(SummaryRow.signature, _REPORTED, "")
+    signature = func.coalesce(case((viewer_of(session).readable, SummaryRow.signature)), _REPORTED, "")
     query = select(BugRow.id, SummaryRow.kind, signature).join_from(BugRow, SummaryRow)
     return [
         _Match(False, True, 0, bug, Failure(kind or "error", text), is_named=True)
@@ -131,7 +132,9 @@ def _own_failures(session: Session, bugs: list[str]) -> list[_Match]:
 
 def _matches(session: Session, pasted: list[Failure]) -> Iterator[_Match]:
     query = select(BugRow.id, SummaryRow.failures, SummaryRow.kind, _REPORTED).join_from(BugRow, SummaryRow)
-    for bug, failures, own_kind, report in session.execute(query.where(BugRow.in_catalog)):
+    for bug, failures, own_kind, report in session.execute(
+        query.where(BugRow.in_catalog, viewer_of(session).readable)
+    ):
         # A bug for hardware that no worker has is known by its report alone.
         shown: list[tuple[Kind, str, bool]] = list(failures)
         if report and not any(is_reference for _, _, is_reference in shown):

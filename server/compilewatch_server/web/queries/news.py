@@ -78,7 +78,7 @@ def news(session: Session, builds: Collection[tuple[str, str]], most: int) -> di
     query = query.join(rank.id.table, rank.id == ChangeRow.id).where((rank.place <= most) | leads_many)
     found, firsts = {place: News(build=place[1], groups={}, causes=[]) for place in builds}, []
     for row in session.execute(query.order_by(None).order_by(rank.place, ChangeRow.id)):
-        empty, change = NewsGroup(total=row.total, shared=row.shared, items=[]), as_change(row)
+        empty, change = NewsGroup(total=row.total, shared=row.shared, items=[]), as_change(session, row)
         if row.place <= most:
             found[row.channel, row.after].groups.setdefault(row.heading, empty).items.append(change)
         if row.member == 1:
@@ -96,7 +96,9 @@ def numbered_changes(session: Session, wanted: ChangeQuery) -> ChangeList:
         firsts = firsts.where(ChangeRow.cause_id.is_not(None)).group_by(ChangeRow.cause_id).correlate(None)
         items = changes.where(ChangeRow.cause_id.is_(None) | ChangeRow.id.in_(firsts))
     paging = pager(wanted.page, count(session, items))
-    shown = list(map(as_change, session.execute(items.offset(paging.offset).limit(paging.size))))
+    shown = [
+        as_change(session, row) for row in session.execute(items.offset(paging.offset).limit(paging.size))
+    ]
     causes = shared_causes(session, changes, shown if is_grouped else [])
     return ChangeList(pager=paging, items=shown, causes={key: c for key, c in causes.items() if c.total > 1})
 

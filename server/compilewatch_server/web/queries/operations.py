@@ -1,6 +1,6 @@
 """What an operator watches: workers, the queue, and whatever is stuck."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from pydantic import BaseModel, Field
@@ -8,15 +8,19 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from compilewatch_server.alerts import log
-from compilewatch_server.db.models import BuildRow, PointRow, QueueRow, RunRow
+from compilewatch_server.db.models import BisectionRow, BugRow, BuildRow, PointRow, QueueRow, RunRow
+from compilewatch_server.results.changes import OPEN
 from compilewatch_server.store import activity, queue
 from compilewatch_server.store.fleet_status import SetAside, set_aside
 from compilewatch_server.store.freshness import Freshness, Series, freshness, load_series
+from compilewatch_server.store.privacy import viewer_of
 from compilewatch_server.store.run_cache import as_counted
 from compilewatch_server.web.context import WebContext
 from compilewatch_server.web.queries.builds import StandingProblem, standing_problems
+from compilewatch_server.web.queries.checks import as_own_check, select_unfinished
 from compilewatch_server.web.queries.paging import PAGE_SIZE, count
 from compilewatch_server.web.schemas.base import Schema
+from compilewatch_server.web.schemas.checks import WaitingCheck
 
 _QUEUE_SHOWN = 20
 
@@ -57,6 +61,9 @@ class Operations(BaseModel):
     queue: list[QueuedJob] = Field(description="Most urgent first.")
     queued_jobs: int
     queued_runs: int
+    checks: list[WaitingCheck] = Field(description="Those that are unfinished, oldest first.")
+    check_count: int
+    requested_bisections: int = Field(description="How many that someone asked for are unfinished.")
     broken: list[BrokenBuild]
     broken_count: int
     set_aside: list[SetAside]
@@ -70,7 +77,13 @@ class Operations(BaseModel):
 def operations(session: Session, context: WebContext) -> Operations:
     everything, workers, aside = load_series(session), activity.live_workers(session), set_aside(session)
     queued = session.scalars(select(QueueRow).order_by(QueueRow.position).limit(_QUEUE_SHOWN))
-    broken = _broken(session, everything)
+    broken, checks = (
+        _broken(session, everything),
+        list(map(as_own_check, session.execute(select_unfinished()))),
+    )
+    asked = select(BisectionRow.channel).where(BisectionRow.requested, BisectionRow.stage.in_(OPEN))
+    bisecting = session.scalars(asked).all()
+    awaited = {*bisecting, *session.scalars(select(QueueRow.channel)), *(check.channel for check in checks)}
     view = Operations(
         problems=standing_problems(session),
         workers=[
@@ -87,6 +100,9 @@ def operations(session: Session, context: WebContext) -> Operations:
         queue=list(map(QueuedJob.model_validate, queued)),
         queued_jobs=count(session, select(QueueRow.position)),
         queued_runs=queue.remaining(session),
+        checks=[WaitingCheck(**dict(check)) for check in checks[:PAGE_SIZE]],
+        check_count=len(checks),
+        requested_bisections=len(bisecting),
         broken=broken[:PAGE_SIZE],
         broken_count=len(broken),
         set_aside=aside[:PAGE_SIZE],
@@ -96,16 +112,23 @@ def operations(session: Session, context: WebContext) -> Operations:
         channels=list(map(freshness, everything.values())),
         catalog_problems=[problem.brief for problem in context.catalog.problems],
     )
+    devices = {series.row.device for name, series in everything.items() if name in awaited}
+    unserved = sorted(devices.difference(*(worker.devices.split() for worker in workers)))
     view.problems += [
-        StandingProblem(kind=k, subject=subject, text=text) for k, subject, text in _symptoms(view)
+        StandingProblem(kind=k, subject=subject, text=text) for k, subject, text in _symptoms(view, unserved)
     ]
     return view
 
 
-def _symptoms(view: Operations) -> Iterator[tuple[str, str, str]]:
-    """Yield the kind, subject and text of the problems that lie in the other lists."""
-    if view.queue and not view.workers:
+def _symptoms(view: Operations, unserved: Sequence[str]) -> Iterator[tuple[str, str, str]]:
+    """Yield the kind, subject and text of the problems that lie in the other lists.
+
+    `unserved` are the devices for which something waits, and that no worker has.
+    """
+    if not view.workers and (unserved or view.queue):
         yield "worker", "", "Runs are waiting, and no worker has been heard from in the last minute."
+    for device in unserved if view.workers else ():
+        yield "worker", device, f"Runs are waiting for a {device.upper()} worker, and there is none."
     for worker in (worker for worker in view.workers if worker.problem):
         yield "worker", worker.name, f"The worker {worker.name} refuses work: {worker.problem}"
     yield from (("quiet", channel.name, channel.warning) for channel in view.channels if channel.warning)
@@ -138,7 +161,8 @@ def _broken(session: Session, everything: dict[str, Series]) -> list[BrokenBuild
         select(PointRow.build_id, func.count().label("bugs"), func.min(RunRow.id).label("run"))
         .join(RunRow, RunRow.id == PointRow.run_id)
         .join(BuildRow, BuildRow.id == PointRow.build_id)
-        .where(PointRow.build_id.in_(builds), PointRow.mark == "infra", is_ours)
+        .join(BugRow, BugRow.id == PointRow.bug_id)
+        .where(PointRow.build_id.in_(builds), PointRow.mark == "infra", is_ours, viewer_of(session).readable)
         .group_by(PointRow.build_id)
         .subquery()
     )

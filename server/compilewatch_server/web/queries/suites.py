@@ -11,6 +11,8 @@ from sqlalchemy.orm import Session
 from compilewatch_common.errors import NotFound
 from compilewatch_common.settings import Settings
 from compilewatch_server.db.models import BugRow, ProblemRow, ProjectRow, StandingRow
+from compilewatch_server.store import problems
+from compilewatch_server.store.privacy import viewer_of
 from compilewatch_server.web.schemas.base import Schema
 
 TestState = Literal["failing", "flaky", "unknown", "passing", "skipped"]
@@ -32,6 +34,8 @@ class Suite(Schema):
     is_changing: bool = Field(
         description="The project has changed, and its new tests are still to be listed."
     )
+    public: bool = Field(description="Its tests' source, logs and failures can be read without a token.")
+    withheld: bool = Field(description="It is private, and no token was given.")
     problems: list[str]
     counts: dict[TestState, int]
     tests: list[SuiteTest]
@@ -57,14 +61,15 @@ def load_suite(session: Session, settings: Settings, name: str) -> Suite:
         for bug, title in session.execute(select(BugRow.id, BugRow.title).where(*its))
     ]
     listed = next((each for each in projects if each.listed_at), None)
+    its_problems = select(ProblemRow).filter_by(subject=name).where(ProblemRow.kind.startswith("suite"))
     return Suite(
         name=name,
         commit=listed.commit if listed else None,
         changed_at=listed.created_at if listed else None,
         is_changing=any(not each.listed_at for each in projects),
-        problems=session.scalars(
-            select(ProblemRow.cause).filter_by(subject=name).where(ProblemRow.kind.startswith("suite"))
-        ).all(),
+        public=any(suite.public for suite in settings.suite if suite.name == name),
+        withheld=not viewer_of(session).may_read(name),
+        problems=[problems.worded(session, row) for row in session.scalars(its_problems)],
         counts=Counter(test.state for test in tests),
         tests=sorted(tests, key=lambda test: (STATES.index(test.state), test.test)),
     )

@@ -4,7 +4,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from pydantic import BaseModel, Field
-from sqlalchemy import exists, select
+from sqlalchemy import case, exists, select
 from sqlalchemy.orm import Session
 
 from compilewatch_common.vocabulary import HARNESS_VERSION, Mark, Status
@@ -19,6 +19,7 @@ from compilewatch_server.db.models import (
     UpstreamRow,
 )
 from compilewatch_server.store.known_builds import KnownBuilds, known_builds
+from compilewatch_server.store.privacy import viewer_of
 from compilewatch_server.store.variations import Varied, latest_variations
 from compilewatch_server.web.queries.bugs import SAME_ISSUE, UPSTREAM_STATE
 from compilewatch_server.web.queries.causes import NamedBug
@@ -185,7 +186,8 @@ def _add_runs(session: Session, items: list[TriageItem], everything: dict[str, K
         for g in item.grounds
         if g.latest
     ]
-    query = select(PointRow.bug_id, PointRow.build_id, RunRow.id, RunRow.reason)
+    shown = case((viewer_of(session).readable, RunRow.reason))
+    query = select(PointRow.bug_id, PointRow.build_id, RunRow.id, shown).join_from(PointRow, BugRow)
     query = query.join(RunRow, RunRow.id == PointRow.run_id).where(
         PointRow.bug_id.in_({item.bug for item in items}),
         PointRow.build_id.in_({build for (_, build), _ in grounds}),

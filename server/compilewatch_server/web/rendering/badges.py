@@ -8,6 +8,7 @@ from markupsafe import Markup
 from compilewatch_common.vocabulary import Device
 from compilewatch_server.analysis.answer import Builds
 from compilewatch_server.analysis.versions import version_key
+from compilewatch_server.web.queries.suites import Suite
 from compilewatch_server.web.schemas.bugs import BugSummary, Standing
 from compilewatch_server.web.schemas.history import VersionStatus
 
@@ -47,12 +48,15 @@ def of_bug(
     return _PASSING if bug.suite and found.text == "not reproduced" else found
 
 
-def of_suite(counts: Mapping[str, int]) -> BadgeText:
-    """Word how a suite's tests stand, from the number in each state."""
-    for state, colour in (("failing", _RED), ("flaky", _AMBER)):
-        if counts.get(state):
-            return BadgeText(f"{counts[state]} {state}", colour)
-    return _PASSING if counts.get("passing") and not counts.get("unknown") else BadgeText("unknown", _GREY)
+def of_suite(suite: Suite) -> BadgeText:
+    """Word how a suite's tests stand. It is not passing while some of them cannot be read or listed."""
+    counts = suite.counts
+    if counts.get("failing"):
+        return BadgeText(f"{counts['failing']} failing", _RED)
+    if counts.get("flaky"):
+        return BadgeText(f"{counts['flaky']} flaky", _AMBER)
+    is_passing = counts.get("passing") and not (counts.get("unknown") or suite.problems)
+    return _PASSING if is_passing else BadgeText("unknown", _GREY)
 
 
 def of_standings(by_device: Mapping[Device, list[Standing]]) -> BadgeText:

@@ -135,7 +135,7 @@ def _build_axis(builds: list[str]) -> Figure:
 
 
 def _turns(history: ChannelHistory, changes: Sequence[Change]) -> list[tuple[str, str]]:
-    """List each change's heading and build, newest first. A fix after a fallback is no change, but a turn.
+    """List each change's heading and build, newest first. The status's own fix is always among them.
 
     A change whose build must be repeated again, as after the bug has proved flaky, is left out meanwhile.
     """

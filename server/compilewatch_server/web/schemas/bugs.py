@@ -46,6 +46,10 @@ class BugDetail(BugSummary):
     reported_version: str | None
     reported_error: str | None
     workaround: str | None
+    notes: list[str] = Field(description="What the importer repaired or guessed.")
+    withheld: bool = Field(
+        description="It is a test of a private suite, and no token came. Its script and failure are empty."
+    )
     script: str
     operators: list[str] = Field(description="Those that its compiled graphs have had.")
     dtypes: list[str]

@@ -43,8 +43,27 @@ class CheckVerdict(Schema):
     way: Way | None
     fallback: bool = Field(description="It passes with no graph compiled.")
     log: str = Field(description="Empty for a bug of the catalog that passes.")
+    withheld: bool = Field(
+        description="It is a test of a private suite, and no token came. Its log and failure are empty."
+    )
     effect: Effect | None = Field(description="What the patch does to it.")
     detail: str | None = Field(description="What it showed without the patch and with it.")
+
+
+class WaitingCheck(Schema):
+    """An unfinished check, as far as anyone may know of it."""
+
+    title: str = Field(examples=["a check of 3 bugs with a patch"])
+    state: Literal["queued", "running"]
+    torch: str
+    channel: str
+    device: Device
+    created_at: datetime
+
+
+class OwnCheck(WaitingCheck):
+    id: str
+    owner: str = Field(description="The name of the token that asked for it.")
 
 
 class Check(Schema):
@@ -68,6 +87,7 @@ class Check(Schema):
     problem: str | None = Field(
         description="Why it is done without its verdicts, such as a patch that does not apply."
     )
+    cancelled: bool
     notes: list[str]
     created_at: datetime
     finished_at: datetime | None

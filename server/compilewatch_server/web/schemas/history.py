@@ -44,6 +44,9 @@ class Run(Schema):
     environment: Environment
     finished_at: datetime
     log: str
+    withheld: bool = Field(
+        description="It ran a test of a private suite, and no token was given. Its log and failure are empty."
+    )
     way: Way | None = Field(description="For a failure, the way of compiling in which it showed.")
     trouble: Trouble | None = Field(description="For `infra`, a cause that is more than a passing mishap.")
     build_error: str | None = Field(description="What torch raises on this build even for a healthy program.")

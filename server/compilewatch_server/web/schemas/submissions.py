@@ -41,5 +41,7 @@ class Candidate(Schema):
     script: str | None
     notes: list[str]
     parent: str | None = Field(description="For a failing variant, its fixed bug, whose issue is `upstream`.")
-    duplicate: bool = Field(False, description="It was approved, but the catalog had it already as `bug_id`.")
+    duplicate: bool = Field(False, description="It was approved, but the catalog has it already as `bug_id`.")
+    in_catalog_as: str | None = Field(None, description="The bug that tracks it now, however that was added.")
+    upstream_state: str | None = Field(None, description="Of its issue, as GitHub last gave it.")
     similar: list[SimilarBug] = Field([], description="While it waits, the bugs that it may duplicate.")

@@ -191,7 +191,11 @@ def test_a_header_names_the_issue(header):
     bug = draft_from_text(f"{header}\n{fenced(SCRIPT)}", source="-").bug
     assert bug.id == "pt12345"
     assert bug.meta == Metadata(
-        title="Flip", upstream="pytorch/pytorch#12345", upstream_state="open", labels=["a: b", "c"]
+        notes=["The report names no torch version.", "The report does not make clear how the code fails."],
+        title="Flip",
+        upstream="pytorch/pytorch#12345",
+        upstream_state="open",
+        labels=["a: b", "c"],
     )
 
 
@@ -229,6 +233,7 @@ def test_an_issue(repository, name):
     assert (bug.id, bug.code) == (name, SCRIPT)
     assert bug.meta == Metadata(
         title="flip fails",
+        notes=["Took the repro from comment 2.", "The report names no torch version."],
         upstream=f"{repository}#7",
         upstream_state="closed",
         labels=["x"],

@@ -5,7 +5,7 @@ from sqlalchemy import update
 
 from compilewatch_server.db.models import BuildRow, now
 from tests.support.factories import OTHER, list_builds, store_history, write_bug
-from tests.support.pages import read, texts
+from tests.support.pages import read, texts, words
 from tests.support.scenes import stage
 
 
@@ -179,3 +179,29 @@ def test_changes_with_one_cause_are_one_item_everywhere(client, service):
     assert sorted(texts(stale, "a.title")) == names
     cause = client.get("/api/v1/changes?bug=b3").json()["items"][0]["cause"]
     assert len(read(client, f"/changes?cause={cause}").select("tbody tr")) == 6
+
+
+@pytest.mark.database("sqlite")
+def test_compare_keeps_what_got_worse_apart_from_what_now_passes(service, client):
+    histories = {"broke": "PP OO", "slid": "PP EE", "mended": "OO PP", "compiles": "EE PP", "masked": "FF OO"}
+    for bug in histories:
+        write_bug(service, bug)
+    stage(service, "release", histories)
+    page, found = read(client, "/compare?base=2.1&head=2.2"), {}
+    for tab in page.select("#results nav a")[1:]:
+        found[words(tab)] = texts(read(client, tab["href"]), "td.whole > a")
+    assert found == {
+        "got worse otherwise 2": ["broke", "slid"],
+        "now pass otherwise 2": ["compiles", "mended"],
+        "differ, and still do not pass 1": ["masked"],
+    }
+
+
+@pytest.mark.database("sqlite")
+def test_builds_that_were_never_run_are_named_and_claim_nothing(service, client):
+    write_bug(service)
+    stage(service, "release", {"bug": "FF - - - - FF FF"})
+    assert "2.2.0, 2.3.0, 2.4.0, 2.5.0 without evidence" in words(read(client, "/bugs/bug"))
+    unrun, run = (words(read(client, f"/builds/release/{each}")) for each in ("2.5.0", "2.7.0"))
+    assert ("has not been run" in unrun, "No change is confirmed" in unrun) == (True, False)
+    assert "No change is confirmed" in run
