@@ -98,8 +98,7 @@ def _verify(
     from compilewatch_common.settings import load_settings
 
     results = []
-    # Nobody has read this code yet, so it does not run without the sandbox.
-    for result in verify(bug, load_settings(config, data, sandbox="required")):
+    for result in verify(bug, load_settings(config, data)):
         say(f"{bug.id}: {result}" if named else str(result))
         results.append(result)
     return results

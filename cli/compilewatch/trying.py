@@ -74,7 +74,7 @@ def try_patch(
             raise CompilewatchError(
                 "give one of a patch file, --tree and --pr, and not both --json and --markdown"
             )
-        settings = load_settings(config, data, jobs=jobs, sandbox="required" if pr else None)
+        settings = load_settings(config, data, jobs=jobs)
         if tree:
             patch = read_patch(patch_sources.from_tree(tree, base))
         else:
@@ -98,6 +98,11 @@ def try_patch(
             bugs = likeliest_first(
                 _bugs(settings, device, bug), patch, known_traits(session) if session else {}
             )
+
+        def needs_sandbox(each: Bug) -> bool:
+            """Say whether a stranger's code is run: a pull request, or a bug that was not named."""
+            return bool(pr) or not (bug or is_bundled(each))
+
         report = PatchReport(bugs, list(patch.notes))
         trial = PatchTrial(
             target,
@@ -106,7 +111,7 @@ def try_patch(
             after,
             _baseline(database, target),
             say,
-            lambda each: not (bug or is_bundled(each)),
+            needs_sandbox,
         )
         _run(trial, report, settings, vary)
         typer.echo(report.as_json() if as_json else report.as_markdown() if markdown else report.as_text())

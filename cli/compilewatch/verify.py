@@ -48,7 +48,8 @@ def verify(bug: Bug, settings: Settings) -> Iterator[Verification]:
             if not builds:
                 yield Verification(device, None, "infra", "no channel offers a build")
             for build in builds_to_try(builds, meta.reported_version):
-                (outcome,) = in_order(worker, build, device, [Task(bug=bug)])
+                # Nobody has read this code yet.
+                (outcome,) = in_order(worker, build, device, [Task(bug=bug, needs_sandbox=True)])
                 found = (outcome.verdict, outcome.reason, outcome.signature, outcome.shows(bug))
                 yield Verification(device, build.version, *found)
 

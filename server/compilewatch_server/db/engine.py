@@ -12,7 +12,7 @@ from alembic.config import Config
 from alembic.util import CommandError
 from filelock import FileLock
 from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url, text
-from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 from sqlalchemy.orm import Session
 
 from compilewatch_common.errors import CompilewatchError
@@ -91,9 +91,11 @@ class Database:
 
     def end_stalled_turn(self) -> None:
         """Disconnect a writer that fell silent in mid-statement, which PostgreSQL's own limit misses."""
-        if not self.is_sqlite:
-            with self.read() as session:
-                session.execute(_END_STALLED_TURN, {"seconds": self.patience})
+        with (
+            contextlib.suppress(OperationalError),
+            self.read() as session,
+        ):  # If it is away, no one has a turn.
+            session.execute(_END_STALLED_TURN, {"seconds": self.patience})
 
 
 def alembic_config(connection: Connection) -> Config:

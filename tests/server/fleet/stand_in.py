@@ -52,7 +52,7 @@ def attempt_all(self, build, device, tasks, progress, overlay=None):
             os.kill(os.getpid(), signal.SIGKILL)
         time.sleep(float(script.get("WAIT", 0)))
         try:
-            require_room(self._settings.data)
+            require_room(self.settings.data)
         except InfraError as error:
             yield task, Outcome(verdict="infra", reason=str(error))
         else:

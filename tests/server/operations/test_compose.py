@@ -159,7 +159,8 @@ def test_the_stack_starts_and_a_job_goes_through_a_worker(services, secrets, tmp
         point = eventually(lambda: httpx.get(f"{site}/api/v1/bugs/pt120292/history").json()["items"])[0]
         run = httpx.get(f"{site}/api/v1/runs/{point['run']}").json()
         assert (run["verdict"], run["channel"], run["build"]) == ("infra", "own", "2.5.0")
-        assert list((tmp_path / "builds-cpu").rglob("torch/__init__.py"))
+        assert run["trouble"] == "broken"  # The stand-in for torch was installed, and then discarded.
+        assert list((tmp_path / "builds-cpu").rglob("2.5.0-*.lock"))
         assert not list(tmp_path.rglob("*.db"))
         refusing = 'compilewatch_workers{device="cuda",state="refusing"} 1.0'
         eventually(lambda: refusing in httpx.get(f"{site}/metrics").text)

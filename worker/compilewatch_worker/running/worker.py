@@ -58,8 +58,6 @@ class Setup(NamedTuple):
     target: Target
     device: Device
     overlay: Overlay | None = None
-    needs_sandbox: bool = False
-    """Its overlay is a stranger's patch, so not even the warm-up may run in less than a whole sandbox."""
 
 
 class Worker:
@@ -97,8 +95,9 @@ class Worker:
     ) -> Iterator[tuple[Task, Outcome]]:
         """Attempt each task, yielding outcomes as they come. A build that does not work gives `infra`."""
         try:
-            needs_sandbox = bool(overlay and overlay.patch) and all(map(self._needs_sandbox, tasks))
-            bench, installed = self._ready(Setup(target, device, overlay, needs_sandbox), progress)
+            # The warm-up runs a patch's code. A stranger's patch comes only with tasks that need the sandbox.
+            confines = bool(overlay and overlay.patch) and all(map(self._needs_sandbox, tasks))
+            bench, installed = self._ready(Setup(target, device, overlay), progress, confines)
         except (InfraError, OSError) as error:
             progress(str(error))
             yield from ((task, self._infra(error)) for task in tasks)
@@ -147,7 +146,9 @@ class Worker:
         self.release()
         self._claims.close()
 
-    def _ready(self, setup: Setup, progress: Callable[[str], None]) -> tuple[Bench, Installed]:
+    def _ready(
+        self, setup: Setup, progress: Callable[[str], None], needs_sandbox: bool = False
+    ) -> tuple[Bench, Installed]:
         """Install, warm up and prove a build, unless it is the current one."""
         if self._current and self._current[0] == setup:
             return self._current[1:]
@@ -155,7 +156,7 @@ class Worker:
         try:
             with self._checking_gpu(setup.target, setup.device):
                 installed = self._install(setup.target, progress)
-                cold = self._warm_up(setup, installed, progress)
+                cold = self._warm_up(setup, installed, progress, needs_sandbox)
             jobs = min(2, self._jobs(setup.device))
             gaps = prove(cold, lambda task: self._attempt(cold, installed, task), jobs)
         except BaseException as error:
@@ -195,8 +196,10 @@ class Worker:
         folder.mkdir(exist_ok=True)
         return Installed(folder, target)
 
-    def _warm_up(self, setup: Setup, installed: Installed, progress: Callable[[str], None]) -> Bench:
-        target, device, overlay, needs_sandbox = setup
+    def _warm_up(
+        self, setup: Setup, installed: Installed, progress: Callable[[str], None], needs_sandbox: bool
+    ) -> Bench:
+        target, device, overlay = setup
         settings = self.settings.model_copy(update={"sandbox": "required"} if needs_sandbox else {})
         is_patched = overlay is not None and overlay.patch is not None
         shown = f"torch {target.version}" if isinstance(target, BuildSpec) else target

@@ -27,7 +27,7 @@ def test_a_pasted_script_is_refused_mended_judged_and_added(page, site, service,
     expect(page.locator("[name=script]")).to_have_value(f"{CODE}# {MARKUP}\n")
     ask(page, token)
     expect(page.locator("#result")).to_contain_text("Queued")
-    page.get_by_label("API token").fill("wrong")
+    page.get_by_label("API token").last.fill("wrong")
     worker.work()
     expect(page.locator("#result .verdicts")).to_contain_text(MARKUP)
     assert (serious_findings(page), page.evaluate("document.documentElement.scrollWidth <= innerWidth")) == (
@@ -38,7 +38,7 @@ def test_a_pasted_script_is_refused_mended_judged_and_added(page, site, service,
     expect_refusal(page, "Nothing was added")
     addresses = []
     for _ in range(2):
-        page.get_by_label("API token").fill(token)
+        page.get_by_label("API token").last.fill(token)
         press(page, "Add it as a bug")
         addresses.append(page.url)
         page.go_back()
