@@ -110,20 +110,25 @@ def _copy_links(route: Path, root: Path) -> None:
 
 
 def _continue_in_child() -> None:
-    """Fork twice, since the first process of a namespace ignores signals and the script must not."""
+    """Go on as the namespace's second process, since the first ignores signals and the script must not.
+
+    The first is a `cat`, which starts far sooner than a fork of torch. It ends, and the namespace with it,
+    when its input closes. With SIGCHLD ignored, the kernel clears away the orphans that it inherits.
+    """
     die_with_parent()
-    first = os.fork()
-    if first == 0:
-        die_with_parent()
-        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-        while True:
-            signal.pause()
+    its_input, our_end = os.pipe()
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    first = os.posix_spawn("/bin/cat", ["cat"], {}, file_actions=[(os.POSIX_SPAWN_DUP2, its_input, 0)])
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    os.close(its_input)
     second = os.fork()
-    if second:
-        status = os.waitpid(second, 0)[1]
-        os.kill(first, signal.SIGKILL)
-        os.waitpid(first, 0)
-        _end_as(status)
+    if second == 0:
+        os.close(our_end)
+        return
+    status = os.waitpid(second, 0)[1]
+    os.kill(first, signal.SIGKILL)
+    os.waitpid(first, 0)
+    _end_as(status)
 
 
 def _end_as(status: int) -> NoReturn:
