@@ -38,7 +38,7 @@ class HistoryItem(BaseModel):
     harness_version: int = Field(description="Of the run that stands for this build.")
 
     def without_details(self) -> "HistoryItem":
-        return self.model_copy(update={"signature": None, "reason": ""})
+        return self.model_copy(update={"signature": None, "reason": "", "timings": Timings()})
 
 
 def history_items(found: Mapping[str, History], channel: str | None = None) -> list[HistoryItem]:

@@ -31,6 +31,10 @@ class Timeline(BaseModel):
     budgets: dict[str, float] = Field(description="The bug's keys such as `max_graphs`, with their values.")
     budgeted: dict[str, list[float | None]] = Field(description="What was measured against each of them.")
 
+    def without_details(self) -> "Timeline":
+        blank = [None] * len(self.builds)
+        return self.model_copy(update={"details": blank, "timings": dict.fromkeys(self.timings, blank)})
+
     def extended(self, builds: Sequence[str]) -> "Timeline":
         """Add newer builds, on which the bug was not run."""
         gap = [None] * len(builds)

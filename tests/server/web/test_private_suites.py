@@ -22,7 +22,7 @@ from tests.support.suites import write_project
 
 SIGNATURE = "ValueError at _inductor/ir.py:lower: canary cannot be lowered"
 TESTS = [f"tests/test_secret.py::test_{name}" for name in ("a", "b", "c")]
-SAID = {"reason": "it said CANARY", "log": "CANARY"}
+SAID = {"reason": "it said CANARY", "log": "CANARY", "timings": {"compile": 7654321.0}}
 
 
 @pytest.fixture
@@ -86,7 +86,7 @@ def with_a_canary(client, addresses, headers=None):
         assert answer.status_code < 500, address
         is_packed = answer.headers["content-type"] == "application/gzip"
         text = (gzip.decompress(answer.content) if is_packed else answer.content).decode(errors="replace")
-        found += [address] if "canary" in text.lower() else []
+        found += [address] if "canary" in text.lower() or "7654321.0" in text else []
         links = re.findall(
             r'href="(/(?:bugs|runs|builds|bisections|changes|suites|api|triage|oper)[^"#]*)', text
         )

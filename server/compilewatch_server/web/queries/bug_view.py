@@ -101,8 +101,7 @@ def _sightings(answer: Answer, outlines: Outlines) -> Iterator[_Sighting]:
 def _history(answer: ChannelAnswer, outline: ChannelOutline, page: int, withheld: bool) -> ChannelHistory:
     timeline, items = outline.timeline, outline.items
     if withheld:
-        timeline = timeline.model_copy(update={"details": [None] * len(timeline.builds)})
-        items = [item.without_details() for item in items]
+        timeline, items = timeline.without_details(), [item.without_details() for item in items]
     return ChannelHistory(
         channel=answer.channel,
         standing=Standing.model_validate(answer),

@@ -73,6 +73,6 @@ def load_run(session: Session, run_id: str) -> Run:
         "withheld": not may_read_bug(session, row.bug_id),
     }
     if linked["withheld"]:
-        linked |= {"log": "", "reason": "", "signature": None}
+        linked |= {"log": "", "reason": "", "signature": None, "timings": {}}
         linked["environment"] = row.environment.facts | {"models": {}}
     return Run(**linked, **{name: getattr(row, name) for name in Run.model_fields.keys() - linked})

@@ -193,7 +193,7 @@ def test_compare_keeps_what_got_worse_apart_from_what_now_passes(service, client
     assert found == {
         "got worse otherwise 2": ["broke", "slid"],
         "now pass otherwise 2": ["compiles", "mended"],
-        "differ, and still do not pass 1": ["masked"],
+        "differ, but fail or fall back on both 1": ["masked"],
     }
 
 
