@@ -14,13 +14,22 @@ from compilewatch_server.store import tokens
 from compilewatch_server.web.schemas import base, bugs, builds, changes, history
 from tests.support.factories import CODE, store
 
-# A cursor, version or report can fit its schema and still be refused, so acceptance is not checked.
-CHECKS = ["--checks=all", "--exclude-checks=positive_data_acceptance"]
 QUICK = ["--phases=examples,fuzzing", "--max-examples=5"]
 THOROUGH = ["--max-examples=20"]
-# Its own list of refusals lacks 413, which a list with too many items gets if it is over the size limit too.
-CONFIG = """[checks.negative_data_rejection]
+# Every check of the fuzzer is on, with these exceptions.
+CONFIG = """
+# A cursor, version or report can fit its schema and still be refused.
+[checks.positive_data_acceptance]
+enabled = false
+
+# The fuzzer's own list of refusals lacks 413, which a list with too many items gets if it is too large too.
+[checks.negative_data_rejection]
 expected-statuses = [400, 401, 403, 404, 405, 406, 409, 413, 415, 422, 428, 429, "5xx"]
+
+# DELETE cancels a bisection or a check. Its record stays, and says that it was cancelled.
+[[operations]]
+include-path-regex = "^/api/v1/(bisections|checks)/"
+checks.use_after_free.enabled = false
 """
 
 
@@ -59,7 +68,7 @@ def test_schemathesis_finds_nothing(service, site, fixed_bug, tmp_path, monkeypa
     (tmp_path / "schemathesis.toml").write_text(CONFIG)
     command = [Path(sys.executable).with_name("schemathesis"), "run", f"{site}/api/v1/openapi.json"]
     options = ["--seed=1", "--generation-database=none", "--suppress-health-check=all", "--max-redirects=0"]
-    options += [f"--header=Authorization: Bearer {token}", "--request-timeout=300", *CHECKS, *depth]
+    options += [f"--header=Authorization: Bearer {token}", "--request-timeout=300", *depth]
     fuzzed = subprocess.run([*command, *options], cwd=tmp_path, capture_output=True, text=True, check=False)
     print(fuzzed.stdout, fuzzed.stderr)
     assert (fuzzed.returncode, strangers) == (0, [])
