@@ -60,7 +60,8 @@ def attempt_all(self, build, device, tasks, progress, overlay=None):
 
 
 def attempt_in_turn(self, bench, installed, task, attempt=Worker._attempt):
-    _take_turn(task, bench.warm.facts.torch)
+    if task.bug.id != "proof":  # The samples that prove a build give no result for a test to wait for.
+        _take_turn(task, bench.warm.facts.torch)
     return attempt(self, bench, installed, task)
 
 
