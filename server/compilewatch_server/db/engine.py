@@ -91,10 +91,8 @@ class Database:
 
     def end_stalled_turn(self) -> None:
         """Disconnect a writer that fell silent in mid-statement, which PostgreSQL's own limit misses."""
-        with (
-            contextlib.suppress(OperationalError),
-            self.read() as session,
-        ):  # If it is away, no one has a turn.
+        # While the database is away, no one has a turn.
+        with contextlib.suppress(OperationalError), self.read() as session:
             session.execute(_END_STALLED_TURN, {"seconds": self.patience})
 
 
