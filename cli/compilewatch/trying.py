@@ -129,7 +129,7 @@ def _run(trial: PatchTrial, report: PatchReport, settings: Settings, with_varian
         budget = VariantBudget(count=settings.variants.count, seconds=settings.variants.budget)
         for bug in (bug for bug in report.bugs if with_variants and bug.id in report.effects.fixed):
             say(f"Varying {bug.id}")
-            task, side = Task(bug=bug, vary=budget), trial.after
+            task, side = Task(bug=bug, vary=budget, needs_sandbox=trial.needs_sandbox(bug)), trial.after
             outcome = side.worker.study(trial.target, trial.device, task, Follower(say), side.overlay)
             report.variants[bug.id] = outcome.variants or VariantReport(
                 verdict=outcome.verdict, reason=outcome.reason

@@ -13,9 +13,11 @@ from compilewatch_common.jobs import Overlay
 from compilewatch_common.overlays import pack
 from compilewatch_common.resources import BUNDLED_CATALOG
 from compilewatch_common.settings import load_settings
+from compilewatch_worker.explaining.trials import Follower
 from compilewatch_worker.running.worker import Worker
-from compilewatch_worker.system.machine import inspect_machine
+from compilewatch_worker.system.machine import InfraError, inspect_machine
 from tests.support.kernel import without_landlock
+from tests.support.patches import LOWERING, appending
 from tests.support.processes import compilewatch
 from tests.support.wheels import COMPILES_NOTHING, TORCH_VERSION
 
@@ -125,6 +127,24 @@ def test_without_a_sandbox_a_strangers_script_waits_while_ours_runs(lab, build, 
     assert (theirs["verdict"], ours["verdict"]) == (strangers, "fail")
     if strangers == "infra":
         assert (theirs["trouble"], '`sandbox = "optional"`' in theirs["reason"]) == ("sandbox", True)
+
+
+def test_a_strangers_patch_warms_up_only_in_a_whole_sandbox(
+    lab, build, task, judge, torch_wheel, monkeypatch
+):
+    judge("")
+
+    def refuse(*arguments):
+        raise InfraError(f"sandbox {arguments[-1].sandbox}")
+
+    monkeypatch.setattr("compilewatch_worker.running.worker.warmed", refuse)
+    overlay = Overlay.of_patch(appending(torch_wheel, LOWERING, "patched = True\n"))
+    with contextlib.closing(Worker(load_settings(lab, sandbox="preferred"))) as worker:
+        for needs_sandbox, expected in ((True, "sandbox required"), (False, "sandbox preferred")):
+            asked = task(FAILING.read_text()).model_copy(update={"needs_sandbox": needs_sandbox})
+            [(_, judged)] = worker.attempt_all(build, "cpu", [asked], print, overlay)
+            studied = worker.study(build, "cpu", asked, Follower(), overlay)
+            assert (judged.reason, studied.reason) == (expected, expected)
 
 
 def test_a_commit_laid_over_a_build_is_proved_too(lab, build, task, python):

@@ -95,9 +95,7 @@ class Worker:
     ) -> Iterator[tuple[Task, Outcome]]:
         """Attempt each task, yielding outcomes as they come. A build that does not work gives `infra`."""
         try:
-            # The warm-up runs a patch's code. A stranger's patch comes only with tasks that need the sandbox.
-            confines = bool(overlay and overlay.patch) and all(map(self._needs_sandbox, tasks))
-            bench, installed = self._ready(Setup(target, device, overlay), progress, confines)
+            bench, installed = self._ready(Setup(target, device, overlay), tasks, progress)
         except (InfraError, OSError) as error:
             progress(str(error))
             yield from ((task, self._infra(error)) for task in tasks)
@@ -125,7 +123,7 @@ class Worker:
     ) -> Outcome:
         """Attempt one task that asks for an explanation or for variants, telling `follower` of each step."""
         try:
-            bench, installed = self._ready(Setup(target, device, overlay), follower.progress)
+            bench, installed = self._ready(Setup(target, device, overlay), [task], follower.progress)
         except (InfraError, OSError) as error:
             return self._infra(error)
         follower.progress(f"Judging the script on torch {bench.warm.facts.torch}")
@@ -147,7 +145,7 @@ class Worker:
         self._claims.close()
 
     def _ready(
-        self, setup: Setup, progress: Callable[[str], None], needs_sandbox: bool = False
+        self, setup: Setup, tasks: Sequence[Task], progress: Callable[[str], None]
     ) -> tuple[Bench, Installed]:
         """Install, warm up and prove a build, unless it is the current one."""
         if self._current and self._current[0] == setup:
@@ -156,7 +154,7 @@ class Worker:
         try:
             with self._checking_gpu(setup.target, setup.device):
                 installed = self._install(setup.target, progress)
-                cold = self._warm_up(setup, installed, progress, needs_sandbox)
+                cold = self._warm_up(setup, installed, tasks, progress)
             jobs = min(2, self._jobs(setup.device))
             gaps = prove(cold, lambda task: self._attempt(cold, installed, task), jobs)
         except BaseException as error:
@@ -197,11 +195,13 @@ class Worker:
         return Installed(folder, target)
 
     def _warm_up(
-        self, setup: Setup, installed: Installed, progress: Callable[[str], None], needs_sandbox: bool
+        self, setup: Setup, installed: Installed, tasks: Sequence[Task], progress: Callable[[str], None]
     ) -> Bench:
         target, device, overlay = setup
-        settings = self.settings.model_copy(update={"sandbox": "required"} if needs_sandbox else {})
         is_patched = overlay is not None and overlay.patch is not None
+        # The warm-up runs a patch's code. A stranger's patch comes only with tasks that need the sandbox.
+        needs_sandbox = is_patched and all(map(self._needs_sandbox, tasks))
+        settings = self.settings.model_copy(update={"sandbox": "required"} if needs_sandbox else {})
         shown = f"torch {target.version}" if isinstance(target, BuildSpec) else target
         progress(f"Warming up {shown}{_at(overlay)}")
         require_room(installed.folder)
