@@ -1,12 +1,10 @@
 """Runs jobs: gets the build ready, attempts each bug, and reports each result as it comes."""
 
 import contextlib
-import fcntl
 import hashlib
 import logging
 import os
 import re
-import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -36,8 +34,8 @@ from compilewatch_worker.running.warm import warmed
 from compilewatch_worker.system.confinement import sandbox_refusal
 from compilewatch_worker.system.disk import require_room
 from compilewatch_worker.system.gpu import GpuCheck
-from compilewatch_worker.system.locks import locked
 from compilewatch_worker.system.machine import InfraError, gpu_problem, inspect_machine
+from compilewatch_worker.system.scratch import claim_scratch
 
 log = logging.getLogger(__name__)
 
@@ -75,7 +73,7 @@ class Worker:
         self._current: tuple[Setup, Bench, Installed] | None = None
         self._reported_gaps = False
         self._claims = contextlib.ExitStack()
-        self._scratch = self._claims.enter_context(_claim_scratch(settings.data / "scratch"))
+        self._scratch = self._claims.enter_context(claim_scratch(settings.data / "scratch"))
         self.projects = Projects(self._store, self._scratch)
         views.remove_abandoned(self._store.folders())
 
@@ -328,22 +326,3 @@ def _at(overlay: Overlay | None) -> str:
     if overlay is None:
         return ""
     return f" at commit {overlay.commit[:12]}" if overlay.patch is None else " with the patch"
-
-
-@contextlib.contextmanager
-def _claim_scratch(root: Path) -> Iterator[Path]:
-    """Make a folder for this worker's runs, and remove those of workers that were killed.
-
-    Locks tell which those are. Process ids cannot, when containers share the folder.
-    """
-    if " " in str(root):
-        raise CompilewatchError(f"{root.parent}: torch cannot compile under a path with a space; use --data")
-    root.mkdir(parents=True, exist_ok=True)
-    with contextlib.ExitStack() as held:
-        with locked(root, fcntl.LOCK_EX):
-            for folder in root.iterdir():
-                with contextlib.suppress(OSError), locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB):
-                    shutil.rmtree(folder)
-            own = Path(held.enter_context(tempfile.TemporaryDirectory(dir=root, ignore_cleanup_errors=True)))
-            held.enter_context(locked(own, fcntl.LOCK_EX))
-        yield own
