@@ -30,6 +30,8 @@ jobs:
         with:
           path: .cache/wheels
           key: wheels-${{ hashFiles('tests/support/wheels.py') }}
+      - name: Allow user namespaces, which the sandbox uses
+        run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - run: sudo scripts/test-packages
       - run: .ci/run
 
