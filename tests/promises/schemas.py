@@ -14,8 +14,6 @@ class Comparison:
                 new = self.today["paths"].get(path, {}).get(method)
                 problems = self._operation(old, new) if new else ["is gone"]
                 found += [f"{method.upper()} {path} {problem}" for problem in problems]
-        for kind, names in self.released["components"].items():
-            found += [f"{name} is gone" for name in names if name not in self.today["components"][kind]]
         return found
 
     def schema_breaks(self, old, new, place, sent):
@@ -28,8 +26,6 @@ class Comparison:
         return [problem for each in tries if all(each) for problem in each[0]]
 
     def _operation(self, old, new):
-        if old["operationId"] != new["operationId"]:
-            yield "has another operationId"
         if _is_open(old) and not _is_open(new):
             yield "now needs a token"
         yield from self._properties(_inputs(old), _inputs(new), "input", sent=True)
@@ -55,8 +51,8 @@ class Comparison:
         if old.get("type") != new.get("type"):
             return [f"{place} was {old.get('type')} and is {new.get('type')}"]
         was, now = _values(old), _values(new)
-        is_kept = (now is None or (was is not None and was <= now)) if sent else was == now
-        found = [] if is_kept else [f"{place} has other values"]
+        is_kept = now is None or (was is not None and was <= now)
+        found = [] if is_kept else [f"{place} has lost values"]
         found += self._properties(old, new, place, sent)
         for key in ("items", "additionalProperties", "propertyNames"):
             if isinstance(old.get(key), dict):

@@ -28,18 +28,14 @@ def breaks_after(edit):
     ("edit", "problem"),
     [
         (lambda api: api["paths"].pop("/api/v1/grid"), "GET /api/v1/grid is gone"),
-        (lambda api: status_route(api).update(operationId="other"), "has another operationId"),
         (lambda api: status_route(api).update(security=[{"HTTPBearer": []}]), "now needs a token"),
         (lambda api: status_route(api)["parameters"].pop(), "query.device is gone"),
         (lambda api: status_route(api)["parameters"][-1].update(required=True), "device is now required"),
-        (lambda api: status_route(api)["parameters"][-1]["schema"]["enum"].pop(), "device has other values"),
+        (lambda api: status_route(api)["parameters"][-1]["schema"]["enum"].pop(), "device has lost values"),
         (lambda api: schema(api, "BisectionRequest")["required"].append("x"), "body.x is now required"),
         (lambda api: fields(api, "Timings").pop("compile"), "timings.compile is gone"),
-        (lambda api: fields(api, "Change")["type"]["enum"].append("new"), "type has other values"),
-        (
-            lambda api: fields(api, "Change")["kind"]["anyOf"][0]["enum"].append("new"),
-            "kind has other values",
-        ),
+        (lambda api: fields(api, "Change")["type"]["enum"].pop(), "type has lost values"),
+        (lambda api: fields(api, "Change")["kind"]["anyOf"][0]["enum"].pop(), "kind has lost values"),
         (lambda api: fields(api, "Change")["id"].update(type="string"), "id was integer and is string"),
     ],
 )
@@ -51,6 +47,7 @@ def test_additions_to_the_api_are_allowed():
     def add(api):
         fields(api, "Change")["new"] = fields(api, "BisectionRequest")["new"] = {"type": "string"}
         status_route(api)["parameters"][-1]["schema"]["enum"].append("xpu")
+        fields(api, "Change")["kind"]["anyOf"][0]["enum"].append("new")
         status_route(api)["parameters"].append({"in": "query", "name": "new", "schema": {"type": "string"}})
 
     assert breaks_after(add) == []

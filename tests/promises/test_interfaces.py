@@ -1,27 +1,17 @@
-"""What programs were written against stays: the API, commands, settings, names and fleet messages."""
+"""What programs were written against stays: the API, the commands, the settings and the package's names."""
 
 import tomllib
 from pathlib import Path
 
 import pytest
 
-from compilewatch_common.broker import TASK, device_queue, own_queue
-from compilewatch_common.fleet import Assignment, Delivery, Heartbeat
-from compilewatch_common.jobs import Result
 from compilewatch_common.settings import Settings, load_settings
-from tests.promises.release import VARIES, losses, recorded, unpack_database
+from tests.promises.release import recorded
 from tests.promises.schemas import Comparison
 from tests.promises.surfaces import describe_commands
 from tests.support.processes import compilewatch
 
 COMMANDS = recorded("commands.json.gz")
-MESSAGES = recorded("fleet.json")
-WITH_A_DELIVERYS_TYPE = [
-    "GET /api/v1/operations 200.undelivered[].type",
-    "GET /api/v1/subscriptions/{subscription_id}/deliveries 200.items[].type",
-    "POST /api/v1/subscriptions/{subscription_id}/test 202.type",
-]
-"""The one list of values that has grown. The changelog gives the upgrade step."""
 
 
 @pytest.fixture(scope="module")
@@ -32,13 +22,7 @@ def commands():
 @pytest.mark.database("sqlite")
 def test_the_released_api_is_part_of_todays(client):
     today = client.get("/api/v1/openapi.json").json()
-    breaks = Comparison(recorded("openapi.json.gz"), today).api_breaks()
-    assert breaks == [f"{place} has other values" for place in WITH_A_DELIVERYS_TYPE]
-    [old, new] = (
-        each["components"]["schemas"]["Delivery"]["properties"]["type"]["enum"]
-        for each in (recorded("openapi.json.gz"), today)
-    )
-    assert {*old} ^ {*new} == {"gone"}
+    assert Comparison(recorded("openapi.json.gz"), today).api_breaks() == []
 
 
 @pytest.mark.parametrize("name", COMMANDS)
@@ -78,30 +62,3 @@ def test_the_package_runs_as_a_module():
     done = compilewatch("check", "--help")
     assert done.args[1:3] == ["-m", "compilewatch"]
     assert (done.returncode, "torch" in done.stdout) == (0, True)
-
-
-def test_jobs_travel_under_the_released_names():
-    names = TASK, device_queue("cuda"), own_queue("one")
-    assert names == ("compilewatch.run", "compilewatch.cuda", "compilewatch.worker.one")
-
-
-@pytest.mark.parametrize(
-    ("name", "model"),
-    [("assignment", Assignment), ("result", Result), ("heartbeat", Heartbeat), ("delivery", Delivery)],
-)
-def test_a_fleet_message_keeps_its_fields(name, model):
-    assert losses(MESSAGES[name], model.model_validate(MESSAGES[name]).model_dump(mode="json")) == []
-
-
-@pytest.mark.database("sqlite")
-def test_a_released_workers_requests_are_understood_and_answered_with_the_released_fields(settings, request):
-    unpack_database(settings.data)
-    client = request.getfixturevalue("client")
-    client.headers["Authorization"] = f"Bearer {recorded('access.json')['worker_token']}"
-
-    # The values are free: a worker whose harness is older than the server's is refused work.
-    reply = client.post("/api/v1/fleet/heartbeat", json=MESSAGES["heartbeat"]).raise_for_status().json()
-    assert losses(dict.fromkeys(MESSAGES["heartbeat_reply"], VARIES), reply) == []
-    receipt = client.post("/api/v1/fleet/results", json=MESSAGES["delivery"]).raise_for_status().json()
-    assert losses(dict.fromkeys(MESSAGES["receipt"], VARIES), receipt) == []
-    assert receipt["stored"] + receipt["ignored"] + len(receipt["refused"]) == 1

@@ -1,4 +1,4 @@
-"""Writes this folder's files. It runs on the release's code, not today's: see README.md."""
+"""Writes this folder's files. It runs on the release's code, not today's: see ../README.md."""
 
 # ruff: noqa: I001 (these are the release's modules, which the sorter cannot find in today's tree)
 
@@ -17,11 +17,10 @@ from sqlalchemy import select, update
 from surfaces import describe_commands
 from tests.commits.conftest import World
 
-from compilewatch_common import fleet, jobs
+from compilewatch_common import jobs
 from compilewatch_common.bugs import Metadata, load_bug, parse_bug, render_bug
 from compilewatch_common.resources import BUNDLED_CATALOG, MIGRATIONS
 from compilewatch_common.settings import Settings, load_settings
-from compilewatch_common.signatures import Failure
 from compilewatch_server import tokens
 from compilewatch_server.alerts import delivery, digests
 from compilewatch_server.dispatch import Dispatcher
@@ -29,7 +28,7 @@ from compilewatch_server.models import RunRow, alerts, base, now, upstream
 from compilewatch_server.models import fleet as fleet_rows
 from compilewatch_server.service import Service
 from compilewatch_server.web.app import create_app
-from tests.support.factories import BUG, CODE, FINDINGS, build_spec, list_builds, write_bug
+from tests.support.factories import BUG, CODE, FINDINGS, list_builds, write_bug
 from tests.support.receivers import WebhookReceiver
 from tests.support.repository import Repository
 
@@ -181,25 +180,6 @@ def bug_files():
     return {bug.id: bug.model_dump(mode="json") | {"revision": bug.revision} for bug in bugs}
 
 
-def fleet_messages():
-    bug = parse_bug("bug", CODE, "bug")
-    task = jobs.Task(bug=bug, fresh=True, timed=True, layered=[Failure("error", BUG)], probe=True)
-    overlay = jobs.Overlay(commit="c" * 40, files={"torch/gone.py": None})
-    job = fleet.Assignment(
-        id="a" * 32, tickets=["b" * 32], build=build_spec("2.5.0"), tasks=[task], overlay=overlay
-    )
-    result = job.result(task, jobs.Outcome(**FINDINGS["F"], environment=ENVIRONMENT, log="A log"))
-    messages = {
-        "assignment": job,
-        "result": result,
-        "heartbeat": fleet.Heartbeat(worker="one", device="cpu", slots=2, activity="Idle", job=job.id),
-        "heartbeat_reply": fleet.Answer(may_run=False, refusal=None, interval=5),
-        "delivery": fleet.Delivery(results=[result]),
-        "receipt": fleet.Receipt(stored=0, ignored=1, refused={}),
-    }
-    return {name: message.model_dump(mode="json") for name, message in messages.items()}
-
-
 def save(name, value):
     text = json.dumps(value, indent=1, ensure_ascii=False).encode() + b"\n"
     (HERE / name).write_bytes(gzip.compress(text, mtime=0) if name.endswith(".gz") else text)
@@ -234,7 +214,6 @@ def main(folder):
     save("commands.json.gz", describe_commands())
     save("settings.json.gz", Settings.model_json_schema())
     save("bugs.json.gz", bug_files())
-    save("fleet.json", fleet_messages())
     migrations = sorted(MIGRATIONS.glob("versions/*.py"))
     save("migrations.json", {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in migrations})
 
