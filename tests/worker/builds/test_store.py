@@ -1,11 +1,17 @@
 """Real uv installs of tiny stand-in wheels, with no network."""
 
+import contextlib
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from compilewatch_common.settings import ChannelSettings, load_settings
 from compilewatch_server.scheduling.discovery import discover
 from compilewatch_worker.builds.store import Store
 from compilewatch_worker.system.machine import InfraError
+from tests.server.fleet.rig import filled, small_disk
 from tests.support.wheels import stand_in
 
 MB = 10**6
@@ -56,6 +62,56 @@ def test_a_build_in_use_is_never_evicted(store, builds):
             use(store, builds["2.7"])
         assert first.python.exists()
         assert second.python.exists()
+
+
+def model_in(data):
+    """Returns a store with no room at all, and the folder of the one model in it."""
+    store = Store(load_settings(data=data, disk_budget=1))
+    (folder := store.models / "model").mkdir()
+    (folder / "ready").write_text("some bytes")
+    return store, folder
+
+
+def test_a_hold_is_shared_and_ends_with_a_killed_process(tmp_path):
+    store, folder = model_in(tmp_path)
+    code = f"""
+from pathlib import Path
+from compilewatch_common.settings import load_settings
+from compilewatch_worker.builds.store import Store
+with Store(load_settings(data=Path({str(tmp_path)!r}))).holding(Path({str(folder)!r})):
+    input("held\\n")
+"""
+    with subprocess.Popen(
+        [sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as other:
+        assert other.stdout.readline() == b"held\n"
+        with store.holding(folder) as is_whole:
+            assert is_whole
+        store.trim()
+        assert folder.exists()
+        other.kill()
+    store.trim()
+    assert not folder.exists()
+
+
+def test_a_hold_can_be_ended_by_another_thread(tmp_path):
+    store, folder = model_in(tmp_path)
+    with contextlib.ExitStack() as held, ThreadPoolExecutor(1) as thread:
+        thread.submit(held.enter_context, store.holding(folder)).result()
+        store.trim()
+        assert folder.exists()
+    store.trim()
+    assert not folder.exists()
+
+
+def test_eviction_needs_no_room_on_the_disk(tmp_path):
+    with small_disk(tmp_path / "disk", 1) as disk:
+        store, folder = model_in(disk)
+        with filled(disk):
+            with store.holding(folder) as is_whole:
+                assert is_whole
+            store.trim()
+        assert not folder.exists()
 
 
 def test_a_half_finished_install_is_never_used(store, builds):

@@ -5,7 +5,6 @@ and eviction needs the exclusive one. The kernel drops both when a process dies.
 """
 
 import contextlib
-import fcntl
 import hashlib
 import os
 import shutil
@@ -13,7 +12,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import FileLock, ReadWriteLock, Timeout
 
 from compilewatch_common.jobs import BuildSpec
 from compilewatch_common.settings import Settings
@@ -21,7 +20,6 @@ from compilewatch_common.wheels import download_size, installed_size, shown_size
 from compilewatch_worker.builds.archive import Archive
 from compilewatch_worker.builds.installer import Installer
 from compilewatch_worker.builds.interpreters import Choice, choose
-from compilewatch_worker.system.locks import locked
 from compilewatch_worker.system.machine import InfraError
 
 _READY = "ready"
@@ -67,11 +65,7 @@ class Store:
         """Forget a build that does not work, unless it is in use. Its wheel may yet be replaced."""
         choice = choose(build, self._settings.pythons)
         folder = self._folder(build, choice)
-        with (
-            self._changing,
-            contextlib.suppress(OSError),
-            locked(Path(f"{folder}.lock"), fcntl.LOCK_EX | fcntl.LOCK_NB),
-        ):
+        with self._changing, contextlib.suppress(OSError), _lock(folder) as lock, lock.write_lock(0):
             self._archive.discard(build, choice)
             (folder / _READY).unlink()
             shutil.rmtree(folder)
@@ -83,7 +77,8 @@ class Store:
     @contextlib.contextmanager
     def holding(self, folder: Path) -> Iterator[bool]:
         """Keep a build's or a model's folder from eviction, and yield whether it is whole already."""
-        with locked(Path(f"{folder}.lock"), fcntl.LOCK_SH):
+        with _lock(folder) as lock:
+            lock.acquire_read()
             if is_whole := (folder / _READY).exists():
                 (folder / _READY).touch()
             yield is_whole
@@ -162,10 +157,7 @@ class Store:
         for folder in sorted(folders, key=_last_used):
             if _last_used(folder) and fits():
                 return True
-            with (
-                contextlib.suppress(BlockingIOError),
-                locked(Path(f"{folder}.lock"), fcntl.LOCK_EX | fcntl.LOCK_NB),
-            ):
+            with contextlib.suppress(Timeout), _lock(folder) as lock, lock.write_lock(0):
                 self._evict(folder, [other for other in folders if other != folder])
         if not fits():
             self._installer.forget([])
@@ -178,6 +170,11 @@ class Store:
         shutil.rmtree(folder)
         if only_here or not (was_whole or folder.parent == self.models):
             self._installer.forget(sorted({"torch", *(name.partition("-")[0] for name in only_here)}))
+
+
+def _lock(folder: Path) -> contextlib.closing[ReadWriteLock]:
+    """Open a folder's lock. Closing releases it even from another thread, as when a worker is stopped."""
+    return contextlib.closing(ReadWriteLock(f"{folder}.lock", is_singleton=False))
 
 
 def _packages(folder: Path) -> set[str]:

@@ -1,14 +1,14 @@
 """Gives each worker a folder of its own for its runs."""
 
 import contextlib
-import fcntl
 import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from filelock import FileLock
+
 from compilewatch_common.errors import CompilewatchError
-from compilewatch_worker.system.locks import locked
 
 
 @contextlib.contextmanager
@@ -21,10 +21,10 @@ def claim_scratch(root: Path) -> Iterator[Path]:
         raise CompilewatchError(f"{root.parent}: torch cannot compile under a path with a space; use --data")
     root.mkdir(parents=True, exist_ok=True)
     with contextlib.ExitStack() as held:
-        with locked(root, fcntl.LOCK_EX):
+        with FileLock(f"{root}.lock"):
             for folder in root.iterdir():
-                with contextlib.suppress(OSError), locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB):
+                with contextlib.suppress(OSError), FileLock(folder / "lock", timeout=0):
                     shutil.rmtree(folder)
             own = Path(held.enter_context(tempfile.TemporaryDirectory(dir=root, ignore_cleanup_errors=True)))
-            held.enter_context(locked(own, fcntl.LOCK_EX))
+            held.enter_context(FileLock(own / "lock", thread_local=False))
         yield own
