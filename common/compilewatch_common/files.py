@@ -1,25 +1,25 @@
 """Reading the text and TOML files that people write."""
 
+import codecs
+import contextlib
 import re
 import tomllib
 from pathlib import Path
 from typing import Any
 
-from charset_normalizer import from_bytes
 from pydantic import ValidationError
 
 from compilewatch_common.errors import BadFile
 
 
 def decode(data: bytes, source: object) -> str:
-    """Decode text from the encodings that editors save, and give it Unix line ends."""
-    candidates = ["utf_8", "utf_16", "cp1252"]
-    matches = from_bytes(data, threshold=1.0, cp_isolation=candidates, preemptive_behaviour=False)
-    # Bytes that are valid UTF-8 are UTF-8, however plausible another reading looks.
-    best = next((match for match in matches if "utf_8" in match.could_be_from_charset), matches.best())
-    if best is None or "\0" in (text := str(best)):
-        raise BadFile(source, None, "this is binary data, not text")
-    return re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
+    """Decode UTF-16 that has its byte-order mark, UTF-8 or else Windows-1252, with Unix line ends."""
+    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    for encoding in ["utf-16"] if is_wide else ["utf-8-sig", "cp1252"]:
+        with contextlib.suppress(UnicodeDecodeError):
+            if "\0" not in (text := data.decode(encoding)):
+                return re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
+    raise BadFile(source, None, "this is binary data, not text in a known encoding; save it as UTF-8")
 
 
 def read_text(path: Path, limit: int) -> str:
