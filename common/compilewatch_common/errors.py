@@ -1,5 +1,6 @@
 """Errors whose message is meant for the person at the terminal."""
 
+import math
 from datetime import timedelta
 from pathlib import PurePath
 
@@ -21,10 +22,11 @@ class Conflict(CompilewatchError):
 
 
 class LimitReached(CompilewatchError):
-    """Someone has had their share for now."""
+    """Someone has had their share for now. The message ends by saying how long to wait."""
 
     def __init__(self, message: str, wait: timedelta) -> None:
-        super().__init__(message)
+        minutes = max(1, math.ceil(wait.total_seconds() / 60))
+        super().__init__(f"{message}; try again in {minutes} minute{'s' * (minutes > 1)}")
         self.wait = wait
 
 

@@ -8,7 +8,7 @@ from datetime import timedelta
 from sqlalchemy import delete, exists, select, update
 from sqlalchemy.orm import Session
 
-from compilewatch_common.errors import CompilewatchError, Conflict, NotFound
+from compilewatch_common.errors import CompilewatchError, Conflict, LimitReached, NotFound
 from compilewatch_common.settings import Settings
 from compilewatch_server.alerts import allowances, content, coverage, links, outbox
 from compilewatch_server.alerts.coverage import MAX_TARGET, Checked, Wanted
@@ -45,7 +45,7 @@ def sign_up(database: Database, settings: Settings, wanted: Wanted, client: str)
     checked = _checked(database, settings, wanted)
     with database.write() as session:
         allowances.take(session, "sign-ups", client, settings.alerts.signups_per_client, _HOUR)
-        with contextlib.suppress(allowances.TooMany):
+        with contextlib.suppress(LimitReached):
             _store(session, settings, checked, None)
 
 

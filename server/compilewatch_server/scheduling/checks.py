@@ -12,6 +12,7 @@ from compilewatch_common.errors import CompilewatchError, Conflict, LimitReached
 from compilewatch_common.patches import Patch
 from compilewatch_common.settings.checks import CheckSettings
 from compilewatch_common.vocabulary import Device
+from compilewatch_server.alerts import allowances
 from compilewatch_server.analysis.patch_effects import Sides
 from compilewatch_server.analysis.patch_order import likeliest_first
 from compilewatch_server.analysis.versions import pick_version
@@ -34,7 +35,9 @@ def submit(
     patch: Patch | None,
 ) -> CheckRow:
     """Store a check of one script, or of some bugs of the catalog."""
-    _require_allowance(session, settings, token)
+    allowances.take(session, "checks in a day", token, settings.per_day, _DAY)
+    if len(session.scalars(unfinished().filter_by(token=token)).all()) >= settings.at_once:
+        raise LimitReached(f"a token may have {settings.at_once} unfinished checks at once", _SOON)
     script, bugs = (what, [what]) if isinstance(what, Bug) else (None, what)
     check = CheckRow(
         id=secrets.token_hex(12),
@@ -97,17 +100,3 @@ def waiting_checks(
             select(CheckItemRow).filter_by(check_id=check.id).where(IS_OPEN).order_by(CheckItemRow.position)
         )
         yield check, list(session.scalars(items))
-
-
-def _require_allowance(session: Session, settings: CheckSettings, token: str) -> None:
-    query = select(CheckRow.created_at, CheckRow.finished_at).filter_by(token=token)
-    own = session.execute(query.where(CheckRow.expires_at > now())).all()
-    today = sorted(created for created, _ in own if created > now() - _DAY)
-    if len(today) >= settings.per_day:
-        wait = today[0] + _DAY - now() if today else _DAY
-        raise LimitReached(f"a token may ask for {settings.per_day} checks a day", wait)
-    if sum(finished is None for _, finished in own) >= settings.at_once:
-        raise LimitReached(
-            f"a token may have {settings.at_once} unfinished checks; wait for one to end, or cancel one",
-            _SOON,
-        )

@@ -1,11 +1,9 @@
 """Routes for subscriptions, and the rule on who may make one."""
 
-import contextlib
-from collections.abc import Iterator
 from datetime import datetime
 from typing import Annotated, Self
 
-from fastapi import APIRouter, Depends, HTTPException, Request, Response
+from fastapi import APIRouter, Depends, Request, Response
 from pydantic import Field
 from sqlalchemy import Select, select
 from sqlalchemy.orm import Session
@@ -13,7 +11,6 @@ from sqlalchemy.orm import Session
 from compilewatch_common.errors import NotFound
 from compilewatch_common.vocabulary import ChangeType
 from compilewatch_server.alerts import gone, log, subscriptions
-from compilewatch_server.alerts.allowances import TooMany
 from compilewatch_server.alerts.coverage import Wanted
 from compilewatch_server.db.models.alerts import (
     DeliveryRow,
@@ -160,7 +157,7 @@ def list_deliveries(
 @router.post("/{subscription_id}/test", status_code=202, responses={409: {}})
 def send_test(context: Context, visible: Visible, subscription_id: RowId) -> log.Delivery:
     """Queue a test message, which is tried once. The delivery log shows how it went."""
-    with limited(), context.database.write() as session:
+    with context.database.write() as session:
         row = _one(session, visible, subscription_id)
         return log.shown(subscriptions.send_test(session, context.settings.site, row))
 
@@ -176,17 +173,8 @@ def admit(
     request: Request, context: WebContext, token: str, wanted: Wanted
 ) -> tuple[SubscriptionRow, bool] | None:
     """Subscribe, and return the subscription and whether it is new. A visitor without a token gets None."""
-    with limited():
-        if not token and wanted.transport == "email" and wanted.topic != "quiet":
-            subscriptions.sign_up(context.database, context.settings, wanted, client_of(request))
-            return None
-        owner = check_token(context, token, "operator" if wanted.topic == "quiet" else "subscriptions")
-        return subscriptions.subscribe(context.database, context.settings, wanted, owner)
-
-
-@contextlib.contextmanager
-def limited() -> Iterator[None]:
-    try:
-        yield
-    except TooMany as error:
-        raise HTTPException(429, str(error), {"Retry-After": str(error.seconds)}) from error
+    if not token and wanted.transport == "email" and wanted.topic != "quiet":
+        subscriptions.sign_up(context.database, context.settings, wanted, client_of(request))
+        return None
+    owner = check_token(context, token, "operator" if wanted.topic == "quiet" else "subscriptions")
+    return subscriptions.subscribe(context.database, context.settings, wanted, owner)

@@ -1,8 +1,8 @@
 """What a request must satisfy before any route sees it."""
 
 import contextlib
-import math
 import time
+from datetime import timedelta
 from urllib.parse import urlsplit
 
 from fastapi import HTTPException, Request
@@ -15,7 +15,7 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from compilewatch_common.errors import CompilewatchError
+from compilewatch_common.errors import CompilewatchError, LimitReached
 from compilewatch_server.web.context import WebContext
 from compilewatch_server.web.dependencies import check_worker, client_of
 from compilewatch_server.web.middleware.problems import UNAVAILABLE, explain
@@ -79,11 +79,11 @@ class Admission:
         return True
 
     def _count(self, client: str) -> None:
+        """Count a request in memory. An allowance would make every read wait for its turn to write."""
         if not self._limiter.hit(self._rate, client):
-            reset = self._limiter.get_window_stats(self._rate, client).reset_time
-            wait = max(1, math.ceil(reset - time.time()))
-            detail = f"a client may make {self._rate.amount:,} requests a minute; try again in {wait} s"
-            raise HTTPException(429, detail, {"Retry-After": str(wait)})
+            wait = self._limiter.get_window_stats(self._rate, client).reset_time - time.time()
+            rule = f"a client may make {self._rate.amount:,} requests a minute"
+            raise LimitReached(rule, timedelta(seconds=wait))
 
     def _is_cross_site(self, request: Request) -> bool:
         """Tell whether a browser sent this from another site. Only secure origins get Sec-Fetch-Site."""

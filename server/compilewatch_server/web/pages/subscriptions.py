@@ -14,7 +14,6 @@ from starlette.datastructures import FormData
 from compilewatch_common.errors import NotFound
 from compilewatch_server.alerts import content, gone, links, log, subscriptions
 from compilewatch_server.db.models.alerts import DeliveryRow, SubscriptionRow
-from compilewatch_server.web.api.subscriptions import limited
 from compilewatch_server.web.dependencies import Context, Reader, RowId
 from compilewatch_server.web.middleware.problems import Refusal
 from compilewatch_server.web.pages.forms import FormRoute, returns_to
@@ -69,7 +68,7 @@ def manage_page(request: Request, session: Reader, key: str, done: str = "") -> 
 def manage(
     request: Request, context: Context, key: str, number: RowId, action: Literal["test", "remove"]
 ) -> Response:
-    with limited(), context.database.write() as session:
+    with context.database.write() as session:
         rows = {row.id: row for row in links.managed(session, key)}
         # The second click of a double click on Unsubscribe finds it gone, and is answered as the first was.
         is_repeat = action == "remove" and session.get(SubscriptionRow, number) is None
