@@ -1,11 +1,11 @@
 """Gets the patch that `try` is given: from a file, a working tree or a pull request."""
 
-import subprocess
 import sys
 from pathlib import Path
 
 from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.files import decode, read_text
+from compilewatch_common.git import GitError, git
 from compilewatch_common.patches import MAX_PATCH_BYTES
 from compilewatch_common.settings import Settings
 from compilewatch_server.github.client import GitHub
@@ -49,9 +49,7 @@ def from_tree(tree: Path, base: str, undoing: bool = False) -> str:
 
 
 def _git(tree: Path, *arguments: str) -> str:
-    done = subprocess.run(
-        ["git", "--no-optional-locks", "-C", tree, *arguments], capture_output=True, check=False
-    )
-    if done.returncode > ("--no-index" in arguments):  # That form exits 1 when the files differ.
-        raise CompilewatchError(f"--tree: {done.stderr.decode(errors='replace').strip().splitlines()[0]}")
-    return done.stdout.decode(errors="replace")
+    try:
+        return git(tree, *arguments).decode(errors="replace")
+    except GitError as error:
+        raise CompilewatchError(f"--tree: {str(error).splitlines()[0]}") from error

@@ -2,14 +2,13 @@
 
 import contextlib
 import logging
-import os
-import subprocess
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
 
+from compilewatch_common.git import GitError, git
 from compilewatch_common.jobs import Overlay
 from compilewatch_common.overlays import MAX_OVERLAY_BYTES, in_wheel, pack
 from compilewatch_common.wheels import shown_size
@@ -18,11 +17,8 @@ from compilewatch_server.bisection.spans import Edit, Logged, Span, Unavailable
 
 log = logging.getLogger(__name__)
 
-_SECONDS = 300
 _UNREADABLE = "The clone could not be read; the server's log says why."
 _ORDINARY_FILE = "100"
-# Set when we are started from a git hook or by `git bisect run`, and then about another repository.
-_FOREIGN = {"GIT_DIR", "GIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"}
 
 
 class Clone:
@@ -108,21 +104,12 @@ class Clone:
         return self._git(*arguments, lines=lines).decode(errors="replace")
 
     def _git(self, *arguments: str, lines: Collection[str] = ()) -> bytes:
-        variables = {name: value for name, value in os.environ.items() if name not in _FOREIGN}
-        variables |= {"GIT_TERMINAL_PROMPT": "0", "GIT_CEILING_DIRECTORIES": str(self._folder.parent)}
         try:
-            return subprocess.run(
-                ["git", "-C", self._folder, *arguments],
-                input="".join(f"{line}\n" for line in lines).encode(),
-                env=variables,
-                capture_output=True,
-                check=True,
-                timeout=_SECONDS,
-                start_new_session=True,  # So that ssh cannot ask for a password either.
-            ).stdout
-        except (OSError, subprocess.SubprocessError) as error:
-            cause = os.fsdecode(getattr(error, "stderr", None) or b"").strip() or error
-            log.warning("git %s failed in %s: %s", arguments[0], self._folder, cause)
+            return git(
+                self._folder, *arguments, lines=lines, GIT_CEILING_DIRECTORIES=str(self._folder.parent)
+            )
+        except GitError as error:
+            log.warning("git %s failed in %s: %s", arguments[0], self._folder, error)
             raise Unavailable(_UNREADABLE) from error
 
 

@@ -3,7 +3,6 @@
 import hashlib
 import io
 import os
-import subprocess
 import tempfile
 import zipfile
 from collections.abc import Collection, Iterator
@@ -11,10 +10,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from compilewatch_common.errors import CompilewatchError
+from compilewatch_common.git import GitError, git
 from compilewatch_common.projects import MAX_PROJECT_BYTES, PYTEST_CONFIGS, SOURCE, TREE, is_named_as_tests
 from compilewatch_common.settings.suites import SuiteSettings, is_git_url
 
-_GIT_SECONDS = 300
 _MAX_UNPACKED = 10 * MAX_PROJECT_BYTES
 _MADE = ("__pycache__", "node_modules")
 _MADE_AT_THE_TOP = ("build", "dist")
@@ -33,28 +32,19 @@ def snapshot(suite: SuiteSettings, ours: Collection[Path]) -> Snapshot:
     if not is_git_url(suite.project):
         return _packed(suite, Path(suite.project), ours)
     with tempfile.TemporaryDirectory() as name:
-        _git("init", "--quiet", name)
-        _git(
-            "-C",
-            name,
-            "fetch",
-            "--quiet",
-            "--depth=1",
-            "--",
-            suite.project.removeprefix("git+"),
-            suite.ref or "HEAD",
-        )
-        _git("-C", name, "checkout", "--quiet", "FETCH_HEAD")
-        return _packed(suite, Path(name), ours)._replace(commit=_git("-C", name, "rev-parse", "HEAD"))
+        folder, url = Path(name), suite.project.removeprefix("git+")
+        _git(folder, "init", "--quiet")
+        _git(folder, "fetch", "--quiet", "--depth=1", "--", url, suite.ref or "HEAD")
+        _git(folder, "checkout", "--quiet", "FETCH_HEAD")
+        return _packed(suite, folder, ours)._replace(commit=_git(folder, "rev-parse", "HEAD"))
 
 
 def remote_commit(suite: SuiteSettings) -> str | None:
     """Look up the commit that a git suite's branch is at, without fetching it."""
     if not is_git_url(suite.project):
         return None
-    listed = _git(
-        "ls-remote", "--", suite.project.removeprefix("git+"), suite.ref or "HEAD", f"{suite.ref}^{{}}"
-    )
+    url = suite.project.removeprefix("git+")
+    listed = _git(Path(), "ls-remote", "--", url, suite.ref or "HEAD", f"{suite.ref}^{{}}")
     return listed.split()[-2] if listed else suite.ref
 
 
@@ -112,18 +102,8 @@ def _files(path: Path, ours: Collection[Path], left_out: tuple[str, ...] = ()) -
             yield from _files(child, ours)
 
 
-def _git(*arguments: str) -> str:
-    variables = os.environ | {"GIT_TERMINAL_PROMPT": "0", "GIT_LFS_SKIP_SMUDGE": "1"}
+def _git(folder: Path, *arguments: str) -> str:
     try:
-        done = subprocess.run(
-            ["git", *arguments],
-            env=variables,
-            capture_output=True,
-            check=True,
-            timeout=_GIT_SECONDS,
-            start_new_session=True,
-        )
-    except (OSError, subprocess.SubprocessError) as error:
-        # git's own message may hold the URL, and that a password.
+        return git(folder, *arguments).decode().strip()
+    except GitError as error:
         raise CompilewatchError("git could not fetch its project, or its `ref`") from error
-    return done.stdout.decode().strip()
