@@ -1,13 +1,15 @@
 """Looks a bug's results up for the lock file: in the bundled history, or on a server."""
 
 from collections.abc import Iterator
+from http import HTTPStatus
 from typing import Any, NamedTuple
 
-import httpx
+import requests
 from pydantic import ValidationError
 
 from compilewatch_common.catalog import load_catalog
 from compilewatch_common.errors import CompilewatchError
+from compilewatch_common.http import Api
 from compilewatch_common.settings import Settings
 from compilewatch_common.vocabulary import Device
 from compilewatch_server.analysis.history_items import HistoryItem, history_items
@@ -49,36 +51,39 @@ def from_server(
 ) -> dict[str, list[Found]]:
     base = (address if "://" in address else f"http://{address}").rstrip("/").removesuffix("/api/v1")
     try:
-        with httpx.Client(base_url=f"{base}/api/v1", timeout=patience, follow_redirects=True) as client:
+        with Api(f"{base}/api/v1", patience) as client:
             bugs = {bug["id"]: bug["upstream"] for bug in _listed(client, "/bugs")}
             return {text: [_found(client, name) for name in pick_bugs(text, bugs)] for text in references}
-    except httpx.HTTPStatusError as error:
+    except requests.HTTPError as error:
         raise CompilewatchError(f"the server answered {error.response.status_code}") from error
-    except (httpx.HTTPError, httpx.InvalidURL) as error:
+    except requests.ConnectionError as error:
         raise CompilewatchError(f"the server cannot be reached: {error}") from error
     except (ValidationError, ValueError, LookupError, TypeError) as error:
         raise CompilewatchError("what answers there is not a compilewatch server of this release") from error
 
 
-def _found(client: httpx.Client, name: str) -> Found:
-    bug, answer = (client.get(f"/bugs/{name}{path}").raise_for_status().json() for path in ("", "/answer"))
+def _found(client: Api, name: str) -> Found:
+    bug, answer = (_json(client.get(f"/bugs/{name}{path}")) for path in ("", "/answer"))
     items = [HistoryItem(**item) for item in _listed(client, f"/bugs/{name}/history")]
     tracked = [
         Tracked(name, each["device"], each["status"], [i for i in items if i.channel == each["channel"]])
         for each in answer["channels"]
     ]
     cause = client.get(f"/bugs/{name}/cause")
-    tried = (
-        None if cause.status_code == httpx.codes.NOT_FOUND else cause.raise_for_status().json()["workaround"]
-    )
+    tried = None if cause.status_code == HTTPStatus.NOT_FOUND else _json(cause)["workaround"]
     return Found(name, bug["title"], bug["workaround"] or tried, bug["devices"], tracked)
 
 
-def _listed(client: httpx.Client, path: str) -> Iterator[dict[str, Any]]:
+def _listed(client: Api, path: str) -> Iterator[dict[str, Any]]:
     query: dict[str, Any] = {"limit": 500}
     while True:
-        page = client.get(path, params=query).raise_for_status().json()
+        page = _json(client.get(path, params=query))
         yield from page["items"]
         if not page["next"]:
             return
         query["cursor"] = page["next"]
+
+
+def _json(response: requests.Response) -> Any:
+    response.raise_for_status()
+    return response.json()

@@ -7,16 +7,24 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from http import HTTPStatus
 from typing import Self, TypeVar
+from urllib.parse import urlencode, urljoin, urlsplit
 
-import httpx
+import requests
 from pydantic import TypeAdapter, ValidationError
 
+from compilewatch_common.http import Api
 from compilewatch_common.settings import GitHubSettings
 from compilewatch_server.github import errors, models
 from compilewatch_server.github.errors import GitHubError, IssueUnavailable, RateLimited, Unanswered, Unknown
 from compilewatch_server.github.models import Comment, Commit, Issue, IssueRef, IssueState, SearchPage
 
 _PAGE_SIZE = 100
+_SECONDS = 30
+_HEADERS = {
+    "Accept": "application/vnd.github+json",
+    "X-GitHub-Api-Version": "2022-11-28",
+    "User-Agent": "compilewatch",
+}
 _HOPELESS = (HTTPStatus.NOT_FOUND, HTTPStatus.GONE, HTTPStatus.UNPROCESSABLE_ENTITY)
 
 T = TypeVar("T")
@@ -27,14 +35,8 @@ class GitHub:
         """Make a client that leaves `reserve` requests of the hourly quota for others to use."""
         self._reserve = reserve
         self._paused_until: datetime | None = None
-        headers = {
-            "Accept": "application/vnd.github+json",
-            "X-GitHub-Api-Version": "2022-11-28",
-            "User-Agent": "compilewatch",
-        }
-        if token:
-            headers["Authorization"] = f"Bearer {token.strip()}"
-        self._http = httpx.Client(base_url=api_url, headers=headers, follow_redirects=True, timeout=30)
+        self._http = Api(api_url, _SECONDS, token)
+        self._http.headers.update(_HEADERS)
 
     @classmethod
     def configured(cls, settings: GitHubSettings, reserve: int = 0) -> Self:
@@ -69,7 +71,7 @@ class GitHub:
         if not re.search(r"\b(is|type):(issue|pr|pull-request)\b", query):
             query += " is:issue"
         parameters = {"q": query, "sort": "updated", "order": "desc", "per_page": _PAGE_SIZE, "page": page}
-        url: str | None = f"/search/issues?{httpx.QueryParams({k: str(v) for k, v in parameters.items()})}"
+        url: str | None = f"/search/issues?{urlencode(parameters)}"
         while url:
             response = self._get(url)
             found = _parsed(response, models.SearchAnswer)
@@ -122,10 +124,10 @@ class GitHub:
 
     def _write(self, method: str, path: str, body: str) -> str:
         try:
-            response = self._http.request(method, path, json={"body": body}, follow_redirects=False)
-        except httpx.HTTPError as error:
+            response = self._http.request(method, path, json={"body": body}, allow_redirects=False)
+        except requests.RequestException as error:
             raise Unanswered("cannot reach GitHub") from error
-        if response.is_success:
+        if response.status_code < HTTPStatus.MULTIPLE_CHOICES:
             return str(_parsed(response, models.OwnComment).id)
         if until := errors.limited_until(response):
             raise RateLimited(until)
@@ -134,28 +136,32 @@ class GitHub:
 
     def _pages(
         self, route: str, limit: float = math.inf, about: object = None, **parameters: str
-    ) -> Iterator[httpx.Response]:
-        url: str | None = f"{route}?{httpx.QueryParams(parameters | {'per_page': str(_PAGE_SIZE)})}"
+    ) -> Iterator[requests.Response]:
+        url: str | None = f"{route}?{urlencode(parameters | {'per_page': str(_PAGE_SIZE)})}"
         while url and limit > 0:
             yield (response := self._get(url, about=about))
             url, limit = self._next(response), limit - _PAGE_SIZE
 
-    def _get_issue(self, reference: IssueRef | str, headers: dict[str, str] | None = None) -> httpx.Response:
+    def _get_issue(
+        self, reference: IssueRef | str, headers: dict[str, str] | None = None
+    ) -> requests.Response:
         ref = IssueRef.parse(str(reference))
         if ref is None:
             raise GitHubError(f"{reference}: not a GitHub issue; give its URL or owner/repo#123")
         return self._get(_path(ref), headers, about=ref)
 
-    def _get(self, url: str, headers: dict[str, str] | None = None, about: object = None) -> httpx.Response:
+    def _get(
+        self, url: str, headers: dict[str, str] | None = None, about: object = None
+    ) -> requests.Response:
         if self._paused_until and self._paused_until > datetime.now(UTC):
             raise RateLimited(self._paused_until)
         try:
             response = self._http.get(url, headers=headers)
-        except httpx.HTTPError as error:
-            raise Unanswered(f"cannot reach GitHub at {self._http.base_url}: {error}") from error
+        except requests.RequestException as error:
+            raise Unanswered(f"cannot reach GitHub at {self._http.address}: {error}") from error
         if self._reserve and response.headers.get("x-ratelimit-resource") != "search":
             self._paused_until = errors.quota_reset(response, self._reserve)
-        if not response.is_error:
+        if response.ok:
             return response
         if until := errors.limited_until(response):
             raise RateLimited(until)
@@ -163,30 +169,27 @@ class GitHub:
             raise IssueUnavailable(f"{about}: the issue was deleted")
         if about and response.status_code == HTTPStatus.NOT_FOUND:
             raise IssueUnavailable(f"{about}: no such issue, or it is private")
-        kind = (
-            Unanswered
-            if response.is_server_error
-            else Unknown
-            if response.status_code in _HOPELESS
-            else GitHubError
-        )
+        refusal = Unknown if response.status_code in _HOPELESS else GitHubError
+        kind = Unanswered if response.status_code >= HTTPStatus.INTERNAL_SERVER_ERROR else refusal
         raise kind(f"GitHub answered {response.status_code}: {errors.message_of(response)}")
 
-    def _next(self, response: httpx.Response) -> str | None:
+    def _next(self, response: requests.Response) -> str | None:
         link = response.links.get("next", {}).get("url")
         if link is None:
             return None
-        url, base = response.url.join(link), self._http.base_url
-        if (url.scheme, url.netloc) != (base.scheme, base.netloc):
-            raise GitHubError(f"the next page is on {url.host}, which must not be sent the token")
-        return str(url)
+        url = urljoin(response.url, link)
+        if self._http.should_strip_auth(self._http.address, url):
+            raise GitHubError(
+                f"the next page is on {urlsplit(url).hostname}, which must not be sent the token"
+            )
+        return url
 
 
 def _path(ref: IssueRef) -> str:
     return f"/repos/{ref.repository}/issues/{ref.number}"
 
 
-def _parsed(response: httpx.Response, shape: type[T]) -> T:
+def _parsed(response: requests.Response, shape: type[T]) -> T:
     try:
         return TypeAdapter(shape).validate_json(response.content)
     except ValidationError as error:

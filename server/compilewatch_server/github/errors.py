@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, timedelta
 from http import HTTPStatus
 
-import httpx
+import requests
 
 from compilewatch_common.errors import CompilewatchError
 
@@ -30,14 +30,14 @@ class RateLimited(GitHubError):
         self.until = until
 
 
-def message_of(response: httpx.Response) -> str:
+def message_of(response: requests.Response) -> str:
     try:
         return str(response.json()["message"])
     except (ValueError, KeyError, TypeError):
-        return response.reason_phrase
+        return response.reason
 
 
-def limited_until(response: httpx.Response) -> datetime | None:
+def limited_until(response: requests.Response) -> datetime | None:
     """Read when a rate limit ends, if one was hit: `retry-after`, else the reset time, else a minute."""
     if response.status_code not in (HTTPStatus.FORBIDDEN, HTTPStatus.TOO_MANY_REQUESTS):
         return None
@@ -52,7 +52,7 @@ def limited_until(response: httpx.Response) -> datetime | None:
     return None
 
 
-def quota_reset(response: httpx.Response, reserve: int) -> datetime | None:
+def quota_reset(response: requests.Response, reserve: int) -> datetime | None:
     """Read when the quota is renewed, if no more than `reserve` requests are left of it."""
     left, reset = (response.headers.get(f"x-ratelimit-{name}", "") for name in ("remaining", "reset"))
     is_spent = left.isdecimal() and reset.isdecimal() and int(left) <= reserve

@@ -1,12 +1,14 @@
 """Results wait on the worker's disk until the server has them."""
 
+import io
 import json
 import threading
 
-import httpx
 import pytest
+import requests
 
 from compilewatch_common.fleet import HEARTBEAT_PATH, Heartbeat
+from compilewatch_common.http import Api
 from compilewatch_common.jobs import Collected, Result
 from compilewatch_worker.fleet.server_client import ServerClient
 from compilewatch_worker.fleet.spool import Spool
@@ -18,7 +20,18 @@ def result(**fields):
     return Result(verdict="pass", bug="x", revision="r", channel="c", build="1", **fields)
 
 
-def server_client(client, spool):
+def server_client(answer, spool):
+    """`answer` is given each request's path and body, and returns a status and a body."""
+
+    class Server(requests.adapters.HTTPAdapter):
+        def send(self, request, **_):
+            response = requests.Response()
+            response.status_code, body = answer(request.path_url, request.body)
+            response.raw = io.BytesIO(body)
+            return response
+
+    client = Api("http://server", 1)
+    client.mount("http://", Server())
     return ServerClient(client, spool, Heartbeat(worker="a", device="cpu", slots=1), threading.Event())
 
 
@@ -57,28 +70,23 @@ def test_the_longest_and_oddest_honest_results_are_stored(service, client, tmp_p
     for each in desk.results(desk.hand_out(), "F"):
         spool.put(each.model_copy(update={"log": text, "reason": text, "signature": text}))
     assert len(spool.batch()) == 1
-    assert server_client(
-        httpx.Client(base_url="http://server", transport=through(desk.client)), spool
-    ).exchange()
+    assert server_client(through(desk.client), spool).exchange()
     assert desk.runs() == [(bug, "fail") for bug in "xyz"]
 
 
 def through(client):
-    def relay(request):
-        answer = client.post(
-            request.url.path, content=request.content, headers={"Content-Type": "application/json"}
-        )
-        return httpx.Response(answer.status_code, content=answer.content)
+    def relay(path, body):
+        answer = client.post(path, content=body, headers={"Content-Type": "application/json"})
+        return answer.status_code, answer.content
 
-    return httpx.MockTransport(relay)
+    return relay
 
 
-@pytest.mark.parametrize("status", [200, 401, 404, 429, 500, 502, 503])
+@pytest.mark.parametrize("status", [200, 301, 401, 404, 429, 500, 502, 503])
 def test_nothing_is_dropped_unless_the_server_has_it(tmp_path, status):
     spool = Spool(tmp_path)
     spool.put(result())
-    transport = httpx.MockTransport(lambda _: httpx.Response(status, text="<p>A proxy's page</p>"))
-    carrier = server_client(httpx.Client(base_url="http://server", transport=transport), spool)
+    carrier = server_client(lambda *_: (status, b"<p>A proxy's page</p>"), spool)
     assert not any(carrier.exchange() for _ in range(5))
     assert (len(spool), len(list(spool.folder.glob("*.json"))), carrier.is_welcome) == (1, 1, False)
 
@@ -89,17 +97,15 @@ def test_a_result_that_the_server_chokes_on_holds_up_no_other(tmp_path, status):
     for each in results:
         spool.put(each)
 
-    def server(request):
-        if request.url.path == HEARTBEAT_PATH:
-            return httpx.Response(200, json={"may_run": False, "refusal": None, "interval": 15})
-        if b"poison" in request.content:
-            return httpx.Response(status)
-        stored.extend(each["id"] for each in json.loads(request.content)["results"])
-        return httpx.Response(200, json={"stored": 1, "ignored": 0, "refused": {}})
+    def server(path, body):
+        if path == HEARTBEAT_PATH:
+            return 200, b'{"may_run": false, "refusal": null, "interval": 15}'
+        if b"poison" in body:
+            return status, b""
+        stored.extend(each["id"] for each in json.loads(body)["results"])
+        return 200, b'{"stored": 1, "ignored": 0, "refused": {}}'
 
-    assert server_client(
-        httpx.Client(base_url="http://server", transport=httpx.MockTransport(server)), spool
-    ).exchange()
+    assert server_client(server, spool).exchange()
     assert stored == [results[0].id, results[2].id]
     assert [path.stem for path in tmp_path.glob("*/*.json")] == [results[1].id]
     assert (tmp_path / "refused" / f"{results[1].id}.json").exists()

@@ -7,7 +7,6 @@ import socket
 import threading
 from typing import Any
 
-import httpx
 from celery import Celery
 from kombu.exceptions import OperationalError
 from pydantic import SecretStr
@@ -16,6 +15,7 @@ from redis import RedisError
 from compilewatch_common.broker import TASK, celery_app, device_queue, own_queue, redis_of, sign_of_life
 from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.fleet import Heartbeat
+from compilewatch_common.http import Api
 from compilewatch_common.settings import Settings
 from compilewatch_common.vocabulary import Device
 from compilewatch_worker.fleet.fitness import Fitness
@@ -39,8 +39,7 @@ def join_fleet(settings: Settings, broker: SecretStr, device: Device) -> None:
         )
     stopping, app = threading.Event(), celery_app(broker)
     server, slots = settings.fleet.server or settings.site, 1 if device == "cuda" else settings.jobs
-    bearer = {"Authorization": f"Bearer {settings.fleet.token.get_secret_value()}"}
-    client = httpx.Client(base_url=server, headers=bearer, timeout=_REQUEST_SECONDS)
+    client = Api(server, _REQUEST_SECONDS, settings.fleet.token.get_secret_value())
     with (
         contextlib.closing(Worker(settings)) as worker,
         contextlib.closing(Spool(settings.data / "spool")) as spool,

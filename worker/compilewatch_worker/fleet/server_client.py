@@ -7,10 +7,11 @@ from collections.abc import Callable
 from http import HTTPStatus
 from typing import Any
 
-import httpx
+import requests
 from pydantic import ValidationError
 
 from compilewatch_common.fleet import HEARTBEAT_PATH, RESULTS_PATH, Heartbeat, HeartbeatReply, Receipt
+from compilewatch_common.http import Api
 from compilewatch_worker.fleet.spool import Spool
 
 log = logging.getLogger(__name__)
@@ -26,9 +27,7 @@ _TRIES = 3
 class ServerClient:
     """Talks to the server, one request at a time, so that it hears everything in order."""
 
-    def __init__(
-        self, client: httpx.Client, spool: Spool, beat: Heartbeat, stopping: threading.Event
-    ) -> None:
+    def __init__(self, client: Api, spool: Spool, beat: Heartbeat, stopping: threading.Event) -> None:
         self.is_welcome = False
         """The server has taken a heartbeat, and has not turned us down since."""
         self.refusal: str | None = None
@@ -101,8 +100,8 @@ class ServerClient:
     def _attempt(self, request: Callable[[], None]) -> bool:
         try:
             request()
-        except (httpx.HTTPError, ValidationError) as error:
-            status = error.response.status_code if isinstance(error, httpx.HTTPStatusError) else None
+        except (requests.RequestException, ValidationError) as error:
+            status = error.response.status_code if isinstance(error, requests.HTTPError) else None
             if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
                 complaint = "it does not take `fleet.token` for a worker's token"
                 self.is_welcome, self.refusal, self._heard = False, complaint, None
@@ -113,7 +112,7 @@ class ServerClient:
                     f"it answers with status {status}" if status else str(error) or type(error).__name__
                 )
             if complaint != self._complaint:
-                log.warning("Waiting for the server at %s: %s", self._client.base_url, complaint)
+                log.warning("Waiting for the server at %s: %s", self._client.address, complaint)
             self._complaint = complaint
             return False
         if self._complaint and not self._spool:
@@ -145,7 +144,7 @@ class ServerClient:
         """Post a batch of results. Return False if the server cannot take this very content."""
         try:
             answer = self._post(RESULTS_PATH, b'{"results":[%s]}' % b",".join(batch.values()))
-        except httpx.HTTPStatusError as error:
+        except requests.HTTPError as error:
             if error.response.status_code in _ABOUT_THE_CONTENT:
                 return False
             raise
@@ -158,4 +157,7 @@ class ServerClient:
 
     def _post(self, path: str, content: bytes) -> bytes:
         headers = {"Content-Type": "application/json"}
-        return self._client.post(path, content=content, headers=headers).raise_for_status().content
+        response = self._client.post(path, data=content, headers=headers, allow_redirects=False)
+        if response.status_code >= HTTPStatus.MULTIPLE_CHOICES:
+            raise requests.HTTPError(response=response)
+        return response.content
