@@ -9,11 +9,19 @@ from collections.abc import Mapping
 from functools import cached_property
 from itertools import dropwhile
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import tomlkit
 from packaging.requirements import Requirement
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    ValidationError,
+    model_validator,
+)
 
 from compilewatch_common.errors import BadFile
 from compilewatch_common.files import invalid_key, parse_toml, read_bytes, read_text
@@ -28,13 +36,21 @@ SUITE_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}"
 SCRIPT_NAME = "repro.py"
 """What a bug's script is called in the run's working folder."""
 SYMPTOM_KINDS: dict[str, Kind] = {
-    **dict.fromkeys(("max_graphs", "max_graph_breaks", "reported_warning"), "error"),
+    "max_graphs": "recompile",
+    "max_graph_breaks": "graph_break",
+    "reported_warning": "warning",
     "expects_refusal": "missing_error",
-    **dict.fromkeys(("max_compile_ratio", "max_slowdown"), "timeout"),
+    "max_compile_ratio": "slow_compile",
+    "max_slowdown": "slow_call",
 }
 """The keys for bugs that are no wrong value and no exception, with the kind of failure that each gives."""
+BROAD_KINDS: dict[Kind | None, Kind] = {
+    **dict.fromkeys(("recompile", "graph_break", "warning"), "error"),
+    **dict.fromkeys(("slow_compile", "slow_call"), "timeout"),
+}
+"""The kinds that only a key can give, each with the broader word that a bug file may use for it."""
 _JUDGING_KEYS = frozenset(
-    "dependencies env timeout compare_strides rtol atol reported_kind models files test suite".split()
+    "dependencies env timeout compare_strides rtol atol models files test suite".split()
 ).union(SYMPTOM_KINDS)
 
 
@@ -107,6 +123,29 @@ class Metadata(BaseModel):
     suite: Annotated[str, StringConstraints(pattern=rf"^{SUITE_PATTERN}@[0-9a-f]{{16}}$")] | None = None
     """The suite's name and its project's digest. Only a server writes this."""
 
+    @model_validator(mode="after")
+    def _name_the_keys_kind(self) -> Self:
+        """Read `error` beside `max_graphs` as `recompile`, and so on, unless an exception is named too."""
+        kinds = [SYMPTOM_KINDS[key] for key in self.symptom_keys]
+        if self.reported_kind in BROAD_KINDS and self.reported_kind not in kinds:
+            key = next(key for key, kind in SYMPTOM_KINDS.items() if kind == self.reported_kind)
+            raise ValueError(f"reported_kind {self.reported_kind} needs the key {key}")
+        meant = [kind for kind in kinds if BROAD_KINDS.get(kind, kind) == self.reported_kind]
+        if meant and not self.reported_error:
+            object.__setattr__(self, "reported_kind", meant[0])
+        return self
+
+    @property
+    def broad_kind(self) -> Kind | None:
+        """`reported_kind` as verdicts and the revision take it, so that either word for it gives the same."""
+        return BROAD_KINDS.get(self.reported_kind, self.reported_kind)
+
+    @property
+    def kind(self) -> Kind | None:
+        """The kind of failure that the file describes, by `reported_kind` or else by a key."""
+        keys = [] if self.reported_error else self.symptom_keys
+        return self.reported_kind or next((SYMPTOM_KINDS[key] for key in keys), None)
+
     @property
     def suite_name(self) -> str | None:
         return self.suite and self.suite.partition("@")[0]
@@ -158,6 +197,8 @@ class Bug(BaseModel):
         if self.meta.reported_kind == "missing_error":
             keys.add("reported_error")
         affecting = self.meta.model_dump(include=keys, exclude_defaults=True)
+        if self.meta.reported_kind:
+            affecting["reported_kind"] = self.meta.broad_kind
         if self.files:
             affecting["files"] = self.files
         # Editors add and strip trailing spaces unasked.

@@ -52,6 +52,11 @@ class Failure(NamedTuple):
     kind: Kind
     signature: str
 
+    @property
+    def is_exception(self) -> bool:
+        """Whether the signature is that of an exception, which tells unrelated bugs apart."""
+        return self.kind in ("error", "missing_error") and _without_way(self) != symptom("expects_refusal")
+
 
 def exception_signature(name: str, message: str, frames: Iterable[Sequence[str]] = ()) -> str:
     """Make an exception's signature. `frames` are the traceback's files and functions, outermost first."""
@@ -92,14 +97,12 @@ def clean_message(message: str) -> str:
 def same_failure(one: Failure, other: Failure) -> bool:
     """Say whether two failures are one, allowing for rewording and moved code between releases."""
     if one.kind != other.kind:
-        return False
+        # What is over its budget on one build may run out of time on the next.
+        return {one.kind, other.kind} in ({"timeout", "slow_compile"}, {"timeout", "slow_call"})
     one, other = _without_way(one), _without_way(other)
-    if {one, other} & set(map(symptom, SYMPTOM_KINDS)):
-        # A compile that is over its budget on one build may run out of time on the next.
-        return one == other or "timeout" in (one.signature, other.signature)
     if one.kind == "crash":
         return one.signature == other.signature or {one.signature, other.signature} <= _MEMORY_SIGNALS
-    if one.kind in ("error", "missing_error"):
+    if one.is_exception and other.is_exception:
         return _same_exception(one.signature, other.signature, any_type=one.kind == "missing_error")
     return one.signature == other.signature
 

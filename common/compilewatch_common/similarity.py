@@ -44,7 +44,7 @@ class Traits:
     def of(cls, bug: Bug, explanation: Explanation | None = None, seen: Failure | None = None) -> "Traits":
         """Describe a bug by its file, its explanation and the failure that it was `seen` to have."""
         found = explanation if explanation and explanation.kind else None
-        kind = found.kind if found else seen.kind if seen else bug.meta.reported_kind
+        kind = found.kind if found else seen.kind if seen else bug.meta.kind
         texts = dict.fromkeys((bug.meta.reported_error, *(each.signature for each in (found, seen) if each)))
         return cls(
             operators=operators_in(bug.code),

@@ -1,16 +1,20 @@
-"""The fixed words of the public interface."""
+"""The words of the public interface."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 Device = Literal["cpu", "cuda"]
 Verdict = Literal["pass", "fail", "flaky", "skip", "infra"]
-Kind = Literal["error", "wrong", "missing_error", "crash", "timeout"]
-Layer = Literal["dynamo", "aotautograd", "inductor"]
+Kind = Literal[
+    "error", "wrong", "missing_error", "crash", "timeout",
+    "recompile", "graph_break", "warning", "slow_compile", "slow_call",
+]  # fmt: skip
+Layer = Literal["dynamo", "aotautograd", "inductor", "export"]
 Way = Literal["compile", "export", "aoti", "compiled_autograd", "inductor", "higher_order"]
 """How a script had its code compiled. `compile` is `torch.compile`, and `inductor` is Inductor by itself."""
 Trouble = Literal["blind", "broken", "package", "unsupported", "patch", "sandbox"]
 """Why a run is `infra`, where that is more than a passing mishap."""
-Status = Literal["failing", "fixed", "never_reproduced", "flaky", "unknown"]
+Status = Literal["failing", "flaky", "fixed", "never_reproduced", "passing", "unknown"]
+"""Worst first. A suite's test is `passing` where a bug would be `never_reproduced`."""
 ChangeType = Literal["fixed", "regressed", "changed", "slower", "faster"]
 ChangeState = Literal["narrowing", "final", "withdrawn"]
 EventType = Literal["found", "narrowed", "final", "withdrawn"]
@@ -18,7 +22,8 @@ BisectionStage = Literal["builds", "commits", "done", "cancelled"]
 Mark = Literal["fail", "other", "flaky", "pass", "fallback", "skip", "infra"]
 """A verdict as a grid shows it. `other` fails, but not as the bug does; `fallback` passes only in eager."""
 
-STATUS_ORDER: tuple[Status, ...] = ("failing", "flaky", "fixed", "never_reproduced", "unknown")
+STATUS_ORDER: tuple[Status, ...] = get_args(Status)
+NEVER_FAILED: tuple[Status, ...] = ("never_reproduced", "passing")
 
 # Raise this whenever the same script on the same build could be judged differently.
 HARNESS_VERSION = 2

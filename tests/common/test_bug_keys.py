@@ -4,9 +4,10 @@ import base64
 
 import pytest
 
-from compilewatch_common.bugs import MAX_FILES_BYTES, Metadata, load_bug, parse_bug, render_bug
+from compilewatch_common.bugs import MAX_FILES_BYTES, Bug, Metadata, load_bug, parse_bug, render_bug
 from compilewatch_common.errors import BadFile
 from compilewatch_common.signatures import Failure, is_reported, same_failure, symptom, with_way
+from compilewatch_common.similarity import Traits
 
 CODE = "import torch\n"
 KEYS = {
@@ -69,12 +70,43 @@ def test_a_model_is_named_as_the_hub_names_it(name):
         Metadata(models=[name])
 
 
-@pytest.mark.parametrize("kind", [None, "error"])
+@pytest.mark.parametrize("kind", [None, "error", "recompile"])
 def test_a_budget_says_what_the_bug_is_so_that_a_stray_error_is_another_failure(kind):
     meta = Metadata(max_graphs=1, reported_kind=kind)
     assert is_reported(symptom("max_graphs"), meta)
     assert not is_reported(symptom("max_graph_breaks"), meta)
     assert not is_reported(Failure("error", "KeyError: max_graphs breaks"), meta)
+
+
+@pytest.mark.parametrize(
+    ("broad", "kind", "key", "revision"),
+    [
+        ("error", "recompile", {"max_graphs": 1}, "71d1c392b8db94cd"),
+        ("timeout", "slow_call", {"max_slowdown": 2}, "74a838571019ff1f"),
+    ],
+)
+def test_the_broad_word_for_a_keys_kind_means_the_same_and_keeps_its_revision(broad, kind, key, revision):
+    for word in (broad, kind):
+        bug = Bug(id="bug", script="pass", meta=Metadata(reported_kind=word, **key))
+        assert (bug.meta.reported_kind, bug.revision) == (kind, revision)
+
+
+def test_an_exception_that_is_named_beside_a_budget_is_still_the_bug():
+    meta = Metadata(max_graphs=1, reported_kind="error", reported_error="KeyError")
+    assert is_reported(Failure("error", "KeyError: 1"), meta) and is_reported(symptom("max_graphs"), meta)
+
+
+def test_a_kind_that_no_run_could_have_is_refused():
+    with pytest.raises(BadFile, match="reported_kind recompile needs the key max_graphs"):
+        parse_bug(
+            "bug", '# /// script\n# [tool.compilewatch]\n# reported_kind = "recompile"\n# ///\n', "bug.py"
+        )
+
+
+def test_a_recompile_is_no_exception_to_find_duplicates_by():
+    bug = Bug(id="bug", script="pass", meta=Metadata(max_graphs=1))
+    for traits in (Traits.of(bug), Traits.of(bug, seen=symptom("max_graphs"))):
+        assert (traits.kind, traits.errors) == ("recompile", ())
 
 
 def test_running_out_of_time_is_a_long_compile_too():

@@ -69,7 +69,7 @@ def draft_answer(
     return Answer(
         bug=bug_id,
         sentence="",
-        channels=[_channel(name, builds[name], found[name], is_seen, bool(meta.suite)) for name in ran],
+        channels=[_channel(name, builds[name], found[name], is_seen) for name in ran],
         unmeasured=[device for device in meta.devices if device not in devices],
         affected={device: each for device, each in specifiers.items() if each},
         workaround=meta.workaround,
@@ -90,12 +90,12 @@ def finish_answer(draft: Answer, builds: Mapping[str, Builds]) -> Answer:
     return draft.model_copy(update={"channels": channels, "sentence": " ".join(sentences)})
 
 
-def _channel(name: str, builds: Builds, history: History, is_seen: bool, is_test: bool) -> ChannelAnswer:
+def _channel(name: str, builds: Builds, history: History, is_seen: bool) -> ChannelAnswer:
     known = with_implied(builds.order) if any(map(is_release, builds.order)) else builds.order
     return ChannelAnswer(
         **history.standing._asdict(),
         channel=name,
         device=builds.device,
-        sentence=story(history, known, is_seen, is_test),
+        sentence=story(history, known, is_seen),
         latest=history.points[-1].build,
     )

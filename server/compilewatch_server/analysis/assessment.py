@@ -63,7 +63,7 @@ def assess(runs: Runs, meta: Metadata) -> dict[str, History]:
             key=lambda s: version_key(s.after.build),
         )
         fix = (found := fixes[name]) and with_witness(found, history, others)
-        history.standing = _standing(history.evidence, fix, references)
+        history.standing = _standing(history.evidence, fix, references, bool(meta.suite))
         history.requests += requests_for(history, fix)
         if fix and history.standing.status == "unknown":
             history.missing = what_is_missing(fix, history)
@@ -105,7 +105,7 @@ def _mark_fallbacks(evidence: list[Point]) -> None:
             )
 
 
-def _standing(evidence: list[Point], fix: Step | None, references: set[Failure]) -> Standing:
+def _standing(evidence: list[Point], fix: Step | None, references: set[Failure], is_test: bool) -> Standing:
     if not evidence:
         return Standing("unknown")
     last = evidence[-1]
@@ -145,4 +145,4 @@ def _standing(evidence: list[Point], fix: Step | None, references: set[Failure])
     awaited = any(point.verdict == "fail" and not point.is_confirmed for point in evidence)
     if shown_elsewhere or (awaited and not references):
         return undecided
-    return Standing("never_reproduced", as_of=last.build, fallback=last.fallback)
+    return Standing("passing" if is_test else "never_reproduced", as_of=last.build, fallback=last.fallback)

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from compilewatch_common.bugs import Bug
-from compilewatch_common.vocabulary import Device
+from compilewatch_common.vocabulary import NEVER_FAILED, Device
 from compilewatch_server.analysis.findings import Conclusion, Finding
 from compilewatch_server.analysis.history import History
 from compilewatch_server.analysis.points import Point
@@ -143,7 +143,7 @@ def interpret(analysis: BugAnalysis, channels: Mapping[str, Channel], automatic:
         analysis.needs += _needs(name, channel, history, analysis.searches[name])
         # A fix must not go unnoticed because the edited script is run only on builds that have it.
         old = analysis.left_failing.get(name)
-        if old in runnable and old not in points and history.standing.status == "never_reproduced":
+        if old in runnable and old not in points and history.standing.status in NEVER_FAILED:
             analysis.needs.append(Need(Urgency.BACKFILL, name, old, [False], old, old))
     everywhere = [each for searches in analysis.searches.values() for each in searches]
     for each in everywhere:

@@ -33,7 +33,7 @@ def results_by_device(tracked: Sequence[Tracked]) -> dict[Device, Results]:
     seen = {(each.bug, each.device) for each in tracked if any(item.is_reference for item in each.items)}
     found: dict[Device, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
     for each in tracked:
-        for build, result in _results(each, is_seen=(each.bug, each.device) in seen):
+        for build, result in _results(each, each.status == "passing" or (each.bug, each.device) in seen):
             found[each.device][build].add(result)
     devices = {device: Results() for device in sorted(found)}
     for device, builds in found.items():
@@ -56,14 +56,14 @@ def _judges(item: HistoryItem, build: str) -> bool:
     return item.build == build and item.verdict not in ("skip", "infra")
 
 
-def _results(tracked: Tracked, is_seen: bool) -> Iterable[tuple[str, str]]:
-    """Yield each judged build's list. A pass counts only for a repro that has been seen to show its bug."""
+def _results(tracked: Tracked, trusts_passes: bool) -> Iterable[tuple[str, str]]:
+    """Yield each judged build's list. A pass counts only for a healthy test, or a proven repro."""
     failing = [place for place, item in enumerate(tracked.items) if item.is_reference]
     for place, item in enumerate(tracked.items):
         awaits_fix = failing and place > failing[-1] and tracked.status != "fixed"
         if item.confirmed and item.mark == "fail":
             yield item.build, "failing"
-        elif item.confirmed and item.mark == "pass" and is_seen and not awaits_fix:
+        elif item.confirmed and item.mark == "pass" and trusts_passes and not awaits_fix:
             yield item.build, "passing"
         elif _judges(item, item.build):
             yield item.build, "doubtful"

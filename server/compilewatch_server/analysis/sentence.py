@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import groupby
 
+from compilewatch_common.vocabulary import NEVER_FAILED
 from compilewatch_server.analysis.history import History
 from compilewatch_server.analysis.points import Point
 from compilewatch_server.analysis.versions import version_key
@@ -15,7 +16,7 @@ def tell(history: History, known: Sequence[str], seen_elsewhere: bool = False) -
     return story(history, known, seen_elsewhere) + unknown_after(history.standing.as_of, known)
 
 
-def story(history: History, known: Sequence[str], seen_elsewhere: bool = False, is_test: bool = False) -> str:
+def story(history: History, known: Sequence[str], seen_elsewhere: bool = False) -> str:
     """Tell a history up to the last build that ran it."""
     evidence = history.evidence
     if not evidence:
@@ -25,9 +26,7 @@ def story(history: History, known: Sequence[str], seen_elsewhere: bool = False, 
     if spans:
         text = _failing(spans) + _ending(history, spans[-1][-1], known)
     else:
-        text = _not_seen(
-            history, "Passing" if is_test else "Not seen here" if seen_elsewhere else "Never reproduced"
-        )
+        text = _not_seen(history, "Not seen here" if seen_elsewhere else "Never reproduced")
     if spans and (start := evidence.index(spans[0][0])) and evidence[start - 1].is_other:
         text += ". Earlier builds fail in another way"
     return f"{text}. {history.missing}".strip()
@@ -61,7 +60,7 @@ def _ending(history: History, failing: Point, known: Sequence[str]) -> str:
     if last.is_other:
         passed = f"passes {_span(passes)}, but " if passes else ""
         return f"; {passed}{last.build} fails in another way, which may hide it"
-    if passes and standing.status == "never_reproduced":
+    if passes and standing.status in NEVER_FAILED:
         return f" under an older harness only; passes {_span(passes)}"
     if passes:
         return f"; passes {_span(passes)}, but that is not confirmed"
@@ -103,6 +102,5 @@ def _not_seen(history: History, heading: str) -> str:
         text += " and fails in another way on the rest"
     if passes[-1].fallback:
         text += f"; {passes[-1].build} only falls back to eager"
-    if status != "never_reproduced":
-        return f"Undecided: {text}"
-    return f"{heading}: {text}"
+    headings = {"never_reproduced": heading, "passing": "Passing"}
+    return f"{headings.get(status, 'Undecided')}: {text}"

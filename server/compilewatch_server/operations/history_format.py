@@ -3,22 +3,24 @@
 Wheel addresses are left out: they may be private, and a stranger's file must not say what to install.
 """
 
-from typing import Annotated, Literal
+import json
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, Field, TypeAdapter
 
-from compilewatch_common.bugs import ID_PATTERN, Bug, parse_stored_bug
+from compilewatch_common.bugs import BROAD_KINDS, ID_PATTERN, SYMPTOM_KINDS, Bug, parse_stored_bug
 from compilewatch_common.explanations import Explanation
 from compilewatch_common.jobs import Environment, Result, storable
 from compilewatch_common.operators import MOST_NAMES, Name
 from compilewatch_common.settings import CHANNEL_PATTERN
+from compilewatch_common.signatures import symptom
 from compilewatch_common.variants import VariantReport
 from compilewatch_common.vocabulary import Device
 from compilewatch_server.analysis.versions import parse_version
 
 FORMAT = "compilewatch-history"
-VERSION = 2
-"""Version 1 had no end marker, and is still read."""
+VERSION = 3
+"""Earlier versions are still read. Version 1 had no end marker, and `upgraded` mends what 1 and 2 misname."""
 MAX_LINE_CHARACTERS = 8_000_000
 
 _PublicVersion = Annotated[str, AfterValidator(lambda text: str(parse_version(text)))]
@@ -114,3 +116,18 @@ Record = (
     | EndRecord
 )
 RECORD: TypeAdapter[Record] = TypeAdapter(Annotated[Record, Field(discriminator="type")])
+
+
+def upgraded(line: str) -> str:
+    """Rewrite a sound record of version 1 or 2, which had no kinds for budgets and no layer `export`."""
+
+    def mend(found: dict[str, Any]) -> dict[str, Any]:
+        signature, holder = str(found.get("signature")), found.get("culprit", found)
+        for kind, broken in map(symptom, SYMPTOM_KINDS):
+            if signature.partition(" [")[0] == broken and found.get("kind") == BROAD_KINDS.get(kind, kind):
+                found["kind"] = kind
+        if signature.endswith(" [export]") and isinstance(holder, dict) and holder.get("layer"):
+            holder["layer"] = "export"
+        return found
+
+    return json.dumps(json.loads(line, object_hook=mend), ensure_ascii=False, separators=(",", ":"))

@@ -38,6 +38,7 @@ from compilewatch_server.operations.history_format import (
     RevisionRecord,
     RunRecord,
     VariationRecord,
+    upgraded,
 )
 from compilewatch_server.store import ingest
 from compilewatch_server.store.bugs import mark_for_assessment, store_bug
@@ -94,7 +95,7 @@ def _read_header(line: str, source: object) -> dict[str, Any]:
         header = json.loads(line)
     if not isinstance(header, dict) or header.get("format") != FORMAT:
         raise BadFile(source, 1, "this is not an export of compilewatch history")
-    if header.get("version") not in (1, VERSION):
+    if header.get("version") not in range(1, VERSION + 1):
         raise BadFile(
             source, 1, f"format version {header.get('version')!r:.20} is unknown; upgrade compilewatch"
         )
@@ -126,7 +127,7 @@ class _Checker:
                 raise BadFile(source, number, cause) from error
             except CompilewatchError as error:
                 raise BadFile(source, number, str(error)) from error
-            copy.write(f"{line.strip()}\n")
+            copy.write(f"{line.strip() if header['version'] == VERSION else upgraded(line)}\n")
         if header["version"] != 1 and not self._has_ended:
             raise BadFile(source, None, "the export is cut short: its end marker is missing")
         return str(header.get("note") or "")

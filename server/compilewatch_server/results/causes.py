@@ -13,7 +13,7 @@ from compilewatch_server.db.models import BisectionRow, ChangeRow
 
 _SHARING_AN_EXCEPTION = 3
 _SHARING_ANY_FAILURE = 10
-"""A wrong value, a crash and a timeout have few signatures, so unrelated bugs often share one."""
+"""Every other kind has few signatures, so unrelated bugs often share one."""
 
 
 class _Member(NamedTuple):

@@ -6,7 +6,7 @@ from datetime import datetime
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from compilewatch_common.vocabulary import BisectionStage, EventType
+from compilewatch_common.vocabulary import NEVER_FAILED, BisectionStage, EventType
 from compilewatch_server.alerts import outbox
 from compilewatch_server.analysis.bug_analysis import BugAnalysis, ChangeSearch
 from compilewatch_server.analysis.findings import Finding
@@ -18,7 +18,7 @@ from compilewatch_server.results.causes import cause_of
 from compilewatch_server.store import edits
 
 OPEN: tuple[BisectionStage, ...] = ("builds", "commits")
-_CONTRARY = {"fixed": ("failing",), "regressed": ("fixed", "never_reproduced")}
+_CONTRARY = {"fixed": ("failing",), "regressed": ("fixed", *NEVER_FAILED)}
 """By type of change, the statuses that cannot follow it without a further change."""
 KEPT_BY_ASSESSMENTS = ("type", "not_run", "releases")
 """The fields of a finding that stay up to date whatever its stage."""

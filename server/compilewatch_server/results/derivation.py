@@ -13,6 +13,7 @@ from sqlalchemy.orm import Session
 
 from compilewatch_common.jobs import storable
 from compilewatch_common.settings import Settings
+from compilewatch_common.vocabulary import NEVER_FAILED
 from compilewatch_server.analysis.bug_analysis import BugAnalysis, Build, Channel, interpret
 from compilewatch_server.analysis.versions import version_key
 from compilewatch_server.db.engine import Database
@@ -135,7 +136,7 @@ def _read(
     session: Session, row: BugRow, channels: dict[str, Channel], settings: Settings
 ) -> tuple[RunCacheRow, OutlineRow, BugAnalysis]:
     cache, found = cache_runs(session, row)
-    is_unseen = any(history.standing.status == "never_reproduced" for history in found.values())
+    is_unseen = any(history.standing.status in NEVER_FAILED for history in found.values())
     analysis = BugAnalysis(
         row.bug,
         row.in_catalog,

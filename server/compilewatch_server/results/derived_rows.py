@@ -116,7 +116,7 @@ def summary(session: Session, analysis: BugAnalysis, channels: dict[str, Channel
         devices=" ".join(meta.devices),
         upstream=meta.upstream,
         upstream_state=meta.upstream_state,
-        kind=own.shown.kind if own else meta.reported_kind,
+        kind=own.shown.kind if own else meta.kind,
         signature=signature,
         rank=min(map(STATUS_ORDER.index, statuses)),
         changed_at=max(dates, default=None),
@@ -127,7 +127,7 @@ def summary(session: Session, analysis: BugAnalysis, channels: dict[str, Channel
 
 def _cause(failure: Failure | None, traits: Traits, operators: frozenset[str]) -> str | None:
     """Word what a bug is grouped by. Unrelated wrong results share their signatures, and so do crashes."""
-    if failure is None or (failure.kind in ("error", "missing_error") and failure.signature[:7] != "breaks "):
+    if failure is None or failure.is_exception:
         return failure.signature if failure else None
     what = f"wrong {failure.signature.partition(' ')[0]}" if failure.kind == "wrong" else failure.signature
     names = sorted(traits.reduced or operators - EVERYDAY or operators)

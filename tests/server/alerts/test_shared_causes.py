@@ -4,6 +4,7 @@ import pytest
 from sqlalchemy import select
 
 from compilewatch_common.jobs import Outcome
+from compilewatch_common.signatures import symptom
 from compilewatch_server.app.local_loop import LocalLoop
 from compilewatch_server.db.models import ChangeRow
 from tests.server.alerts.story import deliver, feed
@@ -13,13 +14,13 @@ DAYS = [f"2.9.0.dev{day}" for day in range(9)]
 pytestmark = pytest.mark.database("sqlite")
 
 
-def two_nights(service, first_failures, subscribe=lambda: None, look=lambda: None):
+def two_nights(service, first_failures, subscribe=lambda: None, look=lambda: None, failure=FINDINGS["O"]):
     """Run the oldest nightly and then the newest, leaving those in between to the bisection."""
 
     def run_job(job, reporter):
         for task in job.tasks:
-            letter = "O" if DAYS.index(job.build.version) >= first_failures[task.bug.id] else "P"
-            reporter.result(job.result(task, Outcome(**FINDINGS[letter], fresh=task.fresh)))
+            found = failure if DAYS.index(job.build.version) >= first_failures[task.bug.id] else FINDINGS["P"]
+            reporter.result(job.result(task, Outcome(**found, fresh=task.fresh)))
             look()
 
     for bug in first_failures:
@@ -52,6 +53,13 @@ def test_one_cause_stays_one_story_while_its_builds_are_narrowed(service, client
     for query in ({"bug": "bug4"}, {"change": 5}):
         [own] = client.get("/api/v1/bisections", params=query).json()["items"]
         assert (own["bug"], own["finding"]["after"]) == ("bug4", DAYS[3])
+
+
+@pytest.mark.parametrize("key", ["max_graphs", "max_graph_breaks", "reported_warning"])
+def test_three_bugs_that_break_a_key_are_not_taken_for_one_exception(service, client, key):
+    two_nights(service, dict.fromkeys("abc", 3), failure=FINDINGS["O"] | symptom(key)._asdict())
+    assert causes(service) == [None] * 3
+    assert len(client.get("/api/v1/bisections").json()["items"]) == 3
 
 
 def test_bugs_that_turn_out_to_fail_from_different_builds_part(service):

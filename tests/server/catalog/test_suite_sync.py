@@ -11,6 +11,8 @@ from sqlalchemy import select
 from compilewatch_common.jobs import Collected, Result
 from compilewatch_common.settings import load_settings
 from compilewatch_common.settings.suites import SuiteSettings
+from compilewatch_server.analysis.history_items import HistoryItem
+from compilewatch_server.analysis.lock_entries import Results, Tracked, results_by_device
 from compilewatch_server.catalog.snapshots import snapshot
 from compilewatch_server.catalog.suite_sync import SuiteSync
 from compilewatch_server.db.models import ProjectRow
@@ -57,6 +59,13 @@ def test_a_healthy_test_is_passing_and_no_test_is_counted_as_a_bug(suite, servic
     assert "&lt;b&gt;sinh" in client.get("/suites/tiny").text and "tiny" in client.get("/suites").text
     assert client.get("/api/v1/bugs").json()["items"] == []
     assert len(client.get("/api/v1/bugs", params={"suite": "tiny"}).json()["items"]) == 2
+    [healthy] = client.get("/api/v1/bugs", params={"suite": "tiny", "status": "passing"}).json()["items"]
+    assert (healthy["id"], healthy["status"]) == (bugs[HEALTHY], {"release": "passing"})
+    items = [
+        HistoryItem(**each) for each in client.get(f"/api/v1/bugs/{bugs[HEALTHY]}/history").json()["items"]
+    ]
+    locked = results_by_device([Tracked(bugs[HEALTHY], "cpu", "passing", items)])
+    assert locked == {"cpu": Results(passing=["2.5.0", "2.6.0"])}
     assert [build["tally"] for build in client.get("/api/v1/builds").json()["items"]] == [{}, {}]
     assert "tiny." not in client.get("/triage").text
     assert client.get("/api/v1/front").json()["trend"] is None

@@ -139,7 +139,7 @@ def test_when_the_budget_ends_the_best_result_so_far_is_a_valid_bug_that_fails(m
 @pytest.mark.parametrize(
     "failure",
     [
-        fail("error", "breaks max_graphs", "too many"),
+        fail("recompile", "breaks max_graphs", "too many"),
         fail("wrong", "check in the script", "it fails"),
         fail(
             "error",

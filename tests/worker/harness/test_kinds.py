@@ -28,11 +28,11 @@ def test_each_kind_of_report_gets_its_verdict(outcomes, name):
 
 def test_each_key_gives_the_kind_that_is_promised_and_counts_as_the_reported_failure(outcomes):
     kinds = {
-        "too_many_graphs": "error",
-        "too_many_breaks": "error",
-        "warning": "error",
+        "too_many_graphs": "recompile",
+        "too_many_breaks": "graph_break",
+        "warning": "warning",
         "refusal_missing": "missing_error",
-        "slow_code": "timeout",
+        "slow_code": "slow_call",
     }
     assert {name: outcomes[name].kind for name in kinds} == kinds
     bugs = {
@@ -58,7 +58,7 @@ torch.compile(lambda x: x * 2, backend=slow)(torch.ones(2))
     busy, waiting = judge_all(
         [task(script.format(*way), {"max_compile_ratio": 2, "timeout": 900}) for way in ways]
     )
-    assert (busy.verdict, busy.kind, busy.signature) == ("fail", "timeout", "breaks max_compile_ratio")
+    assert (busy.verdict, busy.kind, busy.signature) == ("fail", "slow_compile", "breaks max_compile_ratio")
     assert waiting.verdict == "pass"
     assert busy.timings.compile_ratio > 2 > waiting.timings.compile_ratio
 

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from compilewatch_common.bugs import MAX_FILES_BYTES, SCRIPT_NAME, Bug, Metadata
+from compilewatch_common.bugs import BROAD_KINDS, MAX_FILES_BYTES, SCRIPT_NAME, Bug, Metadata
 from compilewatch_common.explanations import Culprit, Explanation, Source
 from compilewatch_common.operators import operator_name, operator_names, operators_in
 from compilewatch_common.signatures import Failure
@@ -24,15 +24,14 @@ _REPEATS = 3
 _SIMPLER_BACKEND = {"inductor": "aot_eager", "aotautograd": "eager"}
 _TITLES = {
     "wrong": "Wrong {} from",
-    "error": "{} in",
     "missing_error": "No {} from",
-    "crash": "{} in",
+    "warning": "A warning from",
     "timeout": "Too much time spent on",
 }
 _ABOUT_A_CLAIM = re.compile(
-    r"^(breaks max_|UserError|ConstraintViolationError|GuardOnDataDependentSymNode)|: Guard failed"
+    r"^(UserError|ConstraintViolationError|GuardOnDataDependentSymNode)|: Guard failed"
 )
-"""A budget, or what the script declares of its sizes. With lines gone, either can rightly be broken."""
+"""What the script declares of its sizes. With lines gone, that can rightly be broken."""
 CARRIED_KEYS = ("devices", "env", "compare_strides", "rtol", "atol", "timeout", "reported_warning")
 _NEEDED_BY_SOURCE = ("dependencies", "models", "files")
 
@@ -84,8 +83,8 @@ class _Explainer:
 
     def _reduce(self) -> None:
         judgement, meta = self._first.judgement, self._original.meta
-        is_own_claim = not judgement.call and self._failure.kind not in ("error", "crash")
-        if self._failure.signature.startswith("timeout"):
+        is_own_claim = not judgement.call and self._failure.kind not in ("error", "crash", "warning")
+        if self._failure.kind == "timeout":
             self._note("The script was not reduced: each step would wait for the whole time limit.")
         elif is_own_claim or meta.expects_refusal or _ABOUT_A_CLAIM.search(self._failure.signature):
             self._note("The script was not reduced: its failure is a claim that it makes about itself.")
@@ -218,15 +217,10 @@ class _Explainer:
 def reporting(meta: Metadata, failure: Failure) -> Metadata:
     """Add to a script's metadata how it fails."""
     kind, signature = failure
-    reported = signature.split()[0] if kind == "wrong" else signature
-    return meta.model_copy(
-        update={
-            "reported_kind": kind,
-            "reported_error": None if signature.startswith("breaks ") else reported,
-        }
-    )
+    reported = signature.split()[0] if kind == "wrong" else None if kind in BROAD_KINDS else signature
+    return meta.model_copy(update={"reported_kind": kind, "reported_error": reported})
 
 
 def title_for(failure: Failure, operators: list[str]) -> str:
     what = failure.signature.split()[0].rstrip(":")
-    return f"{_TITLES[failure.kind].format(what)} compiled {', '.join(operators[:6])}"
+    return f"{_TITLES.get(failure.kind, '{} in').format(what)} compiled {', '.join(operators[:6])}"

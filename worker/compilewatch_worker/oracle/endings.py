@@ -89,7 +89,7 @@ def _unmet_expectation(case: Case, raised: Raised, block: range) -> Judgement | 
     if missing is None:
         reason = f"the exception is not the one that the script expects: {raised.brief}"
         return fail("wrong", "check in the script", reason, raised.traceback, way)
-    if case.bug.meta.reported_kind == "error":
+    if case.bug.meta.broad_kind == "error":
         return None  # The exception that it waits for is the bug.
     name = missing[1] or missing[2]
     return fail(

@@ -15,7 +15,9 @@ def failing_layer(judgement: Judgement, judge_with: Callable[[str], Judgement]) 
     assert failure
     if judgement.way in ("aoti", "inductor"):
         return "inductor"
-    if judgement.way in ("export", "higher_order"):  # These take no backend.
+    if judgement.way == "export":
+        return "export"
+    if judgement.way == "higher_order":  # It takes no backend.
         return "dynamo" if "_dynamo/" in failure.signature else "aotautograd"
     for backend, layer in LAYER_BY_BACKEND.items():
         other = judge_with(backend)

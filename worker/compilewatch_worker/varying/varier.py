@@ -135,7 +135,7 @@ class _Varier:
 
 def _cause(failure: Failure, operators: list[str]) -> str:
     """Word what failures are grouped by. A wrong result's signature says too little by itself."""
-    if failure.kind in ("error", "missing_error"):
+    if failure.is_exception:
         return failure.signature
     what = f"wrong {failure.signature.split()[0]}" if failure.kind == "wrong" else failure.signature
     telling = [name for name in operators if name not in EVERYDAY] or operators

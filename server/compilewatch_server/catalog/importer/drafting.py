@@ -242,7 +242,7 @@ def _draft(thread: Thread, repro: Repro, source: object, declared: list[str], ex
         labels=thread.labels,
         devices=devices_of(program),
         reported_version=version,
-        reported_kind=failure.kind,
+        reported_kind=None if symptom else failure.kind,
         reported_error=failure.error,
         dependencies=declared or imports.third_party(program)[0],
         env=environment_of(own_post, program, notes),
@@ -250,7 +250,7 @@ def _draft(thread: Thread, repro: Repro, source: object, declared: list[str], ex
         models=models_of(program, notes),
     )
     if symptom:
-        meta = meta.model_copy(update={symptom.key: symptom.value})
+        meta = meta.model_copy(update={symptom.key: symptom.value, "reported_kind": failure.kind})
     known = {"title": thread.title, "reported_version": version, "reported_kind": failure.kind}
     notes += [doubt for doubt, key in _DOUBTS.items() if not known[key]]
     code = scrub(_BLOCK.sub("", program.code)).lstrip("\n")

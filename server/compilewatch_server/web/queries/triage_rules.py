@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from compilewatch_common.vocabulary import Mark, Status
+from compilewatch_common.vocabulary import NEVER_FAILED, Mark, Status
 from compilewatch_server.analysis.versions import version_key
 
 ListName = Literal["blockers", "closable", "closed_failing", "unreleased", "stale", "never_reproduced"]
-_BROKEN = ("failing", "flaky")
+_BROKEN, _SOUND = ("failing", "flaky"), ("fixed", *NEVER_FAILED)
 
 
 class Place(NamedTuple):
@@ -30,7 +30,7 @@ class Place(NamedTuple):
 
     @property
     def passes_now(self) -> bool:
-        return self.is_current and self.status in ("fixed", "never_reproduced")
+        return self.is_current and self.status in _SOUND
 
 
 class Case(NamedTuple):
@@ -85,7 +85,7 @@ def unreleased(case: Case) -> list[Place]:
         lacking = (
             release.is_current
             if release.status in _BROKEN and version_key(release.newest) > fix
-            else release.status not in ("fixed", "never_reproduced") and version_key(release.newest) < fix
+            else release.status not in _SOUND and version_key(release.newest) < fix
             for release in releases
         )
         if all(lacking):

@@ -44,8 +44,7 @@ def of_bug(
     for name, each in channels.items():
         if each.device in wanted and name in bug.standing and name == (channel or name):
             standings.setdefault(each.device, []).append(bug.standing[name])
-    found = of_standings(standings)
-    return _PASSING if bug.suite and found.text == "not reproduced" else found
+    return of_standings(standings)
 
 
 def of_suite(suite: Suite) -> BadgeText:
@@ -76,6 +75,8 @@ def of_standings(by_device: Mapping[Device, list[Standing]]) -> BadgeText:
         for device, found in by_device.items()
         if (versions := [version_key(s.since) for s in found if s.status == "fixed" and s.since])
     }
+    if not fixes and any(each.status == "passing" for each in standings):
+        return _PASSING
     if not fixes:
         was_run = any(each.status == "never_reproduced" for each in standings)
         return BadgeText("not reproduced" if was_run else "unknown", _GREY)

@@ -3,7 +3,7 @@
 import re
 from datetime import datetime
 from functools import lru_cache
-from typing import Any
+from typing import Any, get_args
 from urllib.parse import quote, urlencode
 
 from fastapi import Request, Response
@@ -17,7 +17,7 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer
 
 from compilewatch_common.resources import WEB
-from compilewatch_common.vocabulary import HARNESS_VERSION, Mark, Status, Way
+from compilewatch_common.vocabulary import HARNESS_VERSION, Kind, Layer, Mark, Status, Way
 from compilewatch_server.db.models import now
 from compilewatch_server.web.queries.grid import Cell
 from compilewatch_server.web.rendering import charts
@@ -132,6 +132,8 @@ _environment.globals.update(
     HARNESS_VERSION=HARNESS_VERSION,
     FIRST_RELEASE="2.0.0",  # The first with torch.compile.
     WAYS=_WAYS,
+    KINDS={kind: kind.replace("_", " ") for kind in get_args(Kind)} | {"wrong": "wrong result"},
+    LAYERS=get_args(Layer),
     MARKS={mark: look[0] for mark, look in charts.MARKS.items()},
 )
 _environment.policies["json.dumps_function"] = lambda value, **_: to_json(value).decode()  # For speed.

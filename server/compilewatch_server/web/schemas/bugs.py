@@ -35,9 +35,7 @@ class BugSummary(Schema):
     changed_at: datetime | None = Field(None, description="Of the build that last changed its verdict.")
     unverified: bool = Field(description="Written without the hardware, and not yet seen to fail.")
     in_catalog: bool
-    suite: str | None = Field(
-        None, description="The suite of which it is a test. `never_reproduced` then is good."
-    )
+    suite: str | None = Field(None, description="The suite of which it is a test.")
 
 
 class BugDetail(BugSummary):

@@ -3,6 +3,7 @@
 import json
 
 from compilewatch_common.jobs import Environment, Timings
+from compilewatch_common.signatures import symptom
 from tests.support.factories import CODE, list_builds, store, write_bug
 from tests.support.pages import read, texts
 
@@ -10,7 +11,7 @@ from tests.support.pages import read, texts
 def test_a_budgeted_quantity_is_charted_against_its_budget(client, service):
     write_bug(service, reported_error=None, max_graphs=2, max_slowdown=1.5)
     list_builds(service, ["2.1.0", "2.2.0", "2.3.0"])
-    store(service, "2.1.0", "F", signature="breaks max_graphs", graphs=9, timings=Timings(slowdown=1.2))
+    store(service, "2.1.0", "F", **symptom("max_graphs")._asdict(), graphs=9, timings=Timings(slowdown=1.2))
     store(service, "2.2.0", "P", timings=Timings(slowdown=0.8))
     page = read(client, "/bugs/bug")
     figure = json.loads(page.select_one(".chart script").text)
@@ -20,6 +21,10 @@ def test_a_budgeted_quantity_is_charted_against_its_budget(client, service):
     assert texts(page, "#keys li")[0] == "It fails if it compiles more than 2 graphs."
     bug = client.get("/api/v1/bugs/bug").json()
     assert (bug["max_graphs"], bug["max_slowdown"], bug["max_graph_breaks"]) == (2, 1.5, None)
+    for kind, rows in (("recompile", 1), ("error", 0)):
+        grid = read(client, f"/?kind={kind}")
+        assert texts(grid, "[name=kind] [selected]") == [kind]
+        assert len(grid.select("#grid a.title")) == rows
 
 
 def test_models_files_and_the_way_are_shown_for_each_revision(client, service):

@@ -68,6 +68,7 @@ def test_the_grid_filters_counts_and_groups(client):
         "flaky": 0,
         "fixed": 2,
         "never_reproduced": 1,
+        "passing": 0,
         "unknown": 0,
     }
     assert grid["labels"] == ["hot"]
