@@ -14,7 +14,7 @@ from sqlalchemy import Connection, Table, Text, delete, func, insert, literal_co
 from sqlalchemy.orm import Session
 
 from compilewatch_common.bugs import Metadata, render_bug
-from compilewatch_common.jobs import Environment, Timings
+from compilewatch_common.outcomes import Environment, Timings
 from compilewatch_common.settings import Settings
 from compilewatch_common.vocabulary import HARNESS_VERSION
 from compilewatch_server.analysis.findings import Commit, Finding

@@ -15,12 +15,12 @@ from dashboard_data import CHANNELS, ENVIRONMENT, timings
 from sqlalchemy import select
 
 from compilewatch.main import app
-from compilewatch_common.jobs import Result
 from compilewatch_common.settings import load_settings
 from compilewatch_server.db.engine import Database
 from compilewatch_server.db.models import BugRow, BuildRow, RunRow
 from compilewatch_server.results.derivation import assess_pending
 from compilewatch_server.store import ingest
+from compilewatch_server.store.ingest import NewRun
 
 
 def store_forever(rate: float) -> None:
@@ -42,14 +42,14 @@ def store_forever(rate: float) -> None:
                 )
                 run = session.scalars(earlier.order_by(RunRow.build_id.desc()).limit(1)).one()
             names = "revision verdict kind signature reason layer graphs graph_breaks".split()
-            result = Result(
+            result = NewRun(
                 **{name: getattr(run, name) for name in names},
                 **{"bug": bug, "channel": channel, "build": version, "environment": ENVIRONMENT},
                 timings=timings(chance, run.timings["compile"] / 6),
                 log=f"A run of {bug} on {version}.\n" * 50,
             )
             with database.write() as session:
-                ingest.store_results(session, [result])
+                ingest.store_runs(session, [result])
             assess_pending(database, settings)
             print("stored", flush=True)
             due = max(due + 1 / rate, time.monotonic())

@@ -24,14 +24,15 @@ from planted_faults import FAULTS, Fault
 
 from compilewatch_common.bugs import Bug
 from compilewatch_common.explanations import Explanation
-from compilewatch_common.jobs import Overlay, Task
 from compilewatch_common.overlays import pack
 from compilewatch_common.settings import load_settings
+from compilewatch_common.targets import CommitOverlay
+from compilewatch_common.tasks import Explain, Judge
 from compilewatch_worker.builds.existing import packages_folder
 from compilewatch_worker.builds.store import Installed
 from compilewatch_worker.builds.views import overlaid
 from compilewatch_worker.explaining.trials import Follower
-from compilewatch_worker.running.worker import Worker
+from compilewatch_worker.running.worker import Setup, Worker
 from compilewatch_worker.system.confinement import base_variables, folder_variables
 
 MOST_LINES = 25
@@ -59,7 +60,7 @@ class Row(NamedTuple):
     detail: str
 
 
-def ours(worker: Worker, python: Path, fault: Fault, overlay: Overlay, seconds: float) -> Row:
+def ours(worker: Worker, python: Path, fault: Fault, overlay: CommitOverlay, seconds: float) -> Row:
     """Explain the fault. The time is that until the script was last made smaller."""
     marks, scripts = [time.monotonic()], set()
 
@@ -68,17 +69,17 @@ def ours(worker: Worker, python: Path, fault: Fault, overlay: Overlay, seconds: 
             scripts.add(best.repro)
             marks.append(time.monotonic())
 
-    task = Task(bug=Bug(id="model", script=fault.script), explain_for=seconds)
-    outcome = worker.study(python, "cpu", task, Follower(found=found), overlay)
-    best = outcome.explanation
-    if not (best and best.reduced and (bug := best.as_bug())):
-        return Row(None, False, time.monotonic() - marks[0], best.reason if best else outcome.reason)
+    task = Explain(bug=Bug(id="model", script=fault.script), seconds=seconds)
+    result = worker.study(Setup(python, "cpu", overlay), task, lambda _: None, Follower(found=found))
+    best = Explain.read(result)
+    if not (best.reduced and (bug := best.as_bug())):
+        return Row(None, False, time.monotonic() - marks[0], best.reason)
     lines = bug.code.count("\n")
     is_good = lines <= MOST_LINES and fault.operator in best.operators and best.checks_itself
     return Row(bug, is_good, marks[-1] - marks[0], f"{lines} lines, {best.operators}, {best.culprit}")
 
 
-def minifier(python: Path, fault: Fault, overlay: Overlay, seconds: float, kept: Path) -> Row:
+def minifier(python: Path, fault: Fault, overlay: CommitOverlay, seconds: float, kept: Path) -> Row:
     """Run torch's minifier. Its script counts if the graph alone is short, and has the planted operator."""
     variables = base_variables(python, "cpu") | folder_variables(kept) | _NO_GRAPH_CACHES
     with (
@@ -132,8 +133,8 @@ def main() -> None:
         def measure(number: int) -> tuple[Row, Row]:
             fault, (worker, kept) = FAULTS[number - 1], idle.get()
             file, code = fault.plant
-            overlay = Overlay(
-                commit=f"fault {number}", files={file: pack((packages / file).read_bytes() + code.encode())}
+            overlay = CommitOverlay(
+                sha=f"fault {number}", files={file: pack((packages / file).read_bytes() + code.encode())}
             )
             rows = (
                 ours(worker, python, fault, overlay, options.seconds),
@@ -148,8 +149,11 @@ def main() -> None:
 
         with ThreadPoolExecutor(options.jobs) as pool:
             mine, theirs = map(list, zip(*pool.map(measure, options.numbers), strict=True))
-        tasks = [Task(bug=row.bug) for row in mine if row.is_good and row.bug]
-        sound = [outcome.verdict for _, outcome in idle.get()[0].attempt_all(python, "cpu", tasks, print)]
+        tasks = [Judge(bug=row.bug) for row in mine if row.is_good and row.bug]
+        sound = [
+            Judge.read(result).verdict
+            for _, result in idle.get()[0].attempt_all(Setup(python, "cpu"), tasks, print)
+        ]
     counts = {"explain": sound.count("pass"), "torch's minifier": sum(row.is_good for row in theirs)}
     for (name, count), rows in zip(counts.items(), (mine, theirs), strict=True):
         median = statistics.median(row.seconds for row in rows)

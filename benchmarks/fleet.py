@@ -16,9 +16,9 @@ from fleet_rig import Rig, rig_on, wait_until
 from sqlalchemy import func, select
 
 from compilewatch.main import app
-from compilewatch_common.jobs import Job, Outcome, Reporter
-from compilewatch_server.db.models import RunRow
-from compilewatch_server.db.models.fleet import JobRow, MemberRow
+from compilewatch_common.jobs import Job, Reporter
+from compilewatch_common.outcomes import Outcome
+from compilewatch_server.db.models import JobRow, RunRow, WorkerRow
 from compilewatch_worker.running.worker import Worker
 
 
@@ -29,7 +29,9 @@ def sweep_seconds(rig: Rig, workers: int, bugs: int, wait: float) -> tuple[float
     for _ in range(workers):
         rig.start(__file__, "--as-worker", str(wait))
     wait_until(
-        lambda: rig.read(select(func.count()).where(MemberRow.is_fit)) == workers and rig.is_assessed()
+        lambda: (
+            rig.read(select(func.count()).where(WorkerRow.problem.is_(None))) == workers and rig.is_assessed()
+        )
     )
     time.sleep(5)  # They report just before they load Celery's consumer.
     began = time.monotonic()
@@ -45,7 +47,7 @@ def work_by_waiting(seconds: float) -> None:
     def run(_: Worker, job: Job, reporter: Reporter) -> None:
         for task in job.tasks:
             time.sleep(seconds)
-            reporter.result(job.result(task, Outcome(verdict="pass", graphs=1, log=f"pass: {task.bug.id}\n")))
+            reporter.result(task, Outcome(verdict="pass", graphs=1, log=f"pass: {task.bug.id}\n"))
 
     Worker.run = run  # type: ignore[method-assign,assignment]
     app(["worker"])

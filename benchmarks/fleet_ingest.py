@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import threading
 import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
@@ -12,12 +13,18 @@ from fleet_rig import Rig, wait_until
 from sqlalchemy import func, select
 
 from compilewatch_common.fleet import RESULTS_PATH, Receipt
-from compilewatch_common.jobs import Job, Outcome, Task
+from compilewatch_common.outcomes import Outcome
 from compilewatch_common.resources import BUNDLED_HISTORY
-from compilewatch_common.settings import ChannelSettings
+from compilewatch_common.settings import ChannelSettings, load_settings
+from compilewatch_common.tasks import Reply
+from compilewatch_server.analysis.bug_analysis import Urgency
 from compilewatch_server.db.models import BugRow, BuildRow, PointRow, RunRow
-from compilewatch_server.fleet.pending_results import open_job
-from compilewatch_server.scheduling.planner import build_spec
+from compilewatch_server.work.builds import build_spec
+from compilewatch_server.work.jobs import make_job
+from compilewatch_server.work.ledger import Ledger
+from compilewatch_server.work.runs import BuildRuns, RunOrder
+from compilewatch_server.work.sharing import Share
+from compilewatch_server.work.source import Batch
 
 BUGS, BUILDS, SENDERS = 2000, 10, 16
 
@@ -58,18 +65,21 @@ def _results(rig: Rig, originals: dict[str, str]) -> list[str]:
     with rig.database.read() as session:
         bugs, builds = session.scalars(select(BugRow)).all(), session.scalars(select(BuildRow)).all()
     everywhere = max(recorded.values(), key=len)
-    tasks, news = [Task(bug=row.bug) for row in bugs], {row.id: row.input_version for row in bugs}
+    source = BuildRuns(rig.database, load_settings(), threading.Event(), threading.Event())
+    ledger, versions = Ledger(rig.database, [source]), {row.id: row.input_version for row in bugs}
     for number, build in enumerate(builds):
-        job = Job(build=build_spec(build, ChannelSettings(name=build.channel)), tasks=tasks)
-        with rig.database.write() as session:
-            assignment = open_job(session, job, None, news)
-        assert assignment
-        environment = everywhere[number].environment
-        for task, ticket in zip(tasks, assignment.tickets, strict=True):
+        spec, orders = (
+            build_spec(build, ChannelSettings(name=build.channel)),
+            [RunOrder(row.id) for row in bugs],
+        )
+        batch = Batch(source, spec, Urgency.BACKFILL, orders)
+        job = ledger.open(make_job(rig.database, batch), Share(batch), versions)
+        assert job
+        for task in job.tasks:
             outcomes = recorded[originals[task.bug.id]]
             outcome = outcomes[number * len(outcomes) // BUILDS]
-            unique = {"id": ticket, "log": f"{outcome.log}{ticket}\n", "environment": environment}
-            results.append(job.result(task, outcome).model_copy(update=unique).model_dump_json())
+            unique = {"log": f"{outcome.log}{task.id}\n", "environment": everywhere[number].environment}
+            results.append(Reply.to(task, outcome.model_copy(update=unique)).model_dump_json())
     return results
 
 
@@ -80,6 +90,8 @@ def _recorded() -> dict[str, list[Outcome]]:
             if line.get("type") == "environment":
                 environments[line["id"]] = line["facts"]
             elif line.get("type") == "run":
-                outcome = Outcome(**line | {"environment": environments[line["environment_id"]]})
+                outcome = Outcome(
+                    **line | {"type": "outcome", "environment": environments[line["environment_id"]]}
+                )
                 outcomes[line["bug"]].append(outcome)
     return outcomes

@@ -21,12 +21,13 @@ from pathlib import Path
 from compilewatch.check import in_order
 from compilewatch_common.bugs import load_bug
 from compilewatch_common.catalog import bug_files
-from compilewatch_common.jobs import Overlay, Task
 from compilewatch_common.overlays import pack
 from compilewatch_common.resources import BUNDLED_CATALOG
 from compilewatch_common.settings import load_settings
+from compilewatch_common.targets import CommitOverlay
+from compilewatch_common.tasks import Judge
 from compilewatch_worker.builds.existing import packages_folder
-from compilewatch_worker.running.worker import Worker
+from compilewatch_worker.running.worker import Setup, Worker
 from compilewatch_worker.system.confinement import base_variables, folder_variables
 
 _EDITED = "torch/_dynamo/utils.py"
@@ -61,15 +62,17 @@ def check(python: Path, scripts: list[Path], jobs: int) -> None:
 
 def second_build(python: Path, scripts: list[Path], jobs: int) -> float:
     """Time the verdicts on a build that differs from one judged before only in a Python file."""
-    tasks = [Task(bug=load_bug(script), reuses_kernels=True) for script in scripts]
+    tasks = [Judge(bug=load_bug(script), reuses_kernels=True) for script in scripts]
     edited = (packages_folder(python, {}) / _EDITED).read_bytes() + b"\n# Another night.\n"
     verdicts = []
     with tempfile.TemporaryDirectory() as data:
-        for overlay in (None, Overlay(commit="next", files={_EDITED: pack(edited)})):
+        for overlay in (None, CommitOverlay(sha="next", files={_EDITED: pack(edited)})):
             started = time.perf_counter()
             with contextlib.closing(Worker(load_settings(data=Path(data), jobs=jobs))) as worker:
-                judged = worker.attempt_all(python, "cpu", tasks, lambda _: None, overlay)
-                verdicts.append({task.bug.id: (outcome.verdict, outcome.kind) for task, outcome in judged})
+                judged = worker.attempt_all(Setup(python, "cpu", overlay), tasks, lambda _: None)
+                verdicts.append(
+                    {task.bug.id: (Judge.read(r).verdict, Judge.read(r).kind) for task, r in judged}
+                )
     if verdicts[0] != verdicts[1]:
         sys.exit(f"the second build's verdicts differ: {verdicts[0].items() ^ verdicts[1].items()}")
     return time.perf_counter() - started
@@ -79,18 +82,18 @@ def extras(python: Path, scripts: list[Path], jobs: int) -> None:
     """Measure what a sweep adds to the verdict, over a sample of the scripts, on a warm build."""
     bugs = [load_bug(script) for script in scripts[::4]]
     ways = {
-        "verdict alone": [Task(bug=bug) for bug in bugs],
-        "with steady-state timings": [Task(bug=bug, timed=True) for bug in bugs],
-        "with the failing layer": [Task(bug=bug, layered=[]) for bug in bugs],
-        "confirmation in a fresh interpreter": [Task(bug=bug, fresh=True) for bug in bugs],
+        "verdict alone": [Judge(bug=bug) for bug in bugs],
+        "with steady-state timings": [Judge(bug=bug, timed=True) for bug in bugs],
+        "with the failing layer": [Judge(bug=bug, finds_layer=True) for bug in bugs],
+        "confirmation in a fresh interpreter": [Judge(bug=bug, fresh=True) for bug in bugs],
     }
     with (
         tempfile.TemporaryDirectory() as data,
         contextlib.closing(Worker(load_settings(data=Path(data), jobs=jobs))) as worker,
     ):
-        list(in_order(worker, python, "cpu", [Task(bug=bugs[0])]))
+        list(in_order(worker, Setup(python, "cpu"), [Judge(bug=bugs[0])], lambda _: None))
         times = {
-            name: seconds(partial(list, in_order(worker, python, "cpu", tasks)))
+            name: seconds(partial(list, in_order(worker, Setup(python, "cpu"), tasks, lambda _: None)))
             for name, tasks in ways.items()
         }
     for name, taken in times.items():

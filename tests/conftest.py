@@ -10,9 +10,9 @@ from pydantic import SecretStr
 
 from compilewatch_common.settings import load_settings
 from compilewatch_server.app.service import Service
+from compilewatch_server.app.site import create_app
 from compilewatch_server.db.engine import Database
 from compilewatch_server.store import tokens
-from compilewatch_server.web.app import create_app
 from tests.support import wheels
 from tests.support.services import Postgres
 

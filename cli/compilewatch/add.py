@@ -136,7 +136,7 @@ def _read(source: str, upstream: str | None) -> "Draft":
 
 
 def _issue_named(text: str) -> str:
-    from compilewatch_server.store.references import parse_issue
+    from compilewatch_common.references import parse_issue
 
     if issue := parse_issue(text):
         return str(issue)

@@ -9,6 +9,7 @@ import typer
 
 from compilewatch.judging import CANNOT_TELL, find_bug
 from compilewatch.options import ConfigOption, DataOption, JsonOption, inert
+from compilewatch.progress import displayed
 from compilewatch_common.bugs import Bug
 from compilewatch_common.settings import load_settings
 from compilewatch_server.app.standalone_bisection import BisectionOutcome, bisect_alone
@@ -40,8 +41,8 @@ def bisect(
     if settings.sandbox == "preferred":
         settings.sandbox = "optional"  # The one script that is run was named on the command line.
     script = find_bug(settings, bug)
-    with contextlib.closing(Worker(settings)) as worker:
-        answer = bisect_alone(settings, worker.run, script, good, bad, channel)
+    with contextlib.closing(Worker(settings)) as worker, displayed() as display:
+        answer = bisect_alone(settings, display.following(worker.run), script, good, bad, channel)
     typer.echo(_as_json(script, answer) if as_json else inert(_as_text(answer)))
     raise typer.Exit(CANNOT_TELL if answer.finding.is_inconclusive else 0)
 

@@ -15,19 +15,21 @@ from compilewatch.judging import (
     PythonOption,
     TorchOption,
     cannot_tell_on_error,
-    find_target,
+    find_setup,
     worker_for,
 )
 from compilewatch.junit import write_junit
 from compilewatch.options import ConfigOption, DataOption, JsonOption, inert, say
+from compilewatch.progress import Display, displayed
 from compilewatch.pytest_files import Row, holds_tests, rows_of_tests
 from compilewatch_common.bugs import Bug, load_bug
 from compilewatch_common.errors import BadFile
-from compilewatch_common.jobs import Outcome, Task, combined_verdict, is_fallback
+from compilewatch_common.outcomes import Outcome, combined_verdict, is_fallback
+from compilewatch_common.progress import OnProgress
 from compilewatch_common.settings import load_settings
-from compilewatch_common.vocabulary import Device
+from compilewatch_common.tasks import Judge
 from compilewatch_worker.oracle.verdict import NO_COMPILED_CALL, SKIPPED_BY_PYTEST
-from compilewatch_worker.running.worker import Target, Worker
+from compilewatch_worker.running.worker import Setup, Worker
 
 app = typer.Typer(add_completion=False)
 
@@ -59,7 +61,7 @@ def check(
     judged: list[tuple[str, Outcome]] = []
     with cannot_tell_on_error():
         settings = load_settings(config, data, jobs=jobs)
-        target = find_target(settings, device, torch, python)
+        setup = find_setup(settings, device, torch, python)
         if junit:
             junit.parent.mkdir(parents=True, exist_ok=True)
             # A bad path is refused now, and an earlier report cannot pass for this one.
@@ -67,13 +69,11 @@ def check(
         variables = {name: os.environ[name] for name in _LOG_VARIABLES if os.environ.get(name)}
         if "TORCH_LOGS" in variables and not log:
             say("TORCH_LOGS is passed on to the scripts. Add --log to see what torch logs.")
-        with worker_for(settings, target, **variables) as worker:
-            rows = [row for path in files for row in _rows(worker, target, device, path)]
+        with worker_for(settings, setup, **variables) as worker, displayed() as display:
+            rows = [row for path in files for row in _rows(worker, setup, path, display)]
             how = {"fresh": fresh, "timed": timings, "reuses_kernels": repeat == 1 and not timings}
-            tasks = [
-                Task(bug=bug, layered=[] if layer else None, **how) for _, bug in rows if isinstance(bug, Bug)
-            ]
-            outcomes = in_order(worker, target, device, tasks, repeat)
+            tasks = [Judge(bug=bug, finds_layer=layer, **how) for _, bug in rows if isinstance(bug, Bug)]
+            outcomes = in_order(worker, setup, tasks, display.show, repeat)
             for name, bug in rows:
                 outcome = next(outcomes) if isinstance(bug, Bug) else bug
                 judged.append((name, outcome))
@@ -87,21 +87,21 @@ def check(
 
 
 def in_order(
-    worker: Worker, target: Target, device: Device, tasks: Sequence[Task], repeat: int = 1
+    worker: Worker, setup: Setup, tasks: Sequence[Judge], progress: OnProgress, repeat: int = 1
 ) -> Iterator[Outcome]:
     """Yield one outcome per task, each as soon as it and those before it are known."""
-    outcomes: dict[int, list[Outcome]] = {id(task): [] for task in tasks}
+    outcomes: dict[str, list[Outcome]] = {task.id: [] for task in tasks}
     waiting = list(outcomes.values())
     repeated = [task for task in tasks for _ in range(repeat)]
-    for task, outcome in worker.attempt_all(target, device, repeated, say) if tasks else ():
-        outcomes[id(task)].append(outcome)
+    for task, result in worker.attempt_all(setup, repeated, progress) if tasks else ():
+        outcomes[task.id].append(Judge.read(result))
         while waiting and len(waiting[0]) == repeat:
             yield _combined(waiting.pop(0))
 
 
-def _rows(worker: Worker, target: Target, device: Device, path: Path) -> list[Row]:
+def _rows(worker: Worker, setup: Setup, path: Path, display: Display) -> list[Row]:
     if holds_tests(path):
-        return rows_of_tests(worker, target, device, path)
+        return rows_of_tests(worker, setup, path, display.show_unless_running)
     try:
         return [(path.stem, load_bug(path))]
     except BadFile as problem:
@@ -125,7 +125,7 @@ def _combined(attempts: list[Outcome]) -> Outcome:
 
 
 def _as_json(name: str, outcome: Outcome, is_other: bool, with_log: bool) -> str:
-    left_out = {"environment", "explanation", "variants", "collected", *([] if with_log else ["log"])}
+    left_out = {"type", "environment", *([] if with_log else ["log"])}
     fields = outcome.model_dump(mode="json", exclude=left_out)
     marks = {
         "is_reference": outcome.kind is not None and not is_other,

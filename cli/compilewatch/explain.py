@@ -16,18 +16,21 @@ from compilewatch.judging import (
     TorchOption,
     cannot_tell_on_error,
     find_bug,
-    find_target,
+    find_setup,
     worker_for,
 )
 from compilewatch.options import ConfigOption, DataOption, inert, say
+from compilewatch.progress import displayed
 from compilewatch_common import handouts
 from compilewatch_common.bugs import Bug
 from compilewatch_common.catalog import load_catalog
 from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.explanations import Explanation
-from compilewatch_common.jobs import Task
+from compilewatch_common.outcomes import Outcome
+from compilewatch_common.progress import Progress
 from compilewatch_common.settings import Settings, load_settings
 from compilewatch_common.similarity import Likeness, Traits, likely_duplicates
+from compilewatch_common.tasks import Explain
 from compilewatch_server.operations.bundled import load_bundled
 from compilewatch_worker.explaining.trials import Follower
 
@@ -55,19 +58,21 @@ def explain(
     with cannot_tell_on_error():
         settings = load_settings(config, data, jobs=jobs)
         bug = find_bug(settings, script)
-        target = find_target(settings, device, torch, python)
+        setup = find_setup(settings, device, torch, python)
         if out:
             _prepare_folder(out, Path(script))
         found: list[Explanation] = []
-        with worker_for(settings, target) as worker:
+        with worker_for(settings, setup) as worker, displayed() as display:
             try:
-                task = Task(bug=bug, explain_for=budget or settings.explanations.budget)
-                outcome = worker.study(target, device, task, Follower(say, found.append))
-                explanation = outcome.explanation or _cut_short(found, outcome.reason)
-                explanation = explanation or Explanation(verdict=outcome.verdict, reason=outcome.reason)
+                task = Explain(bug=bug, seconds=budget or settings.explanations.budget)
+                follower = Follower(lambda text: display.show(Progress("running", text)), found.append)
+                result = worker.study(setup, task, display.show, follower)
+                so_far = _cut_short(found, result.reason) if isinstance(result, Outcome) else None
+                explanation = so_far or Explain.read(result)
             except KeyboardInterrupt:
-                if (explanation := _cut_short(found, "it was interrupted")) is None:
+                if (so_far := _cut_short(found, "it was interrupted")) is None:
                     raise
+                explanation = so_far
             version = (worker.environment and worker.environment.torch) or "unknown"
         similar = _similar(settings, bug, explanation)
         typer.echo(_as_json(explanation, similar, version) if as_json else _as_text(explanation, similar))

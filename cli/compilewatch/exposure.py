@@ -15,16 +15,17 @@ from compilewatch.judging import (
     TorchOption,
     cannot_tell_on_error,
     find_bug,
-    find_target,
+    find_setup,
     worker_for,
 )
 from compilewatch.options import ConfigOption, DataOption, inert
+from compilewatch.progress import displayed
 from compilewatch_common.catalog import load_catalog
 from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.exposure import Features, Match, likely_bugs
-from compilewatch_common.jobs import Task
 from compilewatch_common.operators import operators_in
 from compilewatch_common.settings import load_settings
+from compilewatch_common.tasks import Judge
 from compilewatch_common.vocabulary import Device
 from compilewatch_server.operations.bundled import Recorded, load_bundled
 
@@ -46,9 +47,9 @@ def exposure(
     with cannot_tell_on_error():
         settings = load_settings(config, data, jobs=jobs)
         model = find_bug(settings, script)
-        target = find_target(settings, device, torch, python)
-        with worker_for(settings, target) as worker:
-            [outcome] = in_order(worker, target, device, [Task(bug=model, reuses_kernels=True)])
+        setup = find_setup(settings, device, torch, python)
+        with worker_for(settings, setup) as worker, displayed() as display:
+            [outcome] = in_order(worker, setup, [Judge(bug=model, reuses_kernels=True)], display.show)
         if outcome.verdict in ("skip", "infra"):
             raise CompilewatchError(f"{script} could not be run: {outcome.reason}")
         catalog = load_catalog(settings.catalog_folders).bugs

@@ -12,11 +12,13 @@ from compilewatch.options import say
 from compilewatch_common.bugs import Bug, load_bug
 from compilewatch_common.catalog import bug_files, load_catalog
 from compilewatch_common.errors import CompilewatchError
-from compilewatch_common.jobs import BuildSpec
+from compilewatch_common.references import pick_bugs
 from compilewatch_common.settings import ChannelSettings, Settings
+from compilewatch_common.targets import BuildSpec
+from compilewatch_common.versions import pick_version, read_version
 from compilewatch_common.vocabulary import Device
 from compilewatch_worker.builds.existing import import_variables
-from compilewatch_worker.running.worker import Target, Worker
+from compilewatch_worker.running.worker import Setup, Worker
 
 CANNOT_TELL = 125
 """The exit status that makes `git bisect run` skip a commit."""
@@ -35,7 +37,7 @@ JobsOption = Annotated[
 def available_builds(settings: Settings, device: Device) -> Iterator[list[BuildSpec]]:
     """Yield each reachable channel's builds for `device`, oldest first; releases before nightlies."""
     # Imported here: judging with --python should not wait for an HTTP stack to load.
-    from compilewatch_server.scheduling.discovery import Unreachable, discover
+    from compilewatch_server.work.discovery import Unreachable, discover
 
     channels: list[ChannelSettings] = [c for c in settings.channels(has_gpu=True) if c.device == device]
     for channel in sorted(channels, key=lambda channel: "nightly" in channel.name):
@@ -45,28 +47,26 @@ def available_builds(settings: Settings, device: Device) -> Iterator[list[BuildS
             say(f"{channel.name} is unreachable: {error}")
 
 
-def find_target(settings: Settings, device: Device, torch: str | None, python: str | None) -> Target:
+def find_setup(settings: Settings, device: Device, torch: str | None, python: str | None) -> Setup:
+    """Find the build that `--torch` names, or the interpreter that `--python` does."""
     if python and not torch:
         if found := shutil.which(python):
-            return Path(found).absolute()
+            return Setup(Path(found).absolute(), device)
         raise CompilewatchError(f"--python: {python} is not a program that can be run")
     if python or not torch:
         raise CompilewatchError("give either --torch VERSION or --python EXECUTABLE")
-    from compilewatch_server.analysis.versions import pick_version, read_version
-
     read_version(torch)
     for builds in available_builds(settings, device):
         by_version = {build.version: build for build in builds}
         if version := pick_version(torch, by_version):
-            return by_version[version]
+            return Setup(by_version[version], device)
     raise CompilewatchError(f"no {device} channel offers torch {torch}")
 
 
-def worker_for(settings: Settings, target: Target, **variables: str) -> contextlib.closing[Worker]:
+def worker_for(settings: Settings, setup: Setup, **variables: str) -> contextlib.closing[Worker]:
     """Make a worker whose runs import the same torch as the user's own interpreter would."""
-    return contextlib.closing(
-        Worker(settings, variables | (import_variables(target) if isinstance(target, Path) else {}))
-    )
+    own = import_variables(setup.torch) if isinstance(setup.torch, Path) else {}
+    return contextlib.closing(Worker(settings, variables | own))
 
 
 @contextlib.contextmanager
@@ -86,7 +86,6 @@ def find_bug(settings: Settings, name: str) -> Bug:
     paths = {path.stem: path for path in bug_files(settings.catalog_folders)}
     if name in paths:
         return load_bug(paths[name])
-    from compilewatch_server.store.references import pick_bugs
 
     bugs = load_catalog(settings.catalog_folders).bugs
     for found in pick_bugs(name, {bug.id: bug.meta.upstream for bug in bugs.values()}):

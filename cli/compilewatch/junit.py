@@ -6,7 +6,7 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
 from compilewatch.options import inert
-from compilewatch_common.jobs import Outcome
+from compilewatch_common.outcomes import Outcome
 
 _ELEMENTS = {"fail": "failure", "flaky": "failure", "skip": "skipped", "infra": "error"}
 

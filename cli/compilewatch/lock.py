@@ -15,9 +15,9 @@ from compilewatch.options import ConfigOption, DataOption, inert
 from compilewatch_common.errors import BadFile, CompilewatchError
 from compilewatch_common.files import read_text
 from compilewatch_common.settings import load_settings
+from compilewatch_common.versions import parse_version, version_key
 from compilewatch_common.vocabulary import Device
 from compilewatch_server.analysis.lock_entries import Results, is_clear_from, results_by_device
-from compilewatch_server.analysis.versions import parse_version, version_key
 
 app = typer.Typer(add_completion=False)
 _MAX_BYTES = 50_000_000

@@ -10,12 +10,12 @@ from pydantic import ValidationError
 from compilewatch_common.catalog import load_catalog
 from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.http import Api
+from compilewatch_common.references import pick_bugs
 from compilewatch_common.settings import Settings
 from compilewatch_common.vocabulary import Device
 from compilewatch_server.analysis.history_items import HistoryItem, history_items
 from compilewatch_server.analysis.lock_entries import Tracked
 from compilewatch_server.operations.bundled import load_bundled
-from compilewatch_server.store.references import pick_bugs
 
 _PATIENCE_SECONDS = 30
 

@@ -7,8 +7,8 @@ from compilewatch.options import inert
 from compilewatch.vary import described
 from compilewatch_common.bugs import Bug
 from compilewatch_common.handouts import quoted
+from compilewatch_common.patch_effects import HEADINGS, Effects, Sides
 from compilewatch_common.variants import VariantReport
-from compilewatch_server.analysis.patch_effects import HEADINGS, Effects, Sides
 
 
 @dataclass
@@ -23,9 +23,9 @@ class PatchReport:
     def effects(self) -> Effects:
         return Effects.of({bug.id: self.sides.get(bug.id, Sides()).effect or "not_run" for bug in self.bugs})
 
-    def line(self, bug: Bug) -> str:
-        sides = self.sides[bug.id]
-        return inert(f"{bug.id}: {str(sides.effect).replace('_', ' ')}: {sides.detail}")
+    def line(self, bug: str) -> str:
+        sides = self.sides[bug]
+        return inert(f"{bug}: {str(sides.effect).replace('_', ' ')}: {sides.detail}")
 
     def as_text(self) -> str:
         lines = [f"On torch {self.torch}, the patch {self.effects.sentence}."]

@@ -7,9 +7,9 @@ from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.files import decode, read_text
 from compilewatch_common.git import GitError, git
 from compilewatch_common.patches import MAX_PATCH_BYTES
+from compilewatch_common.references import parse_issue
 from compilewatch_common.settings import Settings
 from compilewatch_server.github.client import GitHub
-from compilewatch_server.store.references import parse_issue
 
 # The user's own git configuration must not alter the format.
 _DIFF = "diff --no-color --no-ext-diff --no-textconv --no-renames --src-prefix=a/ --dst-prefix=b/ -U3".split()

@@ -9,13 +9,15 @@ from compilewatch.options import say
 from compilewatch_common.bugs import MAX_SCRIPT_BYTES, Bug, load_bug
 from compilewatch_common.errors import BadFile
 from compilewatch_common.files import parse_toml, read_text
-from compilewatch_common.jobs import BuildSpec, Outcome, Task
+from compilewatch_common.outcomes import Environment, Outcome
+from compilewatch_common.progress import OnProgress
 from compilewatch_common.projects import PYTEST_CONFIGS, defined_tests, is_named_as_tests, without_torch
 from compilewatch_common.syntax import parse_python
-from compilewatch_common.vocabulary import Device
+from compilewatch_common.targets import BuildSpec
+from compilewatch_common.tasks import Judge, Listing, ListTests
 from compilewatch_worker.builds.trees import Tree, target_inside
 from compilewatch_worker.oracle.verdict import SKIPPED_BY_PYTEST
-from compilewatch_worker.running.worker import Target, Worker
+from compilewatch_worker.running.worker import Setup, Worker
 from compilewatch_worker.system.readable import is_open
 
 Row = tuple[str, Bug | Outcome]
@@ -41,13 +43,13 @@ def holds_tests(argument: Path) -> bool:
     return not any(getattr(call, "id", getattr(call, "attr", "")) in (*tests, *_RUNNERS) for call in calls)
 
 
-def rows_of_tests(worker: Worker, target: Target, device: Device, argument: Path) -> list[Row]:
+def rows_of_tests(worker: Worker, setup: Setup, argument: Path, progress: OnProgress) -> list[Row]:
     """Have pytest list the tests on the build, and give the worker their tree."""
     path, selection = _split(argument)
     path = path.resolve()
     root, is_project = _root(path)
     files = {str(file.relative_to(root)): file for file in _test_files(path)}
-    loaded = {name: _loaded(file, root, target) for name, file in files.items()}
+    loaded = {name: _loaded(file, root, setup) for name, file in files.items()}
     bugs = {name: bug for name, bug in loaded.items() if isinstance(bug, Bug)}
     rows: list[Row] = [(name, bug) for name, bug in loaded.items() if name not in bugs]
     entries = _entries(root, path, is_project, "".join(bug.script for bug in bugs.values()))
@@ -59,21 +61,27 @@ def rows_of_tests(worker: Worker, target: Target, device: Device, argument: Path
             name
         )
     for names in groups.values():
-        lister = Bug(
-            id=f"{root}", script="", meta=bugs[names[0]].meta.model_copy(update={"files": [], "test": None})
+        needs = bugs[names[0]].meta.model_copy(update={"files": [], "test": None})
+        worker.projects.trees[str(root)] = tree
+        [(_, found)] = worker.attempt_all(
+            setup, [ListTests(project=str(root), meta=needs, files=names)], progress
         )
-        worker.projects.trees[lister.id] = tree
-        [(_, outcome)] = worker.attempt_all(
-            target, device, [Task(bug=lister, collect=names)], _unless_routine
-        )
-        if outcome.collected is None:
-            rows += [(name, outcome) for name in names]
+        if not isinstance(found, Listing):
+            rows += [(name, Judge.read(found)) for name in names]
             continue
-        rows += [
-            (name or str(argument), _unlisted(cause, outcome))
-            for name, cause in outcome.collected.errors.items()
-        ]
-        for test in outcome.collected.tests:
+        skip = Outcome(verdict="skip", environment=worker.environment or Environment())
+        for causes, words in (
+            (found.errors, "its tests could not be listed"),
+            (found.skipped, SKIPPED_BY_PYTEST),
+        ):
+            rows += [
+                (
+                    name or str(argument),
+                    skip.model_copy(update={"reason": f"{words}: {cause}", "log": found.log}),
+                )
+                for name, cause in causes.items()
+            ]
+        for test in found.tests:
             name, _, rest = test.partition("::")
             if name in bugs and (
                 not selection or rest == selection or rest.startswith((f"{selection}[", f"{selection}::"))
@@ -169,13 +177,13 @@ def _is_own(path: Path) -> bool:
     return is_open(path) and path.name != "__pycache__"
 
 
-def _loaded(file: Path, root: Path, target: Target) -> Bug | Outcome:
+def _loaded(file: Path, root: Path, setup: Setup) -> Bug | Outcome:
     """Load a test file. A build that we install also gets the packages that its project depends on."""
     try:
         if not target_inside(root, file):
             raise BadFile(file, None, "this is hidden or leads out of the project, so a run may not read it")
         bug, needed = load_bug(file), []
-        if isinstance(target, BuildSpec) and (root / "pyproject.toml").is_file():
+        if isinstance(setup.torch, BuildSpec) and (root / "pyproject.toml").is_file():
             config = parse_toml(read_text(root / "pyproject.toml", MAX_SCRIPT_BYTES), root / "pyproject.toml")
             needed = without_torch(config.get("project", {}).get("dependencies", []))
     except BadFile as problem:
@@ -183,18 +191,3 @@ def _loaded(file: Path, root: Path, target: Target) -> Bug | Outcome:
         return Outcome(verdict="skip", reason=str(problem))
     meta = bug.meta.model_copy(update={"dependencies": [*needed, *bug.meta.dependencies]})
     return Bug(id=bug.id, script=bug.script, meta=meta, files=bug.files)
-
-
-def _unlisted(cause: str, outcome: Outcome) -> Outcome:
-    is_meant = cause.startswith("Skipped: ")
-    reason = (
-        cause.replace("Skipped", SKIPPED_BY_PYTEST, 1)
-        if is_meant
-        else f"its tests could not be listed: {cause}"
-    )
-    return outcome.model_copy(update={"reason": reason, "collected": None})
-
-
-def _unless_routine(text: str) -> None:
-    if not text.startswith("Running"):
-        say(text)

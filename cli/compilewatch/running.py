@@ -86,16 +86,16 @@ def retry(
 ) -> None:
     """Hand out again what was set aside for killing workers."""
     from compilewatch_server.db.engine import Database
-    from compilewatch_server.store import fleet_status
+    from compilewatch_server.store import set_aside
     from compilewatch_server.store.references import find_bugs
 
     with Database.configured(load_settings(config, data)).write() as session:
         ids = [key for text in bugs or () for key in find_bugs(session, text)[:1] or [text]]
-        released = fleet_status.retry(session, ids)
+        released = set_aside.retry(session, ids)
         for bug in sorted(set(ids) - {each.bug for each in released}):
             raise CompilewatchError(f"{bug} is not set aside")
     for each in released:
-        say(f"{each.bug or 'Every bug'} will be tried again on {each.channel} {each.build}")
+        say(f"{each.subject} will be tried again on {each.channel} {each.build}")
     if not released:
         say("Nothing is set aside")
 

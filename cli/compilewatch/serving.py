@@ -15,21 +15,20 @@ from pydantic import SecretStr
 from starlette.routing import Route, Router
 from starlette.types import ASGIApp
 
+from compilewatch.progress import Display, displayed
 from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.fleet import HEARTBEAT_PATH, RESULTS_PATH
 from compilewatch_common.settings import ChannelSettings, Settings
 from compilewatch_common.vocabulary import Device
 from compilewatch_server.alerts import sender
 from compilewatch_server.app import upkeep
-from compilewatch_server.app.fleet_loop import FleetLoop
-from compilewatch_server.app.local_loop import LocalLoop
-from compilewatch_server.app.loop import Loop
+from compilewatch_server.app.loop import Loop, local_loop
 from compilewatch_server.app.service import Service
+from compilewatch_server.app.site import create_app
 from compilewatch_server.db.engine import Database
-from compilewatch_server.fleet.job_publisher import JobPublisher
-from compilewatch_server.fleet.leadership import Leadership
-from compilewatch_server.fleet.state import read_fleet_state
-from compilewatch_server.web.app import create_app
+from compilewatch_server.work.broker import Broker
+from compilewatch_server.work.celery_carrier import CeleryCarrier
+from compilewatch_server.work.leadership import Leadership
 from compilewatch_worker.running.worker import Worker
 from compilewatch_worker.system.machine import gpu_problem, has_gpu, inspect_machine
 
@@ -54,7 +53,8 @@ def serve(settings: Settings) -> None:
         leadership = None
         if broker := settings.fleet.broker:
             leadership = service.hold(Leadership(settings, service.database, "planner"))
-            FleetLoop(service, JobPublisher(broker), leadership, settings.channels(has_gpu=False)).start()
+            carrier = CeleryCarrier(service.ledger, settings, leadership, Broker(broker))
+            Loop(service, carrier, settings.channels(has_gpu=False)).start()
         _serve(service, listener, leadership)
 
 
@@ -73,11 +73,12 @@ def work_locally(settings: Settings, device: Device | None) -> None:
 
 
 def sweep(settings: Settings, names: Sequence[str], versions: Sequence[str]) -> bool:
-    if broker := settings.fleet.broker:
-        planning = _through_fleet(settings, broker, names, versions)
-    else:
-        planning = _one_machine(settings, names, versions)
-    with planning as (service, loop):
+    with contextlib.ExitStack() as stack:
+        if broker := settings.fleet.broker:
+            planning = _through_fleet(settings, broker, names, versions)
+        else:
+            planning = _one_machine(settings, names, versions, display=stack.enter_context(displayed()))
+        service, loop = stack.enter_context(planning)
         is_complete = loop.sweep()
         sender.drain(service.database, settings, service.stopping)
     return is_complete
@@ -85,11 +86,24 @@ def sweep(settings: Settings, names: Sequence[str], versions: Sequence[str]) -> 
 
 @contextlib.contextmanager
 def _one_machine(
-    settings: Settings, names: Sequence[str] = (), versions: Sequence[str] = (), device: Device | None = None
+    settings: Settings,
+    names: Sequence[str] = (),
+    versions: Sequence[str] = (),
+    device: Device | None = None,
+    display: Display | None = None,
 ) -> Iterator[tuple[Service, Loop]]:
     channels = [each for each in _channels(settings, has_gpu(), names) if device in (None, each.device)]
-    with contextlib.closing(Worker(settings)) as worker, _planning_alone(settings) as (service, _):
-        yield service, LocalLoop(service, worker.run, channels, versions)
+    with (
+        contextlib.closing(Worker(settings)) as worker,
+        _planning_alone(settings) as (service, _),
+        local_loop(
+            service, display.following(worker.run) if display else worker.run, channels, versions
+        ) as loop,
+    ):
+        try:
+            yield service, loop
+        finally:
+            service.stop()  # Before the worker leaves, or the loop would hand it another job.
 
 
 @contextlib.contextmanager
@@ -103,14 +117,15 @@ def _through_fleet(
         server = _server(Router([Route(path, app) for path in (HEARTBEAT_PATH, RESULTS_PATH)]))
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         thread.start()
+        carrier = CeleryCarrier(service.ledger, settings, leadership, Broker(broker))
         try:
             if settings.channel is None and not names:
                 time.sleep(_ROLL_CALL_SECONDS)
                 with service.database.read() as session:
                     channels = settings.channels(
-                        "cuda" in read_fleet_state(session, settings.fleet.lease).workers
+                        any("cuda" in each.devices for each in carrier.workers(session))
                     )
-            yield service, FleetLoop(service, JobPublisher(broker), leadership, channels, versions)
+            yield service, Loop(service, carrier, channels, versions)
         finally:
             server.should_exit = True
             thread.join()

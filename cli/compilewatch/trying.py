@@ -1,10 +1,14 @@
 """`compilewatch try`: find out what a patch fixes and breaks, before it lands."""
 
 import contextlib
+import logging
+import sys
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from sqlalchemy.orm import Session
 
 from compilewatch import patch_sources
 from compilewatch.judging import (
@@ -16,27 +20,34 @@ from compilewatch.judging import (
     TorchOption,
     cannot_tell_on_error,
     find_bug,
-    find_target,
+    find_setup,
     worker_for,
 )
 from compilewatch.options import ConfigOption, DataOption, say
 from compilewatch.patch_report import PatchReport
-from compilewatch.patch_trial import Baseline, PatchTrial, Side
+from compilewatch.progress import Display, displayed
 from compilewatch_common.bugs import Bug
 from compilewatch_common.catalog import is_bundled, load_catalog
 from compilewatch_common.errors import CompilewatchError
-from compilewatch_common.jobs import BuildSpec, Environment, Outcome, Overlay, Task
+from compilewatch_common.jobs import Job, Reporter
+from compilewatch_common.outcomes import Environment, Outcome
+from compilewatch_common.patch_effects import Sides, is_hopeless
 from compilewatch_common.patches import read_patch
+from compilewatch_common.progress import Progress
 from compilewatch_common.settings import Settings, load_settings
-from compilewatch_common.variants import VariantBudget, VariantReport
+from compilewatch_common.settings.variants import VariantSettings
+from compilewatch_common.targets import BuildSpec, Overlay, PatchOverlay
+from compilewatch_common.tasks import Judge, Vary
+from compilewatch_common.variants import VariantReport
 from compilewatch_common.vocabulary import Device
-from compilewatch_server.analysis.patch_order import likeliest_first
+from compilewatch_server.app.standalone_check import check_alone
+from compilewatch_server.checks.baselines import stored_outcome
+from compilewatch_server.checks.order import likeliest_first
 from compilewatch_server.db.engine import Database
-from compilewatch_server.store.baselines import stored_outcome
 from compilewatch_server.store.explanations import known_traits
 from compilewatch_worker.builds.existing import import_variables, packages_folder
 from compilewatch_worker.explaining.trials import Follower
-from compilewatch_worker.running.worker import Target
+from compilewatch_worker.running.worker import Setup, Torch, Worker
 
 app = typer.Typer(add_completion=False)
 
@@ -81,63 +92,99 @@ def try_patch(
             patch = read_patch(
                 patch_sources.from_file(file) if file else patch_sources.from_pull_request(settings, pr or "")
             )
-        target = find_target(settings, device, torch, python)
-        overlays: tuple[Overlay | None, Overlay] = None, Overlay.of_patch(patch.text)
-        if tree and _is_imported_from(tree, target):
+        setup = find_setup(settings, device, torch, python)
+        overlays: tuple[Overlay | None, Overlay] = None, PatchOverlay(text=patch.text)
+        if tree and _is_imported_from(tree, setup.torch):
             # The edits are in the build already, so it is the baseline that has to be made.
-            overlays = (
-                Overlay.of_patch(patch_sources.from_tree(tree, base, undoing=True)),
-                Overlay.of_patch(""),
-            )
-        before, after = (
-            Side(stack.enter_context(worker_for(settings, target)), overlay, name)
-            for overlay, name in zip(overlays, ("without the patch", "with the patch"), strict=True)
-        )
+            undoing = patch_sources.from_tree(tree, base, undoing=True)
+            overlays = PatchOverlay(text=undoing), PatchOverlay(text="")
         database = Database.configured(settings) if Database.exists(settings) else None
         with database.read() if database else contextlib.nullcontext() as session:
-            bugs = likeliest_first(
-                _bugs(settings, device, bug), patch, known_traits(session) if session else {}
+            known = known_traits(session) if session else {}
+        report = PatchReport(likeliest_first(_bugs(settings, device, bug), patch, known), list(patch.notes))
+        # A pull request is a stranger's code, as is a bug that was neither named nor bundled.
+        confined = {each.id for each in report.bugs if pr or not (bug or is_bundled(each))}
+        with displayed() as display:
+            workers = [stack.enter_context(worker_for(settings, setup)) for _ in overlays]
+            sides = _BothSides(
+                workers, [setup._replace(overlay=each) for each in overlays], confined, display
             )
-
-        def needs_sandbox(each: Bug) -> bool:
-            """Say whether a stranger's code is run: a pull request, or a bug that was not named."""
-            return bool(pr) or not (bug or is_bundled(each))
-
-        report = PatchReport(bugs, list(patch.notes))
-        trial = PatchTrial(
-            target,
-            device,
-            before,
-            after,
-            _baseline(database, target),
-            say,
-            needs_sandbox,
-        )
-        _run(trial, report, settings, vary)
+            try:
+                _fill(report, settings, sides, patch.text, database)
+                for each in (each for each in report.bugs if vary and each.id in report.effects.fixed):
+                    report.variants[each.id] = sides.vary(each, settings.variants)
+            except KeyboardInterrupt:
+                if not report.sides:
+                    raise
+                report.notes.append("This is unfinished: it was interrupted.")
         typer.echo(report.as_json() if as_json else report.as_markdown() if markdown else report.as_text())
-    is_whole = len(report.sides) == len(bugs) > report.effects.not_run
+    is_whole = len(report.sides) == len(report.bugs) > report.effects.not_run
     raise typer.Exit(1 if report.effects.broken else 0 if is_whole else CANNOT_TELL)
 
 
-def _run(trial: PatchTrial, report: PatchReport, settings: Settings, with_variants: bool) -> None:
-    """Fill the report. What is known by a Ctrl-C stays in it."""
-    try:
-        for bug, sides in trial.run(report.bugs, settings.jobs):
-            report.sides[bug.id] = sides
-            report.torch = sides.after[0].environment.torch or report.torch
-            say(f"[{len(report.sides)}/{len(report.bugs)}] {report.line(bug)}")
-        budget = VariantBudget(count=settings.variants.count, seconds=settings.variants.budget)
-        for bug in (bug for bug in report.bugs if with_variants and bug.id in report.effects.fixed):
-            say(f"Varying {bug.id}")
-            task, side = Task(bug=bug, vary=budget, needs_sandbox=trial.needs_sandbox(bug)), trial.after
-            outcome = side.worker.study(trial.target, trial.device, task, Follower(say), side.overlay)
-            report.variants[bug.id] = outcome.variants or VariantReport(
-                verdict=outcome.verdict, reason=outcome.reason
-            )
-    except KeyboardInterrupt:
-        if not report.sides:
-            raise
-        report.notes.append("This is unfinished: it was interrupted.")
+@dataclass
+class _BothSides:
+    """A worker for the build without the patch and one for the build with it, so that both stay warm."""
+
+    workers: list[Worker]
+    setups: list[Setup]
+    confined: set[str]
+    display: Display
+
+    def run(self, job: Job, reporter: Reporter) -> None:
+        """Run a job on its side. If that side's build cannot be used, exit at once."""
+        side = job.target.overlay is not None
+        tasks = [
+            task.model_copy(update={"needs_sandbox": task.bug.id in self.confined}) for task in job.tasks
+        ]
+        for task, result in self.workers[side].attempt_all(self.setups[side], tasks, self._progress):
+            outcome = Judge.read(result)
+            if is_hopeless(outcome) or self.workers[side].environment is None:
+                where = "" if outcome.trouble == "patch" else f"{'with' if side else 'without'} the patch, "
+                say(f"error: {where}{outcome.reason}")
+                sys.exit(CANNOT_TELL)
+            reporter.result(task, result)
+
+    def vary(self, bug: Bug, usual: VariantSettings) -> VariantReport:
+        say(f"Varying {bug.id}")
+        task = Vary(bug=bug, count=usual.count, seconds=usual.budget, needs_sandbox=bug.id in self.confined)
+        return Vary.read(self.workers[True].study(self.setups[True], task, self.display.show, Follower(say)))
+
+    def _progress(self, progress: Progress) -> None:
+        if progress.stage in ("preparing", "warning"):
+            self.display.show(progress)
+
+
+def _fill(
+    report: PatchReport, settings: Settings, sides: _BothSides, patch: str, database: Database | None
+) -> None:
+    """Try the patch on the report's bugs, adding each to the report once its effect is known."""
+    torch, device, _ = sides.setups[0]
+
+    def stored(_: Session, *place: Any) -> Outcome | None:
+        # Someone's own interpreter may hold anything, so no stored run can stand for it.
+        if not (database and isinstance(torch, BuildSpec)):
+            return None
+        with database.read() as session:
+            return stored_outcome(session, *place)
+
+    def settled(bug: str, found: Sides) -> None:
+        report.sides[bug], count = found, len(report.bugs)
+        report.torch = (sides.workers[True].environment or Environment()).torch or report.torch
+        say(f"[{len(report.sides)}/{count}] {report.line(bug)}")
+        sides.display.move(Progress("running", "Trying the patch", len(report.sides), count))
+
+    own = BuildSpec(channel="own", device=device, version="0", index="", wheels=[])
+    logging.getLogger("compilewatch_server").setLevel(logging.WARNING)
+    check_alone(
+        settings,
+        sides.run,
+        torch if isinstance(torch, BuildSpec) else own,
+        report.bugs,
+        patch,
+        stored,
+        settled,
+    )
 
 
 def _bugs(settings: Settings, device: Device, chosen: list[str] | None) -> list[Bug]:
@@ -151,17 +198,5 @@ def _bugs(settings: Settings, device: Device, chosen: list[str] | None) -> list[
     raise CompilewatchError(f"the catalog has no bug for {device}")
 
 
-def _is_imported_from(tree: Path, target: Target) -> bool:
-    return isinstance(target, Path) and packages_folder(target, import_variables(target)) == tree.resolve()
-
-
-def _baseline(database: Database | None, target: Target) -> Baseline:
-    """Make the look-up of stored results. Someone's own interpreter may hold anything, so it has none."""
-
-    def look_up(bug: Bug, here: Environment) -> Outcome | None:
-        if not (database and isinstance(target, BuildSpec)):
-            return None
-        with database.read() as session:
-            return stored_outcome(session, target.channel, target.version, bug.id, bug.revision, here)
-
-    return look_up
+def _is_imported_from(tree: Path, torch: Torch) -> bool:
+    return isinstance(torch, Path) and packages_folder(torch, import_variables(torch)) == tree.resolve()

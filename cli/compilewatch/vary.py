@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, get_args
 
 import typer
 
@@ -16,14 +16,19 @@ from compilewatch.judging import (
     TorchOption,
     cannot_tell_on_error,
     find_bug,
-    find_target,
+    find_setup,
     worker_for,
 )
 from compilewatch.options import ConfigOption, DataOption, inert, say
-from compilewatch_common.jobs import Task
+from compilewatch.progress import Display, displayed
+from compilewatch_common.outcomes import Outcome
+from compilewatch_common.progress import Progress
 from compilewatch_common.settings import load_settings
-from compilewatch_common.variants import MOST_VARIANTS, VariantBudget, VariantReport
+from compilewatch_common.tasks import Vary
+from compilewatch_common.variants import MOST_VARIANTS, VariantReport
+from compilewatch_common.vocabulary import Verdict
 from compilewatch_worker.explaining.trials import Follower
+from compilewatch_worker.running.worker import Setup, Worker
 
 app = typer.Typer(add_completion=False)
 
@@ -51,22 +56,13 @@ def vary(
     with cannot_tell_on_error():
         settings = load_settings(config, data, jobs=jobs)
         bug = find_bug(settings, script)
-        target = find_target(settings, device, torch, python)
+        setup = find_setup(settings, device, torch, python)
         if out:
             out.mkdir(parents=True, exist_ok=True)
-        usual, found = settings.variants, list[VariantReport]()
-        task = Task(
-            bug=bug, vary=VariantBudget(count=count or usual.count, seconds=budget or usual.budget, seed=seed)
-        )
-        with worker_for(settings, target) as worker:
-            try:
-                outcome = worker.study(target, device, task, Follower(say, varied=found.append))
-                nothing = VariantReport(verdict=outcome.verdict, reason=outcome.reason)
-                report = outcome.variants or _cut_short(found, outcome.reason) or nothing
-            except KeyboardInterrupt:
-                if (so_far := _cut_short(found, "it was interrupted")) is None:
-                    raise
-                report = so_far
+        usual = settings.variants
+        task = Vary(bug=bug, count=count or usual.count, seconds=budget or usual.budget, seed=seed)
+        with worker_for(settings, setup) as worker, displayed() as display:
+            report = varied(worker, setup, task, display)
         typer.echo(
             json.dumps(report.model_dump(mode="json"))
             if as_json
@@ -75,6 +71,26 @@ def vary(
         if out:
             _write(out, bug.id, report)
     raise typer.Exit(1 if report.failing else 0 if report.judged else CANNOT_TELL)
+
+
+def varied(worker: Worker, setup: Setup, task: Vary, display: Display) -> VariantReport:
+    """Judge a script's variants. If that is cut short, as by Ctrl-C, return those judged so far."""
+    found: list[VariantReport] = []
+
+    def keep(report: VariantReport) -> None:
+        found.append(report)
+        display.move(Progress("running", f"Varying {task.bug.id}", len(report.variants), task.count))
+
+    try:
+        result = worker.study(setup, task, display.show, Follower(say, varied=keep))
+        if not (found and isinstance(result, Outcome)):
+            return Vary.read(result)
+        cause = result.reason
+    except KeyboardInterrupt:
+        if not found:
+            raise
+        cause = "it was interrupted"
+    return found[-1].model_copy(update={"notes": [f"This is unfinished: {cause}."]})
 
 
 def described(name: str, report: VariantReport) -> list[str]:
@@ -86,19 +102,9 @@ def described(name: str, report: VariantReport) -> list[str]:
     return lines + report.notes
 
 
-def _cut_short(found: list[VariantReport], cause: str) -> VariantReport | None:
-    return found[-1].model_copy(update={"notes": [f"This is unfinished: {cause}."]}) if found else None
-
-
 def _write(folder: Path, parent: str, report: VariantReport) -> None:
     for number, variant in enumerate(report.variants, 1):
-        for verdict in (
-            "pass",
-            "fail",
-            "flaky",
-            "skip",
-            "infra",
-        ):  # An earlier run's verdict is not this one's.
+        for verdict in get_args(Verdict):  # An earlier run's verdict is not this one's.
             (folder / f"{parent}-{number:02}-{verdict}.py").unlink(missing_ok=True)
         (folder / f"{parent}-{number:02}-{variant.verdict}.py").write_text(
             variant.script_under(parent), "utf-8"

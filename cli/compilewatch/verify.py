@@ -8,13 +8,15 @@ from packaging.version import Version
 
 from compilewatch.check import in_order
 from compilewatch.judging import available_builds
+from compilewatch.progress import displayed
 from compilewatch_common.bugs import Bug
 from compilewatch_common.errors import CompilewatchError
-from compilewatch_common.jobs import BuildSpec, Task
 from compilewatch_common.settings import Settings
+from compilewatch_common.targets import BuildSpec
+from compilewatch_common.tasks import Judge
+from compilewatch_common.versions import parse_version
 from compilewatch_common.vocabulary import Device, Verdict
-from compilewatch_server.analysis.versions import parse_version
-from compilewatch_worker.running.worker import Worker
+from compilewatch_worker.running.worker import Setup, Worker
 from compilewatch_worker.system.machine import has_gpu
 
 
@@ -49,7 +51,9 @@ def verify(bug: Bug, settings: Settings) -> Iterator[Verification]:
                 yield Verification(device, None, "infra", "no channel offers a build")
             for build in builds_to_try(builds, meta.reported_version):
                 # Nobody has read this code yet.
-                (outcome,) = in_order(worker, build, device, [Task(bug=bug, needs_sandbox=True)])
+                task = Judge(bug=bug, needs_sandbox=True)
+                with displayed() as display:
+                    (outcome,) = in_order(worker, Setup(build, device), [task], display.show)
                 found = (outcome.verdict, outcome.reason, outcome.signature, outcome.shows(bug))
                 yield Verification(device, build.version, *found)
 

@@ -30,7 +30,7 @@ _Path = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_.+/-]+$")]
 _Base64 = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9+/=]*$")]
 
 
-class Source(BaseModel, frozen=True):
+class CallSite(BaseModel, frozen=True):
     """Where in the original script the guilty operator is called."""
 
     file: Line
@@ -75,7 +75,7 @@ class Explanation(BaseModel, frozen=True):
     checks_itself: bool = Field(default=False, description="Whether plain Python fails on `repro`.")
     operators: list[Name] = Field(default=[], max_length=MOST_NAMES, description="Those in `repro`.")
     dtypes: list[Name] = Field(default=[], max_length=MOST_NAMES)
-    source: Source | None = None
+    source: CallSite | None = None
     culprit: Culprit = Culprit()
     workaround: Line | None = Field(default=None, description="A setting with which the original passed.")
     graph: Evidence = Field(default="", description="The graph that was captured from `repro`.")

@@ -1,46 +1,30 @@
 """What a server and its remote workers say to each other, apart from results."""
 
-import platform
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, Field, StringConstraints
+from pydantic import AfterValidator, Field
 
-from compilewatch_common.jobs import Job, Message, Outcome, Result, Task
+from compilewatch_common.messages import Id, Message
 from compilewatch_common.vocabulary import HARNESS_VERSION, Device
 
 HEARTBEAT_PATH = "/api/v1/fleet/heartbeat"
 RESULTS_PATH = "/api/v1/fleet/results"
 MAX_RESULTS = 500
 """In one request."""
-MAX_CHARACTERS = {"log": 200_000, "reason": 10_000, "signature": 10_000}
 
 
 def _line(text: str) -> str:
     return "".join(char if char.isprintable() else " " for char in text[:300])
 
 
-Id = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{32}$")]
 Line = Annotated[str, AfterValidator(_line)]
-
-
-class Assignment(Job):
-    """A job whose results have their ids already. The server takes no others."""
-
-    id: Id
-    tickets: list[Id]
-    """One per task."""
-
-    def result(self, task: Task, outcome: Outcome) -> Result:
-        # The attempts of one confirmation are equal tasks.
-        ticket = next(key for key, each in zip(self.tickets, self.tasks, strict=True) if each is task)
-        return super().result(task, outcome).model_copy(update={"id": ticket})
 
 
 class Heartbeat(Message):
     worker: str = Field(pattern=r"^[A-Za-z0-9_.-]{1,100}$")
-    device: Device
-    machine: str = Field(default_factory=platform.machine, pattern=r"^\w{1,30}$")
-    """Its architecture. A worker that does not say is taken to have the server's."""
+    devices: list[Device] = Field(max_length=2)
+    machine: str | None = Field(pattern=r"^\w{1,30}$")
+    """Its architecture. None if it is given only builds that were listed for its own."""
     slots: int = Field(ge=1, le=100_000)
     """How many tasks it runs side by side."""
     harness_version: int = HARNESS_VERSION
@@ -61,9 +45,6 @@ class HeartbeatReply(Message):
     """Why the server gives this worker no jobs."""
     interval: float
     """Seconds until the next heartbeat."""
-
-
-Answer = HeartbeatReply  # Its name in the first release.
 
 
 class Delivery(Message):

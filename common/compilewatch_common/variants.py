@@ -14,12 +14,6 @@ MOST_VARIANTS = 200
 MAX_VARIANT_CHARACTERS = 20_000
 
 
-class VariantBudget(BaseModel, frozen=True):
-    count: int = Field(default=24, ge=1, le=MOST_VARIANTS)
-    seconds: float = Field(default=600, gt=0)
-    seed: int = 0
-
-
 class Variant(BaseModel, frozen=True):
     change: Line = Field(description="How it differs from the repro.")
     verdict: Verdict = Field(description="`fail` only if it failed alike three times, and else `flaky`.")

@@ -3,7 +3,7 @@
 from packaging.utils import parse_wheel_filename
 from pydantic import ByteSize
 
-from compilewatch_common.jobs import Wheel
+from compilewatch_common.targets import Wheel
 
 # For indexes that give no sizes.
 _TYPICAL_CPU_WHEEL = 200 * 10**6

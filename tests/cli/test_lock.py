@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 from compilewatch.lock_sources import from_server
 from compilewatch.main import app
 from compilewatch_common.errors import CompilewatchError
-from tests.server.web.conftest import fixed_bug, site
+from tests.server.conftest import fixed_bug, site
 from tests.support.factories import store_history, write_bug
 from tests.support.processes import free_port
 

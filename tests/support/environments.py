@@ -5,9 +5,9 @@ import os
 import venv
 
 from compilewatch_common.bugs import Bug, Metadata
-from compilewatch_common.jobs import Task
 from compilewatch_common.settings import load_settings
-from compilewatch_worker.running.worker import Worker
+from compilewatch_common.tasks import Judge
+from compilewatch_worker.running.worker import Setup, Worker
 
 
 def environment_with(folder, torch_code):
@@ -22,9 +22,9 @@ def environment_with(folder, torch_code):
 
 def outcome_on(folder, target, device="cpu", progress=print):
     """Attempt an empty script with a new worker, whose data is under `folder`."""
-    task = Task(bug=Bug(id="bug", script="import torch\n", meta=Metadata()))
+    task = Judge(bug=Bug(id="bug", script="import torch\n", meta=Metadata()))
     with contextlib.closing(Worker(load_settings(data=folder / "data"))) as worker:
-        [(_, outcome)] = worker.attempt_all(target, device, [task], progress)
+        [(_, outcome)] = worker.attempt_all(Setup(target, device), [task], progress)
     return outcome
 
 

@@ -1,17 +1,25 @@
 """Valid objects in which a test states only what matters to it."""
 
 import itertools
+import uuid
 from datetime import timedelta
 
+from sqlalchemy import select
+
 from compilewatch_common.bugs import Metadata, render_bug
-from compilewatch_common.jobs import BuildSpec, Environment, Result, Wheel
+from compilewatch_common.outcomes import Environment
 from compilewatch_common.settings import ChannelSettings
+from compilewatch_common.targets import BuildSpec, Wheel
+from compilewatch_common.tasks import Explained
 from compilewatch_common.vocabulary import HARNESS_VERSION
 from compilewatch_server.analysis.points import Attempt
-from compilewatch_server.db.models import BugRow, now
-from compilewatch_server.scheduling import polling
-from compilewatch_server.scheduling.discovery import Listed
+from compilewatch_server.db.models import BugRow, BuildRow, WorkerRow, now
+from compilewatch_server.explanations.plan import ExplanationOrder
 from compilewatch_server.store import ingest
+from compilewatch_server.store.ingest import NewRun
+from compilewatch_server.work import polling
+from compilewatch_server.work.discovery import Listed
+from compilewatch_server.work.source import Done
 
 BUG = "ValueError at _inductor/ir.py:lower: cannot lower this operator"
 OTHER = "CppCompileError: use of an undeclared name"
@@ -76,8 +84,8 @@ def store(service, build, letter, bug="bug", channel="release", **fields):
             "channel": channel,
             "build": build,
         }
-        result = Result(**{"environment": Environment(compiler="g++ 12")} | place | FINDINGS[letter] | fields)
-        ingest.store_results(session, [result])
+        result = NewRun(**{"environment": Environment(compiler="g++ 12")} | place | FINDINGS[letter] | fields)
+        ingest.store_runs(session, [result])
     service.assess()
     return result
 
@@ -88,3 +96,18 @@ def store_history(service, history, **fields):
     for build, letters in history.items():
         for number, letter in enumerate(letters):
             store(service, build, letter, fresh=number == 1, **fields)
+
+
+def report_worker(session, name, devices, text, problem=None):
+    session.merge(
+        WorkerRow(name=name, devices=" ".join(devices), activity=text, problem=problem, seen_at=now())
+    )
+
+
+def store_explanation(service, build, explanation, bug="bug", channel="release", signature=""):
+    with service.database.write() as session:
+        row = session.scalars(select(BuildRow).filter_by(channel=channel, version=build)).one()
+        order, revision = ExplanationOrder(bug, signature), session.get_one(BugRow, bug).revision
+        done = Done(uuid.uuid4().hex, order, revision, row, "", Explained(explanation=explanation), now())
+        service.ledger.sources["explanations"].store(session, [done])
+    service.assess()

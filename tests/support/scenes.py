@@ -5,9 +5,10 @@ from itertools import chain
 
 from sqlalchemy import select
 
-from compilewatch_common.jobs import Environment, Result
+from compilewatch_common.outcomes import Environment
 from compilewatch_server.db.models import BugRow
 from compilewatch_server.store import ingest
+from compilewatch_server.store.ingest import NewRun
 from tests.support.factories import FINDINGS, list_builds, write_bug
 
 
@@ -26,7 +27,7 @@ def stage(service, channel, histories, **fields):
         revisions = dict(session.execute(select(BugRow.id, BugRow.revision)).all())
         usual = {"channel": channel, "environment": Environment(compiler="g++ 12")}
         results = [
-            Result(
+            NewRun(
                 bug=bug,
                 revision=revisions[bug],
                 build=build,
@@ -37,7 +38,7 @@ def stage(service, channel, histories, **fields):
             for build, letters in zip(builds, text.split(), strict=False)
             for n, letter in enumerate(letters.strip("-"))
         ]
-        ingest.store_results(session, results)
+        ingest.store_runs(session, results)
     service.assess()
     return results
 

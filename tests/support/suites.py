@@ -1,5 +1,11 @@
 """A small library with pytest tests of its own."""
 
+from sqlalchemy import select
+
+from compilewatch_common.tasks import Listing
+from compilewatch_server.db.models import ProjectRow
+from compilewatch_server.suites.store import add_listing
+
 PYPROJECT = """
 [build-system]
 requires = ["hatchling"]
@@ -45,3 +51,12 @@ def write_project(folder, **more):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
     return folder
+
+
+def list_tests(service, build, **found):
+    """Look at the suites' projects again, and give each that has changed these tests."""
+    service.ledger.sources["listings"].poll()
+    with service.database.write() as session:
+        for project in session.scalars(select(ProjectRow).filter_by(listed_at=None)).all():
+            add_listing(session, project, build, Listing(**found))
+    service.assess()

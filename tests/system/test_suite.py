@@ -5,7 +5,7 @@ from fastapi.testclient import TestClient
 
 from compilewatch_common.settings import load_settings
 from compilewatch_server.app.service import Service
-from compilewatch_server.web.app import create_app
+from compilewatch_server.app.site import create_app
 from tests.support.index import NightlyIndex
 from tests.support.processes import compilewatch
 from tests.support.receivers import WebhookReceiver

@@ -15,10 +15,10 @@ from sqlalchemy import Row, Select, Text, and_, cast
 from sqlalchemy.orm import Session
 
 from compilewatch_common.resources import WEB
+from compilewatch_common.versions import version_key
 from compilewatch_common.vocabulary import ChangeState, ChangeType, Device, Kind, Layer
 from compilewatch_server.alerts.outbox import enqueue
 from compilewatch_server.analysis.findings import Finding
-from compilewatch_server.analysis.versions import version_key
 from compilewatch_server.db.models import (
     BisectionRow,
     BugRow,
@@ -30,7 +30,7 @@ from compilewatch_server.db.models import (
 )
 from compilewatch_server.db.models.alerts import DeliveryRow, DeliveryType, SubscriptionRow
 from compilewatch_server.store.privacy import viewer_of
-from compilewatch_server.store.variations import Varied, latest_variations
+from compilewatch_server.store.variations import VariantCounts, latest_variations
 
 _HAS_FILES = cast(RevisionRow.files, Text) != "{}"
 _COMMITS = 5
@@ -141,7 +141,7 @@ def told(session: Session, site: str, changes: Select[ChangeRow]) -> list[Told]:
     return found
 
 
-def _told(site: str, change: ChangeRow, row: Row[*tuple[Any, ...]], varied: Varied | None) -> Told:
+def _told(site: str, change: ChangeRow, row: Row[*tuple[Any, ...]], varied: VariantCounts | None) -> Told:
     finding = Finding.model_validate(row.finding)
     summary = finding.worded(change.fallback)
     if finding.commits:

@@ -10,8 +10,8 @@ from sqlalchemy.orm import Session
 
 from compilewatch_common.errors import CompilewatchError, Conflict, NotFound
 from compilewatch_common.settings import Settings
+from compilewatch_common.versions import version_key
 from compilewatch_common.vocabulary import ChangeType, Device
-from compilewatch_server.analysis.versions import version_key
 from compilewatch_server.db.models import BugRow, ChannelRow, SummaryRow
 from compilewatch_server.db.models.alerts import Topic
 from compilewatch_server.store import references

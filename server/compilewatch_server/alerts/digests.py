@@ -11,9 +11,9 @@ from sqlalchemy.orm import Session
 
 from compilewatch_common.settings import Settings
 from compilewatch_common.settings.alerts import AlertSettings
+from compilewatch_common.versions import version_key
 from compilewatch_server.alerts import comments, content, troubles
 from compilewatch_server.analysis.bug_analysis import Urgency
-from compilewatch_server.analysis.versions import version_key
 from compilewatch_server.db.engine import Database
 from compilewatch_server.db.models import (
     BugRow,

@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, func, or_, select
 from sqlalchemy.orm import Session
 
 from compilewatch_common.signatures import Failure, same_failure
-from compilewatch_server.analysis.versions import version_key
+from compilewatch_common.versions import version_key
 from compilewatch_server.db.models import (
     BugRow,
     BuildRow,

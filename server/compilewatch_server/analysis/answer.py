@@ -6,11 +6,11 @@ from typing import Protocol
 from pydantic import BaseModel, Field
 
 from compilewatch_common.bugs import Metadata
+from compilewatch_common.versions import version_key
 from compilewatch_common.vocabulary import Device, Layer, Status
 from compilewatch_server.analysis.history import History
 from compilewatch_server.analysis.sentence import story, unknown_after
 from compilewatch_server.analysis.specifier import Affected, affected, is_release, with_implied
-from compilewatch_server.analysis.versions import version_key
 
 
 class Builds(Protocol):

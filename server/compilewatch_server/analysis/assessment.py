@@ -7,8 +7,9 @@ from itertools import chain
 from packaging.version import Version
 
 from compilewatch_common.bugs import Metadata
-from compilewatch_common.jobs import has_new_break, is_fallback
+from compilewatch_common.outcomes import has_new_break, is_fallback
 from compilewatch_common.signatures import Failure, is_reported, same_failure
+from compilewatch_common.versions import version_key
 from compilewatch_server.analysis.confirmation import (
     fixes_after_fallbacks,
     passes_for_a_fix,
@@ -21,7 +22,6 @@ from compilewatch_server.analysis.history import History as History
 from compilewatch_server.analysis.history import Standing as Standing
 from compilewatch_server.analysis.points import Attempt, Point, current_platform
 from compilewatch_server.analysis.steps import Step
-from compilewatch_server.analysis.versions import version_key
 
 Runs = Mapping[str, Mapping[str, Sequence[Attempt]]]
 """One bug revision's attempts, by channel and then by build, oldest attempt first."""

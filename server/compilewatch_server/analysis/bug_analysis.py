@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from compilewatch_common.bugs import Bug
+from compilewatch_common.versions import version_key
 from compilewatch_common.vocabulary import NEVER_FAILED, Device
 from compilewatch_server.analysis.findings import Conclusion, Finding
 from compilewatch_server.analysis.history import History
@@ -15,7 +16,6 @@ from compilewatch_server.analysis.points import Point
 from compilewatch_server.analysis.search import Search, narrow
 from compilewatch_server.analysis.steps import Step
 from compilewatch_server.analysis.timings import timing_steps
-from compilewatch_server.analysis.versions import version_key
 
 _ATTEMPTS_FOR_NO_CHANGE = 10
 

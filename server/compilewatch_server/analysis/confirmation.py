@@ -7,10 +7,10 @@ from functools import partial
 from itertools import dropwhile, takewhile
 from operator import is_not
 
+from compilewatch_common.versions import version_key
 from compilewatch_server.analysis.history import History, Request
 from compilewatch_server.analysis.points import Point
 from compilewatch_server.analysis.steps import Step, verdict_steps
-from compilewatch_server.analysis.versions import version_key
 
 _ATTEMPTS_FOR_A_DIFFERENCE = 2
 _PASSES_FOR_A_FIX = 3

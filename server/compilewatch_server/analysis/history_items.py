@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from compilewatch_common.jobs import Timings
+from compilewatch_common.outcomes import Timings
 from compilewatch_common.vocabulary import Kind, Layer, Mark, Verdict
 from compilewatch_server.analysis.history import History
 from compilewatch_server.analysis.points import Point

@@ -6,9 +6,9 @@ from typing import Literal
 
 from packaging.version import Version
 
+from compilewatch_common.versions import version_key
 from compilewatch_server.analysis.history import History
 from compilewatch_server.analysis.points import Point
-from compilewatch_server.analysis.versions import version_key
 
 Basis = Literal["measured", "inferred", "unknown"]
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from packaging.version import Version
 from pydantic import BaseModel
 
+from compilewatch_common.versions import version_key
 from compilewatch_common.vocabulary import Device, Status
 from compilewatch_server.analysis.history_items import HistoryItem
-from compilewatch_server.analysis.versions import version_key
 
 
 class Tracked(NamedTuple):

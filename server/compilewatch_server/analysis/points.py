@@ -6,7 +6,7 @@ from datetime import datetime
 from itertools import groupby, takewhile
 from typing import Any, NamedTuple
 
-from compilewatch_common.jobs import combined_verdict
+from compilewatch_common.outcomes import combined_verdict
 from compilewatch_common.signatures import Failure, same_failure
 from compilewatch_common.vocabulary import Kind, Layer, Mark, Trouble, Verdict
 

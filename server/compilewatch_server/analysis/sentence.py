@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from itertools import groupby
 
+from compilewatch_common.versions import version_key
 from compilewatch_common.vocabulary import NEVER_FAILED
 from compilewatch_server.analysis.history import History
 from compilewatch_server.analysis.points import Point
-from compilewatch_server.analysis.versions import version_key
 
 _SPANS_SPELLED_OUT = 3
 

@@ -10,9 +10,9 @@ from itertools import groupby, pairwise
 from packaging.specifiers import SpecifierSet
 from pydantic import BaseModel, Field
 
+from compilewatch_common.versions import version_key
 from compilewatch_server.analysis.history import History
 from compilewatch_server.analysis.points import Point
-from compilewatch_server.analysis.versions import version_key
 
 _MOST_IMPLIED = 30
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple, Protocol, TypeVar
 
+from compilewatch_common.versions import version_key
 from compilewatch_common.vocabulary import ChangeType
 from compilewatch_server.analysis.points import Point
-from compilewatch_server.analysis.versions import version_key
 
 
 class Step(NamedTuple):

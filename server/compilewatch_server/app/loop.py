@@ -1,84 +1,116 @@
-"""What planning for one machine and for a fleet have in common: polling, and working until it is done."""
+"""The loop: polls the channels, and has jobs planned and handed out until nothing is left to do."""
 
 import contextlib
 import logging
-from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 
-from sqlalchemy import select
+from sqlalchemy.exc import OperationalError
 
 from compilewatch_common.errors import CompilewatchError
-from compilewatch_common.jobs import BuildSpec
+from compilewatch_common.jobs import RunJob
 from compilewatch_common.settings import ChannelSettings
-from compilewatch_common.wheels import download_size, shown_size
-from compilewatch_server.analysis.bug_analysis import Urgency
-from compilewatch_server.analysis.versions import pick_version
-from compilewatch_server.app.background_task import BackgroundTask
+from compilewatch_common.versions import pick_version
 from compilewatch_server.app.service import Service
-from compilewatch_server.bisection.spans import Unavailable
-from compilewatch_server.catalog.suite_sync import SuiteSync
-from compilewatch_server.db.models import BugRow, now
-from compilewatch_server.scheduling.discovery import Listed
-from compilewatch_server.scheduling.planner import QUICK_RETRIES, Batch, Plan, Scope
-from compilewatch_server.scheduling.polling import Poller
+from compilewatch_server.db.models import now
 from compilewatch_server.store import problems
 from compilewatch_server.store.privacy import OPERATOR, read_as
+from compilewatch_server.work.background import Background
+from compilewatch_server.work.carrier import Carrier
+from compilewatch_server.work.discovery import Listed
+from compilewatch_server.work.dispatcher import Dispatcher
+from compilewatch_server.work.leases import forget_the_past
+from compilewatch_server.work.local_carrier import LocalCarrier
+from compilewatch_server.work.polling import Poller
+from compilewatch_server.work.retries import QUICK_RETRIES
+from compilewatch_server.work.source import Plan, Scope
 
 log = logging.getLogger(__name__)
 
-PATIENCE_SECONDS = 1
-IDLE_SECONDS = 5
-"""Another process, serving pages beside this one, may have stored a request."""
+_LOOK_SECONDS = 0.5
+"""Workers and users may report to another server process, which cannot wake this one."""
+_PLAN_SECONDS = 5
+_ASSESSING_SECONDS = 1
+_AWAY_SECONDS = 2
+_TIDYING_SECONDS = 3600
 _LEAVE_WORK_UNDONE = ("assessment", "sandbox", "suite", "suite_tests")
 _GATHERING = timedelta(seconds=5)
 
 
-class Loop(ABC):
+class Loop:
     def __init__(
         self,
         service: Service,
+        carrier: Carrier,
         channels: Sequence[ChannelSettings],
         versions: Sequence[str] = (),
         backfills: bool = True,
     ) -> None:
-        self._service = service
-        studies = [Urgency.EXPLANATION] if service.settings.explanations.automatic else []
-        studies += [Urgency.VARIATION] if service.settings.variants.automatic else []
-        self._scope = Scope(
-            channels,
-            now(),
-            versions,
-            backfills,
-            studies,
-            {suite.name: suite.backfill for suite in service.settings.suite},
-        )
-        self._poller = Poller(service.database, service.settings, service.wake)
-        self._suites = SuiteSync(service.database, service.settings)
-        self._announced: set[tuple[str, str]] = set()
-        # git and GitHub can take minutes, so all that uses them runs beside the planning.
-        self._advancing = BackgroundTask(self._advance, service.wake)
-        self._advanced: dict[str, int] = {}
-        """Each bug's `input_version` when its search for a commit was last up to date."""
-        self._overlaying = BackgroundTask(self._make_overlay, service.wake)
-        self._to_overlay: Batch | None = None
+        self._service, self._carrier = service, carrier
+        scope = Scope(channels, now(), versions, backfills)
+        self._dispatcher = Dispatcher(service.ledger, service.settings, carrier, scope, service.assess)
+        self._poller = Poller(service.database, service.settings, service.wake, carrier.is_remote)
+        self._assessing = Background(service.assess, service.wake)
 
-    @abstractmethod
+    @property
+    def _scope(self) -> Scope:
+        return self._dispatcher.scope
+
     def work(self) -> Plan:
         """Have jobs run until none is due."""
-
-    @abstractmethod
-    def _start_helpers(self) -> None:
-        """Start the threads that `work` needs beside it."""
+        service, planned_for, next_plan = self._service, None, 0.0
+        while not service.stopping.is_set():
+            if not self._carrier.may_plan:
+                service.stopping.wait(_LOOK_SECONDS)
+                continue
+            is_woken = service.wake.is_set()
+            service.wake.clear()
+            try:
+                with service.database.read() as session:
+                    fleet = self._dispatcher.look(session)
+                if time.monotonic() < next_plan and (
+                    fleet.is_busy or (fleet == planned_for and not is_woken)
+                ):
+                    if not fleet.is_assessed:
+                        self._assessing.ask(0)
+                    service.wake.wait(_LOOK_SECONDS)
+                    continue
+                # An idle worker's next job may well be to confirm its last results, so they are worth a wait.
+                if self._assessing.ask(_ASSESSING_SECONDS):
+                    for source in service.ledger.sources.values():
+                        source.catch_up(self._scope)
+                began = time.monotonic()
+                fleet, wanted, has_sent = self._dispatcher.round()
+            except OperationalError as error:
+                if not self._carrier.is_remote:
+                    raise
+                self._carrier.note_outage()
+                self._dispatcher.complain(
+                    {f"Planning waits for the database: {str(error.orig).splitlines()[0]}"}
+                )
+                service.stopping.wait(_AWAY_SECONDS)
+                continue
+            is_done = wanted.is_whole and fleet.is_assessed and not (wanted.batches or fleet.jobs)
+            if not has_sent:
+                is_looking = self._scope.backfills and len(self._poller.polled) < len(self._scope.channels)
+                self._carrier.rest("Looking for builds" if is_looking else "" if is_done else "Planning")
+            if is_done:
+                return wanted
+            planned_for, next_plan = None if has_sent else fleet, time.monotonic() + _PLAN_SECONDS
+            if self._carrier.is_remote:
+                # Planning a large catalog without a pause would starve the requests that store results.
+                service.stopping.wait(min(time.monotonic() - began, _LOOK_SECONDS))
+        return Plan()
 
     def sweep(self) -> bool:
         """Do all the work once. Return False if anything could not be reached, run or assessed."""
         self._poller.forget_others(self._scope.channels)
-        self._start_helpers()
-        self._suite_step()
+        self._service.repeat("leases", self._carrier.tend_leases)
+        self._poll_sources()
         with ThreadPoolExecutor(max(1, len(self._scope.channels))) as pool:
             polls = [pool.submit(self._poller.poll, channel) for channel in self._scope.channels]
             if self._scope.versions:
@@ -86,7 +118,7 @@ class Loop(ABC):
             wait(polls, timeout=5)
             while not all(poll.done() for poll in polls):
                 self.work()
-                self._service.wake.wait(IDLE_SECONDS)
+                self._service.wake.wait(_PLAN_SECONDS)
         for poll in polls:
             poll.result()
         outstanding = self.finish()
@@ -110,55 +142,45 @@ class Loop(ABC):
 
     def start(self) -> None:
         """Poll and work in the background until the service stops. Each channel has its own thread."""
+        service = self._service
         self._poller.forget_others(self._scope.channels)
         for channel in self._scope.channels:
-            self._service.repeat(channel.name, partial(self._poll_step, channel))
-        self._start_helpers()
-        self._service.repeat("suites", self._suite_step)
-        self._service.repeat("planner", self._work_step)
+            self._repeat(channel.name, partial(self._poller.step, channel))
+        self._repeat("sources", self._poll_sources)
+        self._repeat("ledger tidying", self._tidy)
+        service.repeat("leases", self._carrier.tend_leases)
+        service.repeat("planner", self._work_step)
+        if self._carrier.is_remote:
+            service.repeat("channels", self._follow_gpus)
 
-    def _poll_step(self, channel: ChannelSettings) -> float:
-        return self._poller.step(channel)
+    def _repeat(self, name: str, step: Callable[[], float]) -> None:
+        """Repeat a step in the background, whenever this process is the planner."""
+        self._service.repeat(name, lambda: step() if self._carrier.may_plan else _LOOK_SECONDS)
 
-    def _suite_step(self) -> float:
-        self._suites.refresh()
+    def _poll_sources(self) -> float:
+        for source in self._service.ledger.sources.values():
+            source.poll()
         self._service.wake.set()
         return self._service.settings.poll_interval
 
+    def _tidy(self) -> float:
+        with self._service.database.write() as session:
+            forget_the_past(session)
+        return _TIDYING_SECONDS
+
     def _work_step(self) -> float:
-        self._service.wake.wait(min(_until_due(self.work()).total_seconds(), IDLE_SECONDS))
+        self._service.wake.wait(min(_until_due(self.work()).total_seconds(), _PLAN_SECONDS))
         return 0
 
-    def _advance(self) -> None:
-        while True:
-            with self._service.database.read() as session:
-                assessed = dict(session.execute(select(BugRow.id, BugRow.assessed_version)).all())
-            if self._scope.versions or not self._service.coordinator.advance():
-                self._advanced = assessed
-                return
-            self._service.wake.set()
-
-    def _has_overlay(self, batch: Batch) -> bool:
-        """Say whether the batch's job can be made without waiting for git, and see to it that it soon can."""
-        if batch.needs_git and not self._overlaying.is_busy:
-            self._to_overlay = batch
-            return self._overlaying.ask(PATIENCE_SECONDS)
-        return not batch.needs_git
-
-    def _make_overlay(self) -> None:
-        if batch := self._to_overlay:
-            with contextlib.suppress(Unavailable):  # Making the job raises it again, and at once.
-                self._service.coordinator.overlay(batch.build, batch.commit)
-
-    def _announce(self, builds: list[BuildSpec]) -> None:
-        for name in {build.channel for build in builds}:
-            new = {
-                b.version: b for b in builds if b.channel == name and (name, b.version) not in self._announced
-            }
-            if new:
-                shown = shown_size(sum(download_size(build.wheels[0]) for build in new.values()))
-                log.info("%s: %d builds to run; up to about %s to download", name, len(new), shown)
-        self._announced |= {(build.channel, build.version) for build in builds}
+    def _follow_gpus(self) -> float:
+        """Add the default CUDA channels once a worker with a GPU has reported."""
+        with self._service.database.read() as session:
+            channels = self._service.settings.channels("cuda" in self._dispatcher.look(session).room)
+        if new := [channel for channel in channels if channel not in self._scope.channels]:
+            self._dispatcher.scope = replace(self._scope, channels=channels)
+            for channel in new:
+                self._repeat(channel.name, partial(self._poller.step, channel))
+        return _PLAN_SECONDS
 
     def _require_versions(self, listing: list[Listed]) -> None:
         offered = [listed.spec.version for listed in listing]
@@ -167,11 +189,19 @@ class Loop(ABC):
                 raise CompilewatchError(f"no channel that answered offers torch {text}")
 
 
-def unanswered(batch: Batch, input_version: Mapping[str, int], advanced: Mapping[str, int]) -> Batch:
-    """Drop the commit runs that a result may have answered since they were asked for."""
-    if not batch.needs_git:
-        return batch
-    return replace(batch, runs=[r for r in batch.runs if advanced.get(r.bug_id) == input_version[r.bug_id]])
+@contextlib.contextmanager
+def local_loop(
+    service: Service,
+    run_job: RunJob,
+    channels: Sequence[ChannelSettings],
+    versions: Sequence[str] = (),
+    backfills: bool = True,
+) -> Iterator[Loop]:
+    """Make the loop of one machine, which runs its jobs in this process."""
+    devices = (channel.device for channel in channels)
+    carrier = LocalCarrier(service.ledger, service.settings, run_job, devices, service.stopping)
+    with contextlib.closing(carrier):
+        yield Loop(service, carrier, channels, versions, backfills)
 
 
 def _until_due(outstanding: Plan) -> timedelta:

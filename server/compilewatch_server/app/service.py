@@ -3,18 +3,21 @@
 import contextlib
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from typing import Any
 
 from sqlalchemy.exc import SQLAlchemyError
 
 from compilewatch_common.settings import Settings
-from compilewatch_server.bisection.coordinator import Coordinator
+from compilewatch_server.app import features
 from compilewatch_server.catalog.sync import CatalogSync
 from compilewatch_server.db.engine import Database
-from compilewatch_server.fleet.leadership import Leadership
 from compilewatch_server.results.derivation import assess_pending
 from compilewatch_server.store import problems
 from compilewatch_server.web.context import WebContext
+from compilewatch_server.work.leadership import Leadership
+from compilewatch_server.work.ledger import Ledger
+from compilewatch_server.work.source import Source
 
 log = logging.getLogger(__name__)
 
@@ -22,15 +25,17 @@ _AFTER_ERROR_SECONDS = 10
 
 
 class Service:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, sources: Iterable[Callable[..., Source[Any]]] = ()) -> None:
+        """Open the database and load the catalog. By default, the sources of work are every feature's."""
         self.settings = settings
         self.database = Database.configured(settings)
         self.wake = threading.Event()
         """Set when there may be something new to plan."""
         self.stopping = threading.Event()
         self.catalog = CatalogSync(self.database, settings, self.wake)
-        self.coordinator = Coordinator(self.database, settings, self.stopping)
-        self.web = WebContext(self.database, settings, self.catalog, self.wake)
+        parts = self.database, settings, self.wake, self.stopping
+        self.ledger = Ledger(self.database, (make(*parts) for make in sources or features.sources()))
+        self.web = WebContext(self.database, settings, self.catalog, self.ledger, self.wake)
         if not self.database.is_sqlite:
             self.every("stalled writers", self.database.patience / 4, self.database.end_stalled_turn)
         self.catalog.refresh()
@@ -87,6 +92,10 @@ class Service:
     def stop(self) -> None:
         self.stopping.set()
         self.wake.set()
+
+    def close(self) -> None:
+        self.stop()
+        self.database.engine.dispose()
 
     def __enter__(self) -> "Service":
         return self

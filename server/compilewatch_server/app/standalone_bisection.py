@@ -17,19 +17,22 @@ from sqlalchemy import select
 
 from compilewatch_common.bugs import ID_PATTERN, Bug
 from compilewatch_common.errors import CompilewatchError
+from compilewatch_common.jobs import RunJob
 from compilewatch_common.settings import ChannelSettings, Settings
+from compilewatch_common.versions import pick_version, read_version, version_key
 from compilewatch_common.vocabulary import ChangeType
 from compilewatch_server.analysis.findings import Finding
-from compilewatch_server.analysis.versions import pick_version, read_version, version_key
-from compilewatch_server.app.local_loop import LocalLoop, RunJob
+from compilewatch_server.app.loop import local_loop
 from compilewatch_server.app.service import Service
+from compilewatch_server.bisection.plan import CommitRuns
 from compilewatch_server.db.engine import Database
 from compilewatch_server.db.models import BisectionRow, BuildRow
 from compilewatch_server.results import requested
-from compilewatch_server.scheduling.discovery import Listed, Unreachable, discover
-from compilewatch_server.scheduling.planner import build_spec
-from compilewatch_server.scheduling.polling import store_listing
 from compilewatch_server.store.run_cache import histories
+from compilewatch_server.work.builds import build_spec
+from compilewatch_server.work.discovery import Listed, Unreachable, discover
+from compilewatch_server.work.polling import store_listing
+from compilewatch_server.work.runs import BuildRuns
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +58,8 @@ def bisect_alone(
             store_listing(session, channel, listing)
             asked = requested.request(session, bug.id, ends[0], ends[1], channel.name).id
         log.info("Bisecting %d builds, from %s to %s", len(listing), *sorted(ends, key=version_key))
-        LocalLoop(service, run_job, [channel], backfills=False).finish()
+        with local_loop(service, run_job, [channel], backfills=False) as loop:
+            loop.finish()
         with service.database.read() as session:
             row = session.get_one(BisectionRow, asked)
             finding, change = Finding.model_validate(row.finding), row.change
@@ -90,12 +94,8 @@ def _own_service(settings: Settings, bug: Bug, identity: object) -> Iterator[Ser
             path.write_bytes(base64.b64decode(content))
         only_asked = settings.bisection.model_copy(update={"automatic": False})
         own = {"data": folder, "database": None, "catalog": [folder / "catalog"], "bisection": only_asked}
-        service = Service(settings.model_copy(update=own))
-        try:
+        with contextlib.closing(Service(settings.model_copy(update=own), (BuildRuns, CommitRuns))) as service:
             yield service
-        finally:
-            service.stop()
-            service.database.engine.dispose()
         shutil.rmtree(folder)
 
 

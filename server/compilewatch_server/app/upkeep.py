@@ -5,10 +5,11 @@ import time
 from compilewatch_server.alerts import comments, digests, sender
 from compilewatch_server.app.service import Service
 from compilewatch_server.catalog import github_sync
-from compilewatch_server.fleet.leadership import Leadership
+from compilewatch_server.checks.store import delete_expired
 from compilewatch_server.operations import retention
 from compilewatch_server.results.derivation import retry_failed
-from compilewatch_server.store import checks, problems
+from compilewatch_server.store import problems
+from compilewatch_server.work.leadership import Leadership
 
 _CATALOG_SECONDS, _LONGEST_CATALOG_SECONDS = 2, 15
 _IDLE_SECONDS, _DIGEST_SECONDS, _TIDY_SECONDS = 1, 2, 60
@@ -67,4 +68,4 @@ def follow_github(service: Service, planner: Leadership | None) -> None:
 
 def _expire_checks(service: Service) -> None:
     with service.database.write() as session:
-        checks.delete_expired(session)
+        delete_expired(session)

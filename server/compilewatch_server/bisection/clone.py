@@ -9,8 +9,8 @@ from io import BytesIO
 from pathlib import Path
 
 from compilewatch_common.git import GitError, git
-from compilewatch_common.jobs import Overlay
 from compilewatch_common.overlays import MAX_OVERLAY_BYTES, in_wheel, pack
+from compilewatch_common.targets import CommitOverlay
 from compilewatch_common.wheels import shown_size
 from compilewatch_server.bisection import spans
 from compilewatch_server.bisection.spans import Edit, Logged, Span, Unavailable
@@ -51,14 +51,14 @@ class Clone:
             return replace(span, obstacle=f"The files that changed pass the limit of {limit} for an overlay.")
         return span
 
-    def overlay(self, span: Span, sha: str) -> Overlay:
+    def overlay(self, span: Span, sha: str) -> CommitOverlay:
         files = span.files_at(sha)
         blobs = set(filter(None, files.values()))
         stream, packed = BytesIO(self._git("cat-file", "--batch", lines=blobs)), {}
         while header := stream.readline().decode():
             blob, size = _described(header)
             packed[blob] = pack(stream.read(size + 1)[:size])
-        return Overlay(commit=sha, files={path: blob and packed[blob] for path, blob in files.items()})
+        return CommitOverlay(sha=sha, files={path: blob and packed[blob] for path, blob in files.items()})
 
     def _edits(self, commits_and_parents: list[str]) -> dict[str, list[Edit]]:
         options = ("--stdin", "-r", "-z", "--raw", "--no-abbrev", "--no-renames")

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from compilewatch_common.jobs import has_new_break, is_fallback
+from compilewatch_common.outcomes import has_new_break, is_fallback
 from compilewatch_common.signatures import Failure, same_failure
 from compilewatch_common.vocabulary import ChangeType
 from compilewatch_server.analysis.points import Attempt, Point, current_platform
@@ -59,7 +59,7 @@ class Sides:
 
 
 @dataclass
-class Progress:
+class SearchState:
     state: Literal["proving", "searching", "found", "native", "untestable"]
     wanted: dict[str, list[bool]] = field(default_factory=dict)
     """By commit, the attempts to make next: for each, whether it must be fresh."""
@@ -67,11 +67,11 @@ class Progress:
     confidence: float | None = None
 
 
-def search(order: Sequence[str], runs: Mapping[str, Sequence[Attempt]], sides: Sides) -> Progress:
+def search(order: Sequence[str], runs: Mapping[str, Sequence[Attempt]], sides: Sides) -> SearchState:
     """Choose the next commit runs, or conclude. `order` and each commit's runs are oldest first."""
     everything = [attempt for commit in order for attempt in runs.get(commit, ())]
     if len(everything) > _MOST_RUNS:
-        return Progress("untestable")
+        return SearchState("untestable")
     platform = current_platform(everything)
     points = {commit: Point.of(commit, runs[commit], platform) for commit in order if runs.get(commit)}
     if unproven := _prove(order, points, sides, platform):
@@ -81,17 +81,19 @@ def search(order: Sequence[str], runs: Mapping[str, Sequence[Attempt]], sides: S
     candidates = [*found.untested, step.after.build]
     if found.probe:
         # Every change of commit costs a warm-up, so only the last two ends are repeated.
-        return Progress("searching", {found.probe: sides.first_attempts}, candidates)
+        return SearchState("searching", {found.probe: sides.first_attempts}, candidates)
     if found.repeats:
-        return Progress("searching", found.repeats, candidates)
+        return SearchState("searching", found.repeats, candidates)
     return (
-        Progress("found", {}, candidates, found.confidence) if step.is_confirmed else Progress("untestable")
+        SearchState("found", {}, candidates, found.confidence)
+        if step.is_confirmed
+        else SearchState("untestable")
     )
 
 
 def _prove(
     order: Sequence[str], points: Mapping[str, Point], sides: Sides, platform: str | None
-) -> Progress | None:
+) -> SearchState | None:
     """Check that each end's files behave as its build did, and return None once they do."""
     wanted, is_untestable = {}, False
     for commit, expected in ((order[0], "before"), (order[-1], "after")):
@@ -107,12 +109,12 @@ def _prove(
             if point.platform != sides.platform:
                 is_untestable = True  # The machine, and not native code, may be what differs.
             elif doubt <= CHANCE_OF_LUCK or passes >= MOST_PASSES:
-                return Progress("native", confidence=round(1 - doubt, 4) if passes else None)
+                return SearchState("native", confidence=round(1 - doubt, 4) if passes else None)
             elif more:
                 wanted[commit] = more[:ATTEMPTS_AT_ONCE]
             else:
                 is_untestable = True
-    return Progress("untestable") if is_untestable else Progress("proving", wanted) if wanted else None
+    return SearchState("untestable") if is_untestable else SearchState("proving", wanted) if wanted else None
 
 
 def _step(points: Mapping[str, Point], sides: Sides) -> Step:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from compilewatch_common.overlays import is_native
+from compilewatch_common.versions import version_key
 from compilewatch_server.analysis.findings import Commit, Finding
-from compilewatch_server.analysis.versions import version_key
 from compilewatch_server.bisection import commit_runs
 from compilewatch_server.bisection.cases import Case, End
 from compilewatch_server.bisection.spans import REPOSITORY, Logged, Span, Unavailable, is_sha

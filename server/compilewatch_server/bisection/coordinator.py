@@ -12,8 +12,8 @@ from sqlalchemy import ColumnElement, select, update
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session, aliased
 
-from compilewatch_common.jobs import BuildSpec, Overlay
 from compilewatch_common.settings import Settings
+from compilewatch_common.targets import BuildSpec, CommitOverlay
 from compilewatch_server.analysis.bug_analysis import Urgency
 from compilewatch_server.analysis.findings import Finding
 from compilewatch_server.bisection.cases import Case, read_case
@@ -107,7 +107,7 @@ class Coordinator:
         )
         return Report(finding, retry_at=now() + _AFTER_AN_ERROR)
 
-    def overlay(self, build: BuildSpec, commit: str) -> Overlay:
+    def overlay(self, build: BuildSpec, commit: str) -> CommitOverlay:
         """Make the overlay for a run that `advance` asked for. If that fails, its search is put off."""
         channel = BuildRow.channel == build.channel
         builds = select(BuildRow.version, BuildRow.commit, BuildRow.main_commit).where(channel)

@@ -11,8 +11,8 @@ from typing import TypeVar
 
 from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_attempt
 
-from compilewatch_common.jobs import Overlay
 from compilewatch_common.settings import Settings
+from compilewatch_common.targets import CommitOverlay
 from compilewatch_server.bisection import spans
 from compilewatch_server.bisection.clone import Clone
 from compilewatch_server.bisection.paths import Leads, touches
@@ -55,7 +55,7 @@ class Upstream:
             span = self._instead(problem, lambda: self._listed_span(old, new))
             return span if span.obstacle else replace(span, obstacle=str(problem), retry_at=problem.retry_at)
 
-    def overlay(self, old: str, new: str, sha: str) -> Overlay:
+    def overlay(self, old: str, new: str, sha: str) -> CommitOverlay:
         """Make one commit's overlay. After a failure, `span` gives that as the obstacle."""
         return self._from_clone((old, new), lambda: self._cloned_overlay(old, new, sha))
 
@@ -84,7 +84,7 @@ class Upstream:
             )
         return spans.built_from(sha, message)
 
-    def _make_overlay(self, old: str, new: str, sha: str) -> Overlay:
+    def _make_overlay(self, old: str, new: str, sha: str) -> CommitOverlay:
         return self._clone().overlay(self._cloned_span(old, new), sha)
 
     def _list(self, old: str, new: str) -> Span:

@@ -7,27 +7,24 @@ import contextlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from sqlalchemy.orm import Session
-
-from compilewatch_common.bugs import Bug, parse_bug
+from compilewatch_common.bugs import Bug
 from compilewatch_common.errors import BadFile, CompilewatchError, Conflict, NotFound
+from compilewatch_common.references import LONGEST_REFERENCE, parse_issue
 from compilewatch_common.settings import Settings
 from compilewatch_server.catalog import importer
 from compilewatch_server.catalog.sync import CatalogSync, catalog_bugs
-from compilewatch_server.db.models import ChannelRow, CheckItemRow, CheckRow
 from compilewatch_server.github.client import GitHub
 from compilewatch_server.store import references
-from compilewatch_server.store.checks import SCRIPT_ID, sides_of
 
 
 def draft(
     settings: Settings, report: str, upstream: str | None, files: Mapping[str, str] | None = None
 ) -> importer.Draft:
     """Draft a bug from a report's text, a script, or nothing but a GitHub issue's URL or number."""
-    linked = references.parse_issue(upstream) if upstream else None
+    linked = parse_issue(upstream) if upstream else None
     if upstream and linked is None:
         raise CompilewatchError("give the upstream issue as its URL, its number, or owner/repo#123")
-    reference = references.parse_issue(report) if len(report) <= references.LONGEST_REFERENCE else None
+    reference = parse_issue(report) if len(report) <= LONGEST_REFERENCE else None
     if reference is None:
         return importer.draft_from_paste(report, str(linked) if linked else None, files)
     try:
@@ -35,28 +32,6 @@ def draft(
             return importer.draft_from_issue(github.issue(reference))
     except BadFile as error:
         raise CompilewatchError(importer.refusal_clause(error)) from error
-
-
-def draft_from_check(session: Session, check: CheckRow, title: str) -> importer.Draft:
-    """Draft a bug from a check's script. Unless that says how it fails, it gets the failure found."""
-    if check.script is None:
-        raise Conflict("this check has no script of its own")
-    new = importer.draft_from_paste(check.script, files=check.files)
-    keys: dict[str, object] = {"title": title} if title else {}
-    attempts = sides_of(session.get_one(CheckItemRow, (check.id, SCRIPT_ID))).before
-    found, own = (
-        next((each for each in attempts if each.kind), None),
-        parse_bug(SCRIPT_ID, check.script, "", check.files),
-    )
-    if found and not own.meta.describes_failure and not new.bug.meta.symptom_keys:
-        device = session.get_one(ChannelRow, check.build.channel).device
-        keys |= {
-            "reported_version": check.build.version,
-            "reported_kind": found.kind,
-            "reported_error": found.signature if found.kind in ("error", "crash") else None,
-            "devices": new.bug.meta.devices if device in new.bug.meta.devices else [device],
-        }
-    return importer.amended(new, keys)
 
 
 def submit(catalog: CatalogSync, new: importer.Draft, preview: bool) -> tuple[importer.Saved, bool]:

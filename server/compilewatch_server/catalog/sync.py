@@ -15,7 +15,7 @@ from sqlalchemy.orm import Session
 from compilewatch_common.bugs import Bug
 from compilewatch_common.catalog import bug_files, load_catalog
 from compilewatch_common.errors import BadFile, Conflict
-from compilewatch_common.jobs import storable
+from compilewatch_common.messages import storable
 from compilewatch_common.settings import Settings
 from compilewatch_common.vocabulary import HARNESS_VERSION
 from compilewatch_server.db.engine import Database

@@ -13,10 +13,11 @@ import requests
 from pydantic import TypeAdapter, ValidationError
 
 from compilewatch_common.http import Api
+from compilewatch_common.references import IssueRef
 from compilewatch_common.settings import GitHubSettings
 from compilewatch_server.github import errors, models
 from compilewatch_server.github.errors import GitHubError, IssueUnavailable, RateLimited, Unanswered, Unknown
-from compilewatch_server.github.models import Comment, Commit, Issue, IssueRef, IssueState, SearchPage
+from compilewatch_server.github.models import Comment, Commit, Issue, IssueState, SearchPage
 
 _PAGE_SIZE = 100
 _SECONDS = 30
@@ -178,7 +179,7 @@ class GitHub:
         if link is None:
             return None
         url = urljoin(response.url, link)
-        if self._http.should_strip_auth(self._http.address, url):
+        if self._http.should_strip_auth(self._http.address, url):  # type: ignore[no-untyped-call]
             raise GitHubError(
                 f"the next page is on {urlsplit(url).hostname}, which must not be sent the token"
             )

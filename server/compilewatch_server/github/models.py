@@ -1,36 +1,16 @@
 """Issues and commits, with only the fields of GitHub's answers that we use."""
 
-import re
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal, Self
+from typing import Literal
 
 from pydantic import AliasPath, AwareDatetime, BaseModel, Field
 
+from compilewatch_common.references import IssueRef
+
 SEARCH_CAP = 1000
-_REPOSITORY = r"(\w[\w.-]*/(?!\.+(?![\w.-]))[\w.-]+)"
-_REFERENCE = re.compile(
-    rf"{_REPOSITORY}#(\d+)|(?:https?://)?(?:www\.)?github\.com/{_REPOSITORY}/(?:issues|pull)/(\d+)(?:[/?#].*)?",
-    re.ASCII,
-)
 
 State = Literal["open", "closed"]
-
-
-@dataclass(frozen=True)
-class IssueRef:
-    repository: str
-    number: int
-
-    def __str__(self) -> str:
-        return f"{self.repository}#{self.number}"
-
-    @classmethod
-    def parse(cls, text: str) -> Self | None:
-        """Read `owner/repo#N` or an issue's URL."""
-        if match := _REFERENCE.fullmatch(text.strip()):
-            return cls(match[1] or match[3], int(match[2] or match[4]))
-        return None
 
 
 @dataclass(frozen=True)

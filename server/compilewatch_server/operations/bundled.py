@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 from compilewatch_common.bugs import Bug
 from compilewatch_common.explanations import Explanation
-from compilewatch_common.jobs import Environment
+from compilewatch_common.outcomes import Environment
 from compilewatch_common.resources import BUNDLED_HISTORY
+from compilewatch_common.versions import version_key
 from compilewatch_common.vocabulary import Device
 from compilewatch_server.analysis.answer import Answer, draft_answer, finish_answer
 from compilewatch_server.analysis.assessment import assess
 from compilewatch_server.analysis.history import History
 from compilewatch_server.analysis.points import Attempt
-from compilewatch_server.analysis.versions import version_key
 from compilewatch_server.operations.history_format import (
     RECORD,
     BuildRecord,

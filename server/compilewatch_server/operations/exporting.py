@@ -35,18 +35,6 @@ from compilewatch_server.store import logs
 from compilewatch_server.store.privacy import viewer_of
 from compilewatch_server.store.run_cache import as_counted
 
-_NOT_EXPORTED = (
-    "overlay",
-    "is_echo",
-    "operators",
-    "dtypes",
-    "explanation",
-    "explains",
-    "variants",
-    "check",
-    "collected",
-)
-
 
 def export_lines(session: Session, note: str) -> Iterator[str]:
     """Yield an export's lines, without line ends. Tests that the viewer may not read are left out."""
@@ -95,7 +83,7 @@ def _records(session: Session) -> Iterator[str]:
     for bug, channel, version, log, *values in session.execute(runs.execution_options(yield_per=500)):
         place = {"bug": bug, "channel": channel, "build": version, "log": logs.unpacked(log)}
         record = RunRecord.model_validate(place | dict(zip(names, values, strict=True)))
-        yield record.model_dump_json(exclude={"environment", *_NOT_EXPORTED})
+        yield record.model_dump_json()
     for graph in session.scalars(
         select(GraphContentRow).where(GraphContentRow.bug_id.in_(readable)).order_by("bug_id", "revision")
     ):

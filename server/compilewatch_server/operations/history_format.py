@@ -10,13 +10,14 @@ from pydantic import AfterValidator, AwareDatetime, BaseModel, Field, TypeAdapte
 
 from compilewatch_common.bugs import BROAD_KINDS, ID_PATTERN, SYMPTOM_KINDS, Bug, parse_stored_bug
 from compilewatch_common.explanations import Explanation
-from compilewatch_common.jobs import Environment, Result, storable
+from compilewatch_common.messages import Id, storable
 from compilewatch_common.operators import MOST_NAMES, Name
+from compilewatch_common.outcomes import Environment, Timings
 from compilewatch_common.settings import CHANNEL_PATTERN
 from compilewatch_common.signatures import symptom
 from compilewatch_common.variants import VariantReport
-from compilewatch_common.vocabulary import Device
-from compilewatch_server.analysis.versions import parse_version
+from compilewatch_common.versions import parse_version
+from compilewatch_common.vocabulary import Device, Kind, Layer, Trouble, Verdict, Way
 
 FORMAT = "compilewatch-history"
 VERSION = 3
@@ -52,17 +53,30 @@ class EnvironmentRecord(BaseModel):
     facts: Environment
 
 
-class RunRecord(Result):
+class RunRecord(BaseModel, allow_inf_nan=False):
     type: Literal["run"] = "run"
-    id: str = Field(pattern=r"^[0-9a-f]{32}$")
+    id: Id
+    bug: str
+    revision: str
+    channel: str
     build: _PublicVersion
+    verdict: Verdict
+    kind: Kind | None = None
+    signature: str | None = None
+    reason: str = ""
+    layer: Layer | None = None
+    way: Way | None = None
+    graphs: int | None = None
+    graph_breaks: int | None = None
+    fresh: bool = False
+    probe: bool = False
+    timings: Timings = Timings()
+    log: str = ""
+    trouble: Trouble | None = None
+    build_error: str | None = None
     harness_version: int = Field(ge=0, lt=2**31)
     finished_at: AwareDatetime
     environment_id: str
-    overlay: None = None
-    explanation: None = None
-    variants: None = None
-    check: None = None
 
 
 class GraphRecord(BaseModel):
@@ -74,7 +88,7 @@ class GraphRecord(BaseModel):
 
 
 class StudyRecord(BaseModel):
-    id: str = Field(pattern=r"^[0-9a-f]{32}$")
+    id: Id
     bug: str
     revision: str
     channel: str
@@ -87,16 +101,10 @@ class ExplanationRecord(StudyRecord):
     explains: Annotated[str, AfterValidator(storable)]
     explanation: Annotated[Explanation, AfterValidator(Explanation.bounded)]
 
-    def as_result(self) -> Result:
-        return Result(**self.model_dump(exclude={"type"}), verdict=self.explanation.verdict)
-
 
 class VariationRecord(StudyRecord):
     type: Literal["variation"] = "variation"
     variants: VariantReport
-
-    def as_result(self) -> Result:
-        return Result(**self.model_dump(exclude={"type"}), verdict=self.variants.verdict)
 
 
 class EndRecord(BaseModel):

@@ -15,14 +15,16 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from compilewatch_common.errors import BadFile, CompilewatchError
-from compilewatch_common.jobs import Environment, Result
+from compilewatch_common.outcomes import Environment
 from compilewatch_common.vocabulary import Device
 from compilewatch_server.db.engine import Database
 from compilewatch_server.db.models import (
     BugRow,
     BuildRow,
     ChannelRow,
+    ExplanationRow,
     RevisionRow,
+    VariationRow,
 )
 from compilewatch_server.operations.history_format import (
     FORMAT,
@@ -37,12 +39,15 @@ from compilewatch_server.operations.history_format import (
     Record,
     RevisionRecord,
     RunRecord,
+    StudyRecord,
     VariationRecord,
     upgraded,
 )
 from compilewatch_server.store import ingest
 from compilewatch_server.store.bugs import mark_for_assessment, store_bug
-from compilewatch_server.store.explanations import GraphContent, add_graph_contents
+from compilewatch_server.store.explanations import GraphContent, add_explanation, add_graph_contents
+from compilewatch_server.store.ingest import NewRun
+from compilewatch_server.store.variations import add_variation
 
 _RECORDS_AT_ONCE, _CHARACTERS_AT_ONCE = 1000, 20_000_000
 _YIELD_SECONDS = 0.1
@@ -178,7 +183,7 @@ class _Importer:
         self._environments: dict[str, Environment] = {}
 
     def store(self, session: Session, records: Iterable[Record]) -> None:
-        runs, studies, graphs = [], [], []
+        runs, graphs = [], []
         for record in records:
             match record:
                 case RevisionRecord():
@@ -188,17 +193,26 @@ class _Importer:
                 case EnvironmentRecord():
                     self._environments[record.id] = record.facts
                 case RunRecord():
-                    fields = {name: getattr(record, name) for name in Result.model_fields}
-                    runs.append(Result(**fields | {"environment": self._environments[record.environment_id]}))
+                    environment = self._environments[record.environment_id]
+                    runs.append(
+                        NewRun(
+                            **record.model_dump(exclude={"type", "environment_id"}), environment=environment
+                        )
+                    )
                 case GraphRecord():
                     graphs.append(GraphContent(**record.model_dump(exclude={"type"})))
-                case ExplanationRecord() | VariationRecord():
-                    studies.append(record.as_result())
+                case ExplanationRecord() if not session.get(ExplanationRow, record.id):
+                    found = {
+                        "signature": record.explains,
+                        "content": record.explanation.model_dump(mode="json"),
+                    }
+                    add_explanation(session, ExplanationRow(**found, **_place(session, record)))
+                case VariationRecord() if not session.get(VariationRow, record.id):
+                    add_variation(session, record.variants, **_place(session, record))
         add_graph_contents(session, graphs)
-        ingest.store_results(session, studies, imported=True, marks=False)
-        stored = ingest.store_results(session, runs, imported=True, marks=False)
-        self.counts.added += stored.added
-        self.counts.known += stored.known
+        added = ingest.store_runs(session, runs, imported=True)
+        self.counts.added += added
+        self.counts.known += len(runs) - added
 
     def _add_revision(self, session: Session, record: RevisionRecord) -> None:
         bug = record.parsed()
@@ -209,6 +223,14 @@ class _Importer:
             session.add(RevisionRow(bug_id=bug.id, revision=bug.revision, script=bug.script, files=bug.files))
         revision = session.get_one(RevisionRow, (bug.id, bug.revision))
         revision.created_at = min(revision.created_at, record.created_at)
+
+
+def _place(session: Session, record: StudyRecord) -> dict[str, Any]:
+    build = session.scalar(select(BuildRow.id).filter_by(channel=record.channel, version=record.build))
+    return record.model_dump(include={"id", "revision", "finished_at"}) | {
+        "bug_id": record.bug,
+        "build_id": build,
+    }
 
 
 def _add_build(session: Session, record: BuildRecord) -> None:

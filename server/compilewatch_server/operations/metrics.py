@@ -12,8 +12,8 @@ from prometheus_client.registry import Collector
 from sqlalchemy import func, select, text
 from sqlalchemy.orm import Session
 
+from compilewatch_common.versions import version_key
 from compilewatch_server.alerts.log import count_undelivered
-from compilewatch_server.analysis.versions import version_key
 from compilewatch_server.db.engine import Database
 from compilewatch_server.db.models import (
     BisectionRow,
@@ -27,8 +27,9 @@ from compilewatch_server.db.models import (
     StandingRow,
 )
 from compilewatch_server.store import activity
-from compilewatch_server.store.fleet_status import job_counts, set_aside
+from compilewatch_server.store.activity import job_counts
 from compilewatch_server.store.freshness import of_bugs
+from compilewatch_server.store.set_aside import set_aside
 
 _SQLITE_BYTES = text("SELECT page_count * page_size FROM pragma_page_count(), pragma_page_size()")
 _POSTGRESQL_BYTES = text("SELECT pg_database_size(current_database())")
@@ -95,8 +96,8 @@ def _work(session: Session) -> Iterator[Metric]:
     counts = [(*key, count) for key, count in workers.items()]
     yield _gauge("workers", "Workers heard from lately.", counts, "device", "state")
     jobs = [(*key, count) for key, count in job_counts(session).items()]
-    yield _gauge("jobs", "Jobs handed to the broker.", jobs, "device", "state")
-    yield _gauge("set_aside", "Bugs and builds that kept killing workers.", [(len(set_aside(session)),)])
+    yield _gauge("jobs", "Jobs handed out.", jobs, "device", "state")
+    yield _gauge("set_aside", "Tasks and builds that kept killing workers.", [(len(set_aside(session)),)])
 
 
 def _gauge(name: str, meaning: str, rows: Iterable[Sequence[Any]], *labels: str) -> Metric:

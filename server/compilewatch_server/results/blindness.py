@@ -10,7 +10,7 @@ from typing import NamedTuple
 from sqlalchemy import and_, func, or_, select
 from sqlalchemy.orm import Session
 
-from compilewatch_common.jobs import is_fallback
+from compilewatch_common.outcomes import is_fallback
 from compilewatch_server.db.models import BugRow, BuildRow, RunRow, SummaryRow, now
 from compilewatch_server.db.models.records import STILL_BLIND
 from compilewatch_server.store.bugs import mark_for_assessment

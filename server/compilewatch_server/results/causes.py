@@ -7,8 +7,8 @@ from typing import NamedTuple
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
+from compilewatch_common.versions import version_key
 from compilewatch_server.analysis.steps import Step
-from compilewatch_server.analysis.versions import version_key
 from compilewatch_server.db.models import BisectionRow, ChangeRow
 
 _SHARING_AN_EXCEPTION = 3

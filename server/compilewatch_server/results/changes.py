@@ -6,13 +6,13 @@ from datetime import datetime
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from compilewatch_common.versions import version_key
 from compilewatch_common.vocabulary import NEVER_FAILED, BisectionStage, EventType
 from compilewatch_server.alerts import outbox
 from compilewatch_server.analysis.bug_analysis import BugAnalysis, ChangeSearch
 from compilewatch_server.analysis.findings import Finding
 from compilewatch_server.analysis.history import History
 from compilewatch_server.analysis.steps import Step, identify
-from compilewatch_server.analysis.versions import version_key
 from compilewatch_server.db.models import BisectionRow, ChangeRow, EventRow, now
 from compilewatch_server.results.causes import cause_of
 from compilewatch_server.store import edits

@@ -11,11 +11,11 @@ from sqlalchemy import delete, select, update
 from sqlalchemy.exc import OperationalError
 from sqlalchemy.orm import Session
 
-from compilewatch_common.jobs import storable
+from compilewatch_common.messages import storable
 from compilewatch_common.settings import Settings
+from compilewatch_common.versions import version_key
 from compilewatch_common.vocabulary import NEVER_FAILED
 from compilewatch_server.analysis.bug_analysis import BugAnalysis, Build, Channel, interpret
-from compilewatch_server.analysis.versions import version_key
 from compilewatch_server.db.engine import Database
 from compilewatch_server.db.models import (
     BugRow,

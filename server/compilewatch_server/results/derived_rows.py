@@ -9,9 +9,9 @@ from sqlalchemy.orm import Session
 from compilewatch_common.operators import family
 from compilewatch_common.signatures import Failure
 from compilewatch_common.similarity import EVERYDAY, Traits
+from compilewatch_common.versions import version_key
 from compilewatch_common.vocabulary import HARNESS_VERSION, STATUS_ORDER
 from compilewatch_server.analysis.bug_analysis import BugAnalysis, Channel, Need
-from compilewatch_server.analysis.versions import version_key
 from compilewatch_server.db.models import (
     BuildRow,
     GraphContentRow,

@@ -4,9 +4,9 @@ from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from compilewatch_common.errors import CompilewatchError, Conflict, NotFound
+from compilewatch_common.versions import pick_version, read_version, version_key
 from compilewatch_server.analysis.bug_analysis import Asked, BugAnalysis, ChangeSearch
 from compilewatch_server.analysis.findings import Finding
-from compilewatch_server.analysis.versions import pick_version, read_version, version_key
 from compilewatch_server.db.models import BisectionRow, BugRow, BuildRow, ChannelRow, now
 from compilewatch_server.results.changes import OPEN
 from compilewatch_server.store.bugs import mark_for_assessment

@@ -1,27 +1,25 @@
 """What each worker is doing. It is kept in the database, so that every server process can show it."""
 
-from collections.abc import Iterable
 from datetime import timedelta
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from compilewatch_common.vocabulary import Device
-from compilewatch_server.db.models import WorkerRow, now
+from compilewatch_server.db.models import JobRow, WorkerRow, now
 
 HEARTBEAT_SECONDS = 15
 SILENCE = timedelta(seconds=4 * HEARTBEAT_SECONDS)
 """A worker not heard from for this long is taken to be gone."""
 
 
-def report(
-    session: Session, name: str, devices: Iterable[Device], text: str, problem: str | None = None
-) -> None:
-    listed = " ".join(sorted(set(devices)))
-    session.merge(WorkerRow(name=name, devices=listed, activity=text, problem=problem, seen_at=now()))
-
-
 def live_workers(session: Session) -> list[WorkerRow]:
     return list(
         session.scalars(select(WorkerRow).where(WorkerRow.seen_at > now() - SILENCE).order_by("name"))
     )
+
+
+def job_counts(session: Session) -> dict[tuple[Device, str], int]:
+    """Count jobs by device, and by `queued` or `running`."""
+    query = select(JobRow.device, JobRow.is_running, func.count()).group_by(JobRow.device, JobRow.is_running)
+    return {(device, "running" if runs else "queued"): n for device, runs, n in session.execute(query)}

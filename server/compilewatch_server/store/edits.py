@@ -8,7 +8,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from compilewatch_common.signatures import Failure
-from compilewatch_server.analysis.versions import version_key
+from compilewatch_common.versions import version_key
 from compilewatch_server.db.models import BuildRow, ChangeRow, RunRow
 
 COMES_OR_GOES = ("fixed", "regressed")

@@ -9,7 +9,6 @@ from sqlalchemy.orm import Session
 
 from compilewatch_common.bugs import Bug
 from compilewatch_common.explanations import Explanation
-from compilewatch_common.jobs import Result
 from compilewatch_common.operators import MOST_NAMES
 from compilewatch_common.similarity import Likeness, Traits, likely_duplicates
 from compilewatch_server.db.models import BisectionRow, BugRow, ExplanationRow, GraphContentRow, SummaryRow
@@ -40,23 +39,12 @@ def add_graph_contents(session: Session, contents: Iterable[GraphContent]) -> No
         row.dtypes = sorted({*row.dtypes, *dtypes})[:MOST_NAMES]
 
 
-def add_explanation(session: Session, result: Result, build_id: int) -> None:
-    """Store a result's explanation, and have the bug's lists of commits ranked again by it."""
-    assert result.explanation
-    session.add(
-        ExplanationRow(
-            id=result.id,
-            bug_id=result.bug,
-            revision=result.revision,
-            signature=result.explains or "",
-            build_id=build_id,
-            finished_at=result.finished_at,
-            content=result.explanation.model_dump(mode="json"),
-        )
-    )
-    if result.explanation.culprit.file:
+def add_explanation(session: Session, row: ExplanationRow) -> None:
+    """Store an explanation, and have the bug's lists of commits ranked again by it."""
+    session.add(row)
+    if row.content["culprit"]["file"]:
         lists_commits = BisectionRow.finding["commit_count"].as_integer() > 1
-        its = (BisectionRow.bug_id == result.bug, BisectionRow.revision == result.revision)
+        its = (BisectionRow.bug_id == row.bug_id, BisectionRow.revision == row.revision)
         ended = (BisectionRow.stage == "done", ~BisectionRow.requested, BisectionRow.retry_at.is_(None))
         session.execute(update(BisectionRow).where(*its, *ended, lists_commits).values(retry_at=RANK_AGAIN))
 

@@ -12,8 +12,8 @@ from pydantic import BaseModel, Field
 from sqlalchemy import Text, cast, select
 from sqlalchemy.orm import Session
 
+from compilewatch_common.versions import version_key
 from compilewatch_common.vocabulary import Device, Trouble
-from compilewatch_server.analysis.versions import version_key
 from compilewatch_server.db.models import BuildRow, ChannelRow, now
 
 # Nightlies miss a day or two now and then, and releases come every two to three months.

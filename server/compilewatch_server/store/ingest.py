@@ -1,69 +1,69 @@
-"""Stores what workers and indexes report. Storing anything twice changes nothing."""
+"""Stores runs. Storing one twice changes nothing."""
 
 import hashlib
 import json
+import uuid
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
+from pydantic import AwareDatetime, Field
 from sqlalchemy import insert, select, tuple_
 from sqlalchemy.orm import Session, defer
 
-from compilewatch_common.jobs import Environment, Result
+from compilewatch_common.outcomes import Environment, Outcome
+from compilewatch_common.vocabulary import HARNESS_VERSION
 from compilewatch_server.db.models import (
-    BugRow,
     BuildRow,
     CommitRunRow,
     DigestAliasRow,
     EnvironmentRow,
-    ExplanationRow,
     ModelCommitRow,
     RunRow,
-    VariationRow,
     now,
 )
 from compilewatch_server.db.models.records import STILL_BLIND
-from compilewatch_server.store import checks, logs, problems, suites
+from compilewatch_server.store import logs, problems
 from compilewatch_server.store.bugs import mark_for_assessment
-from compilewatch_server.store.explanations import GraphContent, add_explanation, add_graph_contents
-from compilewatch_server.store.variations import add_variation
+from compilewatch_server.store.explanations import GraphContent, add_graph_contents
 
-_NOT_COLUMNS = {"bug", "channel", "build", "overlay", "is_echo", "environment", "log"}
-_NOT_COLUMNS |= {"operators", "dtypes", "explanation", "explains", "variants", "check", "collected"}
+_NOT_COLUMNS = {"type", "bug", "channel", "build", "commit", "environment", "log", "operators", "dtypes"}
 
 
-class Stored(NamedTuple):
-    added: int
-    known: int
-    refused: int
-    """They name a bug or a build that this database has never had."""
+class NewRun(Outcome, extra="forbid"):
+    """An attempt at a bug, as it is stored."""
+
+    id: str = Field(default_factory=lambda: uuid.uuid4().hex)
+    bug: str
+    revision: str
+    channel: str
+    build: str
+    commit: str | None = None
+    """The commit that was laid over the build."""
+    probe: bool = False
+    harness_version: int = HARNESS_VERSION
+    finished_at: AwareDatetime = Field(default_factory=now)
 
 
-def store_results(
-    session: Session, results: Sequence[Result], imported: bool = False, marks: bool = True
-) -> Stored:
-    """Store results and mark their bugs for assessment, which takes far longer and so is done apart."""
-    checked = sum(
-        checks.add_result(session, each) or suites.add_listing(session, each)
-        for each in results
-        if each.check and not each.is_echo
-    )
-    new = {result.id: result for result in results if not (result.is_echo or result.check)}
-    for table in (RunRow, CommitRunRow, ExplanationRow, VariationRow):
+def store_runs(session: Session, given: Sequence[NewRun], imported: bool = False) -> int:
+    """Store the runs that are new, and return how many those are.
+
+    Their bugs are marked for assessment, which takes far longer and so is done apart. An import marks them
+    itself, once it has ended.
+    """
+    new = {run.id: run for run in given}
+    for table in (RunRow, CommitRunRow):
         for known in session.scalars(select(table.id).where(table.id.in_(new))).all():
             del new[known]
-    bugs = set(session.scalars(select(BugRow.id).where(BugRow.id.in_({r.bug for r in new.values()}))))
-    builds = _builds(session, {(r.channel, r.build) for r in new.values()})
-    usable = [r for r in new.values() if r.bug in bugs and (r.channel, r.build) in builds]
+    runs, builds = list(new.values()), _builds(session, {(run.channel, run.build) for run in new.values()})
     rows: dict[type[RunRow | CommitRunRow], list[dict[str, Any]]] = {}
-    runs = [result for result in usable if not result.is_study]
-    environments = _store_environments(session, [result.environment for result in runs])
-    log_ids = logs.store(session, [result.log for result in runs])
+    environments = _store_environments(session, [run.environment for run in runs])
+    log_ids = logs.store(session, [run.log for run in runs])
     aliases = dict(session.execute(select(DigestAliasRow.digest, DigestAliasRow.stored_as)).all())
-    for result, environment_id, log_id in zip(runs, environments, log_ids, strict=True):
-        build = builds[result.channel, result.build]
-        platform, hardware = result.environment.platform, result.environment.hardware
-        row = result.model_dump(exclude=_NOT_COLUMNS) | {
-            "bug_id": result.bug,
+    for run, environment_id, log_id in zip(runs, environments, log_ids, strict=True):
+        build = builds[run.channel, run.build]
+        platform, hardware = run.environment.platform, run.environment.hardware
+        row = run.model_dump(exclude=_NOT_COLUMNS) | {
+            "bug_id": run.bug,
             "build_id": build.id,
             "environment_id": environment_id,
             "log_id": log_id,
@@ -71,41 +71,36 @@ def store_results(
             "hardware": aliases.get(hardware, hardware),
             "imported": imported,
         }
-        if result.overlay:
-            rows.setdefault(CommitRunRow, []).append(row | {"commit": result.overlay})
+        if run.commit:
+            rows.setdefault(CommitRunRow, []).append(row | {"commit": run.commit})
         else:
             rows.setdefault(RunRow, []).append(row)
-            build.commit = build.commit or result.environment.commit
+            build.commit = build.commit or run.environment.commit
             if not imported:
-                _note_trouble(build, result)
+                _note_trouble(build, run)
     for table, values in rows.items():
         session.execute(insert(table).execution_options(render_nulls=True), values)
-    for result in (each for each in usable if each.explanation):
-        add_explanation(session, result, builds[result.channel, result.build].id)
-    for result in (each for each in usable if each.variants):
-        add_variation(session, result, builds[result.channel, result.build].id, imported)
     add_graph_contents(session, (GraphContent(r.bug, r.revision, r.operators, r.dtypes) for r in runs))
     if not imported:
-        _keep_model_commits(session, usable)
-        problems.note_sandbox(session, usable)
-    if marks:
-        mark_for_assessment(session, {result.bug for result in usable})
-    return Stored(len(usable) + checked, len(results) - len(new) - checked, len(new) - len(usable))
+        _keep_model_commits(session, runs)
+        problems.note_sandbox(session, {run.bug: run for run in runs})
+        mark_for_assessment(session, {run.bug for run in runs})
+    return len(runs)
 
 
-def _note_trouble(build: BuildRow, result: Result) -> None:
-    """Keep on the build what its latest result says of the whole of it."""
-    if result.verdict == "infra" and result.trouble in (None, "package", "sandbox"):
+def _note_trouble(build: BuildRow, run: NewRun) -> None:
+    """Keep on the build what its latest run says of the whole of it."""
+    if run.verdict == "infra" and run.trouble in (None, "package", "sandbox"):
         return
-    build.build_error = result.build_error or (result.reason if result.trouble == "broken" else None)
+    build.build_error = run.build_error or (run.reason if run.trouble == "broken" else None)
     if build.blind_until != STILL_BLIND:
-        build.trouble, build.trouble_reason = result.trouble, result.reason if result.trouble else None
+        build.trouble, build.trouble_reason = run.trouble, run.reason if run.trouble else None
     if build.trouble or build.build_error:
         build.troubled_at = now()
 
 
-def _keep_model_commits(session: Session, results: Iterable[Result]) -> None:
-    for name, commit in (pair for result in results for pair in result.environment.models.items()):
+def _keep_model_commits(session: Session, runs: Iterable[NewRun]) -> None:
+    for name, commit in (pair for run in runs for pair in run.environment.models.items()):
         if session.get(ModelCommitRow, name) is None:
             session.add(ModelCommitRow(name=name, commit=commit))
 

@@ -7,9 +7,9 @@ from weakref import WeakKeyDictionary
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
+from compilewatch_common.versions import version_key
 from compilewatch_common.vocabulary import Device
 from compilewatch_server.analysis.answer import count_releases
-from compilewatch_server.analysis.versions import version_key
 from compilewatch_server.db.models import BuildRow, ChannelRow
 
 

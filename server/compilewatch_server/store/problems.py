@@ -1,14 +1,14 @@
 """Everything that is wrong now and needs an operator, in one list. Pages and alerts share it."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta
 
 from pydantic import BaseModel, Field
 from sqlalchemy import delete, func, select
 from sqlalchemy.orm import Session, defer
 
-from compilewatch_common.jobs import Result
-from compilewatch_server.analysis.versions import version_key
+from compilewatch_common.outcomes import Outcome
+from compilewatch_common.versions import version_key
 from compilewatch_server.db.models import BisectionRow, BugRow, BuildRow, ChannelRow, ProblemRow, now
 from compilewatch_server.db.models.changes import RANK_AGAIN
 from compilewatch_server.store.freshness import load_series
@@ -58,12 +58,13 @@ def worded(session: Session, row: ProblemRow) -> str:
     )
 
 
-def note_sandbox(session: Session, results: Collection[Result]) -> None:
+def note_sandbox(session: Session, outcomes: Mapping[str, Outcome]) -> None:
     """Record which bugs wait for a worker with a whole sandbox, and forget those that have been run."""
-    ran = {result.bug for result in results if result.verdict != "infra"}
+    ran = {bug for bug, outcome in outcomes.items() if outcome.verdict != "infra"}
     session.execute(delete(ProblemRow).filter_by(kind=SANDBOX).where(ProblemRow.subject.in_(ran)))
-    for result in (each for each in results if each.trouble == "sandbox"):
-        report(session, SANDBOX, result.bug, result.reason)
+    for bug, outcome in outcomes.items():
+        if outcome.trouble == "sandbox":
+            report(session, SANDBOX, bug, outcome.reason)
 
 
 def clear(session: Session, kind: str, subject: str | None = None) -> None:

@@ -1,23 +1,18 @@
 """Stores and reads how the variants of fixed bugs fared."""
 
-import contextlib
 from collections.abc import Collection
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from sqlalchemy import and_, select, update
+from sqlalchemy import and_, select
 from sqlalchemy.orm import Session
 
-from compilewatch_common.bugs import parse_bug
-from compilewatch_common.errors import BadFile
-from compilewatch_common.jobs import Result
-from compilewatch_common.variants import Variant, variants_sentence
-from compilewatch_server.analysis.versions import version_key
-from compilewatch_server.db.models import BugRow, BuildRow, CandidateRow, ChangeRow, VariationRow, now
-from compilewatch_server.db.models.alerts import NoticeRow
+from compilewatch_common.variants import VariantReport, variants_sentence
+from compilewatch_common.versions import version_key
+from compilewatch_server.db.models import BugRow, BuildRow, VariationRow
 
 
-class Varied(NamedTuple):
-    """A variation in brief."""
+class VariantCounts(NamedTuple):
+    """A stored report in brief."""
 
     id: str
     build: str
@@ -33,36 +28,16 @@ class Varied(NamedTuple):
         return version_key(self.build) >= version_key(fix)
 
 
-def add_variation(session: Session, result: Result, build_id: int, imported: bool) -> None:
-    """Store a result's variants. Those that fail become candidates, and follow up the alerts of the fix."""
-    assert result.variants
-    report = result.variants
-    is_fixed = report.verdict == "pass"
+def add_variation(session: Session, report: VariantReport, **place: Any) -> VariationRow:
+    """Store a report, given its row's other columns. Its variants count only if the repro itself passed."""
+    judged, failing = (report.judged, len(report.failing)) if report.verdict == "pass" else (0, 0)
     session.add(
-        VariationRow(
-            id=result.id,
-            bug_id=result.bug,
-            revision=result.revision,
-            build_id=build_id,
-            finished_at=result.finished_at,
-            judged=report.judged if is_fixed else 0,
-            failing=len(report.failing) if is_fixed else 0,
-            content=report.model_dump(mode="json"),
-        )
+        row := VariationRow(judged=judged, failing=failing, content=report.model_dump(mode="json"), **place)
     )
-    if is_fixed and report.failing and not imported:
-        for group in report.by_cause:
-            _propose(session, result, next((each for each in group if each.verdict == "fail"), group[0]))
-        fixes = select(ChangeRow.id).filter_by(bug_id=result.bug, revision=result.revision, type="fixed")
-        idle = (
-            NoticeRow.change_id.in_(fixes),
-            NoticeRow.told.is_not(None),
-            NoticeRow.waiting_since.is_(None),
-        )
-        session.execute(update(NoticeRow).where(*idle).values(waiting_since=now()))
+    return row
 
 
-def latest_variations(session: Session, bug_ids: Collection[str] | None = None) -> dict[str, Varied]:
+def latest_variations(session: Session, bug_ids: Collection[str] | None = None) -> dict[str, VariantCounts]:
     """Map each bug to its present revision's variation on the newest build."""
     counts = VariationRow.failing, VariationRow.judged
     query = (
@@ -72,25 +47,6 @@ def latest_variations(session: Session, bug_ids: Collection[str] | None = None) 
         .order_by(VariationRow.finished_at)
     )
     rows = session.execute(query if bug_ids is None else query.where(VariationRow.bug_id.in_(bug_ids)))
-    return {row[0]: Varied._make(row[1:]) for row in sorted(rows, key=lambda row: version_key(row.version))}
-
-
-def _propose(session: Session, result: Result, variant: Variant) -> None:
-    name = variant.id_under(result.bug)
-    if session.scalar(select(CandidateRow.id).filter_by(variant=name)):
-        return
-    with contextlib.suppress(BadFile):  # A worker may send anything.
-        bug = parse_bug(name, variant.script_under(result.bug), name)
-        session.add(
-            CandidateRow(
-                upstream=session.get_one(BugRow, result.bug).meta.get("upstream", ""),
-                parent=result.bug,
-                variant=name,
-                title=bug.title,
-                state="pending",
-                bug_id=name,
-                script=bug.script,
-                notes=[f"Its verdict on {result.build} is {variant.verdict}: {variant.reason}"],
-            )
-        )
-        session.flush()
+    return {
+        row[0]: VariantCounts._make(row[1:]) for row in sorted(rows, key=lambda row: version_key(row.version))
+    }

@@ -1,1 +1,1 @@
-"""The REST API and the pages. Both show what `queries` builds."""
+"""The shell that all routes share: middleware, dependencies, forms, paging and rendering."""

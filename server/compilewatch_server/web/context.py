@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from compilewatch_common.settings import Settings
 from compilewatch_server.catalog.sync import CatalogSync
 from compilewatch_server.db.engine import Database
+from compilewatch_server.work.ledger import Ledger
 
 
 @dataclass(frozen=True)
@@ -13,5 +14,6 @@ class WebContext:
     database: Database
     settings: Settings
     catalog: CatalogSync
+    ledger: Ledger
     wake: threading.Event
     """Set it when a request has stored something new to plan."""

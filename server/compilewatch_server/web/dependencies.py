@@ -13,13 +13,14 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from fastapi.security.utils import get_authorization_scheme_param
 from sqlalchemy.orm import Session
 
-from compilewatch_server.analysis.versions import VERSION_FORMS
+from compilewatch_common.versions import VERSION_FORMS
 from compilewatch_server.store import tokens
 from compilewatch_server.store.privacy import Viewer, read_as
 from compilewatch_server.store.tokens import Scope
 from compilewatch_server.web.context import WebContext
 from compilewatch_server.web.credentials import READING_COOKIE, has_credentials
 
+PREFIX = "/api/v1"
 MAX_ID = 2**31 - 1
 MAX_READERS = 12
 """Further requests wait. Otherwise a crowd takes every thread to await connections that others still hold."""

@@ -3,8 +3,7 @@ from ipaddress import ip_address
 
 import pytest
 
-from compilewatch_common.settings.alerts import AlertSettings
-from tests.support.receivers import Mailbox, WebhookReceiver
+from tests.support.receivers import Mailbox
 
 
 @pytest.fixture(autouse=True)
@@ -22,21 +21,6 @@ def names(monkeypatch):
 
     monkeypatch.setattr(socket, "getaddrinfo", resolve)
     return known
-
-
-@pytest.fixture
-def configure(service):
-    def change(**values):
-        service.settings.alerts = AlertSettings(**dict(service.settings.alerts) | values)
-
-    return change
-
-
-@pytest.fixture
-def hook(configure):
-    with WebhookReceiver() as receiver:
-        configure(**receiver.settings)
-        yield receiver
 
 
 @pytest.fixture

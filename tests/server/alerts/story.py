@@ -4,11 +4,13 @@ from xml.etree import ElementTree
 
 from sqlalchemy import select, update
 
-from compilewatch_common.jobs import Environment, Result
+from compilewatch_common.outcomes import Environment
 from compilewatch_server.alerts.sender import drain
 from compilewatch_server.db.models import BugRow, now
 from compilewatch_server.db.models.alerts import DeliveryRow
 from compilewatch_server.store import ingest, tokens
+from compilewatch_server.store.bugs import mark_for_assessment
+from compilewatch_server.store.ingest import NewRun
 from tests.support.factories import FINDINGS, list_builds, write_bug
 
 RELEASES = [f"2.{minor}.0" for minor in range(1, 10)]
@@ -30,7 +32,7 @@ def run(service, build, letter, *bugs, attempts=6, imported=False, channel="rele
     """Enough like attempts to settle the build."""
     with service.database.write() as session:
         results = [
-            Result(
+            NewRun(
                 bug=bug,
                 revision=session.get_one(BugRow, bug).revision,
                 channel=channel,
@@ -42,7 +44,8 @@ def run(service, build, letter, *bugs, attempts=6, imported=False, channel="rele
             for bug in bugs or ["bug"]
             for number in range(attempts)
         ]
-        ingest.store_results(session, results, imported)
+        ingest.store_runs(session, results, imported)
+        mark_for_assessment(session, bugs or ["bug"])
     if assess:
         service.assess()
 

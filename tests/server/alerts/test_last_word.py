@@ -4,8 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from compilewatch_common.jobs import Outcome
-from compilewatch_server.app.local_loop import LocalLoop
+from compilewatch_common.outcomes import Outcome
 from compilewatch_server.db.models import now
 from tests.server.alerts.story import (
     NEW,
@@ -20,6 +19,7 @@ from tests.server.alerts.story import (
     skip_waits,
 )
 from tests.support.factories import BUG, CODE, FINDINGS, list_builds, write_bug
+from tests.support.loops import one_machine
 
 pytestmark = pytest.mark.database("sqlite", scenario="postgresql")
 THIRD = RELEASES[2]
@@ -77,11 +77,11 @@ def test_an_edited_script_is_run_on_the_last_build_that_failed(service, client, 
     edit(service)
 
     def judge(job, reporter):
-        found = FINDINGS["F" if job.build.version == OLD else "P"]
+        found = FINDINGS["F" if job.target.build.version == OLD else "P"]
         for task in job.tasks:
-            reporter.result(job.result(task, Outcome(**found, fresh=task.fresh)))
+            reporter.result(task, Outcome(**found, fresh=task.fresh))
 
-    LocalLoop(service, judge, [channel]).work()
+    one_machine(service, judge, [channel]).work()
     deliver(service)
     assert heard(hook) == [("fixed", NEW)]
 

@@ -9,9 +9,9 @@ from fastapi.testclient import TestClient
 from sqlalchemy import select, update
 
 from compilewatch_server.app.service import Service
+from compilewatch_server.app.site import create_app
 from compilewatch_server.db.models import now
 from compilewatch_server.db.models.alerts import SubscriberRow, SubscriptionRow
-from compilewatch_server.web.app import create_app
 from tests.server.alerts.story import (
     NEW,
     OLD,

@@ -1,6 +1,7 @@
 """What was stored or exported when a recompile was an `error`, and an export's layer a guess."""
 
 import json
+import uuid
 from functools import reduce
 
 import pytest
@@ -10,15 +11,25 @@ from alembic.script import ScriptDirectory
 from sqlalchemy import func, select, update
 
 from compilewatch_common.explanations import Culprit, Explanation
-from compilewatch_common.jobs import Result
 from compilewatch_common.signatures import symptom
 from compilewatch_common.variants import Variant, VariantReport
 from compilewatch_server.db.engine import Database, alembic_config
-from compilewatch_server.db.models import Base, BugRow, ChangeRow, CommitRunRow, RunRow, now
+from compilewatch_server.db.models import (
+    Base,
+    BugRow,
+    BuildRow,
+    ChangeRow,
+    CommitRunRow,
+    ExplanationRow,
+    RunRow,
+    now,
+)
 from compilewatch_server.db.models.checks import CheckItemRow, CheckRow
 from compilewatch_server.operations.exporting import export_lines
 from compilewatch_server.operations.importing import import_lines
-from compilewatch_server.store import ingest
+from compilewatch_server.store.bugs import mark_for_assessment
+from compilewatch_server.store.explanations import add_explanation
+from compilewatch_server.store.variations import add_variation
 from tests.server.alerts.story import NEW, OLD, deliver, publish, run
 from tests.support.factories import list_builds, write_bug
 
@@ -77,12 +88,20 @@ def regress(service):
             )
             with service.database.write() as session:
                 revision = session.get_one(BugRow, name).revision
-                place = {"bug": name, "revision": revision, "channel": "release", "build": NEW}
-                studies = [
-                    {"explanation": explanation, "explains": failure["signature"]},
-                    {"variants": variants},
-                ]
-                ingest.store_results(session, [Result(**place, **each, verdict="fail") for each in studies])
+                build = session.scalar(select(BuildRow.id).filter_by(version=NEW))
+                place = {
+                    "id": uuid.uuid4().hex,
+                    "bug_id": name,
+                    "revision": revision,
+                    "build_id": build,
+                    "finished_at": now(),
+                }
+                content = explanation.model_dump(mode="json")
+                add_explanation(
+                    session, ExplanationRow(**place, signature=failure["signature"], content=content)
+                )
+                add_variation(session, variants, **place)
+                mark_for_assessment(session, [name])
         service.assess()
 
     return play

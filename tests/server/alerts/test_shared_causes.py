@@ -3,12 +3,12 @@
 import pytest
 from sqlalchemy import select
 
-from compilewatch_common.jobs import Outcome
+from compilewatch_common.outcomes import Outcome
 from compilewatch_common.signatures import symptom
-from compilewatch_server.app.local_loop import LocalLoop
 from compilewatch_server.db.models import ChangeRow
 from tests.server.alerts.story import deliver, feed
 from tests.support.factories import FINDINGS, list_builds, write_bug
+from tests.support.loops import one_machine
 
 DAYS = [f"2.9.0.dev{day}" for day in range(9)]
 pytestmark = pytest.mark.database("sqlite")
@@ -19,15 +19,19 @@ def two_nights(service, first_failures, subscribe=lambda: None, look=lambda: Non
 
     def run_job(job, reporter):
         for task in job.tasks:
-            found = failure if DAYS.index(job.build.version) >= first_failures[task.bug.id] else FINDINGS["P"]
-            reporter.result(job.result(task, Outcome(**found, fresh=task.fresh)))
+            found = (
+                failure
+                if DAYS.index(job.target.build.version) >= first_failures[task.bug.id]
+                else FINDINGS["P"]
+            )
+            reporter.result(task, Outcome(**found, fresh=task.fresh))
             look()
 
     for bug in first_failures:
         write_bug(service, bug)
-    LocalLoop(service, run_job, [list_builds(service, DAYS[:1], "nightly")]).finish()
+    one_machine(service, run_job, [list_builds(service, DAYS[:1], "nightly")]).finish()
     subscribe()
-    LocalLoop(service, run_job, [list_builds(service, DAYS, "nightly", backfill=1)]).finish()
+    one_machine(service, run_job, [list_builds(service, DAYS, "nightly", backfill=1)]).finish()
 
 
 def causes(service):

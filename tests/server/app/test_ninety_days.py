@@ -14,25 +14,25 @@ from itertools import pairwise
 import pytest
 from sqlalchemy import select
 
-from compilewatch_common.jobs import Environment, Outcome
+from compilewatch_common.outcomes import Environment, Outcome
 from compilewatch_common.settings import ChannelSettings
 from compilewatch_common.settings.alerts import AlertSettings
 from compilewatch_common.vocabulary import HARNESS_VERSION
 from compilewatch_server.alerts import digests, quiet
 from compilewatch_server.alerts.sender import Sender
 from compilewatch_server.alerts.transports.base import DeliveryError
-from compilewatch_server.app.local_loop import LocalLoop
 from compilewatch_server.app.service import Service
 from compilewatch_server.bisection import cases, upstream
 from compilewatch_server.catalog import sync
 from compilewatch_server.db.models import BisectionRow, BugRow, ChangeRow, NeedRow, QueueRow, StandingRow, now
 from compilewatch_server.db.models.alerts import DeliveryRow, NoticeRow, SubscriberRow, SubscriptionRow
 from compilewatch_server.results import derived_rows
-from compilewatch_server.scheduling import planner
-from compilewatch_server.scheduling.polling import Poller
-from compilewatch_server.store import ingest, problems, run_cache
+from compilewatch_server.store import problems, run_cache
+from compilewatch_server.work import retries, runs
+from compilewatch_server.work.polling import Poller
 from tests.support.factories import CODE, FINDINGS, OTHER, write_bug
 from tests.support.github import FakeGitHub
+from tests.support.loops import one_machine, reply_at_once
 from tests.support.repository import Repository
 
 DAYS, START, DAYS_LISTED = 90, datetime(2026, 1, 1, tzinfo=UTC), 20
@@ -125,7 +125,7 @@ class World:
         self.folder, self.commits, self.jobs = folder, {}, Counter()
         self.today, self.harness_version = 0, HARNESS_VERSION
         self.received = {name: [] for name in RECEIVERS}
-        self.loop = LocalLoop(service, self.run_job, [self.channel])
+        self.loop = one_machine(service, self.run_job, [self.channel])
 
     def wheel(self, day, machine=None):
         return self.folder / f"torch-{version(day)}+cpu-cp311-cp311-linux_{machine or platform.machine()}.whl"
@@ -137,11 +137,11 @@ class World:
 
     def upgrade(self, monkeypatch):
         self.harness_version += 1
-        for module in (cases, derived_rows, planner, run_cache, sync):
+        for module in (cases, derived_rows, retries, runs, run_cache, sync):
             monkeypatch.setattr(module, "HARNESS_VERSION", self.harness_version)
         self.service.database.engine.dispose()
         self.service = Service(self.service.settings)
-        self.loop = LocalLoop(self.service, self.run_job, [self.channel])
+        self.loop = one_machine(self.service, self.run_job, [self.channel])
 
     def outcome(self, task, day):
         special, is_young = self.story.day, now() < START + timedelta(days=day, hours=12)
@@ -160,19 +160,18 @@ class World:
         )
 
     def run_job(self, job, _):
-        day = next(day for day in range(DAYS) if version(day) == job.build.version)
+        day = next(day for day in range(DAYS) if version(day) == job.target.build.version)
         self.jobs[self.today] += 1
-        assert self.jobs[self.today] < 300, f"the same work is planned without end: {job.build.version}"
-        results = [job.result(task, self.outcome(task, day)) for task in job.tasks]
-        stamped = [each.model_copy(update={"harness_version": self.harness_version}) for each in results]
-        with self.service.database.write() as session:
-            ingest.store_results(session, stamped)
+        assert self.jobs[self.today] < 300, (
+            f"the same work is planned without end: {job.target.build.version}"
+        )
+        reply_at_once(self.service, job.tasks, [self.outcome(task, day) for task in job.tasks])
 
     def work(self, clock, hour):
         """Polls, works through the quick retries, and delivers the alerts that are due."""
         service = self.service
         clock.move_to(START + timedelta(days=self.today, hours=hour))
-        Poller(service.database, service.settings, service.wake).poll(self.channel)
+        Poller(service.database, service.settings, service.wake, False).poll(self.channel)
         self.edit("listed")
         while (due := min(self.loop.work().retries, default=None)) and due - now() < timedelta(minutes=1):
             clock.move_to(due + timedelta(seconds=1))

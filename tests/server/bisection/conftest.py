@@ -5,14 +5,15 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import select
 
-from compilewatch_common.jobs import Environment, Outcome
+from compilewatch_common.outcomes import Environment, Outcome
 from compilewatch_common.overlays import unpack
 from compilewatch_server.analysis.findings import Finding
-from compilewatch_server.app.local_loop import LocalLoop
+from compilewatch_server.bisection.plan import CommitRuns
 from compilewatch_server.db.models import BisectionRow, NeedRow
-from compilewatch_server.scheduling import planner
+from compilewatch_server.work import retries
 from tests.support.factories import FINDINGS, list_builds, write_bug
 from tests.support.github import FakeGitHub
+from tests.support.loops import one_machine
 from tests.support.repository import Repository
 
 
@@ -50,17 +51,17 @@ class World:
 
     def run_job(self, job, reporter):
         self.jobs.append(job)
-        version = job.build.version
+        version = job.target.build.version
         files = self.repository.commits[self.builds[version]].files
-        files = files | (unpack(job.overlay.files) if job.overlay else {})
+        files = files | (unpack(job.target.overlay.files) if job.target.overlay else {})
         facts = {"environment": Environment(**self.facts[version]), "log": self.log}
         for task in job.tasks:
             found = FINDINGS[self.behave(version, files)]
             layer = "inductor" if found["verdict"] == "fail" else None
-            reporter.result(job.result(task, Outcome(**found, **facts, fresh=task.fresh, layer=layer)))
+            reporter.result(task, Outcome(**found, **facts, fresh=task.fresh, layer=layer))
 
     def work(self, run_job=None):
-        LocalLoop(self.service, run_job or self.run_job, [self.channel]).work()
+        one_machine(self.service, run_job or self.run_job, [self.channel]).work()
 
     def findings(self):
         """Works until nothing is left. Every bisection must then have ended and left no need behind."""
@@ -76,8 +77,17 @@ class World:
         return only
 
     @property
+    def coordinator(self):
+        return self.service.ledger.sources[CommitRuns.name]._coordinator
+
+    def restart(self):
+        self.service.ledger.sources[CommitRuns.name] = CommitRuns(
+            self.service.database, self.service.settings, self.service.wake, self.service.stopping
+        )
+
+    @property
     def laid(self):
-        return [job.overlay.commit for job in self.jobs if job.overlay]
+        return [job.target.overlay.sha for job in self.jobs if job.target.overlay]
 
 
 @pytest.fixture
@@ -88,7 +98,7 @@ def repository(tmp_path):
 
 @pytest.fixture
 def world(service, repository, monkeypatch):
-    monkeypatch.setattr(planner, "QUICK_RETRIES", [timedelta(0)] * 3)
+    monkeypatch.setattr(retries, "QUICK_RETRIES", [timedelta(0)] * 3)
     return World(service, repository)
 
 

@@ -8,7 +8,7 @@ from compilewatch_common.explanations import Culprit, Explanation
 from compilewatch_server.analysis.findings import Finding
 from compilewatch_server.bisection import clone, commit_search, spans, upstream
 from compilewatch_server.bisection.cases import Case, End
-from tests.support.factories import CODE, store, write_bug
+from tests.support.factories import CODE, store_explanation, write_bug
 
 pytestmark = pytest.mark.database("sqlite")
 
@@ -171,7 +171,7 @@ def test_an_explanation_puts_the_commits_to_its_file_first_and_is_no_news(world,
     events = client.get("/api/v1/events").json()["items"]
     culprit = Culprit(file="torch/_inductor/scheduler.py")
     found = Explanation(verdict="fail", kind="error", reason="", culprit=culprit)
-    store(world.service, list(world.builds)[-1], "F", channel="nightly", explanation=found)
+    store_explanation(world.service, list(world.builds)[-1], found, channel="nightly")
     assert "commit_search" not in {
         each["kind"] for each in client.get("/api/v1/operations").json()["problems"]
     }

@@ -8,11 +8,12 @@ import zipfile
 import pytest
 
 from compilewatch_common.bugs import Bug, Metadata
-from compilewatch_common.jobs import Overlay, Task
 from compilewatch_common.overlays import pack
 from compilewatch_common.settings import load_settings
-from compilewatch_server.scheduling.discovery import discover
-from compilewatch_worker.running.worker import Worker
+from compilewatch_common.targets import CommitOverlay
+from compilewatch_common.tasks import Judge
+from compilewatch_server.work.discovery import discover
+from compilewatch_worker.running.worker import Setup, Worker
 from tests.support import wheels
 from tests.support.processes import compilewatch
 from tests.support.repository import Repository
@@ -90,18 +91,20 @@ def test_a_commits_header_takes_effect_and_does_not_reach_the_next_commit(lab, t
     build = discover(settings.channel[0], None)[-1].spec
     with zipfile.ZipFile(torch_wheel) as wheel:
         header = wheel.read(PREFIX)
-    tasks = [Task(bug=Bug(id="script", script=script("atan"), meta=Metadata()))]
+    tasks = [Judge(bug=Bug(id="script", script=script("atan"), meta=Metadata()))]
     with contextlib.closing(Worker(settings)) as worker:
         for addition, verdict in ((b"\n#define atan sin\n", "fail"), (b"", "pass")):
-            overlay = Overlay(commit="0" * 40, files={PREFIX: pack(header + addition)})
-            [(_, outcome)] = worker.attempt_all(build, "cpu", tasks, print, overlay)
+            overlay = CommitOverlay(sha="0" * 40, files={PREFIX: pack(header + addition)})
+            [(_, outcome)] = worker.attempt_all(Setup(build, "cpu", overlay), tasks, print)
             assert outcome.verdict == verdict, outcome.log
         # With no GPU, the harness is made to believe in one whose work ends only when it is waited for.
         tasks = [
-            Task(bug=Bug(id="script", script=f"{PRETENDED_DEVICE}{rest}\n", meta=Metadata()), timed=True)
+            Judge(bug=Bug(id="script", script=f"{PRETENDED_DEVICE}{rest}\n", meta=Metadata()), timed=True)
             for rest in ("work(torch.ones(2))", "ASSERTS = True\nwork(torch.ones(2))")
         ]
-        outcomes = {task.bug.script: o for task, o in worker.attempt_all(build, "cpu", tasks, print, overlay)}
+        outcomes = {
+            task.bug.script: o for task, o in worker.attempt_all(Setup(build, "cpu", overlay), tasks, print)
+        }
     slow, asserting = (outcomes[task.bug.script] for task in tasks)
     assert slow.timings.compiled >= 0.02, slow.log
     assert (asserting.verdict, "device-side assert" in asserting.reason) == ("fail", True), asserting.log

@@ -9,7 +9,6 @@ from sqlalchemy import select
 
 from compilewatch_server.app.service import Service
 from compilewatch_server.bisection.clone import Clone
-from compilewatch_server.bisection.coordinator import Coordinator
 from compilewatch_server.db.models import BisectionRow, BuildRow, ChangeRow, EventRow, NeedRow, RunRow, now
 from compilewatch_server.results import requested
 from compilewatch_server.store import problems
@@ -30,7 +29,7 @@ def named(finding):
 
 def work_until_overlay(world, count):
     def run_job(job, reporter):
-        if job.overlay and len(world.laid) == count:
+        if job.target.overlay and len(world.laid) == count:
             raise Killed
         world.run_job(job, reporter)
 
@@ -50,7 +49,7 @@ def test_one_of_64_commits_is_named_after_both_ends_are_proven(world):
     with world.service.database.read() as session:
         assert set(session.scalars(select(BuildRow.main_commit))) == {shas[0], shas[64]}
         assert list(session.scalars(select(EventRow.type))) == ["found", "final"]
-    assert not world.service.coordinator.advance()
+    assert not world.coordinator.advance()
 
 
 @sqlite_only
@@ -115,13 +114,15 @@ def test_bugs_share_overlays_and_a_restart_repeats_nothing(world):
     with world.service.database.read() as session:
         interim = [row.finding for row in session.scalars(select(BisectionRow))]
     assert [(each["conclusion"], each["commit_count"]) for each in interim] == [(None, 4)] * 2
-    assert not world.service.coordinator.advance()
+    assert not world.coordinator.advance()
 
     before, world.service = list(world.laid), Service(world.service.settings)
-    assert not world.service.coordinator.advance()
+    assert not world.coordinator.advance()
     assert [named(finding) for finding in world.findings()] == [("commit", [shas[5]])] * 2
     assert not {shas[0], shas[8]} & set(world.laid[len(before) :])
-    assert all({task.bug.id for task in job.tasks} == {"bug", "twin"} for job in world.jobs if job.overlay)
+    assert all(
+        {task.bug.id for task in job.tasks} == {"bug", "twin"} for job in world.jobs if job.target.overlay
+    )
     world.service.database.engine.dispose()
 
 
@@ -130,7 +131,7 @@ def test_an_edited_script_leaves_no_needs_behind(world):
     world.two_nightlies("PPFF")
     work_until_overlay(world, 0)
     write_bug(world.service, code=CODE + "print()\n")
-    assert world.service.coordinator.advance()
+    assert world.coordinator.advance()
     with world.service.database.read() as session:
         assert session.scalars(select(NeedRow).where(NeedRow.commit != "")).all() == []
 
@@ -170,7 +171,7 @@ def test_bugs_with_one_new_failure_share_one_search(world):
     findings = world.findings()
     assert [named(finding) for finding in findings] == [("commit", [shas[3]])] * 4
     assert [finding.searched_with for finding in findings] == [None, "bug", "bug", "bug"]
-    assert {task.bug.id for job in world.jobs if job.overlay for task in job.tasks} == {"bug"}
+    assert {task.bug.id for job in world.jobs if job.target.overlay for task in job.tasks} == {"bug"}
     with world.service.database.read() as session:
         assert list(session.scalars(select(ChangeRow.cause_id))) == [1] * 4
 
@@ -218,9 +219,7 @@ def test_a_search_that_github_stopped_is_listed_and_resumes(world, github, time_
         with world.service.database.write() as session:
             requested.request(session, "bug", *world.builds)
     else:
-        world.service.coordinator = Coordinator(
-            world.service.database, world.service.settings, world.service.stopping
-        )
+        world.restart()
     assert ({finding.commit_count for finding in world.findings()}, listed()) == ({2}, [])
 
 

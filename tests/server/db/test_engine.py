@@ -12,11 +12,12 @@ from sqlalchemy import MetaData, create_engine, func, select, text
 
 from compilewatch_common.bugs import Metadata
 from compilewatch_common.errors import CompilewatchError
-from compilewatch_common.jobs import Environment, Result
+from compilewatch_common.outcomes import Environment
 from compilewatch_server.db.engine import Database, alembic_config
 from compilewatch_server.db.models import Base, BugRow, LogRow, RunRow, StandingRow, TokenRow
 from compilewatch_server.results.derivation import assess_pending
 from compilewatch_server.store import ingest, logs, problems
+from compilewatch_server.store.ingest import NewRun
 from compilewatch_server.store.privacy import OPERATOR, Viewer, read_as
 from tests.support.factories import BUG, CODE
 from tests.support.processes import eventually
@@ -165,7 +166,7 @@ def test_a_database_of_an_earlier_release_upgrades_whole(plain_settings, dialect
     with database.write() as session:
         patched = Environment(compiler="g++ (Debian 12.2.0-14+deb12u2) 12.2.0")
         place = {"bug": "bug", "revision": "r1", "channel": "release", "build": "2.5.0"}
-        ingest.store_results(session, [Result(verdict="pass", environment=patched, **place)])
+        ingest.store_runs(session, [NewRun(verdict="pass", environment=patched, **place)])
         series = session.execute(select(RunRow.platform, RunRow.hardware)).all()
         assert (len(series), len(set(series)), series[0].platform in COMPILERS) == (4, 1, True)
     database.engine.dispose()

@@ -2,9 +2,9 @@ from datetime import UTC, datetime
 
 import pytest
 
+from compilewatch_common.references import IssueRef
 from compilewatch_server.github.client import GitHub
 from compilewatch_server.github.errors import GitHubError, IssueUnavailable, RateLimited
-from compilewatch_server.github.models import IssueRef
 from tests.support.github import FakeGitHub
 
 

@@ -11,11 +11,11 @@ from compilewatch_common.bugs import load_bug
 from compilewatch_common.errors import BadFile, CompilewatchError, Conflict
 from compilewatch_common.settings import load_settings
 from compilewatch_server.app.service import Service
+from compilewatch_server.app.site import create_app
 from compilewatch_server.db.engine import Database
 from compilewatch_server.db.models import ChangeRow
 from compilewatch_server.operations.backups import restore_backup, write_backup
 from compilewatch_server.store import tokens
-from compilewatch_server.web.app import create_app
 from tests.support.factories import store, store_history, write_bug
 from tests.support.processes import COMMAND, compilewatch
 

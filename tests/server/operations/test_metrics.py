@@ -6,8 +6,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import event
 
 from compilewatch_server.db.models import QueueRow, now
-from compilewatch_server.store import activity
-from tests.support.factories import store_history, write_bug
+from tests.support.factories import report_worker, store_history, write_bug
 
 
 def scrape(client):
@@ -24,8 +23,8 @@ def test_the_state_is_read_from_the_database_but_never_from_the_runs(service, cl
     write_bug(service, "untried")
     store_history(service, {"2.9.0": "FFFFF", "2.10.0": "PPPPPP"})
     with service.database.write() as session:
-        activity.report(session, "one", ["cpu"], "running")
-        activity.report(session, "two", ["cuda"], "", problem="no GPU")
+        report_worker(session, "one", ["cpu"], "running")
+        report_worker(session, "two", ["cuda"], "", problem="no GPU")
         session.add(QueueRow(position=0, channel="release", version="2", commit="", urgency="new", runs=7))
     statements = []
     event.listen(service.database.engine, "before_cursor_execute", lambda *call: statements.append(call[2]))

@@ -9,12 +9,12 @@ from sqlalchemy import select
 from typer.testing import CliRunner
 
 from compilewatch.main import app
-from compilewatch_common.jobs import Timings
+from compilewatch_common.outcomes import Timings
 from compilewatch_common.settings import load_settings
 from compilewatch_server.app.service import Service
+from compilewatch_server.app.site import create_app
 from compilewatch_server.db.models import BugRow, RunRow
 from compilewatch_server.operations import importing
-from compilewatch_server.web.app import create_app
 from tests.support.factories import store_history, write_bug
 from tests.support.processes import compilewatch
 

@@ -8,16 +8,16 @@ from sqlalchemy import select
 
 from compilewatch import bisect
 from compilewatch_common.errors import CompilewatchError, Conflict
-from compilewatch_common.jobs import Environment, Outcome
+from compilewatch_common.outcomes import Environment, Outcome
 from compilewatch_common.settings import ChannelSettings
 from compilewatch_server.analysis.findings import Finding
-from compilewatch_server.app.local_loop import LocalLoop
 from compilewatch_server.app.standalone_bisection import bisect_alone
 from compilewatch_server.db.models import BisectionRow, BugRow, BuildRow, ChangeRow, EventRow, RunRow
 from compilewatch_server.results import derived_rows, requested
-from compilewatch_server.scheduling import planner
 from compilewatch_server.store import run_cache
+from compilewatch_server.work import retries
 from tests.support.factories import BUG, FINDINGS, list_builds, store, store_history, write_bug
+from tests.support.loops import one_machine
 from tests.support.wheels import stand_in
 
 pytestmark = pytest.mark.database("sqlite", scenario="postgresql")
@@ -28,7 +28,7 @@ SURE = {"2.5.0": "FFFFF", "2.6.0": "PPPPPP"}
 
 @pytest.fixture(autouse=True)
 def no_waiting(monkeypatch):
-    monkeypatch.setattr(planner, "QUICK_RETRIES", [wait * 0 for wait in planner.QUICK_RETRIES])
+    monkeypatch.setattr(retries, "QUICK_RETRIES", [wait * 0 for wait in retries.QUICK_RETRIES])
 
 
 class Scripted:
@@ -46,11 +46,11 @@ class Scripted:
     def __call__(self, job, reporter):
         if len(self.builds) == self.jobs:
             raise KeyboardInterrupt
-        self.builds.append(self.versions.index(job.build.version))
+        self.builds.append(self.versions.index(job.target.build.version))
         for task in job.tasks:
             finding = FINDINGS[self.scripts[task.bug.id][self.builds[-1]]]
             outcome = Outcome(**finding, fresh=task.fresh, environment=Environment(compiler=self.compiler))
-            reporter.result(job.result(task, outcome))
+            reporter.result(task, outcome)
 
 
 def rows(service, table):
@@ -72,7 +72,7 @@ def two_nights(service, worker):
         write_bug(service, name)
     for listed in (DAYS[:1], DAYS):
         channel = list_builds(service, listed, "nightly", backfill=1)
-        LocalLoop(service, worker, [channel]).finish()
+        one_machine(service, worker, [channel]).finish()
     return channel
 
 
@@ -95,7 +95,7 @@ def test_bisections_share_builds_and_survive_a_restart(service):
     with pytest.raises(KeyboardInterrupt):
         two_nights(service, first)
     assert {state for *_, state in changes(service)} == {"narrowing"}
-    LocalLoop(service, second, [list_builds(service, DAYS, "nightly", backfill=1)]).finish()
+    one_machine(service, second, [list_builds(service, DAYS, "nightly", backfill=1)]).finish()
     assert changes(service) == [(1, "fixed", *DAYS[8:10], "final"), (2, "regressed", *DAYS[8:10], "final")]
     assert len(set(first.builds + second.builds)) == 2 + 4
 
@@ -103,7 +103,7 @@ def test_bisections_share_builds_and_survive_a_restart(service):
 def test_a_bisection_goes_ahead_of_backfill(service):
     write_bug(service)
     worker = Scripted(bug="PP" + "F" * 14)
-    LocalLoop(service, worker, [list_builds(service, DAYS, "nightly", backfill=16)]).finish()
+    one_machine(service, worker, [list_builds(service, DAYS, "nightly", backfill=16)]).finish()
     assert list(dict.fromkeys(worker.builds))[:6] == [15, 0, 8, 4, 2, 1]
     assert set(worker.builds) == set(range(16))
 
@@ -125,7 +125,7 @@ def test_builds_that_left_the_index_are_tried_and_releases_stand_in(service):
     for listed in (DAYS[:1], DAYS, DAYS[12:]):
         channel = list_builds(service, listed, "nightly", backfill=1)
         if listed != DAYS:
-            assert LocalLoop(service, worker, [channel]).finish().retries == []
+            assert one_machine(service, worker, [channel]).finish().retries == []
     assert changes(service)[1] == (2, "fixed", DAYS[2], DAYS[12], "final")
     assert finding(service, 1).releases == ("2.8.0", "2.9.0")
 
@@ -138,7 +138,7 @@ def test_one_mishap_during_the_repeats_costs_one_retry(service):
     def run_job(job, reporter):
         next(workers, Scripted(bug="FP"))(job, reporter)
 
-    LocalLoop(service, run_job, [list_builds(service, DAYS[:2], "nightly")]).finish()
+    one_machine(service, run_job, [list_builds(service, DAYS[:2], "nightly")]).finish()
     assert [run.verdict for run in rows(service, RunRow)].count("infra") == 1
     assert finding(service).confidence > 0.99
 
@@ -149,7 +149,7 @@ def test_a_new_compiler_is_no_change_in_torch(service):
         (DAYS[:1], Scripted(bug="F" * 16)),
         (DAYS, Scripted(bug="P" * 16, compiler="g++ 14")),
     ):
-        LocalLoop(service, worker, [list_builds(service, listed, "nightly", backfill=1)]).finish()
+        one_machine(service, worker, [list_builds(service, listed, "nightly", backfill=1)]).finish()
     assert changes(service) == []
 
 
@@ -245,7 +245,7 @@ def test_a_requested_bisection_runs_its_ends_and_ends(service, script, conclusio
     channel, worker = list_builds(service, DAYS), Scripted(bug=script)
     with service.database.write() as session:
         assert len({requested.request(session, "bug", DAYS[9], f"v{DAYS[2]}+cpu").id for _ in range(2)}) == 1
-    LocalLoop(service, worker, [channel], backfills=False).finish()
+    one_machine(service, worker, [channel], backfills=False).finish()
     assert (rows(service, BisectionRow)[0].stage, finding(service).conclusion) == ("done", conclusion)
     assert (min(worker.builds), max(worker.builds)) == (2, 9)
     with pytest.raises(Conflict), service.database.write() as session:
@@ -267,7 +267,7 @@ def test_a_cancelled_bisection_runs_nothing(service):
     channel, worker = list_builds(service, DAYS), Scripted()
     with service.database.write() as session:
         requested.cancel(session, requested.request(session, "bug", DAYS[0], DAYS[5]).id)
-    LocalLoop(service, worker, [channel], backfills=False).finish()
+    one_machine(service, worker, [channel], backfills=False).finish()
     assert worker.builds == []
 
 

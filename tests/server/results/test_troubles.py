@@ -7,17 +7,16 @@ import pytest
 from sqlalchemy import select
 
 from compilewatch_common.errors import Conflict
-from compilewatch_common.jobs import Environment, Outcome, Wheel
+from compilewatch_common.outcomes import Environment, Outcome
 from compilewatch_common.settings import ChannelSettings
-from compilewatch_server.app.local_loop import LocalLoop
+from compilewatch_common.targets import Wheel
 from compilewatch_server.catalog import submissions
 from compilewatch_server.db.models import BugRow, BuildRow, ChangeRow, RunRow, StandingRow, now
 from compilewatch_server.operations.exporting import export_lines
 from compilewatch_server.results import derivation
-from compilewatch_server.scheduling.discovery import Listed
-from compilewatch_server.scheduling.planner import Scope, plan
-from compilewatch_server.scheduling.polling import store_listing
-from compilewatch_server.store import freshness, ingest, problems
+from compilewatch_server.store import freshness, problems
+from compilewatch_server.work.discovery import Listed
+from compilewatch_server.work.polling import store_listing
 from tests.server.alerts import story
 from tests.support.factories import (
     CODE,
@@ -29,6 +28,7 @@ from tests.support.factories import (
     store_history,
     write_bug,
 )
+from tests.support.loops import one_machine, planned, reply_at_once
 
 OLD, NEW, NEWER = (f"2.9.0.dev{day}" for day in range(3))
 pytestmark = pytest.mark.database("sqlite", scenario="postgresql")
@@ -54,15 +54,14 @@ def sweep(service, tmp_path):
 
     def run(version, letters, **fields):
         def run_job(job, _):
-            found = letters if job.build.version == version else "F" * 14
+            found = letters if job.target.build.version == version else "F" * 14
             outcomes = [
                 Outcome(**FINDINGS[found[int(t.bug.id[3:])]], fresh=t.fresh, **fields) for t in job.tasks
             ]
-            with service.database.write() as session:
-                ingest.store_results(session, list(map(job.result, job.tasks, outcomes)))
+            reply_at_once(service, job.tasks, outcomes)
 
         (tmp_path / f"torch-{version}-py3-none-any.whl").touch()
-        return LocalLoop(service, run_job, [ChannelSettings(name="nightly", index=str(tmp_path))]).sweep()
+        return one_machine(service, run_job, [ChannelSettings(name="nightly", index=str(tmp_path))]).sweep()
 
     assert run(OLD, "F" * 14)
     return run
@@ -129,9 +128,9 @@ def test_no_fix_is_confirmed_ahead_of_the_other_bugs_on_a_build_that_looks_blind
 ):
     story.run(service, NEWER, letter, *two_dozen[:3], attempts=1, channel="nightly")
     channel = ChannelSettings(name="nightly", index="https://index.invalid", backfill=1)
-    with service.database.read() as session:
-        batches = plan(session, Scope([channel], now()), now()).batches
-    [runs] = [batch.runs for batch in batches if batch.build.version == NEWER]
+    runs = [
+        run for batch in planned(service, channel) if batch.build.version == NEWER for run in batch.orders
+    ]
     assert (runs[0].bug_id, {run.bug_id for run in runs}) == (first, set(two_dozen))
 
 
@@ -168,7 +167,7 @@ def test_an_assessment_that_raises_stops_no_other_and_is_tried_again(service, mo
 
     def run_job(job, reporter):
         for task in job.tasks:
-            reporter.result(job.result(task, Outcome(**FINDINGS["P"])))
+            reporter.result(task, Outcome(**FINDINGS["P"]))
 
     usual = derivation.store_changes
     monkeypatch.setattr(derivation, "store_changes", store_changes)
@@ -176,7 +175,7 @@ def test_an_assessment_that_raises_stops_no_other_and_is_tried_again(service, mo
         (service.settings.own_catalog / f"{name}.py").write_text(CODE)
     service.catalog.refresh()
     (tmp_path / "torch-2.5.0-py3-none-any.whl").touch()
-    loop = LocalLoop(service, run_job, [ChannelSettings(name="release", index=str(tmp_path))])
+    loop = one_machine(service, run_job, [ChannelSettings(name="release", index=str(tmp_path))])
     assert (loop.sweep(), sorted(column(service, RunRow.bug_id))) == (False, ["also", "good"])
     [problem] = standing(service)
     assert (problem.bug, problem.text.endswith("ZeroDivisionError: division by zero")) == ("bad", True)
@@ -235,9 +234,11 @@ def test_a_recorded_problem_keeps_its_date_until_it_is_cleared(service):
 
 @sqlite_only
 def test_an_unreachable_channel_is_listed_while_it_is_configured(service, tmp_path):
-    assert not LocalLoop(service, None, [ChannelSettings(name="gone", index=str(tmp_path / "gone"))]).sweep()
+    assert not one_machine(
+        service, None, [ChannelSettings(name="gone", index=str(tmp_path / "gone"))]
+    ).sweep()
     assert [problem.channel for problem in standing(service)] == ["gone"]
-    assert LocalLoop(service, None, []).sweep()
+    assert one_machine(service, None, []).sweep()
     assert standing(service) == []
 
 

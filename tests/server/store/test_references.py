@@ -1,7 +1,8 @@
 import pytest
 
 from compilewatch_common.errors import NotFound
-from compilewatch_server.store.references import find_bugs, get_bug, pick_bugs
+from compilewatch_common.references import pick_bugs
+from compilewatch_server.store.references import find_bugs, get_bug
 from tests.support.factories import write_bug
 
 URL = "github.com/pytorch/pytorch/issues/183370"

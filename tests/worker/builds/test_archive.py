@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from compilewatch_common.settings import ChannelSettings, load_settings
-from compilewatch_server.scheduling.discovery import discover
+from compilewatch_server.work.discovery import discover
 from compilewatch_worker.builds.archive import Archive, least_missed
 from compilewatch_worker.builds.interpreters import choose
 from compilewatch_worker.builds.store import Store

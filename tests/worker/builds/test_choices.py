@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from compilewatch.verify import builds_to_try
-from compilewatch_common.jobs import Wheel
+from compilewatch_common.targets import Wheel
 from compilewatch_worker.builds.interpreters import choose
 from compilewatch_worker.oracle.source import has_work_after, moved_to
 from compilewatch_worker.system.machine import InfraError

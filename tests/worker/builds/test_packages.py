@@ -4,9 +4,9 @@ from datetime import UTC, datetime
 
 import pytest
 
-from compilewatch_common.jobs import Environment
+from compilewatch_common.outcomes import Environment
 from compilewatch_common.settings import ChannelSettings, load_settings
-from compilewatch_server.scheduling.discovery import discover
+from compilewatch_server.work.discovery import discover
 from compilewatch_worker.builds.installer import UnavailablePackages
 from compilewatch_worker.builds.store import Store
 from compilewatch_worker.running.worker import _without_packages

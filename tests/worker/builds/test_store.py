@@ -8,10 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from compilewatch_common.settings import ChannelSettings, load_settings
-from compilewatch_server.scheduling.discovery import discover
+from compilewatch_server.work.discovery import discover
 from compilewatch_worker.builds.store import Store
 from compilewatch_worker.system.machine import InfraError
-from tests.server.fleet.rig import filled, small_disk
+from tests.server.work.rig import filled, small_disk
 from tests.support.wheels import stand_in
 
 MB = 10**6

@@ -9,7 +9,7 @@ import zlib
 import pytest
 
 from compilewatch_common import overlays
-from compilewatch_common.jobs import Overlay
+from compilewatch_common.targets import CommitOverlay
 from compilewatch_worker.builds.store import Installed
 from compilewatch_worker.builds.views import overlaid, remove_abandoned
 from compilewatch_worker.system.machine import InfraError
@@ -36,7 +36,7 @@ def installed(tmp_path):
 
 def overlay(files):
     packed = {path: None if text is None else overlays.pack(text.encode()) for path, text in files.items()}
-    return Overlay(commit="0" * 40, files=packed)
+    return CommitOverlay(sha="0" * 40, files=packed)
 
 
 def ask(environment, code):
@@ -108,7 +108,7 @@ def test_a_killed_workers_view_is_removed_and_a_living_ones_stays(installed):
 import os, pathlib
 from compilewatch_worker.builds.views import Installed, Overlay, overlaid
 installed = Installed(*map(pathlib.Path, {[str(installed.folder), str(installed.python)]}))
-with overlaid(installed, Overlay(commit="", files={{}})):
+with overlaid(installed, CommitOverlay(sha="", files={{}})):
     os.kill(os.getpid(), 9)
 """
     with overlaid(installed, overlay({})) as living:

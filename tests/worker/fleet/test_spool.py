@@ -3,21 +3,24 @@
 import io
 import json
 import threading
+import uuid
 
 import pytest
 import requests
 
 from compilewatch_common.fleet import HEARTBEAT_PATH, Heartbeat
 from compilewatch_common.http import Api
-from compilewatch_common.jobs import Collected, Result
+from compilewatch_common.outcomes import Outcome
+from compilewatch_common.tasks import Listing, Reply
 from compilewatch_worker.fleet.server_client import ServerClient
 from compilewatch_worker.fleet.spool import Spool
-from tests.server.fleet.conftest import Desk
-from tests.server.fleet.rig import filled, small_disk
+from tests.server.work.conftest import Desk
+from tests.server.work.rig import filled, small_disk
+from tests.support.factories import FINDINGS
 
 
 def result(**fields):
-    return Result(verdict="pass", bug="x", revision="r", channel="c", build="1", **fields)
+    return Reply(id=uuid.uuid4().hex, result=Outcome(verdict="pass", **fields))
 
 
 def server_client(answer, spool):
@@ -32,7 +35,9 @@ def server_client(answer, spool):
 
     client = Api("http://server", 1)
     client.mount("http://", Server())
-    return ServerClient(client, spool, Heartbeat(worker="a", device="cpu", slots=1), threading.Event())
+    return ServerClient(
+        client, spool, Heartbeat(worker="a", devices=["cpu"], machine=None, slots=1), threading.Event()
+    )
 
 
 def test_workers_that_share_a_folder_keep_apart_and_inherit_from_the_dead(tmp_path):
@@ -49,7 +54,7 @@ def test_workers_that_share_a_folder_keep_apart_and_inherit_from_the_dead(tmp_pa
     second.close()
     restarted = Spool(tmp_path)
     assert restarted.folder in (first.folder, second.folder)
-    assert Result.model_validate_json(restarted.batch()[kept.id]) == kept
+    assert Reply.model_validate_json(restarted.batch()[kept.id]) == kept
 
 
 def test_a_result_for_which_the_disk_has_no_room_waits_in_memory(tmp_path):
@@ -67,8 +72,9 @@ def test_the_longest_and_oddest_honest_results_are_stored(service, client, tmp_p
     desk = Desk(service, client)
     desk.stock("xyz")
     spool, text = Spool(tmp_path / "spool"), "first\0\ud800" + "\x01" * 500_000 + "last"
-    for each in desk.results(desk.hand_out(), "F"):
-        spool.put(each.model_copy(update={"log": text, "reason": text, "signature": text}))
+    for task in desk.hand_out().tasks:
+        odd = Outcome(**FINDINGS["F"]).model_copy(update={"log": text, "reason": text, "signature": text})
+        spool.put(Reply.to(task, odd))
     assert len(spool.batch()) == 1
     assert server_client(through(desk.client), spool).exchange()
     assert desk.runs() == [(bug, "fail") for bug in "xyz"]
@@ -112,8 +118,8 @@ def test_a_result_that_the_server_chokes_on_holds_up_no_other(tmp_path, status):
 
 
 def test_a_large_result_outlasts_a_restart(tmp_path):
-    spool, large = Spool(tmp_path), result(collected=Collected(tests=["é" * 290] * 5000))
+    spool, large = Spool(tmp_path), Reply(id="0" * 32, result=Listing(tests=["é" * 290] * 5000))
     spool.put(large)
     spool.close()
     [content] = Spool(tmp_path).batch().values()
-    assert (len(content) > 2_000_000, Result.model_validate_json(content)) == (True, large)
+    assert (len(content) > 2_000_000, Reply.model_validate_json(content)) == (True, large)

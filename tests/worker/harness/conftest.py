@@ -6,10 +6,10 @@ import pytest
 
 from compilewatch.check import in_order
 from compilewatch_common.bugs import Bug, Metadata
-from compilewatch_common.jobs import Task
 from compilewatch_common.settings import ChannelSettings, load_settings
-from compilewatch_server.scheduling.discovery import discover
-from compilewatch_worker.running.worker import Worker
+from compilewatch_common.tasks import Judge
+from compilewatch_server.work.discovery import discover
+from compilewatch_worker.running.worker import Setup, Worker
 from tests.support.wheels import stand_in
 
 
@@ -33,15 +33,33 @@ def build(lab):
 
 
 @pytest.fixture(scope="session")
-def judge_all(lab, build):
+def warm_worker(lab):
     with contextlib.closing(Worker(load_settings(lab))) as worker:
-        yield lambda tasks: list(in_order(worker, build, "cpu", tasks))
+        yield worker
+
+
+@pytest.fixture(scope="session")
+def judge_all(warm_worker, build):
+    return lambda tasks: list(in_order(warm_worker, Setup(build, "cpu"), tasks, print))
+
+
+@pytest.fixture(scope="session")
+def study_all(warm_worker, build):
+    """Gives the explanation or the report of each task, in order."""
+
+    def run(tasks):
+        results = {
+            task.id: result for task, result in warm_worker.attempt_all(Setup(build, "cpu"), tasks, print)
+        }
+        return [task.read(results[task.id]) for task in tasks]
+
+    return run
 
 
 @pytest.fixture(scope="session")
 def task():
     def make(script, meta=None, **options):
-        return Task(bug=Bug(id="script", script=script, meta=Metadata(**meta or {})), **options)
+        return Judge(bug=Bug(id="script", script=script, meta=Metadata(**meta or {})), **options)
 
     return make
 

@@ -9,12 +9,12 @@ import sys
 import pytest
 
 from compilewatch.check import in_order
-from compilewatch_common.jobs import Overlay
 from compilewatch_common.overlays import pack
 from compilewatch_common.resources import BUNDLED_CATALOG
 from compilewatch_common.settings import load_settings
+from compilewatch_common.targets import CommitOverlay, PatchOverlay
 from compilewatch_worker.explaining.trials import Follower
-from compilewatch_worker.running.worker import Worker
+from compilewatch_worker.running.worker import Setup, Worker
 from compilewatch_worker.system.machine import InfraError, inspect_machine
 from tests.support.kernel import without_landlock
 from tests.support.patches import LOWERING, appending
@@ -81,7 +81,9 @@ def test_a_wheel_that_holds_another_version_is_infra(python, lab, build, task):
         (alias / name).symlink_to(installed / name)
     worker = Worker(load_settings(lab))
     try:
-        (outcome,) = in_order(worker, build.model_copy(update={"version": "2.12.0"}), "cpu", [task("")])
+        (outcome,) = in_order(
+            worker, Setup(build.model_copy(update={"version": "2.12.0"}), "cpu"), [task("")], print
+        )
     finally:
         worker.close()
     assert not alias.exists()  # So that a wheel which replaces it is fetched.
@@ -104,13 +106,15 @@ import contextlib, json, sys
 from pathlib import Path
 from compilewatch.check import in_order
 from compilewatch_common.bugs import load_bug
-from compilewatch_common.jobs import BuildSpec, Task
+from compilewatch_common.targets import BuildSpec
+from compilewatch_common.tasks import Judge
 from compilewatch_common.settings import load_settings
-from compilewatch_worker.running.worker import Worker
+from compilewatch_worker.running.worker import Setup, Worker
 config, build, script, sandbox = sys.argv[1:]
-tasks = [Task(bug=load_bug(Path(script)), needs_sandbox=each) for each in (True, False)]
+tasks = [Judge(bug=load_bug(Path(script)), needs_sandbox=each) for each in (True, False)]
 with contextlib.closing(Worker(load_settings(Path(config), sandbox=sandbox))) as worker:
-    for outcome in in_order(worker, BuildSpec.model_validate_json(build), "cpu", tasks):
+    setup = Setup(BuildSpec.model_validate_json(build), "cpu")
+    for outcome in in_order(worker, setup, tasks, lambda _: None):
         print(outcome.model_dump_json())
 """
 
@@ -138,21 +142,21 @@ def test_a_strangers_patch_warms_up_only_in_a_whole_sandbox(
         raise InfraError(f"sandbox {arguments[-1].sandbox}")
 
     monkeypatch.setattr("compilewatch_worker.running.worker.warmed", refuse)
-    overlay = Overlay.of_patch(appending(torch_wheel, LOWERING, "patched = True\n"))
+    overlay = PatchOverlay(text=appending(torch_wheel, LOWERING, "patched = True\n"))
     with contextlib.closing(Worker(load_settings(lab, sandbox="preferred"))) as worker:
         for needs_sandbox, expected in ((True, "sandbox required"), (False, "sandbox preferred")):
             asked = task(FAILING.read_text()).model_copy(update={"needs_sandbox": needs_sandbox})
-            [(_, judged)] = worker.attempt_all(build, "cpu", [asked], print, overlay)
-            studied = worker.study(build, "cpu", asked, Follower(), overlay)
+            [(_, judged)] = worker.attempt_all(Setup(build, "cpu", overlay), [asked], print)
+            studied = worker.study(Setup(build, "cpu", overlay), asked, print, Follower())
             assert (judged.reason, studied.reason) == (expected, expected)
 
 
 def test_a_commit_laid_over_a_build_is_proved_too(lab, build, task, python):
     [(name, fault)] = COMPILES_NOTHING.items()
     source = next(python.parents[1].glob(f"lib/*/site-packages/{name}")).read_bytes()
-    overlay = Overlay(commit="c" * 40, files={name: pack(source + fault.encode())})
+    overlay = CommitOverlay(sha="c" * 40, files={name: pack(source + fault.encode())})
     with contextlib.closing(Worker(load_settings(lab))) as worker:
-        [(_, outcome)] = worker.attempt_all(build, "cpu", [task(FAILING.read_text())], print, overlay)
+        [(_, outcome)] = worker.attempt_all(Setup(build, "cpu", overlay), [task(FAILING.read_text())], print)
     assert (outcome.verdict, outcome.trouble) == ("infra", "blind")
 
 

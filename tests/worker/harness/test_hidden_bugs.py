@@ -8,9 +8,9 @@ from compilewatch.exposure import cause_of
 from compilewatch_common.bugs import Bug
 from compilewatch_common.catalog import load_catalog
 from compilewatch_common.exposure import Features, likely_bugs
-from compilewatch_common.jobs import Task
 from compilewatch_common.resources import BUNDLED_CATALOG
 from compilewatch_common.similarity import Traits, likely_duplicates
+from compilewatch_common.tasks import Explain
 from compilewatch_server.operations.bundled import load_bundled
 from tests.support.processes import compilewatch
 
@@ -96,13 +96,11 @@ def test_the_command_gives_versions_with_no_database(lab, judge, tmp_path):
 
 @pytest.mark.torch
 @pytest.mark.scenario
-def test_explain_finds_nine_of_the_originals_first(judge_all, catalog):
+def test_explain_finds_nine_of_the_originals_first(study_all, catalog):
     bugs = [Bug(id="model", script=model(hidden)) for hidden in HIDDEN.values()]
     known = {name: Traits.of(each.bug, each.explanation) for name, each in load_bundled(catalog).items()}
-    outcomes = judge_all([Task(bug=bug, explain_for=3000) for bug in bugs])
-    found = [
-        likely_duplicates(Traits.of(b, o.explanation), known) for b, o in zip(bugs, outcomes, strict=True)
-    ]
+    outcomes = study_all([Explain(bug=bug, seconds=3000) for bug in bugs])
+    found = [likely_duplicates(Traits.of(b, o), known) for b, o in zip(bugs, outcomes, strict=True)]
     firsts = [each[0].bug if each else None for each in found]
     print(*zip(HIDDEN, firsts, (each.verdict for each in outcomes), strict=True), sep="\n")
     assert sum(map(str.__eq__, HIDDEN, map(str, firsts))) >= 9

@@ -4,10 +4,10 @@ import contextlib
 
 import pytest
 
-from compilewatch_common.jobs import Overlay
 from compilewatch_common.overlays import pack
 from compilewatch_common.settings import load_settings
-from compilewatch_worker.running.worker import Worker
+from compilewatch_common.targets import CommitOverlay
+from compilewatch_worker.running.worker import Setup, Worker
 from tests.support.patches import LOWERING, shipped
 from tests.support.wheels import FAULT
 
@@ -45,7 +45,9 @@ def test_another_build_reuses_a_kernel_only_if_nothing_in_it_has_changed(
     judge, task, lab, build, torch_wheel, path, code, expected
 ):
     judge(SCRIPT, timed=True)
-    overlay = Overlay(commit="next", files={path: pack((shipped(torch_wheel, path) + code).encode())})
+    overlay = CommitOverlay(sha="next", files={path: pack((shipped(torch_wheel, path) + code).encode())})
     with contextlib.closing(Worker(load_settings(lab))) as worker:
-        [(_, found)] = worker.attempt_all(build, "cpu", [task(SCRIPT, reuses_kernels=True)], print, overlay)
+        [(_, found)] = worker.attempt_all(
+            Setup(build, "cpu", overlay), [task(SCRIPT, reuses_kernels=True)], print
+        )
     assert (found.verdict, found.timings.compile is None) == expected, found.log

@@ -3,7 +3,7 @@ import base64
 import pytest
 
 from compilewatch_common.bugs import Bug, Metadata
-from compilewatch_common.jobs import Task
+from compilewatch_common.tasks import Judge
 from tests.worker.harness.kinds import KINDS, PREAMBLE
 
 pytestmark = pytest.mark.torch
@@ -73,6 +73,6 @@ torch.compile(scaled, backend=lambda graph, inputs: lambda x: [x * 2])(x)
 """
     files = {name: base64.b64encode(text.encode()).decode() for name, text in texts.items()}
     [outcome] = judge_all(
-        [Task(bug=Bug(id="bug", script=script, meta=Metadata(files=list(files)), files=files))]
+        [Judge(bug=Bug(id="bug", script=script, meta=Metadata(files=list(files)), files=files))]
     )
     assert "4 of 4 elements differ" in outcome.reason

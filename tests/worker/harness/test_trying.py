@@ -11,7 +11,7 @@ import pytest
 
 from compilewatch_common.resources import BUNDLED_CATALOG
 from compilewatch_server.store import tokens
-from tests.server.fleet.rig import Rig
+from tests.server.work.rig import Rig
 from tests.support.github import FakeGitHub
 from tests.support.kernel import without_landlock
 from tests.support.patches import LOWERING, appending, shipped

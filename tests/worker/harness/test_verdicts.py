@@ -3,9 +3,9 @@ import re
 import pytest
 
 from compilewatch_common.bugs import load_bug
-from compilewatch_common.jobs import Task
 from compilewatch_common.resources import BUNDLED_CATALOG
 from compilewatch_common.signatures import Failure, is_reported
+from compilewatch_common.tasks import Judge
 from tests.worker.harness import faulty, healthy
 
 pytestmark = pytest.mark.torch
@@ -48,14 +48,14 @@ def test_logs_are_cut_between_lines_and_name_no_folder_of_this_machine(outcomes,
 def test_a_real_bug_fails_as_reported_without_its_checks_and_in_its_layer(judge, name, layer):
     bug = load_bug(BUNDLED_CATALOG / f"{name}.py")
     unchecked = "\n".join(line for line in bug.code.split("\n") if not line.endswith("# check"))
-    outcome = judge(unchecked, layered=[])
+    outcome = judge(unchecked, finds_layer=True)
     assert is_reported(Failure(outcome.kind, outcome.signature), bug.meta)
     assert outcome.layer == layer
 
 
 def test_a_fork_and_a_fresh_interpreter_agree(judge_all):
     bugs = [load_bug(BUNDLED_CATALOG / f"{name}.py") for name in ("pt197086", "pt185517")]
-    found = judge_all([Task(bug=bug, fresh=fresh) for fresh in (False, True) for bug in bugs])
+    found = judge_all([Judge(bug=bug, fresh=fresh) for fresh in (False, True) for bug in bugs])
     signatures = ["SIGSEGV", "gradient of args[0].grad in the backward of call 1"]
     assert [outcome.signature for outcome in found] == signatures * 2
     assert [outcome.fresh for outcome in found] == [False, False, True, True]

@@ -5,10 +5,10 @@ import zipfile
 
 import pytest
 
-from compilewatch_common.jobs import Overlay
 from compilewatch_common.overlays import pack
 from compilewatch_common.settings import load_settings
-from compilewatch_worker.running.worker import Worker
+from compilewatch_common.targets import CommitOverlay
+from compilewatch_worker.running.worker import Setup, Worker
 from tests.support.wheels import FAULT
 
 pytestmark = pytest.mark.torch
@@ -123,8 +123,10 @@ def test_a_fault_planted_in_torch_is_caught_and_the_script_passes_without_it(
     with zipfile.ZipFile(torch_wheel) as wheel:
         files = {path: pack(wheel.read(path) + b"\n" + fault.encode()) for path, fault in PLANTED.items()}
     with contextlib.closing(Worker(load_settings(lab))) as worker:
-        overlay = Overlay(commit="planted", files=files)
-        found = {id(t): o for t, o in worker.attempt_all(build, "cpu", list(tasks.values()), print, overlay)}
+        overlay = CommitOverlay(sha="planted", files=files)
+        found = {
+            id(t): o for t, o in worker.attempt_all(Setup(build, "cpu", overlay), list(tasks.values()), print)
+        }
     faulty = {name: found[id(each)] for name, each in tasks.items()}
     assert {name: (o.kind, o.way, o.signature and o.signature.split()[-1]) for name, o in faulty.items()} == {
         name: ("wrong", way, f"[{way}]") for name, (_, way) in ways.items()

@@ -3,7 +3,7 @@
 import pytest
 
 from compilewatch_common.settings import ChannelSettings
-from compilewatch_server.scheduling.discovery import discover
+from compilewatch_server.work.discovery import discover
 from tests.support.environments import environment_with, outcome_on, plug_in_gpu
 from tests.support.wheels import stand_in
 

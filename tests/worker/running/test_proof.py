@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from compilewatch_common.jobs import Outcome
+from compilewatch_common.outcomes import Outcome
 from compilewatch_worker.running.proof import prove
 from compilewatch_worker.system.machine import InfraError
 

@@ -21,7 +21,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name, parse_wheel_filename
 from pypi_simple import NoSuchProjectError, PyPISimple, UnsupportedContentTypeError
 
-from compilewatch_common.jobs import BuildSpec, Wheel
+from compilewatch_common.targets import BuildSpec, Wheel
 from compilewatch_worker.builds.interpreters import Choice, wheel_for
 
 _HASHES = "sha256.json"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from compilewatch_common.jobs import BuildSpec
+from compilewatch_common.targets import BuildSpec
 from compilewatch_worker.builds.interpreters import Choice, companions
 from compilewatch_worker.system.machine import InfraError
 from compilewatch_worker.system.processes import tethered

@@ -13,7 +13,7 @@ from packaging import tags
 from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
-from compilewatch_common.jobs import BuildSpec, Wheel
+from compilewatch_common.targets import BuildSpec, Wheel
 from compilewatch_worker.system.machine import InfraError
 
 # Wheels often exist for Pythons that torch.compile rejects. From each torch version on: the newest

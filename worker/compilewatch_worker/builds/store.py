@@ -14,8 +14,8 @@ from pathlib import Path
 
 from filelock import FileLock, ReadWriteLock, Timeout
 
-from compilewatch_common.jobs import BuildSpec
 from compilewatch_common.settings import Settings
+from compilewatch_common.targets import BuildSpec
 from compilewatch_common.wheels import download_size, installed_size, shown_size
 from compilewatch_worker.builds.archive import Archive
 from compilewatch_worker.builds.installer import Installer

@@ -17,9 +17,9 @@ from typing import NamedTuple
 
 from filelock import FileLock
 
-from compilewatch_common.jobs import Overlay
 from compilewatch_common.overlays import unpack
 from compilewatch_common.patches import BadPatch, read_patch
+from compilewatch_common.targets import CommitOverlay, Overlay
 from compilewatch_worker.builds.store import Installed
 from compilewatch_worker.system.machine import InfraError
 
@@ -52,7 +52,9 @@ def overlaid(installed: Installed, overlay: Overlay, packages: Path | None = Non
             shaping = sorted((path, files[path]) for path in altered if _SHAPES_THE_CACHE.fullmatch(path))
             key = hashlib.sha256(repr(shaping).encode()).hexdigest()[:12]
             # A patched torch may write anything into its cache, so that goes when the view does.
-            caches = _cache_folder(slot / "warm", key) if overlay.patch is None else venv / ".warm"
+            caches = (
+                _cache_folder(slot / "warm", key) if isinstance(overlay, CommitOverlay) else venv / ".warm"
+            )
             yield (
                 View(installed.python, caches, (venv, packages))
                 if packages
@@ -74,7 +76,9 @@ def _contents(overlay: Overlay, packages: Path) -> dict[str, bytes | None]:
         return (packages / name).read_bytes() if (packages / name).is_file() else None
 
     try:
-        return read_patch(overlay.patch).apply(read) if overlay.patch else unpack(overlay.files)
+        if isinstance(overlay, CommitOverlay):
+            return unpack(overlay.files)
+        return read_patch(overlay.text).apply(read) if overlay.text else {}
     except BadPatch as error:
         raise InfraError(str(error), trouble="patch") from error
     except ValueError as error:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from compilewatch_common.bugs import BROAD_KINDS, MAX_FILES_BYTES, SCRIPT_NAME, Bug, Metadata
-from compilewatch_common.explanations import Culprit, Explanation, Source
+from compilewatch_common.explanations import CallSite, Culprit, Explanation
 from compilewatch_common.operators import operator_name, operator_names, operators_in
 from compilewatch_common.signatures import Failure
 from compilewatch_worker.explaining import blame, framing
@@ -167,7 +167,7 @@ class _Explainer:
             Metadata(**self._original.meta.model_dump(include={*CARRIED_KEYS, *also})), self._failure
         )
 
-    def _guilty_line(self) -> Source | None:
+    def _guilty_line(self) -> CallSite | None:
         """Find the reduced program's step that the culprit is named after, or else its last."""
         steps = [step for step in self._program.steps if step.line] if self._program else []
         named = operator_names((self._best.culprit.name or "").split(", "))
@@ -178,17 +178,17 @@ class _Explainer:
             else None
         )
 
-    def _line_of_failure(self) -> Source | None:
+    def _line_of_failure(self) -> CallSite | None:
         """Find the script's innermost line in the traceback, or else the line of the failing call."""
         judgement = self._first.judgement
         lines = re.findall(rf'File "{re.escape(self._original.script_name)}", line (\d+)', judgement.detail)
         lines = lines or re.findall(r"at line (\d+)", judgement.call or "")
         return self._source(self._original.script_name, int(lines[-1]), None) if lines else None
 
-    def _source(self, file: str, line: int, module: str | None) -> Source:
+    def _source(self, file: str, line: int, module: str | None) -> CallSite:
         if file == SCRIPT_NAME:
             file, line = f"{self._original.id}.py", self._original.line_in_script(line)
-        return Source(file=file, line=line, module=module)
+        return CallSite(file=file, line=line, module=module)
 
     def _keep(self, bug: Bug, trial: Trial, **more: Any) -> None:
         """Make `bug`, which failed in `trial`, the best repro."""

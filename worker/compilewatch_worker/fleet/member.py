@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import platform
 import re
 import socket
 import threading
@@ -49,7 +50,9 @@ def join_fleet(settings: Settings, broker: SecretStr, device: Device) -> None:
         name = spool.folder.name.replace("worker", host, 1)
         log.info("Worker %s takes %s jobs and reports to %s", name, device, server)
         fitness = Fitness(settings, device, app)
-        beat = Heartbeat(worker=name, device=device, slots=slots, problem=fitness.problem())
+        beat = Heartbeat(
+            worker=name, devices=[device], machine=platform.machine(), slots=slots, problem=fitness.problem()
+        )
         server_client = ServerClient(client, spool, beat, stopping)
         runner = Runner(worker, spool, server_client, fitness, stopping)
         queues = [own_queue(name), device_queue(device)]

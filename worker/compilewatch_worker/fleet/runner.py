@@ -6,8 +6,9 @@ import time
 
 from pydantic import ValidationError
 
-from compilewatch_common.fleet import Assignment
-from compilewatch_common.jobs import Result
+from compilewatch_common.jobs import Job
+from compilewatch_common.progress import Progress
+from compilewatch_common.tasks import Reply, Result, Task, is_mishap
 from compilewatch_worker.fleet.fitness import Fitness
 from compilewatch_worker.fleet.server_client import ServerClient
 from compilewatch_worker.fleet.spool import Spool
@@ -41,7 +42,7 @@ class Runner:
     def receive(self, message: str) -> None:
         """Run a message's job, then wait until fit for another: an unfit worker must not empty the queue."""
         try:
-            job = Assignment.model_validate_json(message)
+            job = Job.model_validate_json(message)
         except ValidationError as error:
             log.warning("A message from the broker is no job: %s", error.errors()[0]["msg"])
             return
@@ -56,26 +57,25 @@ class Runner:
         while self._stopping.is_set() or not self._server.is_welcome or self._fitness.own_problem():
             time.sleep(_WAIT_SECONDS)
 
-    def result(self, result: Result) -> None:
-        if result.verdict == "infra" and not result.trouble:
+    def result(self, task: Task, result: Result) -> None:
+        if is_mishap(result) and not result.trouble:
             self._fitness.check_gpu()
-        is_spoilt = result.verdict == "infra" and self._fitness.own_problem()
-        if is_spoilt or self._stopping.is_set():
+        if self._stopping.is_set() or (is_mishap(result) and self._fitness.own_problem()):
             raise _HandBack  # Another worker can do it now, where `infra` would be retried slowly.
-        self._spool.put(result)
-        log.info("%s %s  %s  %s", result.channel, result.build, result.bug, result.brief)
+        self._spool.put(Reply.to(task, result))
         self._go_on()
 
-    def progress(self, text: str) -> None:
+    def progress(self, progress: Progress) -> None:
         self._go_on()
-        self._server.say(activity=text)
-        log.info("%s", text)
+        if not progress.done:
+            self._server.say(activity=progress.text)
+            log.info("%s", progress.text)
 
     def _go_on(self) -> None:
         if self._stopping.is_set() or self._server.revoked == self._job_id:
             raise _HandBack
 
-    def _run(self, job: Assignment) -> None:
+    def _run(self, job: Job) -> None:
         self._job_id = job.id
         declined = None
         try:
@@ -84,7 +84,7 @@ class Runner:
             declined = job.id
         except Exception:
             # The server counts it against the tasks that were running, as if we had died of it.
-            log.exception("The job on %s %s failed", job.build.channel, job.build.version)
+            log.exception("The job on %s failed", job.target)
         self._end(declined)
 
     def _end(self, declined: str | None) -> None:

@@ -15,8 +15,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from compilewatch_common.fleet import MAX_CHARACTERS, MAX_RESULTS
-from compilewatch_common.jobs import Result, shortened, storable
+from compilewatch_common.fleet import MAX_RESULTS
+from compilewatch_common.tasks import Reply
 
 log = logging.getLogger(__name__)
 
@@ -44,12 +44,10 @@ class Spool:
     def __len__(self) -> int:
         return len(self._waiting)
 
-    def put(self, result: Result) -> None:
-        clipped = {name: _clipped(getattr(result, name), limit) for name, limit in MAX_CHARACTERS.items()}
-        content = result.model_copy(update=clipped).model_dump_json().encode()
+    def put(self, reply: Reply) -> None:
         with self._changing:
-            self._waiting[result.id] = content
-            self._write(result.id)
+            self._waiting[reply.id] = reply.model_dump_json().encode()
+            self._write(reply.id)
 
     def batch(self) -> dict[str, bytes]:
         """Return the oldest results that fit in one request, by id."""
@@ -129,8 +127,3 @@ class Spool:
 
 def _lock(folder: Path) -> FileLock:
     return FileLock(folder / "lock", blocking=False, thread_local=False)
-
-
-def _clipped(text: str | None, limit: int) -> str | None:
-    """Shorten a text to its two ends, and drop what a database cannot hold."""
-    return text and storable(shortened(text, limit))

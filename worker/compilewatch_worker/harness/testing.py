@@ -53,8 +53,13 @@ def run_test(node_id: str, script: str) -> dict[str, Any]:
 
 def list_tests(files: list[str], recorder: Recorder) -> dict[str, Any]:
     listener = _pytest(["--collect-only", "--continue-on-collection-errors", *files], None)
-    errors = {name: f"{type(error).__name__}: {error}" for name, error in listener.errors.items()}
-    recorder.emit("collected", tests=listener.tests, errors=errors)
+    is_skip = {
+        name: isinstance(error, importlib.import_module("pytest").skip.Exception)
+        for name, error in listener.errors.items()
+    }
+    errors = {name: f"{type(e).__name__}: {e}" for name, e in listener.errors.items() if not is_skip[name]}
+    skipped = {name: str(error) for name, error in listener.errors.items() if is_skip[name]}
+    recorder.emit("collected", tests=listener.tests, errors=errors, skipped=skipped)
     return {}
 
 

@@ -1,13 +1,29 @@
-"""Makes one attempt at one bug: its verdict, layer, timings and log."""
+"""Carries out one task on a warm build, and makes its result."""
 
 import contextlib
 import logging
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 from compilewatch_common.explanations import Explanation
-from compilewatch_common.jobs import MOST_TESTS, Collected, Outcome, Task, Timings
+from compilewatch_common.outcomes import Outcome, Timings
 from compilewatch_common.signatures import same_failure
+from compilewatch_common.tasks import (
+    MOST_TESTS,
+    Explain,
+    Explained,
+    Judge,
+    Listing,
+    ListTests,
+    Result,
+    Task,
+    Varied,
+    Vary,
+)
 from compilewatch_common.variants import VariantReport
+from compilewatch_common.vocabulary import Layer
 from compilewatch_worker.explaining.explainer import explain
 from compilewatch_worker.explaining.trials import Follower
 from compilewatch_worker.harness.recording import read_events
@@ -20,26 +36,42 @@ from compilewatch_worker.system.machine import InfraError
 from compilewatch_worker.varying.varier import vary
 
 log = logging.getLogger(__name__)
+R = TypeVar("R", Explanation, VariantReport)
 
 
-def attempt(
-    bench: Bench, task: Task, folder: Path, extras: Extras, follower: Follower | None = None
-) -> Outcome:
-    passes = Passes(bench, task.bug, folder, extras, task.fresh, task.timed, _kernels(bench, task))
-    if task.collect:
-        return _collect(passes, task.collect)
-    case = passes.case
-    judgement = judge(case)
+def attempt(bench: Bench, task: Task, folder: Path, extras: Extras, follower: Follower) -> Result:
+    """Carry out a task of any sort in a folder of its own."""
+    passes = Passes(bench, task.bug, folder, extras)
+    match task:
+        case Judge():
+            return _judge(
+                replace(passes, confirming=task.fresh, timed=task.timed, kernels=_kernels(bench, task)), task
+            )
+        case Explain():
+            found = _study(passes, Explanation, lambda lab, own: explain(lab, own, task.seconds, follower))
+            return found if isinstance(found, Outcome) else Explained(explanation=found)
+        case Vary():
+            report = _study(passes, VariantReport, lambda lab, own: vary(lab, own, task, follower))
+            return report if isinstance(report, Outcome) else Varied(report=report)
+        case ListTests():
+            return _list_tests(passes, task.files)
+
+
+def _judge(passes: Passes, task: Judge) -> Outcome:
+    judgement = judge(passes.case)
     failure, layer = judgement.failure, None
-    if failure and task.layered is not None and not any(same_failure(failure, old) for old in task.layered):
+    if failure and task.finds_layer and not any(same_failure(failure, old) for old in task.known_failures):
         layer = failing_layer(judgement, lambda backend: judge(passes.varied(Variation(backend)).case))
-    explanation, variants = _study(passes, judgement, task, follower or Follower())
-    layer = explanation.culprit.layer if explanation else layer
-    compiled = passes.done.get("compiled")
+    return _outcome(passes, judgement, layer)
+
+
+def _outcome(passes: Passes, judgement: Judgement, layer: Layer | None = None) -> Outcome:
+    failure, compiled = judgement.failure, passes.done.get("compiled")
     counted = compiled if compiled and compiled.calls else None
     # A compiler that rightly raises has not left the code to eager.
     refused = counted.refused_graphs if counted and judgement.verdict == "pass" else 0
     gaps = passes.done["eager"].sandbox_gaps if passes.done else []
+    facts = {"sandbox_gaps": gaps, "models": passes.extras.models}
     return Outcome(
         verdict=judgement.verdict,
         kind=failure.kind if failure else None,
@@ -51,63 +83,54 @@ def attempt(
         graph_breaks=counted.breaks if counted else None,
         operators=counted.operators if counted else [],
         dtypes=counted.dtypes if counted else [],
-        explanation=explanation,
-        variants=variants,
-        fresh=task.fresh or passes.needs_fresh,
-        timings=_timings(passes, judgement).model_copy(update=case.measured),
-        environment=bench.warm.environment.model_copy(update={"sandbox_gaps": gaps, "models": extras.models}),
+        fresh=passes.confirming or passes.needs_fresh,
+        timings=_timings(passes, judgement).model_copy(update=passes.case.measured),
+        environment=passes.bench.warm.environment.model_copy(update=facts),
         log=passes.storable(_log(passes, judgement)),
     )
 
 
-def _study(
-    passes: Passes, judgement: Judgement, task: Task, follower: Follower
-) -> tuple[Explanation | None, VariantReport | None]:
-    """Explain or vary, if the task asks for it. A script that defeats us must not end the whole job."""
-    lab = Laboratory(passes)
+def _study(passes: Passes, report: type[R], study: Callable[[Laboratory, Judgement], R]) -> R | Outcome:
+    """Judge a script, and then explain or vary it. If that raises, the report says so and no more."""
+    judgement = judge(passes.case)
+    if judgement.verdict == "infra":
+        return _outcome(passes, judgement)
     try:
-        return (
-            explain(lab, judgement, task.explain_for, follower) if task.explain_for else None,
-            vary(lab, judgement, task.vary, follower) if task.vary else None,
-        )
+        return study(Laboratory(passes), judgement)
     except (InfraError, OSError):
         raise
     except Exception as error:
-        log.exception("The study of %s failed", task.bug.id)
+        log.exception("The study of %s failed", passes.bug.id)
         note = passes.storable(f"This ended in an error of compilewatch's own: {error!r:.200}")
-        verdict, reason = judgement.verdict, passes.storable(judgement.reason)
-        return (
-            Explanation(verdict=verdict, reason=reason, notes=[note]) if task.explain_for else None,
-            VariantReport(verdict=verdict, reason=reason, notes=[note]) if task.vary else None,
-        )
+        return report(verdict=judgement.verdict, reason=passes.storable(judgement.reason), notes=[note])
 
 
-def _collect(passes: Passes, files: list[str]) -> Outcome:
-    """List the tests in some files. The verdict is `skip`, since nothing was judged."""
-    trace, found = passes.collecting(files), None
-    for event in (each for each in read_events(trace.folder) if each.get("event") == "collected"):
+def _list_tests(passes: Passes, files: list[str]) -> Listing | Outcome:
+    trace = passes.collecting(files)
+    for event in reversed([each for each in read_events(trace.folder) if each.get("event") == "collected"]):
         with contextlib.suppress(ValueError, KeyError, AttributeError):  # A test file can write anything.
-            errors = {name: passes.storable(text) for name, text in event["errors"].items()}
-            found = Collected(tests=event["tests"], errors=errors, pins=passes.extras.pins)
-    cause = (
-        f"there are over {MOST_TESTS:,}"
-        if trace.ending
-        else trace.death
-        if trace.died
-        else trace.output.strip().rpartition("\n")[2]
-    )
+            errors, skipped = (
+                {name: passes.storable(text) for name, text in event[key].items()}
+                for key in ("errors", "skipped")
+            )
+            return Listing(
+                tests=event["tests"],
+                errors=errors,
+                skipped=skipped,
+                pins=passes.extras.pins,
+                log=passes.storable(trace.output),
+            )
+    last_words = trace.death if trace.died else trace.output.strip().rpartition("\n")[2]
+    cause = f"there are over {MOST_TESTS:,}" if trace.ending else last_words
     return Outcome(
         verdict="skip" if trace.started else "infra",
-        reason=passes.storable(
-            "its tests were listed" if found else f"its tests could not be listed: {cause}"
-        ),
-        collected=found,
+        reason=passes.storable(f"its tests could not be listed: {cause}"),
         environment=passes.bench.warm.environment,
         log=passes.storable(trace.output),
     )
 
 
-def _kernels(bench: Bench, task: Task) -> Kernels | None:
+def _kernels(bench: Bench, task: Judge) -> Kernels | None:
     """Say what the attempt may do with stored kernels. Where compile time is judged, it may take none."""
     reuses = task.reuses_kernels and not (task.fresh or task.bug.meta.max_compile_ratio)
     adds = (reuses or task.timed) and not bench.is_patched

@@ -2,7 +2,7 @@
 
 import re
 
-from compilewatch_common.jobs import storable
+from compilewatch_common.messages import storable
 from compilewatch_common.vocabulary import Trouble
 from compilewatch_worker.oracle.trace import Raised
 from compilewatch_worker.system.disk import NO_SPACE

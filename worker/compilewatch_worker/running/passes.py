@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from compilewatch_common.bugs import Bug
-from compilewatch_common.jobs import storable
+from compilewatch_common.messages import storable
 from compilewatch_common.settings import Settings
 from compilewatch_common.vocabulary import Device
 from compilewatch_worker.builds.kernel_store import KernelStore, add_kernels

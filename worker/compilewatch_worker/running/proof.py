@@ -9,7 +9,8 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from compilewatch_common.bugs import Bug, Metadata
-from compilewatch_common.jobs import Outcome, Task
+from compilewatch_common.outcomes import Outcome
+from compilewatch_common.tasks import Judge
 from compilewatch_worker.running.passes import Bench
 from compilewatch_worker.system.machine import InfraError
 
@@ -28,11 +29,11 @@ _ABOUT_THE_HARNESS = re.compile(r"the harness does not work|the run could not st
 _ABOUT_THE_MACHINE = re.compile(r"over the \w+ limit|SIGKILL|sandbox|Landlock|seccomp|out of memory|allocate")
 
 
-def prove(bench: Bench, attempt: Callable[[Task], Outcome], jobs: int) -> list[str]:
+def prove(bench: Bench, attempt: Callable[[Judge], Outcome], jobs: int) -> list[str]:
     """Attempt both samples, and raise unless each gets its verdict. Return the gaps in their sandbox."""
     meta = Metadata(devices=[bench.device], timeout=_SECONDS)
     scripts = (text.format(sample=bench.warm.facts.sample, device=bench.device) for text in (_SOUND, _WRONG))
-    tasks = [Task(bug=Bug(id="proof", script=script, meta=meta)) for script in scripts]
+    tasks = [Judge(bug=Bug(id="proof", script=script, meta=meta)) for script in scripts]
     with ThreadPoolExecutor(jobs) as pool:
         sound, wrong = pool.map(attempt, tasks)
     if sound.verdict != "pass":

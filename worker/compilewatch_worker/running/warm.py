@@ -13,7 +13,7 @@ from typing import IO, Any
 from filelock import FileLock
 from pydantic import BaseModel, ValidationError
 
-from compilewatch_common.jobs import Environment
+from compilewatch_common.outcomes import Environment
 from compilewatch_common.settings import Settings
 from compilewatch_common.vocabulary import Device
 from compilewatch_worker.harness.caches import SHARED_LIST

@@ -6,7 +6,7 @@ import logging
 import os
 import re
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -16,8 +16,12 @@ from typing import NamedTuple
 from packaging.version import Version
 
 from compilewatch_common.errors import CompilewatchError
-from compilewatch_common.jobs import BuildSpec, Environment, Job, Outcome, Overlay, Reporter, Task, own_error
+from compilewatch_common.jobs import Job, Reporter
+from compilewatch_common.outcomes import Environment, Outcome, own_error
+from compilewatch_common.progress import OnProgress, Progress
 from compilewatch_common.settings import Settings
+from compilewatch_common.targets import BuildSpec, Overlay, PatchOverlay
+from compilewatch_common.tasks import Explain, Judge, ListTests, Result, Task, Vary, is_mishap
 from compilewatch_common.vocabulary import Device
 from compilewatch_worker.builds import views
 from compilewatch_worker.builds.existing import packages_folder
@@ -39,7 +43,7 @@ from compilewatch_worker.system.scratch import claim_scratch
 
 log = logging.getLogger(__name__)
 
-Target = BuildSpec | Path
+Torch = BuildSpec | Path
 """A build to install, or the interpreter of an environment that has torch already."""
 _PACKAGE_DELAY = timedelta(days=2)
 _OF_ONE_TASK = ("package", "sandbox")
@@ -53,7 +57,7 @@ class _WrongWheel(InfraError):
 class Setup(NamedTuple):
     """What a warm process is started for. It serves only the jobs that want just the same."""
 
-    target: Target
+    torch: Torch
     device: Device
     overlay: Overlay | None = None
 
@@ -78,54 +82,61 @@ class Worker:
         views.remove_abandoned(self._store.folders())
 
     def run(self, job: Job, reporter: Reporter) -> None:
+        """Carry out a job, and report and log each result as it comes."""
         self.projects.offer(job.projects)
-        outcomes = self.attempt_all(job.build, job.build.device, job.tasks, reporter.progress, job.overlay)
-        for task, outcome in outcomes:
-            reporter.result(job.result(task, outcome))
+        build = job.target.build
+        setup = Setup(build, build.device, job.target.overlay)
+        for task, result in self.attempt_all(setup, job.tasks, reporter.progress):
+            if self._current:  # Why a build cannot be used has been said once for all its tasks.
+                level = logging.WARNING if is_mishap(result) else logging.INFO
+                log.log(level, "%s  %s  %s", job.target, task.bug.id, result.brief)
+            reporter.result(task, result)
 
     def attempt_all(
-        self,
-        target: Target,
-        device: Device,
-        tasks: Sequence[Task],
-        progress: Callable[[str], None],
-        overlay: Overlay | None = None,
-    ) -> Iterator[tuple[Task, Outcome]]:
-        """Attempt each task, yielding outcomes as they come. A build that does not work gives `infra`."""
+        self, setup: Setup, tasks: Sequence[Task], progress: OnProgress
+    ) -> Iterator[tuple[Task, Result]]:
+        """Attempt each task, yielding results as they come. A build that does not work gives `infra`."""
         try:
-            bench, installed = self._ready(Setup(target, device, overlay), tasks, progress)
+            bench, installed = self._ready(setup, tasks, progress)
         except (InfraError, OSError) as error:
-            progress(str(error))
+            progress(Progress("failed", str(error)))
             yield from ((task, self._infra(error)) for task in tasks)
             return
-        source = _at(overlay) or (f" from {bench.warm.facts.folder}" if isinstance(target, Path) else "")
-        progress(f"Running {len(tasks)} on torch {bench.warm.facts.torch}{source}")
+        facts = bench.warm.facts
+        source = setup.overlay or (f"from {facts.folder}" if isinstance(setup.torch, Path) else "")
+        running = Progress(
+            "running", f"Running {len(tasks)} on torch {facts.torch} {source}".strip(), 0, len(tasks)
+        )
+        progress(running)
         if bench.warm.build_error:
-            progress(f"Warning: on this build a healthy sample raises {bench.warm.build_error}")
-        is_healthy = False
-        with ThreadPoolExecutor(self._jobs(device)) as pool:
+            progress(
+                Progress(
+                    "warning", f"Warning: on this build a healthy sample raises {bench.warm.build_error}"
+                )
+            )
+        is_healthy, has_ended = True, False
+        with ThreadPoolExecutor(self._jobs(setup.device)) as pool:
             futures = {pool.submit(self._attempt, bench, installed, task): task for task in tasks}
             try:
-                for future in as_completed(futures):
-                    self._report_gaps(future.result(), progress)
-                    yield futures[future], future.result()
-                outcomes = [future.result() for future in futures]
-                is_healthy = all(each.verdict != "infra" or each.trouble in _OF_ONE_TASK for each in outcomes)
+                for done, future in enumerate(as_completed(futures), 1):
+                    result = future.result()
+                    is_healthy &= not is_mishap(result) or result.trouble in _OF_ONE_TASK
+                    yield futures[future], result
+                    progress(running._replace(done=done))
+                has_ended = True
             finally:
-                if not is_healthy:
+                if not (is_healthy and has_ended):
                     pool.shutdown(wait=False, cancel_futures=True)
                     self.release()
 
-    def study(
-        self, target: Target, device: Device, task: Task, follower: Follower, overlay: Overlay | None = None
-    ) -> Outcome:
-        """Attempt one task that asks for an explanation or for variants, telling `follower` of each step."""
+    def study(self, setup: Setup, task: Explain | Vary, progress: OnProgress, follower: Follower) -> Result:
+        """Explain or vary in this thread, so that Ctrl-C ends it at once, and with every core."""
         try:
-            bench, installed = self._ready(Setup(target, device, overlay), [task], follower.progress)
+            bench, installed = self._ready(setup, [task], progress)
         except (InfraError, OSError) as error:
             return self._infra(error)
-        follower.progress(f"Judging the script on torch {bench.warm.facts.torch}")
-        return self._attempt(bench, installed, task, replace(follower, jobs=self._jobs(device)))
+        progress(Progress("running", f"Judging the script on torch {bench.warm.facts.torch}"))
+        return self._attempt(bench, installed, task, replace(follower, jobs=self._jobs(setup.device)))
 
     @property
     def environment(self) -> Environment | None:
@@ -142,40 +153,41 @@ class Worker:
         self.release()
         self._claims.close()
 
-    def _ready(
-        self, setup: Setup, tasks: Sequence[Task], progress: Callable[[str], None]
-    ) -> tuple[Bench, Installed]:
+    def _ready(self, setup: Setup, tasks: Sequence[Task], progress: OnProgress) -> tuple[Bench, Installed]:
         """Install, warm up and prove a build, unless it is the current one."""
         if self._current and self._current[0] == setup:
             return self._current[1:]
         self.release()
         try:
-            with self._checking_gpu(setup.target, setup.device):
-                installed = self._install(setup.target, progress)
+            with self._checking_gpu(setup.torch, setup.device):
+                installed = self._install(setup.torch, progress)
                 cold = self._warm_up(setup, installed, tasks, progress)
             jobs = min(2, self._jobs(setup.device))
-            gaps = prove(cold, lambda task: self._attempt(cold, installed, task), jobs)
+            gaps = prove(cold, lambda task: Judge.read(self._attempt(cold, installed, task)), jobs)
         except BaseException as error:
             self.release()
             is_bad = isinstance(error, _WrongWheel) or (
                 isinstance(error, InfraError) and error.trouble == "broken"
             )
-            if is_bad and isinstance(setup.target, BuildSpec) and not setup.overlay:
-                self._store.discard(setup.target)
+            if is_bad and isinstance(setup.torch, BuildSpec) and not setup.overlay:
+                self._store.discard(setup.torch)
             raise
+        if gaps and not self._reported_gaps:
+            self._reported_gaps = True
+            progress(Progress("warning", f"Warning: the sandbox is incomplete here: {'; '.join(gaps)}"))
         bench = replace(cold, sandbox_gaps=gaps)
         self._current = (setup, bench, installed)
         return bench, installed
 
     @contextlib.contextmanager
-    def _checking_gpu(self, target: Target, device: Device) -> Iterator[None]:
+    def _checking_gpu(self, torch: Torch, device: Device) -> Iterator[None]:
         """Refuse a CUDA build that cannot run here, and remember one that turns out not to."""
         if device == "cuda" and (problem := gpu_problem()):
             raise InfraError(f"this machine has no working GPU: {problem}")
-        if device != "cuda" or isinstance(target, Path):
+        if device != "cuda" or isinstance(torch, Path):
             yield
             return
-        check = GpuCheck(self.settings.data / "unsupported", target)
+        check = GpuCheck(self.settings.data / "unsupported", torch)
         check.require_support()
         try:
             yield
@@ -184,34 +196,36 @@ class Worker:
                 check.remember(str(error))
             raise
 
-    def _install(self, target: Target, progress: Callable[[str], None]) -> Installed:
-        if isinstance(target, BuildSpec):
-            return self._held.enter_context(self._store.use(target, progress))
+    def _install(self, torch: Torch, progress: OnProgress) -> Installed:
+        if isinstance(torch, BuildSpec):
+            return self._held.enter_context(
+                self._store.use(torch, lambda text: progress(Progress("preparing", text)))
+            )
         # Someone else's environment may change between commands, so nothing kept for it outlives this worker.
-        folder = self._scratch / hashlib.sha256(bytes(target)).hexdigest()[:8]
+        folder = self._scratch / hashlib.sha256(bytes(torch)).hexdigest()[:8]
         folder.mkdir(exist_ok=True)
-        return Installed(folder, target)
+        return Installed(folder, torch)
 
     def _warm_up(
-        self, setup: Setup, installed: Installed, tasks: Sequence[Task], progress: Callable[[str], None]
+        self, setup: Setup, installed: Installed, tasks: Sequence[Task], progress: OnProgress
     ) -> Bench:
-        target, device, overlay = setup
-        is_patched = overlay is not None and overlay.patch is not None
+        torch, device, overlay = setup
+        is_patched = isinstance(overlay, PatchOverlay)
         # The warm-up runs a patch's code. A stranger's patch comes only with tasks that need the sandbox.
         needs_sandbox = is_patched and all(map(self._needs_sandbox, tasks))
         settings = self.settings.model_copy(update={"sandbox": "required"} if needs_sandbox else {})
-        shown = f"torch {target.version}" if isinstance(target, BuildSpec) else target
-        progress(f"Warming up {shown}{_at(overlay)}")
+        shown = f"torch {torch.version}" if isinstance(torch, BuildSpec) else torch
+        progress(Progress("preparing", f"Warming up {shown} {overlay or ''}".strip()))
         require_room(installed.folder)
         # A precompiled header serves only the very compiler that made it, down to its patch level.
         name = f"{device}-{hashlib.sha256(repr(self._machine).encode()).hexdigest()[:12]}"
         view, variables = views.View(installed.python, installed.folder / "warm"), dict(self._variables)
-        if is_patched and isinstance(target, BuildSpec) and not view.caches.exists():
+        if is_patched and isinstance(torch, BuildSpec) and not view.caches.exists():
             # No confined import can write bytecode, and without it each would take many times as long.
             with warmed(view.python, device, view.caches / name, self._machine, variables):
                 pass
         if overlay:
-            packages = packages_folder(target, variables) if isinstance(target, Path) else None
+            packages = packages_folder(torch, variables) if isinstance(torch, Path) else None
             view = self._held.enter_context(views.overlaid(installed, overlay, packages))
         if view.import_first:
             folders = (*map(str, view.import_first), variables.get("PYTHONPATH"))
@@ -226,9 +240,9 @@ class Worker:
                 settings if is_patched else None,
             )
         )
-        if isinstance(target, BuildSpec):
-            if not is_patched and Version(warm.facts.torch).public != target.version:
-                raise _WrongWheel(f"asked for torch {target.version}, but its wheel holds {warm.facts.torch}")
+        if isinstance(torch, BuildSpec):
+            if not is_patched and Version(warm.facts.torch).public != torch.version:
+                raise _WrongWheel(f"asked for torch {torch.version}, but its wheel holds {warm.facts.torch}")
             self._store.trim()
         readable = warm.facts.paths.readable(settings.own_paths)
         return Bench(settings, self._machine, device, warm, self._kernels, is_patched, readable)
@@ -237,11 +251,12 @@ class Worker:
         return task.needs_sandbox and self.settings.sandbox != "optional"
 
     def _jobs(self, device: Device) -> int:
+        """Say how many scripts are run side by side."""
         return 1 if device == "cuda" else self.settings.jobs
 
     def _attempt(
         self, bench: Bench, installed: Installed, task: Task, follower: Follower | None = None
-    ) -> Outcome:
+    ) -> Result:
         """Attempt one task. Whatever it raises becomes its outcome, so that it stops no other."""
         wanted = task.bug.meta.dependencies or ["the packages that it needs"]
         try:
@@ -250,7 +265,7 @@ class Worker:
                     raise sandbox_refusal(bench.sandbox_gaps)
                 bench = replace(bench, settings=bench.settings.model_copy(update={"sandbox": "required"}))
             extras = self.projects.extras(
-                bench, installed, task.bug, bool(task.bug.meta.test or task.collect)
+                bench, installed, task.bug, bool(task.bug.meta.test) or isinstance(task, ListTests)
             )
             outcome = self._attempt_with(bench, task, extras, follower)
         except UnusableProject as error:
@@ -266,11 +281,13 @@ class Worker:
         except Exception as error:
             log.exception("The attempt at %s failed", task.bug.id)
             outcome = own_error(error).model_copy(update={"environment": self._environment()})
-        return outcome.model_copy(update={"build_error": bench.warm.build_error})
+        if isinstance(outcome, Outcome):
+            return outcome.model_copy(update={"build_error": bench.warm.build_error})
+        return outcome
 
     def _attempt_with(
         self, bench: Bench, task: Task, extras: Extras, follower: Follower | None = None
-    ) -> Outcome:
+    ) -> Result:
         """Attempt a task in a folder of its own, with these packages and its models at hand."""
         with contextlib.ExitStack() as held:
             scratch = tempfile.TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True)
@@ -285,8 +302,9 @@ class Worker:
                 variables=offline_cache(folder / "hub", models.values()) if models else {},
                 models={entry: model.commit for entry, model in models.items()},
             )
-            outcome = attempt(bench, task, folder, extras, follower)
-            if outcome.verdict == "skip" and (bare := [m.name for m in models.values() if not m.has_weights]):
+            outcome = attempt(bench, task, folder, extras, follower or Follower())
+            bare = [model.name for model in models.values() if not model.has_weights]
+            if bare and isinstance(outcome, Outcome) and outcome.verdict == "skip":
                 note = f"{bare[0]} has no safetensors weights, and pickled ones are not fetched"
                 return outcome.model_copy(update={"reason": f"{outcome.reason} ({note})"})
             return outcome
@@ -306,11 +324,6 @@ class Worker:
         machine = self._machine
         return Environment(compiler=machine.compiler, cpu=machine.cpu, vector_isa=machine.vector_isa)
 
-    def _report_gaps(self, outcome: Outcome, progress: Callable[[str], None]) -> None:
-        if (gaps := outcome.environment.sandbox_gaps) and not self._reported_gaps:
-            self._reported_gaps = True
-            progress(f"Warning: the sandbox is incomplete here: {'; '.join(gaps)}")
-
 
 def _without_packages(wanted: list[str], environment: Environment, log: str) -> Outcome:
     """Skip a bug whose packages do not go with a build, unless they may still be published for it."""
@@ -320,9 +333,3 @@ def _without_packages(wanted: list[str], environment: Environment, log: str) -> 
         reason += " yet; they are looked for until two days after its date"
         return Outcome(verdict="infra", trouble="package", reason=reason, log=log, environment=environment)
     return Outcome(verdict="skip", reason=reason, log=log, environment=environment)
-
-
-def _at(overlay: Overlay | None) -> str:
-    if overlay is None:
-        return ""
-    return f" at commit {overlay.commit[:12]}" if overlay.patch is None else " with the patch"

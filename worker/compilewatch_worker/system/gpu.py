@@ -10,7 +10,7 @@ from pathlib import Path
 from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
-from compilewatch_common.jobs import BuildSpec
+from compilewatch_common.targets import BuildSpec
 from compilewatch_worker.system.machine import InfraError, nvidia_smi
 
 _TRITON_CAPABILITY = 7.0

@@ -10,7 +10,8 @@ from typing import Protocol
 from compilewatch_common.bugs import Bug
 from compilewatch_common.signatures import Failure, same_failure
 from compilewatch_common.similarity import EVERYDAY
-from compilewatch_common.variants import MAX_VARIANT_CHARACTERS, Variant, VariantBudget, VariantReport
+from compilewatch_common.tasks import Vary
+from compilewatch_common.variants import MAX_VARIANT_CHARACTERS, Variant, VariantReport
 from compilewatch_common.vocabulary import Way
 from compilewatch_worker.explaining import framing
 from compilewatch_worker.explaining.program import Program
@@ -35,20 +36,20 @@ class VariantLab(Lab, Protocol):
         """List the keys of the original's calls, the last from each line, or its steps if it has none."""
 
 
-def vary(lab: VariantLab, judgement: Judgement, budget: VariantBudget, follower: Follower) -> VariantReport:
+def vary(lab: VariantLab, judgement: Judgement, task: Vary, follower: Follower) -> VariantReport:
     """Judge variants of the original script, until there are enough or the time is up."""
     report = VariantReport(verdict=judgement.verdict, reason=lab.first_trial(judgement).judgement.reason)
     if judgement.verdict not in ("pass", "fail"):
         return report
     if lab.original.meta.expects_refusal:
         return report.model_copy(update={"notes": ["Nothing says which variants should be refused too."]})
-    varier = _Varier(lab, time.monotonic() + budget.seconds)
+    varier = _Varier(lab, time.monotonic() + task.seconds)
     programs = _programs(lab, judgement)
     unchanged = [Draft("", each, lab.original).bug() for each in programs]
-    waiting = _distinct(drafts(lab.original, programs, budget.seed), [lab.original, *unchanged])
+    waiting = _distinct(drafts(lab.original, programs, task.seed), [lab.original, *unchanged])
     pool = ThreadPoolExecutor(follower.jobs)
     try:
-        while batch := list(islice(waiting, min(2 * follower.jobs, budget.count - len(report.variants)))):
+        while batch := list(islice(waiting, min(2 * follower.jobs, task.count - len(report.variants)))):
             for variant in pool.map(varier.judged, batch):
                 if variant:
                     follower.progress(f"{variant.change}: {variant.verdict}")

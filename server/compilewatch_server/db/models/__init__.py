@@ -3,7 +3,7 @@
 # ruff: noqa: F401
 # mypy: implicit-reexport
 
-from compilewatch_server.db.models import alerts, fleet
+from compilewatch_server.db.models import alerts
 from compilewatch_server.db.models.access import TokenRow
 from compilewatch_server.db.models.activity import ProblemRow, QueueRow, WorkerRow
 from compilewatch_server.db.models.base import Base, now
@@ -11,6 +11,7 @@ from compilewatch_server.db.models.changes import BisectionRow, ChangeRow, Event
 from compilewatch_server.db.models.checks import CheckItemRow, CheckRow
 from compilewatch_server.db.models.derived import NeedRow, OutlineRow, PointRow, StandingRow, SummaryRow
 from compilewatch_server.db.models.explanations import ExplanationRow, GraphContentRow, VariationRow
+from compilewatch_server.db.models.ledger import JobRow, StrikeRow, TicketRow
 from compilewatch_server.db.models.records import (
     BugRow,
     BuildRow,

@@ -13,6 +13,11 @@ class WorkerRow(Base):
     name: Mapped[str] = mapped_column(primary_key=True)
     devices: Mapped[str]
     """Separated by spaces."""
+    machine: Mapped[str | None]
+    """Its architecture, as in `x86_64`."""
+    slots: Mapped[int] = mapped_column(server_default="1")
+    warm_build_id: Mapped[int | None]
+    """The build of its latest job."""
     activity: Mapped[str]
     """Empty while it is idle."""
     problem: Mapped[str | None]

@@ -181,7 +181,7 @@ class RunRow(Attempted):
 class CommitRunRow(Attempted):
     """An attempt with a commit's files laid over the build. It is no evidence about the build itself."""
 
-    __tablename__ = "trials"
+    __tablename__ = "commit_runs"
     __table_args__ = (Index(None, "bug_id", "revision", "build_id"),)
 
     commit: Mapped[str]

@@ -25,5 +25,3 @@ class ProjectRow(Base):
     created_at: Mapped[datetime] = mapped_column(default=now)
     listed_at: Mapped[datetime | None]
     """When its tests became the suite's."""
-    retry_at: Mapped[datetime | None]
-    """When to try again to list them."""

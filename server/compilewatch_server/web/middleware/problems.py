@@ -14,8 +14,8 @@ from starlette.exceptions import HTTPException
 
 from compilewatch_common.errors import CompilewatchError, Conflict, LimitReached, NotFound, Withheld
 from compilewatch_server.github.errors import GitHubError
-from compilewatch_server.web.rendering.templates import render
-from compilewatch_server.web.schemas.base import Problem
+from compilewatch_server.web.rendering import render
+from compilewatch_server.web.schemas import Problem
 
 log = logging.getLogger(__name__)
 

@@ -10,13 +10,14 @@ from typing import Any, Literal, get_args, get_origin
 from fastapi import Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel
+from sqlalchemy import select
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from compilewatch_server.db.models import ChannelRow
 from compilewatch_server.web.context import WebContext
 from compilewatch_server.web.middleware.headers import whole_response
 from compilewatch_server.web.middleware.problems import UNAVAILABLE, explain, problem
-from compilewatch_server.web.queries.builds import channel_rows
-from compilewatch_server.web.schemas.base import ChannelName
+from compilewatch_server.web.schemas import ChannelName
 
 # Some spreadsheets also take the full-width forms of these for the start of a formula.
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
@@ -47,7 +48,7 @@ class Tables:
     def _table(self, request: Request, item: type[BaseModel], body: bytes) -> Response:
         try:
             with self._context.database.read() as session:
-                channels = [row.name for row in channel_rows(session)]
+                channels = session.scalars(select(ChannelRow.name).order_by(ChannelRow.name)).all()
         except UNAVAILABLE as error:
             return explain(request, error)
         page, columns, output = json.loads(body), list(_columns(item, channels)), io.StringIO()

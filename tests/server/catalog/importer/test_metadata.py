@@ -4,8 +4,9 @@ import pytest
 
 from compilewatch_common.bugs import ID_PATTERN, Metadata, render_bug
 from compilewatch_common.errors import BadFile, CompilewatchError
+from compilewatch_common.references import IssueRef
 from compilewatch_server.catalog.importer import draft_from_issue, draft_from_paste, draft_from_text
-from compilewatch_server.github.models import Issue, IssueRef
+from compilewatch_server.github.models import Issue
 from tests.server.catalog.importer.samples import SCRIPT, TRACEBACK, WHOLE, draft, fenced
 
 PLAIN = "Flipping trips the compiler"

@@ -10,9 +10,9 @@ from pydantic import SecretStr
 from sqlalchemy import select
 
 from compilewatch_server.app.service import Service
+from compilewatch_server.app.site import create_app
 from compilewatch_server.db.models import ChangeRow
 from compilewatch_server.store import tokens
-from compilewatch_server.web.app import create_app
 from compilewatch_server.web.dependencies import Reader
 from tests.support.services import Postgres
 

@@ -4,8 +4,9 @@ from xml.etree import ElementTree
 
 import pytest
 
-from compilewatch_server.web.rendering import badges
-from compilewatch_server.web.schemas.bugs import Standing
+from compilewatch_server.dashboard import badges
+from compilewatch_server.dashboard.schemas.bugs import Standing
+from compilewatch_server.web.badges import BadgeText, badge
 from tests.support.factories import list_builds, store, store_history, write_bug
 
 pytestmark = pytest.mark.database("sqlite")
@@ -119,5 +120,5 @@ def test_badges_for_a_bug_a_channel_and_a_version(service, client):
     store(service, "2.6.0", "F", channel="release-cuda")
     assert says("") == "torch.compile: failing"
     hostile = '"><script>alert(1)</script>'
-    picture = ElementTree.fromstring(badges.svg(hostile, badges.BadgeText(hostile, "#000")))
+    picture = ElementTree.fromstring(badge(hostile, BadgeText(hostile, "#000")).body)
     assert picture.get("aria-label") == f"{hostile}: {hostile}"

@@ -1,0 +1,68 @@
+"""Shows how long work is going: in lines and, on a terminal, with a bar below them."""
+
+import contextlib
+import sys
+from collections.abc import Iterator
+from types import SimpleNamespace
+
+from rich import progress as bars
+from rich.console import Console
+
+from compilewatch.options import inert, say
+from compilewatch_common.jobs import Job, Reporter, RunJob
+from compilewatch_common.progress import Progress
+
+
+class Display:
+    def __init__(self, bar: bars.Progress) -> None:
+        self._bar, self._task = bar, bar.add_task("", total=None, count="")
+
+    def show(self, progress: Progress) -> None:
+        """Print what a worker has begun, and move the bar."""
+        if not progress.done:
+            say(progress.text)
+        self.move(progress)
+
+    def show_unless_running(self, progress: Progress) -> None:
+        """The same, for a command whose own steps are not the worker's tasks."""
+        if progress.stage != "running":
+            self.show(progress)
+
+    def move(self, progress: Progress) -> None:
+        if progress.stage in ("preparing", "running"):
+            self._bar.remove_task(self._task)  # A task's total cannot be made unknown again.
+            count = f"{progress.done}/{progress.total}" if progress.total else ""
+            self._task = self._bar.add_task(
+                inert(progress.text), total=progress.total, completed=progress.done, count=count
+            )
+
+    def following(self, run_job: RunJob) -> RunJob:
+        """Have the bar follow each job that is run."""
+
+        def run(job: Job, reporter: Reporter) -> None:
+            def progress(progress: Progress) -> None:
+                self.move(progress)
+                reporter.progress(progress)
+
+            run_job(job, SimpleNamespace(result=reporter.result, progress=progress))
+
+        return run
+
+
+@contextlib.contextmanager
+def displayed() -> Iterator[Display]:
+    """Keep a bar at the foot of the terminal, if standard error is one. All other output goes above it."""
+    columns = (
+        bars.TextColumn("{task.description:.60}", markup=False),
+        bars.BarColumn(),
+        bars.TextColumn("{task.fields[count]}"),
+    )
+    console = Console(stderr=True, soft_wrap=True)
+    with bars.Progress(
+        *columns,
+        console=console,
+        transient=True,
+        disable=not sys.stderr.isatty(),
+        redirect_stdout=sys.stdout.isatty(),
+    ) as bar:
+        yield Display(bar)

@@ -1,0 +1,1 @@
+"""Checks: scripts and patches that someone wants judged once."""

@@ -1,0 +1,101 @@
+"""Stores the results of checks, and works out what each check still needs."""
+
+from collections.abc import Callable, Iterable
+
+from sqlalchemy import Select, Text, cast, delete, select
+from sqlalchemy.orm import Session
+
+from compilewatch_common.bugs import Bug, parse_bug, parse_stored_bug
+from compilewatch_common.messages import shortened
+from compilewatch_common.outcomes import Environment, Outcome
+from compilewatch_common.patch_effects import Sides, is_given_up, is_hopeless, wants_fresh
+from compilewatch_server.db.models import CheckItemRow, CheckRow, RevisionRow, now
+
+SCRIPT_ID = "script"
+CANCELLED = "it was cancelled"
+IS_OPEN = cast(CheckItemRow.needs, Text) != "[]"
+_KEPT_LOG = 20_000
+
+Baseline = Callable[[Session, str, str, str, str, Environment], Outcome | None]
+"""Finds the stored run that can stand for a result without the patch, as `stored_outcome` does."""
+
+
+def sides_of(item: CheckItemRow) -> Sides:
+    before, after = (
+        [Outcome(**each) for each in item.attempts.values() if each["patched"] == side]
+        for side in (False, True)
+    )
+    return Sides(before, after, Outcome(**item.stored) if item.stored else None)
+
+
+def needs_of(check: CheckRow, sides: Sides) -> list[tuple[bool, bool]]:
+    """List the attempts that are still needed, each as whether it is patched and whether it is fresh."""
+    if check.patch is None:
+        return [] if sides.seen[0] or is_given_up(sides.before) else [(False, False)]
+    return [
+        (is_patched, wants_fresh(sides.after if is_patched else sides.before, number))
+        for is_patched in (True, False)
+        for number in range(sides.needed[is_patched])
+    ]
+
+
+def bug_of(session: Session, check: CheckRow, item: CheckItemRow) -> Bug:
+    """Return what an item runs: the check's script, or the bug as it was when the check was asked for."""
+    if check.script is not None:
+        return parse_bug(item.bug, check.script, "the script", check.files)
+    stored = session.get_one(RevisionRow, (item.bug, item.revision))
+    return parse_stored_bug(item.bug, stored.script, item.bug, stored.files)
+
+
+def add_check(session: Session, check: CheckRow, bugs: Iterable[Bug]) -> None:
+    """Store a check, with an item for each bug. They are run in this order."""
+    session.add(check)
+    session.flush()
+    empty = {"check_id": check.id, "attempts": {}, "stored": {}, "needs": needs_of(check, Sides())}
+    session.add_all(
+        CheckItemRow(**empty, bug=bug.id, revision=bug.revision, title=bug.title, position=position)
+        for position, bug in enumerate(bugs)
+    )
+
+
+def add_attempt(
+    session: Session, item: CheckItemRow, key: str, outcome: Outcome, is_patched: bool, baseline: Baseline
+) -> None:
+    """Store one attempt under its id, and end its check if nothing more is needed."""
+    check = session.get_one(CheckRow, item.check_id)
+    # Of a whole catalog's logs, few are ever read.
+    is_telling = check.script is not None or outcome.verdict != "pass"
+    is_first = all(
+        each["patched"] != is_patched or each["verdict"] == "infra" for each in item.attempts.values()
+    )
+    kept = outcome.model_dump(mode="json", exclude={"type", "environment"}) | {"patched": is_patched}
+    kept["log"] = shortened(outcome.log, _KEPT_LOG) if is_telling and is_first else ""
+    item.attempts = item.attempts | {key: kept}
+    if is_patched and check.script is None and not item.stored:
+        stored = baseline(
+            session, check.build.channel, check.build.version, item.bug, item.revision, outcome.environment
+        )
+        item.stored = stored.model_dump(mode="json", exclude_defaults=True) if stored else {}
+    item.needs = needs_of(check, sides_of(item))
+    check.started_at = check.started_at or now()
+    if is_hopeless(outcome):
+        end(check, ("with the patch, " if is_patched and outcome.trouble != "patch" else "") + outcome.reason)
+    elif not session.scalar(select(CheckItemRow.bug).filter_by(check_id=check.id).where(IS_OPEN).limit(1)):
+        check.finished_at = now()
+
+
+def unfinished() -> Select[CheckRow]:
+    """Select the checks that are queued or running, oldest first."""
+    is_unfinished = CheckRow.finished_at.is_(None), CheckRow.expires_at > now()
+    return select(CheckRow).where(*is_unfinished).order_by(CheckRow.created_at)
+
+
+def end(check: CheckRow, problem: str) -> None:
+    """End a check without the verdicts that it still lacks. Results that arrive later are dropped."""
+    check.problem, check.finished_at = problem, now()
+
+
+def delete_expired(session: Session) -> None:
+    expired = CheckRow.expires_at <= now()
+    session.execute(delete(CheckItemRow).where(CheckItemRow.check_id.in_(select(CheckRow.id).where(expired))))
+    session.execute(delete(CheckRow).where(expired))

@@ -1,0 +1,1 @@
+"""The views of bugs, builds and changes, which gather what several features know."""

@@ -1,0 +1,79 @@
+"""A bug's page, with its form that requests a bisection."""
+
+from urllib.parse import quote
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import RedirectResponse
+from sqlalchemy.orm import Session
+from starlette.datastructures import FormData
+
+from compilewatch_server.dashboard import badges
+from compilewatch_server.dashboard.queries.bug_view import BugView, bug_view
+from compilewatch_server.dashboard.queries.candidates import fates_of_variants
+from compilewatch_server.explanations.queries import similar_bugs
+from compilewatch_server.results import requested
+from compilewatch_server.store.explanations import known_traits
+from compilewatch_server.store.known_builds import known_builds
+from compilewatch_server.store.references import get_bug
+from compilewatch_server.web.context import WebContext
+from compilewatch_server.web.dependencies import Context, Name, Reader, Site, check_token, reading, site_of
+from compilewatch_server.web.forms import FormRoute, FormText, returns_to
+from compilewatch_server.web.middleware.problems import Refusal
+from compilewatch_server.web.paging import PageNumber
+from compilewatch_server.web.rendering import render
+
+router = APIRouter(route_class=FormRoute)
+
+
+@router.get("/bugs/{bug_id}")
+def bug_page(
+    request: Request, session: Reader, site: Site, bug_id: str, revision: Name = "", page: PageNumber = 1
+) -> Response:
+    if (named := get_bug(session, bug_id).id) != bug_id:
+        return RedirectResponse(f"/bugs/{quote(named)}?{request.url.query}".rstrip("?"))
+    return _page(request, session, bug_view(session, site, bug_id, revision, page), FormData(), None)
+
+
+def _page(
+    request: Request, session: Session, view: BugView, typed: FormData, problem: Refusal | None
+) -> Response:
+    badge = badges.of_bug(view.bug, known_builds(session)).text
+    is_asked = bool(request.query_params.get("similar")) and not view.bug.withheld
+    return render(
+        request,
+        "bug",
+        problem.status if problem else 200,
+        view=view,
+        badge=badge,
+        fates=fates_of_variants(session, view.bug.id, view.variants) if view.variants else {},
+        similar=similar_bugs(session, get_bug(session, view.bug.id).bug, known_traits(session))
+        if is_asked
+        else None,
+        explains=request.app.state.context.settings.explanations.automatic,
+        typed=typed,
+        problem=problem,
+    )
+
+
+def _refused(request: Request, typed: FormData, problem: Refusal) -> Response:
+    context: WebContext = request.app.state.context
+    with reading(request) as session:
+        view = bug_view(session, site_of(request, context), request.path_params["bug_id"])
+        return _page(request, session, view, typed, problem)
+
+
+@router.post("/bugs/{bug_id}")
+@returns_to(_refused, limits={"good": 100, "bad": 100, "channel": 100})
+def bisect_from_form(
+    context: Context,
+    bug_id: str,
+    good: FormText = "",
+    bad: FormText = "",
+    channel: FormText = "",
+    token: FormText = "",
+) -> Response:
+    check_token(context, token.strip(), "bisections")
+    with context.database.write() as session:
+        bisection_id = requested.request(session, get_bug(session, bug_id).id, good, bad, channel or None).id
+    context.wake.set()
+    return RedirectResponse(f"/bisections/{bisection_id}", 303)

@@ -1,0 +1,72 @@
+"""The pages of a run, of a build, and of two builds compared."""
+
+from dataclasses import replace
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Request, Response
+from sqlalchemy import select
+
+from compilewatch_common.errors import CompilewatchError
+from compilewatch_common.vocabulary import Mark
+from compilewatch_server.alerts.content import reproduce
+from compilewatch_server.dashboard.queries.build_view import build_view
+from compilewatch_server.dashboard.queries.builds import by_interest
+from compilewatch_server.dashboard.queries.compare import Pair, comparison
+from compilewatch_server.dashboard.queries.history import load_run
+from compilewatch_server.db.models import ChannelRow, PointRow, RevisionRow, RunRow
+from compilewatch_server.store.freshness import load_series
+from compilewatch_server.store.references import get_bug
+from compilewatch_server.web.dependencies import Reader, Site
+from compilewatch_server.web.forms import filled
+from compilewatch_server.web.middleware.problems import refusal_of
+from compilewatch_server.web.paging import PageNumber
+from compilewatch_server.web.rendering import render
+
+router = APIRouter()
+
+
+@router.get("/runs/{run_id}")
+def run_page(request: Request, session: Reader, site: Site, run_id: str) -> Response:
+    run, row = load_run(session, run_id), session.get_one(RunRow, run_id)
+    bug, device = get_bug(session, run.bug), session.get_one(ChannelRow, run.channel).device
+    point = session.get(PointRow, (run.bug, row.build_id)) if run.revision == bug.revision else None
+    has_files = bool(
+        session.scalar(select(RevisionRow.files).filter_by(bug_id=run.bug, revision=run.revision))
+    )
+    test = bug.bug.meta.test if bug.suite else None
+    command = reproduce(site, run.bug, run.revision, run.build, device, has_files, test)
+    return render(request, "run", run=run, bug=bug, point=point, command=command)
+
+
+@router.get("/builds/{channel}/{version}")
+def build_page(
+    request: Request,
+    session: Reader,
+    channel: str,
+    version: str,
+    mark: Mark | None = None,
+    page: PageNumber = 1,
+) -> Response:
+    return render(request, "build", build=build_view(session, channel, version, mark, page), mark=mark)
+
+
+@router.get("/compare")
+def compare_page(
+    request: Request,
+    session: Reader,
+    pair: Annotated[Pair, Depends(filled(Pair, base="", head=""))],
+) -> Response:
+    """Show two builds side by side: by default, the main channel's two newest."""
+    everything = load_series(session)
+    main = next((series for series in by_interest(everything) if len(series.measured) > 1), None)
+    if main and not (pair.base or pair.head):
+        base, head = (each.version for each in main.measured[-2:])
+        pair = replace(pair, base=base, head=head, device=main.row.device)
+    status, found, problem = 200, None, None
+    try:
+        found = comparison(session, pair, everything) if pair.base or pair.head else None
+    except CompilewatchError as error:
+        status, problem, _ = refusal_of(error)
+    return render(
+        request, "compare", status, pair=pair, found=found, problem=problem, channels=list(everything)
+    )

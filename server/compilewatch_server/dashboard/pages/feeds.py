@@ -1,0 +1,66 @@
+"""Atom feeds."""
+
+from datetime import UTC, datetime
+from html import escape
+from typing import Annotated, Literal
+from urllib.parse import urlencode
+
+from fastapi import APIRouter, Query, Response
+from feedgen.feed import FeedGenerator
+
+from compilewatch_common.vocabulary import ChangeType
+from compilewatch_server.alerts import content, coverage
+from compilewatch_server.dashboard.queries.bugs import BugFilter, select_bugs
+from compilewatch_server.dashboard.queries.feed import entries
+from compilewatch_server.db.models import BugRow, ChangeRow
+from compilewatch_server.store.references import find_bugs, get_bug, issue_named
+from compilewatch_server.web.dependencies import Context, Reader
+
+router = APIRouter()
+
+_NEVER = datetime.fromtimestamp(0, UTC)
+
+
+@router.get("/feed.atom")
+def feed(
+    session: Reader,
+    context: Context,
+    bug: str = "",
+    label: str = "",
+    channel: str = "",
+    kind: Annotated[Literal[ChangeType, ""], Query(alias="type")] = "",
+) -> Response:
+    """Serve an Atom feed with one entry per change, revised as the change narrows or is withdrawn."""
+    site, row = context.settings.site, get_bug(session, bug) if bug else None
+    issue = issue_named(bug, row) if row else None
+    bug = issue or (row.id if row else "")
+    coverage.check_channel(session, context.settings, channel)
+    equal = ((ChangeRow.channel, channel), (ChangeRow.type, kind))
+    wanted = [column == value for column, value in equal if value]
+    if bug:
+        wanted.append(ChangeRow.bug_id.in_(find_bugs(session, issue) if issue else [bug]))
+    if label:
+        coverage.check_label(label, coverage.labels(session, include_removed=True))
+        labelled = select_bugs(BugFilter(label=label)).order_by(None)
+        labelled = labelled.with_only_columns(BugRow.id, maintain_column_froms=True).correlate(None)
+        wanted.append(ChangeRow.bug_id.in_(labelled))
+    found = entries(session, site, *wanted)
+
+    filters = {k: v for k, v in {"bug": bug, "label": label, "channel": channel, "type": kind}.items() if v}
+    url = f"{site}/feed.atom?{urlencode(filters)}".rstrip("?")
+    document = FeedGenerator()
+    document.id(url)
+    document.title(content.line(f"compilewatch: {', '.join(filters.values()) or 'every change'}"))
+    document.author(name="compilewatch")
+    document.link([{"href": url, "rel": "self"}, {"href": f"{site}/bugs/{row.id}" if row else f"{site}/"}])
+    document.updated(found[0].updated if found else _NEVER)
+    for key, updated, item in found:
+        title, _, details = content.word("entry", item=item).partition("\n\n")
+        entry = document.add_entry(order="append")
+        entry.id(key)
+        entry.title(title)
+        entry.link(href=item.lead.url)
+        entry.category(term=item.lead.type)
+        entry.updated(updated)
+        entry.content(f"<pre>{escape(details)}</pre>", type="html")
+    return Response(document.atom_str(), media_type="application/atom+xml")

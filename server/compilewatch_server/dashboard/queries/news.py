@@ -1,0 +1,112 @@
+"""What builds fixed and broke, and the list of all changes."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from pydantic import BaseModel, Field
+from sqlalchemy import false, func, or_
+from sqlalchemy.orm import Session
+
+from compilewatch_common.errors import NotFound
+from compilewatch_common.versions import resolve_version
+from compilewatch_server.bisection.queries import Direction, as_change
+from compilewatch_server.bisection.schemas import Change
+from compilewatch_server.dashboard.queries.builds import channel_named, nearest_measured
+from compilewatch_server.dashboard.queries.causes import HEADING, STORY, SharedCause, shared_causes
+from compilewatch_server.dashboard.queries.changes import ChangeFilter, Sort, select_changes
+from compilewatch_server.db.models import ChangeRow
+from compilewatch_server.store.freshness import load_series
+from compilewatch_server.store.references import get_bug
+from compilewatch_server.web.paging import PageNumber, Pager, count, pager
+
+
+class NewsGroup(BaseModel):
+    total: int
+    shared: int = Field(description="How many of them are in `causes`.")
+    items: list[Change] = Field(description="The first few, those with a cause of their own first.")
+
+
+class News(BaseModel):
+    """The changes that one build is the first to show."""
+
+    build: str
+    groups: dict[str, NewsGroup] = Field(
+        description="By type of change, but with fixes that only fall back to eager under `fallback`."
+    )
+    causes: list[SharedCause] = Field(description="Each cause that many of the changes share.")
+
+
+@dataclass
+class ChangeQuery(ChangeFilter):
+    order: Direction = "newest"
+    sort: Sort = "build"
+    page: PageNumber = 1
+
+
+class ChangeList(BaseModel):
+    pager: Pager
+    items: list[Change]
+    """Of changes that share a cause, only the first."""
+    causes: dict[int, SharedCause]
+
+
+def news(session: Session, builds: Collection[tuple[str, str]], most: int) -> dict[tuple[str, str], News]:
+    """Load what each build changed, by channel and version, with at most `most` changes of each type."""
+    places = ((ChangeRow.channel == channel) & (ChangeRow.after == version) for channel, version in builds)
+    changes = select_changes(session, ChangeFilter()).where(or_(false(), *places))
+    group, order = (
+        (ChangeRow.channel, ChangeRow.after, HEADING),
+        (ChangeRow.cause_id.is_not(None), ChangeRow.id),
+    )
+    ranked = changes.with_only_columns(
+        ChangeRow.id,
+        HEADING.label("heading"),
+        func.row_number().over(partition_by=group, order_by=order).label("place"),
+        func.row_number().over(partition_by=STORY, order_by=ChangeRow.id).label("member"),
+        func.count().over(partition_by=group).label("total"),
+        func.count(ChangeRow.cause_id).over(partition_by=group).label("shared"),
+        maintain_column_froms=True,
+    )
+    rank = ranked.order_by(None).subquery().c
+    leads_many = (rank.member == 1) & ChangeRow.cause_id.is_not(None)
+    query = changes.add_columns(rank.heading, rank.place, rank.member, rank.total, rank.shared)
+    query = query.join(rank.id.table, rank.id == ChangeRow.id).where((rank.place <= most) | leads_many)
+    found, firsts = {place: News(build=place[1], groups={}, causes=[]) for place in builds}, []
+    for row in session.execute(query.order_by(None).order_by(rank.place, ChangeRow.id)):
+        empty, change = NewsGroup(total=row.total, shared=row.shared, items=[]), as_change(session, row)
+        if row.place <= most:
+            found[row.channel, row.after].groups.setdefault(row.heading, empty).items.append(change)
+        if row.member == 1:
+            firsts.append(change)
+    for cause in shared_causes(session, changes, firsts).values():
+        found[cause.change.channel, cause.change.after].causes.append(cause)
+    return found
+
+
+def numbered_changes(session: Session, wanted: ChangeQuery) -> ChangeList:
+    """Load a page of changes. Those with one cause are one item, unless that cause or a bug is asked for."""
+    changes = items = select_changes(session, wanted)
+    if is_grouped := not (wanted.cause or wanted.bug):
+        firsts = changes.with_only_columns(func.min(ChangeRow.id), maintain_column_froms=True).order_by(None)
+        firsts = firsts.where(ChangeRow.cause_id.is_not(None)).group_by(ChangeRow.cause_id).correlate(None)
+        items = changes.where(ChangeRow.cause_id.is_(None) | ChangeRow.id.in_(firsts))
+    paging = pager(wanted.page, count(session, items))
+    shown = [
+        as_change(session, row) for row in session.execute(items.offset(paging.offset).limit(paging.size))
+    ]
+    causes = shared_causes(session, changes, shown if is_grouped else [])
+    return ChangeList(pager=paging, items=shown, causes={key: c for key, c in causes.items() if c.total > 1})
+
+
+def check_filters(session: Session, wanted: ChangeFilter) -> None:
+    """Refuse a bug or a channel that does not exist, and a build that was never run."""
+    if wanted.bug:
+        get_bug(session, wanted.bug)
+    everything = load_series(session)
+    channels = [channel_named(everything, wanted.channel)] if wanted.channel else everything.values()
+    builds = [build for series in channels for build in series.builds]
+    if wanted.build:
+        version = resolve_version(wanted.build, (build.version for build in builds))
+        if (nearest := nearest_measured(version, builds)) != version:
+            advice = f"; the nearest that was run is {nearest}" if nearest else ""
+            raise NotFound(f"{version} has not been run, so it shows no change{advice}")

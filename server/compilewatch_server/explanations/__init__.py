@@ -1,0 +1,1 @@
+"""Explanations: each failing bug's smallest repro, its culprit and a workaround."""

@@ -1,1 +1,0 @@
-"""The server's side of many workers: who plans, and which jobs are out."""

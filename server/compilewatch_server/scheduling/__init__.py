@@ -1,1 +1,0 @@
-"""Finds builds, decides what to run next, and cuts that into jobs."""

@@ -1,0 +1,1 @@
+"""Suites: a library's own pytest tests, each tracked as a bug is."""

@@ -1,0 +1,1 @@
+"""Variants: whether the neighbours of a fixed bug's repro are fixed too."""

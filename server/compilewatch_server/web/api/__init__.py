@@ -1,3 +1,0 @@
-"""The JSON routes, one module for each subject."""
-
-PREFIX = "/api/v1"

@@ -1,1 +1,0 @@
-"""The HTML pages and feeds. A form carries its token itself, so no other site can post it."""

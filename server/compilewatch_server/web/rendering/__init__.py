@@ -1,1 +1,0 @@
-"""Turning data into HTML, charts and badges."""

@@ -1,0 +1,154 @@
+"""Plans once, and gives each idle worker a job."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, func, select
+from sqlalchemy.orm import Session
+
+from compilewatch_common.errors import CompilewatchError, NotFound
+from compilewatch_common.jobs import Job
+from compilewatch_common.settings import Settings
+from compilewatch_common.targets import BuildSpec, Target
+from compilewatch_common.wheels import download_size, shown_size
+from compilewatch_server.analysis.bug_analysis import Urgency
+from compilewatch_server.db.models import BugRow, JobRow, TicketRow, now
+from compilewatch_server.store import problems, queue
+from compilewatch_server.work.carrier import Carrier
+from compilewatch_server.work.jobs import make_job
+from compilewatch_server.work.ledger import Ledger
+from compilewatch_server.work.planner import not_handed_out, plan, queue_rows
+from compilewatch_server.work.sharing import Share, share_out
+from compilewatch_server.work.source import Batch, Plan, Scope
+from compilewatch_server.work.state import FleetState, read_fleet_state
+
+log = logging.getLogger(__name__)
+
+
+class Round(NamedTuple):
+    """What one plan found, and what came of it."""
+
+    fleet: FleetState
+    plan: Plan
+    has_sent: bool
+
+
+class Dispatcher:
+    def __init__(
+        self, ledger: Ledger, settings: Settings, carrier: Carrier, scope: Scope, assess: Callable[[], None]
+    ) -> None:
+        self.scope = scope
+        self._ledger, self._database, self._settings = ledger, ledger.database, settings
+        self._carrier, self._assess = carrier, assess
+        self._announced: set[tuple[str, str]] = set()
+        self._complaints: set[str] = set()
+        self._listed: set[str] | None = None
+        """The obstacles that Operations was last given. It finds the other complaints by itself."""
+
+    def look(self, session: Session) -> FleetState:
+        return read_fleet_state(session, self._carrier.workers(session))
+
+    def round(self) -> Round:
+        with self._database.read() as session:
+            retried_at = session.scalar(select(func.max(TicketRow.retried_at))) or self.scope.started_at
+            scope = replace(self.scope, started_at=max(retried_at, self.scope.started_at))
+            fleet, wanted = self.look(session), plan(session, self._ledger.sources.values(), scope, now())
+            free = not_handed_out(session, wanted.batches)
+            suspects = set(session.scalars(select(TicketRow.subject).where(TicketRow.losses > 0)))
+            input_versions = dict(session.execute(select(BugRow.id, BugRow.input_version)).all())
+        self._announce([batch.build for batch in wanted.batches])
+        if wanted.batches or fleet.is_assessed:
+            with self._database.write() as session:
+                queue.publish(session, queue_rows(wanted.batches))
+        complaints, obstacles = _unserved(free, fleet)
+        jobs, has_sent = self._jobs(free, fleet, suspects, complaints), False
+        for share, made in jobs:
+            if (job := self._ledger.open(made, share, input_versions)) is None:
+                continue
+            if not self._carrier.send(job, share, self._after_result):
+                self._take_back(JobRow.id == job.id, ~JobRow.is_running)
+                obstacles.add("The server cannot reach the broker, so no job is handed out")
+                break
+            has_sent = True
+        if not jobs:
+            self._give_way(free, fleet)
+        self.complain(complaints | obstacles)
+        if obstacles != self._listed:
+            with self._database.write() as session:
+                problems.replace_all(session, problems.FLEET, {text: text for text in obstacles})
+            self._listed = obstacles
+        return Round(fleet, wanted, has_sent)
+
+    def complain(self, complaints: set[str]) -> None:
+        """Log those that are new."""
+        for complaint in complaints - self._complaints:
+            log.warning("%s", complaint)
+        self._complaints = complaints
+
+    def _jobs(
+        self, batches: list[Batch[Any]], fleet: FleetState, suspects: set[str], complaints: set[str]
+    ) -> list[tuple[Share, Job]]:
+        """Make a job for each idle worker. If one cannot be made just now, other work takes its place."""
+        jobs = []
+        for share in share_out(batches, fleet.workers, fleet.room, self._settings.fleet.batch, suspects):
+            try:
+                jobs.append((share, make_job(self._database, share.batch)))
+            except CompilewatchError as error:
+                own = share.batch
+                others = [batch for batch in batches if batch.source is not own.source]
+                if not isinstance(error, NotFound):
+                    complaints.add(f"{Target(build=own.build)} cannot be handed out: {error}")
+                    others = [
+                        batch for batch in batches if (batch.source, batch.build) != (own.source, own.build)
+                    ]
+                return self._jobs(others, fleet, suspects, complaints)
+        return jobs
+
+    def _after_result(self) -> None:
+        self._assess()
+        awaited = [source for source in self._ledger.sources.values() if source.is_awaited]
+        with self._database.read() as session:
+            if not session.scalar(select(JobRow.id).filter_by(urgency=int(Urgency.BACKFILL))):
+                return
+            free = not_handed_out(session, plan(session, awaited, self.scope, now()).batches)
+            fleet = self.look(session)
+        self._give_way(free, fleet)
+
+    def _give_way(self, batches: Sequence[Batch[Any]], fleet: FleetState) -> None:
+        """Take back one job of backfill if someone waits for work for which no worker is idle."""
+        for batch in (batch for batch in batches if batch.asked_at):
+            if fleet.room.get(batch.build.device, 0) <= 0:
+                able = [worker.name for worker in fleet.workers if worker.can_run(batch.build)]
+                is_older = JobRow.issued_at <= batch.asked_at
+                if self._take_back(
+                    JobRow.worker.in_(able), is_older, JobRow.urgency == int(Urgency.BACKFILL)
+                ):
+                    return
+
+    def _take_back(self, *conditions: ColumnElement[bool]) -> bool:
+        with self._database.write() as session:
+            if job := session.scalar(select(JobRow).where(*conditions).limit(1)):
+                self._ledger.close(session, job, is_excused=True)
+        return job is not None
+
+    def _announce(self, builds: list[BuildSpec]) -> None:
+        for name in {build.channel for build in builds}:
+            new = {
+                b.version: b for b in builds if b.channel == name and (name, b.version) not in self._announced
+            }
+            if new:
+                shown = shown_size(sum(download_size(w) for build in new.values() for w in build.wheels[:1]))
+                log.info("%s: %d builds to run; up to about %s to download", name, len(new), shown)
+        self._announced |= {(build.channel, build.version) for build in builds}
+
+
+def _unserved(batches: Sequence[Batch[Any]], fleet: FleetState) -> tuple[set[str], set[str]]:
+    """Word which devices have work and no worker, and which builds none of their workers can run."""
+    builds = [batch.build for batch in batches]
+    return {f"Waiting for a {b.device} worker" for b in builds if b.device not in fleet.room}, {
+        f"Waiting for a worker of an architecture that {build.channel} {build.version} has"
+        for build in builds
+        if build.device in fleet.room and not any(worker.can_run(build) for worker in fleet.workers)
+    }
