@@ -6,7 +6,7 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import dropwhile
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -166,7 +166,9 @@ class Bug(BaseModel):
 
     id: str
     script: str
-    """The whole file, block included."""
+    """The whole file, block included. For a suite's test it is the block alone."""
+    test_file: str = Field(default="", exclude=True)
+    """For a suite's test, the file that defines it and others. A worker reads it from the project."""
     meta: Metadata = Metadata()
     files: dict[str, str] = {}
     """The content of each of `meta.files`, in base64."""
@@ -174,13 +176,20 @@ class Bug(BaseModel):
     @cached_property
     def code(self) -> str:
         """The script without its block. This is what runs, so a new title moves no line number."""
+        if self.test_file:
+            return _trimmed(self.test_file)
         lines = self.script.split("\n")
         block = _find_block(lines, self.id)
-        return "\n".join(lines[: block.start] + lines[block.stop :]).strip("\n") + "\n"
+        return _trimmed("\n".join(lines[: block.start] + lines[block.stop :]))
+
+    @property
+    def text(self) -> str:
+        """The bug as one file, as people read it."""
+        return self.script + self.test_file
 
     def line_in_script(self, line: int) -> int:
         """Turn the number of a line of `code` into its number in the file."""
-        lines = self.script.split("\n")
+        lines = self.text.split("\n")
         block = _find_block(lines, self.id)
         outside: list[int] = [*range(block.start), *range(block.stop, len(lines))]
         kept = list(dropwhile(lambda index: not lines[index], outside))
@@ -201,10 +210,10 @@ class Bug(BaseModel):
             affecting["reported_kind"] = self.meta.broad_kind
         if self.files:
             affecting["files"] = self.files
-        # Editors add and strip trailing spaces unasked.
-        code = "\n".join(line.rstrip() for line in self.code.split("\n")).strip("\n") + "\n"
-        content = json.dumps([code, affecting, self.on_either_device], sort_keys=True)
-        return hashlib.sha256(content.encode()).hexdigest()[:16]
+        # This is the hash of the JSON list of all three.
+        digest = _hash_of_code(self.code).copy()
+        digest.update(json.dumps([affecting, self.on_either_device], sort_keys=True)[1:].encode())
+        return digest.hexdigest()[:16]
 
     @property
     def script_name(self) -> str:
@@ -214,6 +223,19 @@ class Bug(BaseModel):
     @property
     def on_either_device(self) -> bool:
         return len(set(self.meta.devices)) > 1
+
+
+# A file may define thousands of tests, so what follows from the code alone is worked out once.
+@lru_cache(maxsize=16)
+def _trimmed(code: str) -> str:
+    return code.strip("\n") + "\n"
+
+
+@lru_cache(maxsize=16)
+def _hash_of_code(code: str) -> "hashlib._Hash":
+    # Editors add and strip trailing spaces unasked.
+    bare = _trimmed("\n".join(line.rstrip() for line in code.split("\n")))
+    return hashlib.sha256(f"[{json.dumps(bare)}, ".encode())
 
 
 def load_bug(path: Path) -> Bug:
@@ -244,9 +266,14 @@ def parse_bug(bug_id: str, script: str, source: object, files: Mapping[str, str]
     return bug
 
 
-def parse_stored_bug(bug_id: str, script: str, source: object, files: Mapping[str, str] | None = None) -> Bug:
+def parse_stored_bug(
+    bug_id: str, script: str, source: object, files: Mapping[str, str] | None = None, test_file: str = ""
+) -> Bug:
     """Make a bug of a script that a server wrote or stored, which may be a test of a suite."""
     meta, files, size = _read_metadata(script, source), files or {}, 0
+    if meta.suite and not test_file:  # Exports up to version 2 have each test's file behind its block.
+        block, end, test_file = script.partition("\n# ///\n")
+        script = block + end
     for name in meta.files:
         if name not in files:
             raise BadFile(
@@ -260,7 +287,13 @@ def parse_stored_bug(bug_id: str, script: str, source: object, files: Mapping[st
             raise BadFile(source, None, f"the content of {name} is damaged") from error
     if size > MAX_FILES_BYTES:
         raise BadFile(source, None, f"its `files` are larger than the limit of {MAX_FILES_BYTES:,} bytes")
-    return Bug(id=bug_id, script=script, meta=meta, files={name: files[name] for name in meta.files})
+    return Bug(
+        id=bug_id,
+        script=script,
+        test_file=test_file,
+        meta=meta,
+        files={name: files[name] for name in meta.files},
+    )
 
 
 def _read_metadata(script: str, source: object) -> Metadata:
@@ -288,13 +321,17 @@ def _read_metadata(script: str, source: object) -> Metadata:
 
 def render_bug(meta: Metadata, code: str) -> str:
     """Write the text of a catalog file."""
+    return f"{render_block(meta)}{code.rstrip()}\n"
+
+
+def render_block(meta: Metadata) -> str:
     table: dict[str, Any] = meta.model_dump(exclude_defaults=True) | {"devices": meta.devices}
     document = {"dependencies": table.pop("dependencies")} if meta.dependencies else {}
     if meta.notes:
         table["notes"] = tomlkit.item(table.pop("notes")).multiline(True)
     toml = tomlkit.dumps(document | {"tool": {"compilewatch": table}})
     block = "".join(f"# {line}".rstrip() + "\n" for line in toml.rstrip("\n").split("\n"))
-    return f"# /// script\n{block}# ///\n{code.rstrip()}\n"
+    return f"# /// script\n{block}# ///\n"
 
 
 def _find_block(lines: list[str], source: object) -> slice:

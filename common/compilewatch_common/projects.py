@@ -8,6 +8,8 @@ from pathlib import PurePath
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
+from compilewatch_common.files import decode
+
 SOURCE, TREE = "project", "tree"
 """The archive's two folders. Tests run in the second, so that they import the package that was built."""
 MAX_PROJECT_BYTES = 20 * 10**6
@@ -51,3 +53,8 @@ def without_torch(requirements: Iterable[str]) -> list[str]:
 def can_be_pinned(package: str) -> bool:
     """Say whether one version of a package can serve every build, as torchvision's cannot."""
     return not _FOLLOWS_THE_BUILD.fullmatch(canonicalize_name(package))
+
+
+def read_test_file(content: bytes, name: str) -> str:
+    """Decode a file of tests, alike on the server and on a worker, since its tests' revisions hash it."""
+    return decode(content, name).rstrip() + "\n"

@@ -74,20 +74,20 @@ def checked(session: Session, settings: Settings, wanted: Wanted) -> Checked:
     if wanted.topic != "changes" and wanted.types:
         raise CompilewatchError("kinds of change can be chosen only when asking for every change")
     bug = references.get_bug(session, wanted.bug) if wanted.bug else None
-    if bug and not bug.in_catalog:
+    if bug and not bug.is_tracked:
         raise Conflict(f"{bug.id} was removed from the catalog, so it is no longer run and cannot change")
     check_label(wanted.label, labels(session))
     check_channel(session, settings, wanted.channel)
     issue = references.issue_named(wanted.bug, bug) if wanted.bug and bug else None
     bugs = [session.get_one(BugRow, key) for key in references.find_bugs(session, issue)] if issue else [bug]
-    devices = sorted({device for row in bugs if row and row.in_catalog for device in row.bug.meta.devices})
+    devices = sorted({device for row in bugs if row and row.is_tracked for device in row.bug.meta.devices})
     _check_reach(wanted, bug, devices, channels(session, settings))
     return Checked(**dict(wanted) | {"bug": bug and bug.id, "issue": issue})
 
 
 def labels(session: Session, include_removed: bool = False) -> list[str]:
     query = select(SummaryRow.labels).distinct()
-    listed = session.scalars(query if include_removed else query.join(BugRow).where(BugRow.in_catalog))
+    listed = session.scalars(query if include_removed else query.join(BugRow).where(BugRow.is_tracked))
     return sorted({label for each in listed for label in each.split("\n") if label})
 
 

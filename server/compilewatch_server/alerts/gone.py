@@ -16,9 +16,9 @@ def reasons(session: Session, rows: Iterable[SubscriptionRow]) -> dict[int, str]
     if not narrow:
         return {}
     named = select(BugRow.id, BugRow.suite).where(BugRow.id.in_({row.bug_id for row in narrow} - {None}))
-    removed = dict(session.execute(named.where(~BugRow.in_catalog)).all())
+    removed = dict(session.execute(named.where(~BugRow.is_tracked)).all())
     issues = set(
-        session.scalars(select(func.lower(SummaryRow.upstream)).join(BugRow).where(BugRow.in_catalog))
+        session.scalars(select(func.lower(SummaryRow.upstream)).join(BugRow).where(BugRow.is_tracked))
     )
     labels, found = set(coverage.labels(session)), {}
     for row in narrow:

@@ -120,7 +120,7 @@ class Asked:
 @dataclass
 class BugAnalysis:
     bug: Bug
-    in_catalog: bool
+    is_tracked: bool
     histories: dict[str, History]
     asked: Sequence[Asked] = ()
     left_failing: Mapping[str, str] = field(default_factory=dict)
@@ -134,7 +134,7 @@ def interpret(analysis: BugAnalysis, channels: Mapping[str, Channel], automatic:
     for name, history in analysis.histories.items():
         channel = channels[name]
         points = {point.build: point for point in history.points}
-        runnable = channel.runnable if analysis.in_catalog else set()
+        runnable = channel.runnable if analysis.is_tracked else set()
         analysis.searches[name] = []
         for step in history.steps + timing_steps(history.points):
             may_probe = automatic or any(asked.overlaps(name, step) for asked in analysis.asked)

@@ -21,7 +21,7 @@ from compilewatch_server.app.service import Service
 from compilewatch_server.checks.plan import CheckOrder, Checks
 from compilewatch_server.checks.store import Baseline, add_check, sides_of
 from compilewatch_server.db.models import BugRow, BuildRow, CheckItemRow, CheckRow, now
-from compilewatch_server.store.bugs import store_bug
+from compilewatch_server.store.bugs import store_bugs
 from compilewatch_server.work.discovery import Listed
 from compilewatch_server.work.polling import store_listing
 from compilewatch_server.work.source import Done
@@ -60,8 +60,7 @@ def check_alone(
         with contextlib.closing(Service(settings.model_copy(update=own), [Watched])) as service:
             with service.database.write() as session:
                 store_listing(session, channel, [Listed(build, None)])
-                for bug in bugs:
-                    store_bug(session, bug, in_catalog=False)
+                store_bugs(session, bugs, is_tracked=False)
                 session.execute(update(BugRow).values(assessed=BugRow.input_version))  # They get no history.
                 place = {
                     "build_id": session.scalar(select(BuildRow.id)),

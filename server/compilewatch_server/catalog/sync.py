@@ -22,7 +22,7 @@ from compilewatch_server.db.engine import Database
 from compilewatch_server.db.models import BugRow, StandingRow
 from compilewatch_server.results.derivation import assess_pending
 from compilewatch_server.store import problems
-from compilewatch_server.store.bugs import mark_for_assessment, store_bug
+from compilewatch_server.store.bugs import mark_for_assessment, store_bugs
 
 log = logging.getLogger(__name__)
 
@@ -119,34 +119,25 @@ def _stamps(paths: Iterable[Path]) -> dict[Path, tuple[int, int]]:
 
 def _store(session: Session, bugs: dict[str, Bug], on_disk: dict[str, str], lost: set[str]) -> Counter[str]:
     """Store what has changed, and count by folder the bugs that are kept although their folder is lost."""
-    rows = {row.id: row for row in session.scalars(select(BugRow))}
+    rows = {row.id: row for row in session.scalars(select(BugRow).filter_by(suite=None))}
     outdated = select(StandingRow.bug_id).where(StandingRow.harness_version != HARNESS_VERSION)
     mark_for_assessment(
         session, {*session.scalars(outdated), *(row.id for row in rows.values() if row.problem)}
     )
     kept = {row.id: row.folder for row in rows.values() if row.in_catalog and row.folder in lost}
     # A file that is broken for the moment leaves its bug as it was.
-    if left := [
-        row
-        for row in rows.values()
-        if row.in_catalog and not (row.id in on_disk or row.id in kept or row.suite)
-    ]:
+    if left := [row for row in rows.values() if row.in_catalog and not (row.id in on_disk or row.id in kept)]:
         log.warning("Bugs that leave the catalog, since their files are gone: %d", len(left))
     for row in left:
-        row.in_catalog = False
+        row.is_tracked = False
         mark_for_assessment(session, [row.id])
     for bug in (bug for bug in bugs.values() if bug.id in on_disk and bug.id not in kept):
         known = rows.get(bug.id)
         if not known or (known.script, known.revision, known.in_catalog) != (bug.script, bug.revision, True):
-            known = store_bug(session, bug, in_catalog=True)
+            [known] = store_bugs(session, [bug], is_tracked=True)
         known.folder = on_disk[bug.id]
     return Counter(map(str, kept.values()))
 
 
 def catalog_bugs(session: Session) -> list[Bug]:
-    return [
-        row.bug
-        for row in session.scalars(
-            select(BugRow).where(BugRow.in_catalog, BugRow.suite.is_(None)).order_by(BugRow.id)
-        )
-    ]
+    return [row.bug for row in session.scalars(select(BugRow).where(BugRow.in_catalog).order_by(BugRow.id))]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from sqlalchemy import Select, Text, cast, delete, select
 from sqlalchemy.orm import Session
 
-from compilewatch_common.bugs import Bug, parse_bug, parse_stored_bug
+from compilewatch_common.bugs import Bug, parse_bug
 from compilewatch_common.messages import shortened
 from compilewatch_common.outcomes import Environment, Outcome
 from compilewatch_common.patch_effects import Sides, is_given_up, is_hopeless, wants_fresh
@@ -43,8 +43,7 @@ def bug_of(session: Session, check: CheckRow, item: CheckItemRow) -> Bug:
     """Return what an item runs: the check's script, or the bug as it was when the check was asked for."""
     if check.script is not None:
         return parse_bug(item.bug, check.script, "the script", check.files)
-    stored = session.get_one(RevisionRow, (item.bug, item.revision))
-    return parse_stored_bug(item.bug, stored.script, item.bug, stored.files)
+    return session.get_one(RevisionRow, (item.bug, item.revision)).bug
 
 
 def add_check(session: Session, check: CheckRow, bugs: Iterable[Bug]) -> None:

@@ -84,7 +84,7 @@ def chosen_bugs(session: Session, names: Sequence[str] | None, device: Device) -
     """Find the bugs that are named or, if none is, all of the catalog's for this device."""
     if names:
         rows = [references.get_bug(session, name) for name in names]
-        for row in (each for each in rows if each.suite and not each.in_catalog):
+        for row in (each for each in rows if each.suite and not each.is_tracked):
             raise Conflict(f"{row.id} is no longer a test of its suite, so there is no project to run it in")
         return list({row.id: row.bug for row in rows}.values())
     if bugs := [bug for bug in catalog_bugs(session) if device in bug.meta.devices]:

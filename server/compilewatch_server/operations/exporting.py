@@ -17,6 +17,7 @@ from compilewatch_server.db.models import (
     LogRow,
     RevisionRow,
     RunRow,
+    SuiteFileRow,
     VariationRow,
 )
 from compilewatch_server.operations.history_format import (
@@ -29,6 +30,7 @@ from compilewatch_server.operations.history_format import (
     GraphRecord,
     RevisionRecord,
     RunRecord,
+    SuiteFileRecord,
     VariationRecord,
 )
 from compilewatch_server.store import logs
@@ -53,6 +55,10 @@ def suites_left_out(session: Session) -> list[str]:
 
 def _records(session: Session) -> Iterator[str]:
     readable = select(BugRow.id).where(viewer_of(session).readable).correlate(None)
+    in_use = SuiteFileRow.id.in_(select(RevisionRow.suite_file_id).where(RevisionRow.bug_id.in_(readable)))
+    for file in session.scalars(select(SuiteFileRow).where(in_use).order_by(SuiteFileRow.id)):
+        yield SuiteFileRecord(id=file.id, code=file.code).model_dump_json()
+
     # A bug's present revision goes last, which is how an importer that lacks the bug knows it.
     revisions = select(RevisionRow).join(BugRow).order_by(BugRow.id, RevisionRow.revision == BugRow.revision)
     for row in session.scalars(revisions.where(BugRow.id.in_(readable)).order_by(RevisionRow.revision)):
@@ -60,6 +66,7 @@ def _records(session: Session) -> Iterator[str]:
             "revision": row.revision,
             "script": row.script,
             "files": row.files,
+            "suite_file": row.suite_file_id,
             "created_at": row.created_at,
         }
         yield RevisionRecord(bug=row.bug_id, **fields).model_dump_json()

@@ -4,6 +4,7 @@ Wheel addresses are left out: they may be private, and a stranger's file must no
 """
 
 import json
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, Field, TypeAdapter
@@ -27,16 +28,24 @@ MAX_LINE_CHARACTERS = 8_000_000
 _PublicVersion = Annotated[str, AfterValidator(lambda text: str(parse_version(text)))]
 
 
+class SuiteFileRecord(BaseModel):
+    type: Literal["suite_file"] = "suite_file"
+    id: str
+    code: str
+
+
 class RevisionRecord(BaseModel):
     type: Literal["revision"] = "revision"
     bug: str = Field(pattern=f"^{ID_PATTERN}$")
     revision: str
     script: str
     files: dict[str, str] = {}
+    suite_file: str | None = None
     created_at: AwareDatetime
 
-    def parsed(self) -> Bug:
-        return parse_stored_bug(self.bug, self.script, f"the script of {self.bug}", self.files)
+    def parsed(self, suite_files: Mapping[str, str]) -> Bug:
+        test_file = suite_files.get(self.suite_file or "", "")
+        return parse_stored_bug(self.bug, self.script, f"the script of {self.bug}", self.files, test_file)
 
 
 class BuildRecord(BaseModel):
@@ -114,7 +123,8 @@ class EndRecord(BaseModel):
 
 
 Record = (
-    RevisionRecord
+    SuiteFileRecord
+    | RevisionRecord
     | BuildRecord
     | EnvironmentRecord
     | RunRecord

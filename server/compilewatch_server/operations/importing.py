@@ -5,7 +5,7 @@ import gzip
 import json
 import tempfile
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TextIO
@@ -15,6 +15,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from compilewatch_common.errors import BadFile, CompilewatchError
+from compilewatch_common.messages import storable
 from compilewatch_common.outcomes import Environment
 from compilewatch_common.vocabulary import Device
 from compilewatch_server.db.engine import Database
@@ -40,11 +41,12 @@ from compilewatch_server.operations.history_format import (
     RevisionRecord,
     RunRecord,
     StudyRecord,
+    SuiteFileRecord,
     VariationRecord,
     upgraded,
 )
 from compilewatch_server.store import ingest
-from compilewatch_server.store.bugs import mark_for_assessment, store_bug
+from compilewatch_server.store.bugs import mark_for_assessment, store_bugs, store_suite_files
 from compilewatch_server.store.explanations import GraphContent, add_explanation, add_graph_contents
 from compilewatch_server.store.ingest import NewRun
 from compilewatch_server.store.variations import add_variation
@@ -70,7 +72,7 @@ def import_lines(database: Database, lines: Iterable[str], source: object, scrat
         checker = _Checker(dict(session.execute(select(ChannelRow.name, ChannelRow.device)).all()))
     with tempfile.TemporaryFile(dir=scratch) as spool:
         with gzip.open(spool, "wt", compresslevel=1, encoding="utf-8") as copy:
-            importer = _Importer(checker.check_all(lines, source, copy))
+            importer = _Importer(checker.check_all(lines, source, copy), checker.suite_files)
         spool.seek(0)
         with gzip.open(spool, "rt", encoding="utf-8") as copy:
             for batch in _batches(copy):
@@ -112,6 +114,7 @@ class _Checker:
 
     def __init__(self, devices: dict[str, Device]) -> None:
         self.revisions: set[tuple[str, str]] = set()
+        self.suite_files: dict[str, str] = {}
         self._devices = devices
         self._builds: set[tuple[str, str]] = set()
         self._environments: set[str] = set()
@@ -141,8 +144,10 @@ class _Checker:
         if self._has_ended:
             raise CompilewatchError("this line follows the end marker")
         match record:
+            case SuiteFileRecord():
+                self.suite_files[record.id] = storable(record.code)
             case RevisionRecord():
-                if record.parsed().revision != record.revision:
+                if record.parsed(self.suite_files).revision != record.revision:
                     raise CompilewatchError(f"the script of {record.bug} does not match its revision")
                 self.revisions.add((record.bug, record.revision))
             case BuildRecord():
@@ -177,7 +182,8 @@ class _Checker:
 
 
 class _Importer:
-    def __init__(self, note: str) -> None:
+    def __init__(self, note: str, suite_files: Mapping[str, str]) -> None:
+        self._suite_files = suite_files
         self.counts = Imported(note=note)
         self._new_bugs: set[str] = set()
         self._environments: dict[str, Environment] = {}
@@ -215,12 +221,17 @@ class _Importer:
         self.counts.known += len(runs) - added
 
     def _add_revision(self, session: Session, record: RevisionRecord) -> None:
-        bug = record.parsed()
+        bug = record.parsed(self._suite_files)
         if bug.id in self._new_bugs or session.get(BugRow, bug.id) is None:
-            store_bug(session, bug, in_catalog=False)  # It can be browsed, but is never run.
+            store_bugs(session, [bug], is_tracked=False)  # It can be browsed, but is never run.
             self._new_bugs.add(bug.id)
         elif session.get(RevisionRow, (bug.id, bug.revision)) is None:
-            session.add(RevisionRow(bug_id=bug.id, revision=bug.revision, script=bug.script, files=bug.files))
+            content = {
+                "script": bug.script,
+                "files": bug.files,
+                "suite_file_id": store_suite_files(session, [bug])[bug.test_file],
+            }
+            session.add(RevisionRow(bug_id=bug.id, revision=bug.revision, **content))
         revision = session.get_one(RevisionRow, (bug.id, bug.revision))
         revision.created_at = min(revision.created_at, record.created_at)
 

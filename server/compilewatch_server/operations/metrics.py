@@ -28,7 +28,6 @@ from compilewatch_server.db.models import (
 )
 from compilewatch_server.store import activity
 from compilewatch_server.store.activity import job_counts
-from compilewatch_server.store.freshness import of_bugs
 from compilewatch_server.store.set_aside import set_aside
 
 _SQLITE_BYTES = text("SELECT page_count * page_size FROM pragma_page_count(), pragma_page_size()")
@@ -47,14 +46,10 @@ class StateCollector(Collector):
 
 
 def _findings(session: Session) -> Iterator[Metric]:
-    bugs = select(func.count()).select_from(BugRow).where(BugRow.in_catalog, BugRow.suite.is_(None))
+    bugs = select(func.count()).select_from(BugRow).where(BugRow.in_catalog)
     yield _gauge("catalog_bugs", "Bugs in the catalog.", session.execute(bugs))
     keys: list[Any] = [StandingRow.channel, StandingRow.status]
-    statuses = (
-        select(*keys, func.count())
-        .join_from(StandingRow, BugRow)
-        .where(BugRow.in_catalog, BugRow.suite.is_(None))
-    )
+    statuses = select(*keys, func.count()).join_from(StandingRow, BugRow).where(BugRow.in_catalog)
     yield _gauge("bugs", "Bugs by status.", session.execute(statuses.group_by(*keys)), "channel", "status")
     keys = [ChangeRow.channel, ChangeRow.type, ChangeRow.state]
     changes = select(*keys, func.count()).join_from(ChangeRow, BugRow).group_by(*keys)
@@ -76,7 +71,7 @@ def _channels(session: Session) -> Iterator[Metric]:
     newest = session.execute(facts.where(BuildRow.id.in_(ids.values()))).all()
     seen = [(channel, moment) for channel, moment, _ in newest]
     yield _gauge("newest_build_timestamp_seconds", "When the newest build was first seen.", seen, "channel")
-    marks = [(channel, mark, count) for channel, _, tally in newest for mark, count in of_bugs(tally).items()]
+    marks = [(channel, mark, count) for channel, _, tally in newest for mark, count in tally.items()]
     yield _gauge("newest_build_bugs", "Bugs by their mark on the newest build.", marks, "channel", "mark")
 
 

@@ -14,7 +14,7 @@ from compilewatch_common.outcomes import is_fallback
 from compilewatch_server.db.models import BugRow, BuildRow, RunRow, SummaryRow, now
 from compilewatch_server.db.models.records import STILL_BLIND
 from compilewatch_server.store.bugs import mark_for_assessment
-from compilewatch_server.store.freshness import TESTS, ChannelBuild, Series, load_series
+from compilewatch_server.store.freshness import ChannelBuild, Series, load_series
 from compilewatch_server.store.run_cache import IS_BLIND
 
 log = logging.getLogger(__name__)
@@ -47,12 +47,12 @@ def _unseen(tally: Mapping[str, int]) -> int:
 
 
 def _judged(tally: Mapping[str, int]) -> int:
-    return sum(tally.values()) - tally.get("infra", 0) - tally.get(TESTS, 0)
+    return sum(tally.values()) - tally.get("infra", 0)
 
 
 def _suspects(session: Session, series: Series) -> Iterator[tuple[ChannelBuild, ChannelBuild]]:
     """Yield each build where most bugs do not compile, with the last one before it on which most were run."""
-    bugs = select(func.count()).join_from(BugRow, SummaryRow).where(BugRow.in_catalog, BugRow.suite.is_(None))
+    bugs = select(func.count()).join_from(BugRow, SummaryRow).where(BugRow.in_catalog)
     catalog_size = session.scalar(bugs.where(SummaryRow.devices.contains(series.row.device))) or 0
     previous = None
     for build in series.builds:
@@ -113,7 +113,7 @@ def _compiled(session: Session, build_id: int) -> dict[str, _Sighting]:
         .join(BugRow, and_(BugRow.id == RunRow.bug_id, BugRow.revision == RunRow.revision))
         .where(
             BuildRow.id == build_id,
-            BugRow.in_catalog,
+            BugRow.is_tracked,
             ~RunRow.imported,
             RunRow.verdict != "infra",
             is_current,

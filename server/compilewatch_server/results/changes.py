@@ -31,7 +31,7 @@ def store_changes(session: Session, analysis: BugAnalysis) -> set[str | None]:
     bisections = {change: bisection for bisection, change in rows}
     places = {change: _place(bisection) for change, bisection in bisections.items()}
     for change, bisection in bisections.items():
-        if change.revision != analysis.bug.revision or not analysis.in_catalog:
+        if change.revision != analysis.bug.revision or not analysis.is_tracked:
             change.cause = None
             if bisection.stage in OPEN or bisection.retry_at:
                 _stop(session, bisection, "The bug's script was changed or removed.")
@@ -54,7 +54,7 @@ def store_changes(session: Session, analysis: BugAnalysis) -> set[str | None]:
                 _follow(session, bisection, each)
                 change = session.get_one(ChangeRow, bisection.change_id)
                 bisections[change] = bisection
-                if each.step.is_confirmed and analysis.in_catalog and not change.imported:
+                if each.step.is_confirmed and analysis.is_tracked and not change.imported:
                     change.cause = cause_of(channel, each.step)
     causes: set[str | None] = set()
     for change, bisection in bisections.items():

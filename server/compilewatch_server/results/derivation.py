@@ -139,7 +139,7 @@ def _read(
     is_unseen = any(history.standing.status in NEVER_FAILED for history in found.values())
     analysis = BugAnalysis(
         row.bug,
-        row.in_catalog,
+        row.is_tracked,
         found,
         requested.standing_requests(session, row),
         edits.left_failing(session, row.id, row.revision) if is_unseen else {},

@@ -21,7 +21,6 @@ from compilewatch_server.db.models import (
     SummaryRow,
 )
 from compilewatch_server.store.explanations import TRAITS, explanation_of
-from compilewatch_server.store.freshness import TESTS
 
 _SEEN_ON = 20
 _OPERATORS_IN_A_CAUSE = 8
@@ -59,9 +58,12 @@ def store_points(
         connection.execute(insert(PointRow), values)
     for rows, sign in ((gone, -1), (added, 1)):
         for build_id, mark, *_ in rows:
-            # A suite's tests show that a build has been run, but are not counted among its bugs.
-            if not analysis.bug.meta.suite or mark != "infra":
-                tallies[build_id][TESTS if analysis.bug.meta.suite else mark] += sign
+            if not analysis.bug.meta.suite:
+                tallies[build_id][mark] += sign
+            elif mark != "infra":
+                connection.execute(
+                    update(BuildRow).filter_by(id=build_id).values(tests_run=BuildRow.tests_run + sign)
+                )
 
 
 def add_tallies(session: Session, tallies: Tallies) -> None:

@@ -17,7 +17,7 @@ def request(session: Session, bug_id: str, good: str, bad: str, channel: str | N
     """Start a bisection between two versions in either order, or return the same one if it is under way."""
     bug = get_bug(session, bug_id)
     bug_id = bug.id
-    if not bug.in_catalog:
+    if not bug.is_tracked:
         raise Conflict(f"{bug_id} is not in the catalog, so it is never run")
     name, ends = _ends(session, bug, good, bad, channel)
     low, high = sorted(ends, key=version_key)
@@ -52,7 +52,7 @@ def standing_requests(session: Session, bug: BugRow) -> list[Asked]:
     return [
         Asked(row.id, row.channel, row.low, row.high, row.started_at)
         for row in _open(session, bug.id)
-        if bug.in_catalog and row.revision == bug.revision
+        if bug.is_tracked and row.revision == bug.revision
     ]
 
 
@@ -61,7 +61,7 @@ def store_answers(session: Session, analysis: BugAnalysis) -> None:
     notes = {asked.id: asked.note for asked in analysis.asked}
     for row in _open(session, analysis.bug.id):
         answer = answers.get(row.id)
-        if row.revision != analysis.bug.revision or not analysis.in_catalog:
+        if row.revision != analysis.bug.revision or not analysis.is_tracked:
             row.stage = "cancelled"
         elif isinstance(answer, ChangeSearch):
             if answer.bisection_id:

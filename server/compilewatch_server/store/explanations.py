@@ -66,11 +66,7 @@ def explanation_of(session: Session, bug_id: str, revision: str) -> Explanation 
 
 def known_traits(session: Session) -> dict[str, Traits]:
     """Return what each bug of the catalog is compared by."""
-    query = (
-        select(BugRow.id, SummaryRow.traits)
-        .join_from(BugRow, SummaryRow)
-        .where(BugRow.in_catalog, BugRow.suite.is_(None))
-    )
+    query = select(BugRow.id, SummaryRow.traits).join_from(BugRow, SummaryRow).where(BugRow.in_catalog)
     return {bug: TRAITS.validate_python(traits) for bug, traits in session.execute(query) if traits}
 
 

@@ -1,7 +1,7 @@
 """How fresh each channel is, and when one counts as quiet. Pages and alerts share this."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cached_property, lru_cache
@@ -20,8 +20,6 @@ from compilewatch_server.db.models import BuildRow, ChannelRow, now
 NIGHTLY_PATIENCE = timedelta(days=3)
 RELEASE_PATIENCE = timedelta(days=120)
 RESULT_PATIENCE = timedelta(days=1)
-TESTS = "tests"
-"""Under this key, a build's stored tally counts the suites' tests that have a result there."""
 
 
 class ChannelBuild(NamedTuple):
@@ -77,7 +75,13 @@ def load_series(session: Session) -> dict[str, Series]:
     # Every page reads every build, and few of them ever change. As text, they need decoding only once.
     texts = (cast(column, Text) for column in (BuildRow.published_at, BuildRow.first_seen_at, BuildRow.tally))
     query = select(
-        BuildRow.channel, BuildRow.id, BuildRow.version, *texts, BuildRow.trouble, BuildRow.build_error
+        BuildRow.channel,
+        BuildRow.id,
+        BuildRow.version,
+        *texts,
+        BuildRow.tests_run,
+        BuildRow.trouble,
+        BuildRow.build_error,
     )
     for row in session.connection().execute(query.order_by(BuildRow.id)).all():
         found[row[0]].builds.append(_listed(*row[1:]))
@@ -96,19 +100,15 @@ def _listed(
     published: str | None,
     seen: str,
     tally: str,
+    tests_run: int,
     trouble: Trouble | None,
     error: str | None,
 ) -> ChannelBuild:
     moments = (datetime.fromisoformat(text) for text in (published or seen, seen))
     date, first_seen = (each.replace(tzinfo=each.tzinfo or UTC).astimezone(UTC) for each in moments)
     marks = json.loads(tally)
-    is_measured = bool(marks.keys() - {"infra"})
-    return ChannelBuild(key, version, date, first_seen, of_bugs(marks), is_measured, trouble, error)
-
-
-def of_bugs(tally: Mapping[str, int]) -> dict[str, int]:
-    """Leave the suites' tests out of a stored tally."""
-    return {mark: count for mark, count in tally.items() if mark != TESTS}
+    is_measured = bool(marks.keys() - {"infra"} or tests_run)
+    return ChannelBuild(key, version, date, first_seen, marks, is_measured, trouble, error)
 
 
 def channels(session: Session, at: datetime | None = None) -> list[Freshness]:

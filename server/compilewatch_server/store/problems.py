@@ -106,7 +106,7 @@ def standing(session: Session) -> list[Problem]:
 
 def _of_the_sandbox(session: Session) -> Iterator[Problem]:
     waiting = select(ProblemRow.cause, func.count(), func.min(ProblemRow.since)).filter_by(kind=SANDBOX)
-    waiting = waiting.join(BugRow, BugRow.id == ProblemRow.subject).where(BugRow.in_catalog)
+    waiting = waiting.join(BugRow, BugRow.id == ProblemRow.subject).where(BugRow.is_tracked)
     for cause, count, since in session.execute(waiting.group_by(ProblemRow.cause).order_by(ProblemRow.cause)):
         text = (
             f"{'A script waits' if count == 1 else f'{count} scripts wait'} to be run. A worker says: {cause}"

@@ -15,7 +15,7 @@ def find_bugs(session: Session, text: str) -> list[str]:
     likely = [BugRow.id == text, func.lower(BugRow.id) == as_id(text).lower()]
     if issue := parse_issue(text):
         likely.append(_UPSTREAM.endswith(f"#{issue.number}"))
-    query = select(BugRow.id, _UPSTREAM).where(or_(*likely)).order_by(BugRow.in_catalog.desc(), BugRow.id)
+    query = select(BugRow.id, _UPSTREAM).where(or_(*likely)).order_by(BugRow.is_tracked.desc(), BugRow.id)
     return pick_bugs(text, dict(session.execute(query).all()))
 
 

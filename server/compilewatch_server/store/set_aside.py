@@ -19,7 +19,7 @@ BUILD_LOSSES = 2 * TASK_LOSSES
 EVERYTHING = "everything"
 
 IS_CURRENT = TicketRow.bug_id.is_(None) | exists().where(
-    BugRow.id == TicketRow.bug_id, BugRow.revision == TicketRow.revision, BugRow.in_catalog
+    BugRow.id == TicketRow.bug_id, BugRow.revision == TicketRow.revision, BugRow.is_tracked
 )
 """Selects the tickets whose bug, if they have one, has been neither edited nor removed."""
 

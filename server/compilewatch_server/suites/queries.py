@@ -19,7 +19,7 @@ def load_suite(session: Session, settings: Settings, name: str) -> Suite:
     if not projects and all(suite.name != name for suite in settings.suite):
         raise NotFound(f"there is no suite {name}")
     states: dict[str, dict[str, TestState]] = defaultdict(dict)
-    its = (BugRow.suite == name, BugRow.in_catalog)
+    its = (BugRow.suite == name, BugRow.is_tracked)
     for standing in session.scalars(
         select(StandingRow).join(BugRow).where(*its).order_by(StandingRow.channel)
     ):

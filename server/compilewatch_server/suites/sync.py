@@ -37,7 +37,7 @@ class SuiteSync:
                 log.warning("%s", failures[suite.name])
         with self._database.write() as session:
             problems.replace_all(session, PROBLEM, failures)
-            tracked = select(BugRow.suite).distinct().where(BugRow.in_catalog, BugRow.suite.is_not(None))
+            tracked = select(BugRow.suite).distinct().where(BugRow.is_tracked, BugRow.suite.is_not(None))
             for name in set(session.scalars(tracked)).difference(names):
                 retire(session, str(name))
             session.execute(delete(ProjectRow).where(ProjectRow.suite.not_in(names)))

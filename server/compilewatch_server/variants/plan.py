@@ -35,7 +35,7 @@ class VariantRounds(Source[VariantsOrder]):
         is_fixed = StandingRow.status == "fixed", PointRow.mark == "pass", ~StandingRow.fallback
         varied, orders = latest_variations(session), defaultdict(list)
         for bug_id, (build, since) in newest_builds(
-            session, scope, *is_fixed, BugRow.suite.is_(None)
+            session, scope, *is_fixed, BugRow.in_catalog.is_(True)
         ).items():
             if not (bug_id in varied and varied[bug_id].speaks_for(since or build.version)):
                 orders[build].append(VariantsOrder(bug_id))

@@ -34,7 +34,7 @@ from compilewatch_server.work.retries import run_waits
 from compilewatch_server.work.source import Batch, Done, Plan, Scope, Source
 
 # A bug that awaits assessment is left for the next plan: its points and needs lack its latest runs.
-PLANNABLE = and_(BugRow.in_catalog, BugRow.input_version == BugRow.assessed_version, BugRow.problem.is_(None))
+PLANNABLE = and_(BugRow.is_tracked, BugRow.input_version == BugRow.assessed_version, BugRow.problem.is_(None))
 # These fetch something, wait out a limit, repeat for timings or build a whole library.
 _SLOW = or_(
     *(
@@ -152,7 +152,7 @@ def is_pending(
 
     A suite's test is run only on the newest `builds`.
     """
-    for channel in (each for each in channels if bug.in_catalog and each.device in bug.bug.meta.devices):
+    for channel in (each for each in channels if bug.is_tracked and each.device in bug.bug.meta.devices):
         listed = dict(
             session.execute(
                 select(BuildRow.version, BuildRow.id).filter_by(channel=channel.name, listed=True)
@@ -174,9 +174,7 @@ def _first_runs(
     bugs = select(BugRow.id).join(SummaryRow).where(PLANNABLE, SummaryRow.devices.contains(channel.device))
     newest = next(reversed(wanted), None)
     for age, (version, build_id) in enumerate(reversed(wanted.items())):
-        is_due = BugRow.suite.is_(None) | BugRow.suite.in_(
-            [name for name, count in suites.items() if age < count]
-        )
+        is_due = BugRow.in_catalog | BugRow.suite.in_([name for name, count in suites.items() if age < count])
         done = select(PointRow.bug_id).where(PointRow.build_id == build_id, _is_done())
         urgency = Urgency.NEWEST if version == newest else Urgency.BACKFILL
         for bug_id in session.scalars(bugs.where(BugRow.id.not_in(done), is_due)):

@@ -9,8 +9,18 @@ from sqlalchemy import func, select
 
 from compilewatch_common.bugs import Metadata, render_bug
 from compilewatch_common.outcomes import Environment, Outcome
+from compilewatch_server.analysis.bug_analysis import Urgency
 from compilewatch_server.checks.store import delete_expired
-from compilewatch_server.db.models import BugRow, CheckItemRow, CheckRow, CommitRunRow, RunRow, now
+from compilewatch_server.db.models import (
+    BugRow,
+    BuildRow,
+    CheckItemRow,
+    CheckRow,
+    CommitRunRow,
+    NeedRow,
+    RunRow,
+    now,
+)
 from tests.server.alerts.story import new_bearer
 from tests.support.factories import BUG, CODE, FINDINGS, list_builds, write_bug
 from tests.support.loops import one_machine
@@ -127,6 +137,24 @@ def test_a_check_goes_ahead_of_backfill_even_of_the_job_under_way(service, ask):
     worker.on_task = lambda task: len(worker.tasks) == 4 and ask(script=CODE)
     order = [(version, task.bug.id) for version, task, _ in worker.work().tasks]
     assert order[3:] == [("2.4.0", "a"), ("2.5.0", "script"), ("2.4.0", "b"), ("2.4.0", "c")]
+
+
+def test_backfill_gives_way_to_a_check_though_a_bisection_wants_the_same_build(service, ask):
+    worker = Worker(service, ("2.4.0", "2.5.0"), script="P", a="P", b="P", c="P", d="P")
+    with service.database.write() as session:
+        old = session.scalar(select(BuildRow.id).filter_by(version="2.4.0"))
+
+    def on_task(_):
+        if len(worker.tasks) == 4:  # Its first run on the newest build has been assessed.
+            with service.database.write() as session:
+                need = {"urgency": int(Urgency.BISECTION), "fresh": [False], "low": "2.4.0", "high": "2.5.0"}
+                session.add(NeedRow(bug_id="c", build_id=old, **need))
+        if len(worker.tasks) == 6:
+            ask(script=CODE)
+
+    worker.on_task = on_task
+    order = [task.bug.id for _, task, _ in worker.work().tasks]
+    assert order[4:] == ["c", "a", "script", "b", "d"]
 
 
 def test_waiting_ends_when_the_check_does_or_the_time_is_up(service, client, ask):

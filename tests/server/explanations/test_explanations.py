@@ -10,8 +10,10 @@ from compilewatch_common.explanations import Culprit, Element, Explanation
 from compilewatch_common.outcomes import Outcome
 from compilewatch_common.tasks import Explain, Explained, Judge
 from compilewatch_server.db.models import ExplanationRow, RunRow
+from compilewatch_server.store.set_aside import TASK_LOSSES
+from tests.server.work.conftest import Desk
 from tests.support.factories import FINDINGS, list_builds, write_bug
-from tests.support.loops import one_machine
+from tests.support.loops import one_machine, planned
 
 WRONG = {"verdict": "fail", "kind": "wrong", "signature": "value of output in call 1", "graphs": 1}
 HOSTILE = "<script>alert(1)</script>"
@@ -156,3 +158,32 @@ def test_adding_a_script_and_looking_it_up_name_its_likely_duplicate(service, cl
         known = client.post("/api/v1/known", json={"text": pasted}).json()
         assert ([each["bug"] for each in known["items"]], known["operators"]) == (["two"], ["amin"])
     assert client.post("/api/v1/known", json={"text": text.replace("amin", "cummax")}).json()["items"] == []
+
+
+def test_an_explanation_that_kills_workers_writes_no_run_and_sets_only_itself_aside(service, client):
+    worker, desk = Worker(service, one="sinh"), Desk(service, client)
+    service.settings.explanations.automatic = False
+    runs = worker.work("2.5.0") and desk.runs()
+    service.settings.explanations.automatic = True
+    for _ in range(TASK_LOSSES):
+        job = desk.hand_out()
+        assert [task.type for task in job.tasks] == ["explain"]
+        desk.beat("a", job)
+        desk.beat("a")
+    assert (desk.hand_out(), desk.runs()) == (None, runs)
+    assert [each["subject"] for each in client.get("/api/v1/operations").json()["set_aside"]] == [
+        "the explanation of one"
+    ]
+
+    worker.finding = FINDINGS["P"]
+    worker.work("2.5.0", "2.6.0")
+    assert ("2.5.0", "one", False) in worker.tasks[len(runs) :], "the fix was not confirmed on that build"
+    assert client.get("/api/v1/bugs/one").json()["status"] == {"release": "fixed"}
+
+
+def test_a_mishap_in_an_explanation_is_no_run_and_is_tried_again_later(service):
+    worker = Worker(service, one="sinh")
+    worker.explaining = FINDINGS["I"]
+    worker.work("2.5.0")
+    [batch] = planned(service, list_builds(service, ["2.5.0"]), later=60)
+    assert (batch.source.name, count(service, RunRow)) == ("explanations", len(worker.tasks) - 1)

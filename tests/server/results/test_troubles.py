@@ -189,14 +189,14 @@ def test_a_catalog_folder_that_vanishes_keeps_its_bugs(service):
     folder = write_bug(service).parent
     away = folder.rename(folder.with_name("away"))
     service.catalog.refresh()
-    assert column(service, BugRow.in_catalog) == [True]
+    assert column(service, BugRow.is_tracked) == [True]
     assert [problem.text for problem in standing(service)] == [
         "In the catalog, bugs: this folder is gone or cannot be read; its bugs (1) are kept as they were"
     ]
     (away / "bug.py").unlink()
     away.rename(folder)
     service.catalog.refresh()
-    assert (column(service, BugRow.in_catalog), standing(service)) == ([False], [])
+    assert (column(service, BugRow.is_tracked), standing(service)) == ([False], [])
 
 
 @sqlite_only
@@ -205,10 +205,10 @@ def test_an_empty_folder_in_the_catalogs_place_keeps_its_bugs_too(service):
     away = folder.rename(folder.with_name("away"))
     folder.mkdir()
     service.catalog.refresh()
-    assert (column(service, BugRow.in_catalog), [p.kind for p in standing(service)]) == ([True], ["catalog"])
+    assert (column(service, BugRow.is_tracked), [p.kind for p in standing(service)]) == ([True], ["catalog"])
     away.rename(folder)
     service.catalog.refresh()
-    assert (column(service, BugRow.in_catalog), standing(service)) == ([True], [])
+    assert (column(service, BugRow.is_tracked), standing(service)) == ([True], [])
 
 
 @sqlite_only
@@ -218,7 +218,7 @@ def test_a_submission_does_not_put_a_new_folder_in_the_place_of_a_lost_one(servi
     draft = submissions.draft(service.settings, CODE.replace("sin", "cos"), None)
     with pytest.raises(Conflict, match="own folder is gone"):
         submissions.submit(service.catalog, draft, preview=False)
-    assert (folder.exists(), column(service, BugRow.in_catalog)) == (False, [True])
+    assert (folder.exists(), column(service, BugRow.is_tracked)) == (False, [True])
 
 
 def test_a_recorded_problem_keeps_its_date_until_it_is_cleared(service):

@@ -6,13 +6,24 @@ import subprocess
 import zipfile
 
 import pytest
+from sqlalchemy import select
 
+from compilewatch_common.bugs import Bug, parse_stored_bug
 from compilewatch_common.settings import load_settings
 from compilewatch_common.settings.suites import SuiteSettings
 from compilewatch_server.analysis.history_items import HistoryItem
 from compilewatch_server.analysis.lock_entries import Results, Tracked, results_by_device
+from compilewatch_server.db.engine import Database
+from compilewatch_server.db.models import BugRow, RevisionRow, SuiteFileRow
+from compilewatch_server.operations.exporting import export_lines
+from compilewatch_server.operations.importing import import_lines
+from compilewatch_server.store.privacy import OPERATOR, read_as
+from compilewatch_server.store.set_aside import TASK_LOSSES
 from compilewatch_server.suites.snapshots import snapshot
+from compilewatch_server.work.jobs import make_job
+from tests.server.work.conftest import Desk
 from tests.support.factories import list_builds, store, store_history
+from tests.support.loops import planned
 from tests.support.suites import TESTS, list_tests, write_project
 
 HEALTHY, BROKEN = "tests/test_layers.py::test_layer[tanh]", "tests/test_layers.py::test_layer[<b>sinh]"
@@ -131,3 +142,67 @@ def test_a_git_project_is_packed_as_its_folder_is_without_its_links(tmp_path):
     cloned = snapshot(SuiteSettings(name="tiny", project=folder.as_uri(), ref="main"), ())
     assert cloned.digest == snapshot(SuiteSettings(name="tiny", project=str(folder)), ()).digest
     assert "tree/tests/link.txt" not in zipfile.ZipFile(io.BytesIO(cloned.archive)).namelist()
+
+
+def many_tests(folder, count):
+    code = "".join(f"def test_{n}(values):\n    assert values.sum() == {n}\n" for n in range(count))
+    (folder / "tests/test_many.py").write_text(f"\n{code}\n\n")
+    return code, [f"tests/test_many.py::test_{n}" for n in range(count)]
+
+
+def test_a_file_is_stored_exported_and_sent_once_however_many_tests_it_has(
+    suite, service, client, bearer, tmp_path
+):
+    code, tests = many_tests(tmp_path / "tiny", 60)
+    bug = ids(suite(tests))[tests[7]]
+    [batch, *_] = planned(service, list_builds(service, ["2.5.0", "2.6.0"]))
+    job = make_job(service.database, batch)
+    with service.database.read() as session:
+        lines = list(export_lines(read_as(session, OPERATOR), ""))
+        stored = [*session.scalars(select(BugRow.script)), *session.scalars(select(RevisionRow.script))]
+        stored += session.scalars(select(SuiteFileRow.code))
+    copies = ["".join(texts).count("def test_59") for texts in (stored, lines, [job.model_dump_json()])]
+    assert (len(job.tasks), copies) == (60, [1, 1, 0])
+
+    answer = client.get(f"/api/v1/bugs/{bug}", headers=bearer).json()
+    as_one_file = Bug(id=bug, script=answer["script"], meta=parse_stored_bug(bug, answer["script"], "").meta)
+    assert (answer["script"].endswith(code), as_one_file.revision) == (True, answer["revision"])
+    elsewhere = Database(tmp_path / "elsewhere")
+    import_lines(elsewhere, lines, "the export", tmp_path)
+    with elsewhere.read() as session:
+        assert session.get_one(BugRow, bug).bug.text == answer["script"]
+
+
+def test_a_listing_that_kills_workers_is_set_aside_until_the_project_changes(service, client, tmp_path):
+    service.settings.suite = [SuiteSettings(name="tiny", project=str(write_project(tmp_path / "tiny")))]
+    desk, listings = Desk(service, client), service.ledger.sources["listings"]
+    listings.poll()
+    for _ in range(TASK_LOSSES):
+        job = desk.hand_out()
+        assert [task.type for task in job.tasks] == ["list_tests"]
+        desk.beat("a", job)
+        desk.beat("a")
+    view = client.get("/api/v1/operations").json()
+    assert (desk.hand_out(), len(view["set_aside"]), "tests of tiny@" in view["set_aside"][0]["subject"]) == (
+        None,
+        1,
+        True,
+    )
+    assert "could not be listed on 2.5.0" in client.get("/api/v1/suites/tiny").json()["problems"][0]
+
+    (tmp_path / "tiny/tests/size.txt").write_text("8")
+    listings.poll()
+    assert (desk.set_aside(), len(desk.hand_out().tasks)) == ([], 1)
+
+
+@pytest.mark.parametrize(("verdict", "minutes"), [("infra", 10), ("skip", 24 * 60)])
+def test_a_listing_that_fails_is_tried_again_after_a_pause_or_a_restart(
+    service, client, tmp_path, verdict, minutes
+):
+    service.settings.suite = [SuiteSettings(name="tiny", project=str(write_project(tmp_path / "tiny")))]
+    desk, channel = Desk(service, client), list_builds(service, ["2.5.0"])
+    service.ledger.sources["listings"].poll()
+    replies = desk.results(desk.hand_out(), verdict[0].upper())
+    assert [desk.post(replies).stored for _ in range(2)] == [1, 0]
+    due = [bool(planned(service, channel, later=60 * minutes + shift)) for shift in (-30, 30)]
+    assert (due, len(desk.hand_out().tasks)) == ([False, True], 1)

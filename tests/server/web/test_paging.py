@@ -29,7 +29,7 @@ seeded = settings(max_examples=40, suppress_health_check=list(HealthCheck))
 
 
 def add_bug(session, name, title, **summary):
-    session.add(BugRow(id=name, title=title, revision="r", script="", meta={}, in_catalog=True))
+    session.add(BugRow(id=name, title=title, revision="r", script="", meta={}, is_tracked=True))
     session.flush()
     session.add(SummaryRow(bug_id=name, text="", labels="", devices="cpu", failures=[], **summary))
     session.flush()
@@ -57,7 +57,7 @@ def test_bugs_are_neither_skipped_nor_repeated_while_others_come_and_go(service,
             if waiting:
                 add_bug(session, name := waiting.pop(), **bugs[name])
             if gone := data.draw(st.sampled_from([None, seen[-1], *order])):
-                session.execute(update(BugRow).filter_by(id=gone).values(in_catalog=False))
+                session.execute(update(BugRow).filter_by(id=gone).values(is_tracked=False))
                 lasting.discard(gone)
     assert len(seen) == len(set(seen))
     assert [name for name in seen if name in lasting] == [name for name in order if name in lasting]

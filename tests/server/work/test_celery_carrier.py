@@ -26,12 +26,14 @@ from compilewatch_server.db.models import (
     JobRow,
     NeedRow,
     QueueRow,
+    TicketRow,
     now,
 )
 from compilewatch_server.work import dispatcher, polling, reaper
 from compilewatch_server.work.broker import Broker
 from compilewatch_server.work.celery_carrier import CeleryCarrier
 from compilewatch_server.work.leadership import Leadership
+from tests.support.factories import CODE
 from tests.support.processes import eventually
 from tests.support.wheels import stand_in
 
@@ -233,3 +235,21 @@ def test_while_a_job_is_out_and_nothing_changes_the_plan_is_not_made_again(desk,
     before = calls.copy()
     eventually(lambda: (calls - before)["read_fleet_state"] > 12)
     assert (calls - before)["plan"] <= 2
+
+
+@on_sqlite
+def test_one_job_of_backfill_gives_way_to_a_check(desk, redis, channel, tmp_path, bearer):
+    desk.stock("xy")
+    stand_in(tmp_path / "wheels", version="2.4.0")
+    start_planner(desk.service, redis, channel)
+    desk.post(desk.results(claim(desk, redis)))
+    backfill = claim(desk, redis)
+    desk.client.post(
+        "/api/v1/checks", json={"script": CODE, "torch": "2.5"}, headers=bearer
+    ).raise_for_status()
+    eventually(lambda: not desk.beat("a", backfill).may_run)
+    assert (backfill.target.build.version, [task.bug.id for task in claim(desk, redis).tasks]) == (
+        "2.4.0",
+        ["script"],
+    )
+    assert desk.rows(select(TicketRow.id).where(TicketRow.losses > 0)) == []

@@ -1,6 +1,7 @@
-"""`serve`, `worker`, `sweep` and `retry` as real processes."""
+"""`up`, `serve`, `worker`, `sweep` and `retry` as real processes."""
 
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -52,6 +53,47 @@ def test_a_sweep_sets_aside_the_bug_that_kills_workers_and_runs_the_rest(tmp_pat
         eventually(lambda: ("b", "pass") in verdicts(rig))
         assert {task[3] for task in rig.started()} == {"False"}, "a worker imported the server"
         assert rig.token not in server.log.read_text() + worker.log.read_text()
+
+
+@pytest.mark.parametrize("command", ["up", "sweep"])
+def test_one_machine_sets_aside_the_bug_that_kills_it_and_runs_the_rest(tmp_path, index, command):
+    (trigger := tmp_path / "trigger").touch()
+    with Rig(tmp_path, index) as rig:
+        for name in "abc":
+            rig.write_bug(name, **{"KILLS": trigger} if name == "b" else {})
+        deaths = [rig.start(command).wait() for _ in range(set_aside.TASK_LOSSES)]
+        assert deaths == [-signal.SIGKILL] * set_aside.TASK_LOSSES
+        last = rig.start(command)
+        expected = [("a", "pass"), *[("b", "infra")] * set_aside.TASK_LOSSES, ("c", "pass")]
+        eventually(lambda: verdicts(rig) == expected)
+        if command == "sweep":
+            assert last.wait() == 1
+            return
+        aside = eventually(lambda: httpx.get(f"{rig.site}/api/v1/operations").json()["set_aside"])
+        assert [(each["bug"], each["build"]) for each in aside] == [("b", "2.5.0")]
+        trigger.unlink()
+        assert CliRunner().invoke(app, ["retry", "--data", str(tmp_path / "data")]).exit_code == 0
+        eventually(lambda: ("b", "pass") in verdicts(rig))
+
+
+@pytest.mark.parametrize(("ending", "losses"), [(signal.SIGTERM, 0), (signal.SIGINT, 0), (signal.SIGKILL, 1)])
+def test_up_that_is_stopped_in_a_run_stores_it_once_and_blames_it_only_for_a_kill(
+    tmp_path, index, ending, losses
+):
+    with Rig(tmp_path, index) as rig:
+        rig.write_bug("a")
+        rig.allow()
+        first = rig.start("up")
+        rig.wait_for_a_task()
+        eventually(lambda: httpx.get(f"{rig.site}/healthz").is_success)
+        first.send_signal(ending)
+        first.wait()
+        rig.start("up")
+        eventually(lambda: len(rig.started()) == 2)
+        assert rig.rows(select(TicketRow.losses)) == [(losses,)]
+        rig.allow(everything=True)
+        eventually(lambda: rig.is_done(1))
+        assert (verdicts(rig), rig.count(TicketRow)) == ([("a", "pass")], 0)
 
 
 def test_two_servers_and_workers_that_leave_or_are_unfit(tmp_path, index, redis, postgresql_url):

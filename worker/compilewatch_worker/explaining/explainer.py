@@ -194,7 +194,7 @@ class _Explainer:
         """Make `bug`, which failed in `trial`, the best repro."""
         self._bug = bug
         found = {
-            "repro": bug.script,
+            "repro": bug.text,
             "files": bug.files,
             "reduced": bug is not self._original,
             "checks_itself": trial.checks_itself,

@@ -51,7 +51,7 @@ def our_fault(case: Case, trace: Trace) -> Judgement | None:
     if (
         probed is not None
         and probed < (case.vector_bits or 0)
-        and "vec_isa_ok" not in case.bug.script.lower()
+        and "vec_isa_ok" not in case.bug.text.lower()
     ):
         return infra(f"Inductor's probe lost this CPU's {case.vector_bits}-bit vector instructions")
     return None

@@ -32,6 +32,7 @@ from compilewatch_worker.oracle.layers import failing_layer
 from compilewatch_worker.oracle.verdict import judge
 from compilewatch_worker.running.laboratory import Laboratory
 from compilewatch_worker.running.passes import Bench, Extras, Kernels, Passes
+from compilewatch_worker.running.projects import Projects
 from compilewatch_worker.system.machine import InfraError
 from compilewatch_worker.varying.varier import vary
 
@@ -41,11 +42,11 @@ R = TypeVar("R", Explanation, VariantReport)
 
 def attempt(bench: Bench, task: Task, folder: Path, extras: Extras, follower: Follower) -> Result:
     """Carry out a task of any sort in a folder of its own."""
-    passes = Passes(bench, task.bug, folder, extras)
+    passes = Passes(bench, Projects.with_file(task.bug, extras), folder, extras)
     match task:
         case Judge():
             return _judge(
-                replace(passes, confirming=task.fresh, timed=task.timed, kernels=_kernels(bench, task)), task
+                replace(passes, confirming=task.fresh, timed=task.timed, kernels=_kernels(passes, task)), task
             )
         case Explain():
             found = _study(passes, Explanation, lambda lab, own: explain(lab, own, task.seconds, follower))
@@ -130,11 +131,11 @@ def _list_tests(passes: Passes, files: list[str]) -> Listing | Outcome:
     )
 
 
-def _kernels(bench: Bench, task: Judge) -> Kernels | None:
+def _kernels(passes: Passes, task: Judge) -> Kernels | None:
     """Say what the attempt may do with stored kernels. Where compile time is judged, it may take none."""
     reuses = task.reuses_kernels and not (task.fresh or task.bug.meta.max_compile_ratio)
-    adds = (reuses or task.timed) and not bench.is_patched
-    folder = bench.kernel_store.folder(task.bug.revision) if reuses or adds else None
+    adds = (reuses or task.timed) and not passes.bench.is_patched
+    folder = passes.bench.kernel_store.folder(passes.bug.revision) if reuses or adds else None
     return Kernels(folder, reuses, adds) if folder else None
 
 

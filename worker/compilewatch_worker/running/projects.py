@@ -12,7 +12,7 @@ from importlib.metadata import distributions
 from pathlib import Path
 
 from compilewatch_common.bugs import Bug, Metadata
-from compilewatch_common.projects import SOURCE, TREE, can_be_pinned, without_torch
+from compilewatch_common.projects import SOURCE, TREE, can_be_pinned, read_test_file, without_torch
 from compilewatch_worker.builds.store import Installed, Store
 from compilewatch_worker.builds.trees import Tree
 from compilewatch_worker.running.passes import Bench, Extras, Passes
@@ -80,6 +80,14 @@ class Projects:
             else []
         )
         return Extras(packages=packages, tools=tools, tree=tree, pins=pins)
+
+    @staticmethod
+    def with_file(bug: Bug, extras: Extras) -> Bug:
+        """Give a suite's test the file that defines it, from its project."""
+        if not (bug.meta.suite and bug.meta.test and extras.tree):
+            return bug
+        content = (extras.tree.root / bug.script_name).read_bytes()
+        return Bug(**bug.model_dump(), test_file=read_test_file(content, bug.script_name))
 
     def _built(self, bench: Bench, installed: Installed, suite: str) -> Path:
         # A copy from an earlier job may lie here. Only a job that brings the project may have it.

@@ -17,14 +17,14 @@ router = APIRouter()
 
 @router.get("/bugs/{bug_id}/{revision}.py")
 def script(session: Reader, bug_id: str, revision: str) -> Response:
-    return PlainTextResponse(_revision(session, bug_id, revision).script)
+    return PlainTextResponse(_revision(session, bug_id, revision).bug.text)
 
 
 @router.get("/bugs/{bug_id}/{revision}.tar.gz")
 def archive(session: Reader, bug_id: str, revision: str) -> Response:
     """Pack the script and the folder beside it, as they lie in a catalog."""
     row = _revision(session, bug_id, revision)
-    members = {f"{bug_id}.py": row.script.encode()}
+    members = {f"{bug_id}.py": row.bug.text.encode()}
     members |= {f"{bug_id}/{name}": base64.b64decode(content) for name, content in row.files.items()}
     return tar_response(members, row.created_at)
 

@@ -10,7 +10,7 @@ from fastapi import Query
 from sqlalchemy import ColumnElement, and_, case, exists, func, or_, select
 from sqlalchemy.orm import Session
 
-from compilewatch_common.bugs import SYMPTOM_KINDS, Metadata, parse_stored_bug
+from compilewatch_common.bugs import SYMPTOM_KINDS, Metadata
 from compilewatch_common.errors import NotFound
 from compilewatch_common.operators import operator_name
 from compilewatch_common.references import parse_issue
@@ -102,7 +102,7 @@ class BugFilter:
         if self.suite or not (self.label or self.include_removed):
             found.append(BugRow.suite == (self.suite or None))
         if not self.include_removed:
-            found.append(BugRow.in_catalog.is_(True))
+            found.append(BugRow.is_tracked.is_(True))
         if self.label:
             # Not LIKE, which ignores case in SQLite alone.
             found.append(func.replace(SummaryRow.labels, f"\n{self.label}\n", "") != SummaryRow.labels)
@@ -137,7 +137,7 @@ class BugFilter:
 
 def select_bugs(wanted: BugFilter) -> AnySelect:
     """Select bugs in the order asked for, with SummaryRow and UpstreamRow joined for further conditions."""
-    own = (BugRow.id, BugRow.title, BugRow.meta, BugRow.in_catalog, BugRow.suite)
+    own = (BugRow.id, BugRow.title, BugRow.meta, BugRow.is_tracked.label("in_catalog"), BugRow.suite)
     derived = (SummaryRow.kind, SummaryRow.signature, SummaryRow.cause, SummaryRow.changed_at)
     query = (
         select(*own, *derived, UpstreamRow.state.label("synced_state"))
@@ -221,8 +221,8 @@ def load_bug(session: Session, bug_id: str, revision: str | None = None) -> BugD
 def at_revision(session: Session, row: BugRow, revision: str | None) -> tuple[Metadata, str]:
     """Return a bug's metadata and script at a revision, by default the present one."""
     if not revision or revision == row.revision:
-        return row.bug.meta, row.script
+        return row.bug.meta, row.bug.text
     earlier = session.get(RevisionRow, (row.id, revision))
     if earlier is None:
         raise NotFound(f"{row.id} has no revision {revision}")
-    return parse_stored_bug(row.id, earlier.script, row.id, earlier.files).meta, earlier.script
+    return earlier.bug.meta, earlier.bug.text

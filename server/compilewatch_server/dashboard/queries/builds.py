@@ -10,7 +10,7 @@ from compilewatch_common.versions import pick_version, version_key
 from compilewatch_server.dashboard.schemas.builds import Build, Channel, Overview
 from compilewatch_server.db.models import BuildRow, ChannelRow
 from compilewatch_server.store import problems
-from compilewatch_server.store.freshness import ChannelBuild, Series, freshness, load_series, of_bugs
+from compilewatch_server.store.freshness import ChannelBuild, Series, freshness, load_series
 from compilewatch_server.web.activity import work
 from compilewatch_server.web.context import WebContext
 from compilewatch_server.web.paging import Paging
@@ -62,8 +62,7 @@ def load_overview(session: Session, context: WebContext) -> Overview:
 
 def _build(row: BuildRow) -> Build:
     return Build(
-        **{name: getattr(row, name) for name in Build.model_fields.keys() - {"wheels", "tally"}},
-        tally=of_bugs(row.tally),
+        **{name: getattr(row, name) for name in Build.model_fields.keys() - {"wheels"}},
         # Names alone: a private index's addresses can carry its password.
         wheels=[unquote(wheel["filename"]) for wheel in row.wheels],
     )

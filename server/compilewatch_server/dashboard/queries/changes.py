@@ -68,7 +68,7 @@ def select_changes(session: Session, wanted: ChangeFilter) -> AnySelect:
     if wanted.bug:
         query = query.where(ChangeRow.bug_id.in_(named_bugs(session, wanted.bug)))
     else:
-        query = query.where(lazily(BugRow.in_catalog.is_(True)))
+        query = query.where(lazily(BugRow.is_tracked.is_(True)))
     if wanted.fallback is not None:
         query = query.where(FALLS_BACK if wanted.fallback else ~FALLS_BACK)
     if wanted.sort == "build":

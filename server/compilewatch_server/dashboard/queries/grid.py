@@ -207,7 +207,7 @@ def _cells(session: Session, bugs: list[str], builds: list[int]) -> dict[tuple[s
 def _labels(session: Session) -> list[str]:
     lists = (
         session.connection()
-        .scalars(select(SummaryRow.labels).join(BugRow).where(BugRow.suite.is_(None)).distinct())
+        .scalars(select(SummaryRow.labels).join(BugRow).where(BugRow.in_catalog).distinct())
         .all()
     )
     return sorted(set("".join(lists).split("\n")) - {""}, key=str.casefold)[:_MOST_LABELS]

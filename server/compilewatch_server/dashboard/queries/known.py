@@ -134,7 +134,7 @@ def _own_failures(session: Session, bugs: list[str]) -> list[_Match]:
 def _matches(session: Session, pasted: list[Failure]) -> Iterator[_Match]:
     query = select(BugRow.id, SummaryRow.failures, SummaryRow.kind, _REPORTED).join_from(BugRow, SummaryRow)
     for bug, failures, own_kind, report in session.execute(
-        query.where(BugRow.in_catalog, viewer_of(session).readable)
+        query.where(BugRow.is_tracked, viewer_of(session).readable)
     ):
         # A bug for hardware that no worker has is known by its report alone.
         shown: list[tuple[Kind, str, bool]] = list(failures)

@@ -151,10 +151,8 @@ def _cases(session: Session, everything: dict[str, KnownBuilds]) -> dict[_Named,
         UPSTREAM_STATE,
         BugRow.input_version == BugRow.assessed_version,
     )
-    query = select(BugRow.id, BugRow.title, *facts).join_from(BugRow, SummaryRow).where(BugRow.in_catalog)
-    query = query.outerjoin(UpstreamRow, SAME_ISSUE).where(
-        BugRow.suite.is_(None) | exists().where(*_HAS_FAILED)
-    )
+    query = select(BugRow.id, BugRow.title, *facts).join_from(BugRow, SummaryRow).where(BugRow.is_tracked)
+    query = query.outerjoin(UpstreamRow, SAME_ISSUE).where(BugRow.in_catalog | exists().where(*_HAS_FAILED))
     rows = session.execute(query.order_by(SummaryRow.changed_at.desc().nulls_last(), BugRow.id))
     return {
         _Named(bug, title, upstream): Case(devices.split(), state, is_assessed, list(places[bug].values()))

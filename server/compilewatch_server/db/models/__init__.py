@@ -23,6 +23,7 @@ from compilewatch_server.db.models.records import (
     ModelCommitRow,
     RevisionRow,
     RunRow,
+    SuiteFileRow,
 )
 from compilewatch_server.db.models.run_cache import RunCacheRow
 from compilewatch_server.db.models.suites import ProjectRow

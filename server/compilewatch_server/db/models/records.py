@@ -5,9 +5,10 @@ from functools import cached_property
 from typing import Any
 
 from sqlalchemy import ForeignKey, Index, LargeBinary, UniqueConstraint, false
-from sqlalchemy.orm import Mapped, mapped_column, relationship
+from sqlalchemy.ext.hybrid import hybrid_property
+from sqlalchemy.orm import Mapped, declared_attr, mapped_column, relationship
 
-from compilewatch_common.bugs import Bug, Metadata
+from compilewatch_common.bugs import Bug, Metadata, parse_stored_bug
 from compilewatch_common.vocabulary import Device, Kind, Layer, Trouble, Verdict, Way
 from compilewatch_server.db.models.base import Base, now
 
@@ -15,22 +16,48 @@ STILL_BLIND = datetime(9000, 1, 1, tzinfo=UTC)
 """The `blind_until` of a build on which most bugs still do not compile."""
 
 
-class BugRow(Base):
+class SuiteFileRow(Base):
+    """A file of a suite's tests, stored once however many tests it defines."""
+
+    __tablename__ = "suite_files"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    """The SHA-256 of `code`."""
+    code: Mapped[str]
+
+
+class Scripted(Base):
+    """The columns that hold a bug's content."""
+
+    __abstract__ = True
+
+    script: Mapped[str]
+    files: Mapped[dict[str, Any]] = mapped_column(default=dict, server_default="{}")
+    """As `Bug.files`."""
+    suite_file_id: Mapped[str | None] = mapped_column(ForeignKey("suite_files.id"))
+
+    @declared_attr
+    def suite_file(cls) -> Mapped[SuiteFileRow | None]:
+        return relationship(lazy="selectin")
+
+    @property
+    def test_file(self) -> str:
+        return self.suite_file.code if self.suite_file else ""
+
+
+class BugRow(Scripted):
     __tablename__ = "bugs"
 
     id: Mapped[str] = mapped_column(primary_key=True)
     title: Mapped[str]
     revision: Mapped[str]
-    script: Mapped[str]
     meta: Mapped[dict[str, Any]]
-    files: Mapped[dict[str, Any]] = mapped_column(default=dict, server_default="{}")
-    """As `Bug.files`."""
     folder: Mapped[str | None]
     """Where its file was last read: `bundled`, `own`, or a position in the `catalog` setting."""
     suite: Mapped[str | None] = mapped_column(index=True)
-    """The suite of which it is a test. It then has no file, and is left out of the bugs' lists and counts."""
-    in_catalog: Mapped[bool]
-    """False once its file is gone. Its history stays, and nothing more is planned."""
+    """The suite of which it is a test."""
+    is_tracked: Mapped[bool]
+    """False once it has left the catalog, or its suite. Its history stays, and nothing more is planned."""
     input_version: Mapped[int] = mapped_column("news", server_default="1")
     """Raised by whatever may alter the bug's assessment."""
     assessed_version: Mapped[int] = mapped_column("assessed", server_default="0")
@@ -38,19 +65,27 @@ class BugRow(Base):
     problem: Mapped[str | None]
     """Why its latest assessment failed. Nothing is planned for it meanwhile."""
 
+    @hybrid_property
+    def in_catalog(self) -> bool:
+        """Whether it is one of the catalog's bugs. A suite's test never is, so lists and counts lack them."""
+        return self.is_tracked & (self.suite == None)  # noqa: E711
+
     @cached_property
     def bug(self) -> Bug:
-        return Bug(id=self.id, script=self.script, meta=Metadata.model_validate(self.meta), files=self.files)
+        meta = Metadata.model_validate(self.meta)
+        return Bug(id=self.id, script=self.script, test_file=self.test_file, meta=meta, files=self.files)
 
 
-class RevisionRow(Base):
+class RevisionRow(Scripted):
     __tablename__ = "revisions"
 
     bug_id: Mapped[str] = mapped_column(ForeignKey("bugs.id"), primary_key=True)
     revision: Mapped[str] = mapped_column(primary_key=True)
-    script: Mapped[str]
-    files: Mapped[dict[str, Any]] = mapped_column(default=dict, server_default="{}")
     created_at: Mapped[datetime] = mapped_column(default=now)
+
+    @cached_property
+    def bug(self) -> Bug:
+        return parse_stored_bug(self.bug_id, self.script, self.bug_id, self.files, self.test_file)
 
 
 class ChannelRow(Base):
@@ -83,6 +118,8 @@ class BuildRow(Base):
     """The commit on main that it was built from, once a bisection has looked that up."""
     tally: Mapped[dict[str, Any]] = mapped_column(default=dict, server_default="{}")
     """How many bugs have each mark here. Derived, like the points that it counts."""
+    tests_run: Mapped[int] = mapped_column(server_default="0")
+    """How many of the suites' tests have a result here."""
     published_at: Mapped[datetime | None]
     absent_at: Mapped[datetime | None]
     """The last poll that did not list it. None for a channel's first listing and for imported builds."""
