@@ -4,7 +4,7 @@
 
 The interpreter needs torch and transformers. Each of twenty faults is planted in a copy of its torch. Each
 tool gets one core and the same time. A script counts if it is short and names the operator. Ours must also
-fail its own check on the faulty build, and pass on the sound one.
+fail its own assertion on the faulty build, and pass on the sound one.
 """
 
 import argparse

@@ -1,6 +1,7 @@
 """Kinds of their own for budgets and warnings, the layer `export`, and the status `passing`"""
 
 import json
+from datetime import UTC, datetime
 from typing import Any
 
 import sqlalchemy as sa
@@ -39,6 +40,22 @@ def upgrade() -> None:
         op.execute(table.update().where(is_guessed).values(layer="export"))
     for name, column, keys in _DOCUMENTS:
         _mend_documents(name, sa.column(column, sa.JSON), keys)
+    # These borrowed another bug's commit, as like exceptions do. A past `retry_at` has them searched anew.
+    changes = sa.table("changes", *map(sa.column, ("id", "kind", "cause_id")))
+    is_joined = changes.c.kind.in_(("recompile", "graph_break", "warning")) & (
+        changes.c.cause_id != changes.c.id
+    )
+    bisections = sa.table(
+        "bisections",
+        sa.column("change_id"),
+        sa.column("finding", sa.JSON),
+        sa.column("retry_at", sa.DateTime(timezone=True)),
+    )
+    has_borrowed = bisections.c.finding["searched_with"].as_string().is_not(None)
+    borrowed = bisections.update().where(
+        bisections.c.change_id.in_(sa.select(changes.c.id).where(is_joined)), has_borrowed
+    )
+    op.execute(borrowed.values(retry_at=datetime(1970, 1, 1, tzinfo=UTC)))
     # Statuses, summaries and shared causes follow from the runs.
     op.execute("UPDATE bugs SET news = news + 1")
 

@@ -59,13 +59,13 @@ class Channel(NamedTuple):
     has_releases: bool
 
 
-class Checked(Wanted):
+class Validated(Wanted):
     """A request that can bring alerts. `bug` is a bug's own id."""
 
     issue: str | None = None
 
 
-def checked(session: Session, settings: Settings, wanted: Wanted) -> Checked:
+def validated(session: Session, settings: Settings, wanted: Wanted) -> Validated:
     """Refuse a request that could never bring an alert, and look up the bug or the issue that it names."""
     if wanted.bug and wanted.label:
         raise CompilewatchError("give a bug or a label, not both")
@@ -76,13 +76,13 @@ def checked(session: Session, settings: Settings, wanted: Wanted) -> Checked:
     bug = references.get_bug(session, wanted.bug) if wanted.bug else None
     if bug and not bug.is_tracked:
         raise Conflict(f"{bug.id} was removed from the catalog, so it is no longer run and cannot change")
-    check_label(wanted.label, labels(session))
-    check_channel(session, settings, wanted.channel)
+    validate_label(wanted.label, labels(session))
+    validate_channel(session, settings, wanted.channel)
     issue = references.issue_named(wanted.bug, bug) if wanted.bug and bug else None
     bugs = [session.get_one(BugRow, key) for key in references.find_bugs(session, issue)] if issue else [bug]
     devices = sorted({device for row in bugs if row and row.is_tracked for device in row.bug.meta.devices})
-    _check_reach(wanted, bug, devices, channels(session, settings))
-    return Checked(**dict(wanted) | {"bug": bug and bug.id, "issue": issue})
+    _validate_reach(wanted, bug, devices, channels(session, settings))
+    return Validated(**dict(wanted) | {"bug": bug and bug.id, "issue": issue})
 
 
 def labels(session: Session, include_removed: bool = False) -> list[str]:
@@ -102,12 +102,12 @@ def channels(session: Session, settings: Settings) -> dict[str, Channel]:
     return found
 
 
-def check_label(label: str | None, known: Iterable[str]) -> None:
+def validate_label(label: str | None, known: Iterable[str]) -> None:
     if label and label not in known:
         raise NotFound(f"no bug has the label {label}{_suggestion(label, known)}")
 
 
-def check_channel(session: Session, settings: Settings, name: str | None) -> None:
+def validate_channel(session: Session, settings: Settings, name: str | None) -> None:
     known = [each.name for each in settings.channels(has_gpu=True)]
     if name and name not in (known := [*known, *session.scalars(select(ChannelRow.name))]):
         raise NotFound(f"there is no channel {name}{_suggestion(name, known)}")
@@ -117,7 +117,7 @@ def _suggestion(typed: str, known: Iterable[str]) -> str:
     return "".join(f"; the nearest is {each}" for each in get_close_matches(typed[:200], known, n=1))
 
 
-def _check_reach(
+def _validate_reach(
     wanted: Wanted, bug: BugRow | None, devices: list[Device], known: dict[str, Channel]
 ) -> None:
     """Refuse a request that no watched channel can satisfy."""

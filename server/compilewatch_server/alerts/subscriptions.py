@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 from compilewatch_common.errors import CompilewatchError, Conflict, LimitReached, NotFound
 from compilewatch_common.settings import Settings
 from compilewatch_server.alerts import allowances, content, coverage, links, outbox
-from compilewatch_server.alerts.coverage import MAX_TARGET, Checked, Wanted
+from compilewatch_server.alerts.coverage import MAX_TARGET, Validated, Wanted
 from compilewatch_server.alerts.transports import TRANSPORTS
 from compilewatch_server.alerts.transports.webhook import new_secret
 from compilewatch_server.db.engine import Database
@@ -35,14 +35,14 @@ def subscribe(
     database: Database, settings: Settings, wanted: Wanted, owner: str
 ) -> tuple[SubscriptionRow, bool]:
     """Store a token's subscription, and return it with whether it is new. Asking twice makes one."""
-    checked = _checked(database, settings, wanted)
+    checked = _validated(database, settings, wanted)
     with database.write() as session:
         return _store(session, settings, checked, owner)
 
 
 def sign_up(database: Database, settings: Settings, wanted: Wanted, client: str) -> None:
     """Store a visitor's subscription, without revealing whether the address was known."""
-    checked = _checked(database, settings, wanted)
+    checked = _validated(database, settings, wanted)
     with database.write() as session:
         allowances.take(session, "sign-ups", client, settings.alerts.signups_per_client, _HOUR)
         with contextlib.suppress(LimitReached):
@@ -120,17 +120,17 @@ def revoke_token(session: Session, name: str, heir: str | None = None) -> int:
     return len(rows)
 
 
-def _checked(database: Database, settings: Settings, wanted: Wanted) -> Checked:
+def _validated(database: Database, settings: Settings, wanted: Wanted) -> Validated:
     """Validate a request, and return it with its target and bug spelt as they are stored."""
     target = TRANSPORTS[wanted.transport](database, settings).parse(wanted.target)
     if len(target.encode()) > MAX_TARGET:
         raise CompilewatchError(f"a target may be up to {MAX_TARGET:,} bytes, once encoded")
     with database.read() as session:
-        return coverage.checked(session, settings, wanted).model_copy(update={"target": target})
+        return coverage.validated(session, settings, wanted).model_copy(update={"target": target})
 
 
 def _store(
-    session: Session, settings: Settings, wanted: Checked, owner: str | None
+    session: Session, settings: Settings, wanted: Validated, owner: str | None
 ) -> tuple[SubscriptionRow, bool]:
     place = {"transport": wanted.transport, "target": wanted.target}
     query = select(SubscriptionRow).filter_by(owner=owner).join(SubscriberRow).filter_by(**place)

@@ -20,9 +20,17 @@ BUILDS_AFTER = 4
 _BUILDS_BEFORE = 6
 _LEAST_STEP = math.log(1.25)
 _LEAST_SIGMAS = 4.2
+"""How many standard errors a step must span. Normal noise does that once in 37,000 comparisons.
+
+The bar is so high because every series is examined again each night. In the simulations of
+`docs/benchmarks.md`, it gives one false `slower` in 500 years, and still finds 99% of slowdowns of 1.5 times.
+"""
 _PRICE_IN_SIGMAS = 5.0
+"""What a further piece must save in absolute error, counted in standard deviations of the noise."""
 _LEAST_NOISE = 0.02
+"""A few timings can agree by luck, so noise is never taken to be under 2%."""
 _NEIGHBOURHOOD = 30
+"""A level is measured from at most this many builds, which is about a month of nightlies."""
 
 
 def timing_steps(points: Sequence[Point]) -> list[Step]:

@@ -17,7 +17,7 @@ from compilewatch_server.app import features
 from compilewatch_server.web import fleet, monitoring, openapi, unlock
 from compilewatch_server.web.context import WebContext
 from compilewatch_server.web.dependencies import MAX_READERS, PREFIX
-from compilewatch_server.web.middleware.admission import Admission, check_body
+from compilewatch_server.web.middleware.admission import Admission, validate_body
 from compilewatch_server.web.middleware.headers import Conditional, Policies
 from compilewatch_server.web.middleware.metrics import RequestMetrics
 from compilewatch_server.web.middleware.problems import install_handlers
@@ -34,7 +34,7 @@ def create_app(context: WebContext) -> FastAPI:
         openapi_url=f"{PREFIX}/openapi.json",
         docs_url=None,  # Both viewers load their code from other hosts.
         redoc_url=None,
-        dependencies=[Depends(check_body)],
+        dependencies=[Depends(validate_body)],
         generate_unique_id_function=lambda route: to_camel(route.name),
         middleware=[  # Outermost first.
             Middleware(RequestMetrics),

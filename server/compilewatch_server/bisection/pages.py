@@ -8,7 +8,7 @@ from starlette.datastructures import FormData
 from compilewatch_common.errors import NotFound
 from compilewatch_server.bisection.queries import load_bisection, load_change, probes
 from compilewatch_server.results import requested
-from compilewatch_server.web.dependencies import Context, Reader, RowId, check_token, reading
+from compilewatch_server.web.dependencies import Context, Reader, RowId, reading, validate_token
 from compilewatch_server.web.forms import FormRoute, FormText, returns_to
 from compilewatch_server.web.middleware.problems import Refusal
 from compilewatch_server.web.rendering import render
@@ -32,7 +32,7 @@ def _refused(request: Request, typed: FormData, problem: Refusal) -> Response:
 @router.post("/bisections/{bisection_id}")
 @returns_to(_refused)
 def cancel_from_form(context: Context, bisection_id: RowId, token: FormText = "") -> Response:
-    check_token(context, token.strip(), "bisections")
+    validate_token(context, token.strip(), "bisections")
     with context.database.write() as session:
         requested.cancel(session, bisection_id)
     context.wake.set()

@@ -11,6 +11,7 @@ _LAYERS: dict[Layer, tuple[str, ...]] = {
     "dynamo": ("torch/_dynamo", "torch/csrc/dynamo"),
     "aotautograd": ("torch/_functorch", "torch/_decomp", "torch/_subclasses"),
     "inductor": ("torch/_inductor", "torch/csrc/inductor"),
+    "export": ("torch/export", "torch/_export"),
 }
 _LAYER_WEIGHT, _FRAME_WEIGHT, _PLACE_WEIGHT, _GUILTY_WEIGHT = 1, 2, 4, 8
 _MAX_FRAMES = 300

@@ -40,7 +40,7 @@ def _decide(catalog: CatalogSync, candidate_id: int, decision: Decision, seen: s
         bug = session.get(BugRow, row.bug_id) if row and row.bug_id else None
     if row is None:
         raise NotFound(f"there is no candidate {candidate_id}")
-    _check_state(row, seen)
+    _validate_state(row, seen)
     seen_state, is_listed = row.state, bool(bug and bug.in_catalog)
     if decision == "approve" and row.state == "approved" and is_listed:
         return row
@@ -59,7 +59,7 @@ def _decide(catalog: CatalogSync, candidate_id: int, decision: Decision, seen: s
         else:
             row.state = "rejected" if decision == "reject" else "pending" if row.script else "unusable"
         with catalog.database.write() as session:
-            _check_state(session.get_one(CandidateRow, candidate_id), seen_state)
+            _validate_state(session.get_one(CandidateRow, candidate_id), seen_state)
             return session.merge(row)
 
 
@@ -68,7 +68,7 @@ def _is_own(row: CandidateRow, bug: BugRow) -> bool:
     return bool(row.parent) or bug.script == row.script or bug.meta.get("upstream") == row.upstream
 
 
-def _check_state(row: CandidateRow, expected: str | None) -> None:
+def _validate_state(row: CandidateRow, expected: str | None) -> None:
     if expected and row.state != expected:
         raise Conflict(f"{row.name} {_MEANWHILE[row.state]} since this page was shown")
 

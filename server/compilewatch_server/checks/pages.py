@@ -15,7 +15,7 @@ from compilewatch_server.checks.queries import as_own_check, get_check, load_che
 from compilewatch_server.checks.schemas import CheckRequest, OwnCheck
 from compilewatch_server.checks.submissions import draft_from_check
 from compilewatch_server.web.activity import work
-from compilewatch_server.web.dependencies import Context, check_token, owner_for, reading, site_of
+from compilewatch_server.web.dependencies import Context, owner_for, reading, site_of, validate_token
 from compilewatch_server.web.forms import FormRoute, FormText, returns_to
 from compilewatch_server.web.middleware.problems import Refusal
 from compilewatch_server.web.rendering import render
@@ -47,7 +47,7 @@ def check_from_form(
     device: FormText = "cpu",
     token: FormText = "",
 ) -> Response:
-    name = check_token(context, token.strip())
+    name = validate_token(context, token.strip())
     named = re.findall(r"(?:issue +)?[^\s,;]+", bugs, re.IGNORECASE)
     asked = CheckRequest.model_validate(
         {"script": script, "bugs": named, "patch": patch, "torch": torch, "device": device}
@@ -109,7 +109,7 @@ def add_or_cancel(
     if action == "cancel":
         cancel_check(context, token.strip(), check_id)
         return RedirectResponse(f"/checks/{check_id}", 303)
-    check_token(context, token.strip())
+    validate_token(context, token.strip())
     with context.database.read() as session:
         draft = draft_from_check(session, get_check(session, check_id), " ".join(title.split()))
     saved, _ = submissions.submit(context.catalog, draft, preview=False)

@@ -44,7 +44,9 @@ def submit(
     """Store a check of one script, or of some bugs of the catalog."""
     allowances.take(session, "checks in a day", token, settings.per_day, _DAY)
     if len(session.scalars(unfinished().filter_by(token=token)).all()) >= settings.at_once:
-        raise LimitReached(f"a token may have {settings.at_once} unfinished checks at once", _SOON)
+        raise LimitReached(
+            f"a token may have {settings.at_once} unfinished checks, and can cancel one", _SOON
+        )
     script, bugs = (what, [what]) if isinstance(what, Bug) else (None, what)
     check = CheckRow(
         id=secrets.token_hex(12),

@@ -1,4 +1,4 @@
-"""History as JSON Lines: a header, revisions, builds, environments, runs, causes and an end marker.
+"""History as JSON Lines: a header, suites' files, revisions, builds, environments, runs, causes and an end marker.
 
 Wheel addresses are left out: they may be private, and a stranger's file must not say what to install.
 """
@@ -108,6 +108,7 @@ class StudyRecord(BaseModel):
 class ExplanationRecord(StudyRecord):
     type: Literal["explanation"] = "explanation"
     explains: Annotated[str, AfterValidator(storable)]
+    """The signature of the failure that it explains."""
     explanation: Annotated[Explanation, AfterValidator(Explanation.bounded)]
 
 

@@ -69,10 +69,10 @@ def import_lines(database: Database, lines: Iterable[str], source: object, scrat
     A bad line raises `BadFile`, and nothing is stored. An import that was interrupted can be repeated.
     """
     with database.read() as session:
-        checker = _Checker(dict(session.execute(select(ChannelRow.name, ChannelRow.device)).all()))
+        validator = _Validator(dict(session.execute(select(ChannelRow.name, ChannelRow.device)).all()))
     with tempfile.TemporaryFile(dir=scratch) as spool:
         with gzip.open(spool, "wt", compresslevel=1, encoding="utf-8") as copy:
-            importer = _Importer(checker.check_all(lines, source, copy), checker.suite_files)
+            importer = _Importer(validator.validate_all(lines, source, copy), validator.suite_files)
         spool.seek(0)
         with gzip.open(spool, "rt", encoding="utf-8") as copy:
             for batch in _batches(copy):
@@ -81,7 +81,7 @@ def import_lines(database: Database, lines: Iterable[str], source: object, scrat
                 time.sleep(_YIELD_SECONDS)
     # Only now, so that a running server draws no conclusions from half a history.
     with database.write() as session:
-        mark_for_assessment(session, {bug for bug, _ in checker.revisions})
+        mark_for_assessment(session, {bug for bug, _ in validator.revisions})
     return importer.counts
 
 
@@ -109,7 +109,7 @@ def _read_header(line: str, source: object) -> dict[str, Any]:
     return header
 
 
-class _Checker:
+class _Validator:
     """Finds whatever would stop an import half-way."""
 
     def __init__(self, devices: dict[str, Device]) -> None:
@@ -120,7 +120,7 @@ class _Checker:
         self._environments: set[str] = set()
         self._count, self._has_ended = 0, False
 
-    def check_all(self, lines: Iterable[str], source: object, copy: TextIO) -> str:
+    def validate_all(self, lines: Iterable[str], source: object, copy: TextIO) -> str:
         """Check each line and write it to `copy`. Return the header's note."""
         numbered = ((number, line) for number, line in enumerate(lines, 1) if line.strip())
         header = _read_header(next(numbered, (1, ""))[1], source)
@@ -128,7 +128,7 @@ class _Checker:
             try:
                 if len(line) > MAX_LINE_CHARACTERS:
                     raise CompilewatchError(f"the line is longer than {MAX_LINE_CHARACTERS:,} characters")
-                self._check(RECORD.validate_json(line))
+                self._validate(RECORD.validate_json(line))
             except ValidationError as error:
                 problem = error.errors()[0]
                 cause = ": ".join([*map(str, problem["loc"][1:]), problem["msg"]])
@@ -140,7 +140,7 @@ class _Checker:
             raise BadFile(source, None, "the export is cut short: its end marker is missing")
         return str(header.get("note") or "")
 
-    def _check(self, record: Record) -> None:
+    def _validate(self, record: Record) -> None:
         if self._has_ended:
             raise CompilewatchError("this line follows the end marker")
         match record:
@@ -157,7 +157,7 @@ class _Checker:
             case EnvironmentRecord():
                 self._environments.add(record.id)
             case RunRecord():
-                self._check_run(record)
+                self._validate_run(record)
             case GraphRecord() | ExplanationRecord() | VariationRecord():
                 lacks_build = record.type != "graph" and (record.channel, record.build) not in self._builds
                 if lacks_build or (record.bug, record.revision) not in self.revisions:
@@ -170,7 +170,7 @@ class _Checker:
                 self._has_ended = True
         self._count += 1
 
-    def _check_run(self, record: RunRecord) -> None:
+    def _validate_run(self, record: RunRecord) -> None:
         if (
             (record.bug, record.revision) not in self.revisions
             or (record.channel, record.build) not in self._builds

@@ -75,7 +75,7 @@ BearerToken = Annotated[str, Depends(_token)]
 """Unchecked, and empty if none was sent."""
 
 
-def check_token(context: WebContext, token: str, scope: Scope | None = "bugs") -> str:
+def validate_token(context: WebContext, token: str, scope: Scope | None = "bugs") -> str:
     """Check that a token is valid and has the scope, if one is named. Return the token's name."""
     with context.database.read() as session:
         grant = tokens.grant(session, token)
@@ -91,16 +91,16 @@ def check_token(context: WebContext, token: str, scope: Scope | None = "bugs") -
 
 def owner_for(context: WebContext, token: str, scope: Scope) -> str | None:
     """Check a token, and return the name whose things it may manage. None, for an operator, is everyone's."""
-    name = check_token(context, token, scope)
+    name = validate_token(context, token, scope)
     with context.database.read() as session:
         return None if "operator" in tokens.named(session, name).scopes else name
 
 
-def check_worker(context: Context, token: BearerToken) -> None:
+def validate_worker(context: Context, token: BearerToken) -> None:
     """Check that the request carries a worker's token or the fleet's shared secret."""
     shared = context.settings.fleet.token
     if not (shared and hmac.compare_digest(token.encode(), shared.get_secret_value().encode())):
-        check_token(context, token, "worker")
+        validate_token(context, token, "worker")
 
 
 @cache
@@ -108,7 +108,7 @@ def require(scope: Scope) -> Callable[[WebContext, str], str]:
     """Make a dependency that demands a token with the scope, and gives its name."""
 
     def token_name(context: Context, token: BearerToken) -> str:
-        return check_token(context, token, scope)
+        return validate_token(context, token, scope)
 
     return token_name
 

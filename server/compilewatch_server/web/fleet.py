@@ -11,10 +11,10 @@ from compilewatch_common.fleet import (
     Receipt,
 )
 from compilewatch_server.store import queue
-from compilewatch_server.web.dependencies import Context, check_worker
+from compilewatch_server.web.dependencies import Context, validate_worker
 from compilewatch_server.work import leases
 
-router = APIRouter(include_in_schema=False, dependencies=[Depends(check_worker)])
+router = APIRouter(include_in_schema=False, dependencies=[Depends(validate_worker)])
 
 
 @router.post(HEARTBEAT_PATH)

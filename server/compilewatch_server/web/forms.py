@@ -59,7 +59,7 @@ class FormRoute(APIRoute):
             try:
                 most = FORM_ALLOWANCE * request.app.state.context.settings.api.max_body
                 typed = await request.form(max_files=0, max_part_size=most)
-                _check_lengths(typed, form)
+                _validate_lengths(typed, form)
                 return await handler(request)
             except (*REFUSALS, ValidationError) as error:
                 problem = _in_form_words(error)
@@ -70,7 +70,7 @@ class FormRoute(APIRoute):
         return handle
 
 
-def _check_lengths(typed: FormData, form: _Form) -> None:
+def _validate_lengths(typed: FormData, form: _Form) -> None:
     for name, most in form.limits.items():
         text = str(typed.get(name, "")).replace("\r\n", "\n")  # Browsers double each line's end.
         length = len(text.encode(errors="replace") if form.unit == "bytes" else text)

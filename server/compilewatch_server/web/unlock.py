@@ -10,7 +10,7 @@ from starlette.datastructures import FormData
 from compilewatch_server.store import tokens
 from compilewatch_server.store.privacy import viewer_of
 from compilewatch_server.web.credentials import READING_COOKIE
-from compilewatch_server.web.dependencies import Context, Site, check_token, reading
+from compilewatch_server.web.dependencies import Context, Site, reading, validate_token
 from compilewatch_server.web.forms import FormRoute, FormText, returns_to
 from compilewatch_server.web.middleware.problems import Refusal
 from compilewatch_server.web.rendering import render
@@ -38,7 +38,7 @@ def unlock_page(request: Request, to: Annotated[str, Query(max_length=2000)] = "
 @returns_to(_page)
 def unlock(context: Context, site: Site, token: FormText = "", to: FormText = "") -> Response:
     """Give the browser a key that reads what the token may, and go back to the page `to`."""
-    check_token(context, token.strip(), None)
+    validate_token(context, token.strip(), None)
     response = RedirectResponse(to if _OWN_PAGE.fullmatch(to) else "/suites", 303)
     key, seconds = tokens.reading_key(token), _KEPT_DAYS * 86_400
     response.set_cookie(READING_COOKIE, key, seconds, secure=site.startswith("https:"), httponly=True)

@@ -37,20 +37,20 @@ class Lab:
     def first_trial(self, judgement):
         return Trial(judgement)
 
-    def judge(self, bug, variation):
-        is_off = ("lowerings", "aten.sinh.default") in variation.off or "sinh" in variation.setup
+    def judge(self, bug, options):
+        is_off = ("lowerings", "aten.sinh.default") in options.off or "sinh" in options.setup
         return (
             self.first
-            if "sinh(" in bug.code + "sinh(" * (bug is self.original) and not (variation.backend or is_off)
+            if "sinh(" in bug.code + "sinh(" * (bug is self.original) and not (options.backend or is_off)
             else PASS
         )
 
-    def run(self, bug, variation, seconds):
+    def run(self, bug, options, seconds):
         names = ["aten.exp.default", "aten.sinh.default", "aten.cos.default"]
         switches = [Switch(group="lowerings", stage="lowerings", name=n, file="torch/l.py") for n in names]
         stages = [Stage(backend="inductor", name="lowerings", setting=None)]
         found = {"stages": stages, "switches": switches} if self.has_bisector else {}
-        return Trial(self.judge(bug, variation), **found)
+        return Trial(self.judge(bug, options), **found)
 
     def tape(self, call):
         usual = {"keywords": {}, "unpacks": False, "writes": [], "grad": False, "autocast": None}
@@ -90,10 +90,10 @@ def test_a_failure_comes_down_to_its_operator_lowering_line_and_workaround():
 
 def test_another_failure_on_the_way_is_not_followed():
     class Tempting(Lab):
-        def judge(self, bug, variation):
+        def judge(self, bug, options):
             if "exp(" in bug.code and "sinh(" not in bug.code:
                 return fail("wrong", "dtype of output in call 1", "another bug")
-            return super().judge(bug, variation)
+            return super().judge(bug, options)
 
     lab = Tempting()
     lab.tape = lambda call: replace(tape := Lab.tape(lab, call), steps=tape.steps[:4])
@@ -111,10 +111,8 @@ def test_a_flaky_failure_is_refused_with_that_reason():
     class Flaky(Lab):
         turns = itertools.cycle([True, False])
 
-        def judge(self, bug, variation):
-            return (
-                super().judge(bug, variation) if "assert_close" not in bug.code or next(self.turns) else PASS
-            )
+        def judge(self, bug, options):
+            return super().judge(bug, options) if "assert_close" not in bug.code or next(self.turns) else PASS
 
     found = explained(Flaky())
     assert (found.verdict, found.repro, found.culprit.name) == ("flaky", "", None)

@@ -273,7 +273,7 @@ except IndexError:
         "",
         {"max_slowdown": 4},
     ),
-    # Refusals, and the script's own checks
+    # Refusals, and the script's own assertions
     "refusal_given": Kind(
         _STRICT.format(True) + "strict(x)\nstrict(x)", "pass", "", {"expects_refusal": "Unsupported"}
     ),

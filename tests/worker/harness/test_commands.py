@@ -69,7 +69,7 @@ def test_a_lost_vector_isa_is_infra_and_not_a_verdict(python, tmp_path, monkeypa
     compiler.chmod(0o755)
     monkeypatch.setenv("CXX", str(compiler))
     done = compilewatch("check", FIXED, FAILING, "--python", python, "--json")
-    assert [(line["verdict"], "probe" in line["reason"]) for line in lines(done)] == [("infra", True)] * 2
+    assert [(line["verdict"], "detection" in line["reason"]) for line in lines(done)] == [("infra", True)] * 2
     assert done.returncode == 125
 
 

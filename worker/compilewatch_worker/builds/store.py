@@ -8,6 +8,7 @@ import contextlib
 import hashlib
 import os
 import shutil
+import sqlite3
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -174,7 +175,10 @@ class Store:
 
 def _lock(folder: Path) -> contextlib.closing[ReadWriteLock]:
     """Open a folder's lock. Closing releases it even from another thread, as when a worker is stopped."""
-    return contextlib.closing(ReadWriteLock(f"{folder}.lock", is_singleton=False))
+    try:
+        return contextlib.closing(ReadWriteLock(f"{folder}.lock", is_singleton=False))
+    except sqlite3.Error as error:  # The lock is a SQLite file.
+        raise OSError(f"the lock of {folder.name} cannot be opened: {error}") from error
 
 
 def _packages(folder: Path) -> set[str]:

@@ -24,7 +24,7 @@ from compilewatch_worker.builds.store import Installed
 from compilewatch_worker.system.machine import InfraError
 
 _KEPT_CACHES = 3
-# A warm cache holds only the precompiled header and the ISA probes' answers. These files decide both.
+# A warm cache holds only the precompiled header and the detected ISAs. These files decide both.
 _SHAPES_THE_CACHE = re.compile(r".+\.(h|hpp|cuh)|torch/_inductor/(codecache|cpp_builder|cpu_vec_isa)\.py")
 
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from compilewatch_common.bugs import Bug
 from compilewatch_common.explanations import Culprit
 from compilewatch_worker.explaining import shrinking
-from compilewatch_worker.explaining.trials import PROBED, Switch, Trial, Trials
+from compilewatch_worker.explaining.trials import INSPECTED, Switch, Trial, Trials
 from compilewatch_worker.harness.recording import PATTERNS
-from compilewatch_worker.oracle.case import Variation
+from compilewatch_worker.oracle.case import PassOptions
 
 _DECOMPOSING = "aot_eager_decomp_partition"
 _GENERAL_SETTINGS = ("cpp.simdlen = 1", "max_fusion_size = 1", "inplace_buffers = False")
@@ -20,11 +20,11 @@ class Suspect:
     """Something that can be turned off: a setting, or all the switches of one group."""
 
     stage: str
-    base: Variation
+    base: PassOptions
     switches: tuple[Switch, ...] = ()
 
     @property
-    def variation(self) -> Variation:
+    def options(self) -> PassOptions:
         return replace(self.base, off=tuple((each.group, each.name) for each in self.switches))
 
     def culprit(self, layer_alone: Culprit) -> Culprit:
@@ -64,22 +64,22 @@ def file_in(signature: str) -> str | None:
     return f"torch/{match[1]}" if match else None
 
 
-def find_suspect(bug: Bug, probed: Trial, trials: Trials) -> Suspect | None:
+def find_suspect(bug: Bug, inspected: Trial, trials: Trials) -> Suspect | None:
     """Go through the stages in the order of torch's bisector, and narrow the first that is to blame."""
 
     def passes(suspect: Suspect) -> bool:
-        return trials.run(bug, suspect.variation).passes
+        return trials.run(bug, suspect.options).passes
 
     def with_stand_ins(suspect: Suspect) -> Suspect:
         """Add the patterns that match in place of those that are off, as a pattern's twins do."""
         while suspect.stage == PATTERNS and not passes(suspect):
-            met = trials.run(bug, suspect.variation).switches
+            met = trials.run(bug, suspect.options).switches
             if not (new := [each for each in met if each.group == PATTERNS and each not in suspect.switches]):
                 break
             suspect = replace(suspect, switches=(*suspect.switches, *new))
         return suspect
 
-    found = trials.first(lambda suspect: passes(with_stand_ins(suspect)), _suspects(bug, probed, trials))
+    found = trials.first(lambda suspect: passes(with_stand_ins(suspect)), _suspects(bug, inspected, trials))
     if found is None or not found.switches:
         return found
     found = with_stand_ins(found)
@@ -97,23 +97,25 @@ def find_workaround(original: Bug, reduced: Bug, suspect: Suspect | None, trials
     general = (f"torch._inductor.config.{each}" for each in _GENERAL_SETTINGS)
 
     def works(setting: str) -> bool:
-        return all(trials.run(bug, Variation(setup=setting)).passes for bug in (reduced, original))
+        return all(trials.run(bug, PassOptions(setup=setting)).passes for bug in (reduced, original))
 
     own = suspect.settings() if suspect else ()
     return next(filter(works, own), None) or trials.first(works, general)
 
 
-def _suspects(bug: Bug, probed: Trial, trials: Trials) -> Iterator[Suspect]:
-    base, backend = PROBED, "inductor"
-    if probed.judgement.way == "compile" and any(stage.backend == _DECOMPOSING for stage in probed.stages):
-        decomposing = replace(PROBED, backend=_DECOMPOSING)
+def _suspects(bug: Bug, inspected: Trial, trials: Trials) -> Iterator[Suspect]:
+    base, backend = INSPECTED, "inductor"
+    if inspected.judgement.way == "compile" and any(
+        stage.backend == _DECOMPOSING for stage in inspected.stages
+    ):
+        decomposing = replace(INSPECTED, backend=_DECOMPOSING)
         if trials.is_same(trial := trials.run(bug, decomposing)):
-            base, backend, probed = decomposing, _DECOMPOSING, trial
-    stages = [stage for stage in probed.stages if stage.backend == backend]
+            base, backend, inspected = decomposing, _DECOMPOSING, trial
+    stages = [stage for stage in inspected.stages if stage.backend == backend]
     groups = [(PATTERNS, None), *((stage.name, stage.setting) for stage in stages)]
     # A decomposition may give code that only Inductor gets wrong.
     for group, setting in dict.fromkeys([*groups, ("decomposition", None)]):
         if setting:
             yield Suspect(group, replace(base, setup=setting))
-        elif switches := tuple(each for each in probed.switches if each.group == group):
+        elif switches := tuple(each for each in inspected.switches if each.group == group):
             yield Suspect(group, base, switches)

@@ -14,8 +14,8 @@ from compilewatch_worker.explaining import blame, framing
 from compilewatch_worker.explaining.program import Program
 from compilewatch_worker.explaining.source_reduction import reduce_source
 from compilewatch_worker.explaining.tape_reduction import TapeReduction
-from compilewatch_worker.explaining.trials import PROBED, Follower, Lab, OutOfTime, Trial, Trials
-from compilewatch_worker.oracle.case import Judgement, Variation
+from compilewatch_worker.explaining.trials import INSPECTED, Follower, Lab, OutOfTime, Trial, Trials
+from compilewatch_worker.oracle.case import Judgement, PassOptions
 from compilewatch_worker.oracle.layers import failing_layer
 
 _SHARE_FOR_REDUCING = 0.7
@@ -60,8 +60,8 @@ class _Explainer:
             self._find_layer()
             self._reduce()
         with self._until(started + seconds, "before the search for the culprit and a workaround was over"):
-            if probed := self._confirm():
-                self._blame(probed)
+            if inspected := self._confirm():
+                self._blame(inspected)
         return self._best
 
     @contextlib.contextmanager
@@ -79,7 +79,7 @@ class _Explainer:
         self._follower.progress(f"It fails in {layer or 'no one layer'}: {self._best.reason}")
 
     def _with_backend(self, backend: str) -> Trial:
-        return self._trials.run(self._original, Variation(backend))
+        return self._trials.run(self._original, PassOptions(backend))
 
     def _reduce(self) -> None:
         judgement, meta = self._first.judgement, self._original.meta
@@ -125,35 +125,35 @@ class _Explainer:
         self._keep(bug, self._trials.run(bug))
 
     def _confirm(self) -> Trial | None:
-        """Give the script its title and check, and see that it fails every time. Return a probed trial."""
+        """Give the script a title and an assertion, see that it always fails, and return a trial of it."""
         bug = self._bug
         if self._program:
             title = title_for(self._failure, self._program.operators)
-            bug = self._program.bug(self._meta().model_copy(update={"title": title}), with_check=True)
+            bug = self._program.bug(self._meta().model_copy(update={"title": title}), with_assertion=True)
         self._follower.progress("Checking that it fails every time")
         results = self._trials.all_of(
             lambda _: self._trials.is_same(self._trials.run(bug, again=True)), range(_REPEATS - 1)
         )
-        probed = self._trials.run(bug, PROBED)
-        if failed := results.count(False) + (not self._trials.is_same(probed)):
+        inspected = self._trials.run(bug, INSPECTED)
+        if failed := results.count(False) + (not self._trials.is_same(inspected)):
             reason = f"the failure is flaky: it did not show in {failed} of {_REPEATS} further attempts"
             self._best = Explanation(verdict="flaky", reason=reason, **self._failure._asdict())
             return None
         operators = self._program.operators if self._program else self._best.operators
-        self._keep(bug, probed, operators=operators)
-        return probed
+        self._keep(bug, inspected, operators=operators)
+        return inspected
 
-    def _blame(self, probed: Trial) -> None:
+    def _blame(self, inspected: Trial) -> None:
         culprit = self._best.culprit
         backend = _SIMPLER_BACKEND.get(culprit.layer or "")
         if backend and self._first.judgement.way == "compile" and self._with_backend(backend).passes:
             self._update(workaround=f'torch.compile(..., backend="{backend}")')
         if culprit.layer != "inductor":
             return
-        if not probed.stages:
+        if not inspected.stages:
             self._note("This build of torch has no bisector, so only the layer is known.")
         self._follower.progress("Looking for the stage that is to blame")
-        if suspect := blame.find_suspect(self._bug, probed, self._trials):
+        if suspect := blame.find_suspect(self._bug, inspected, self._trials):
             self._update(culprit=suspect.culprit(culprit))
             self._update(source=self._guilty_line() or self._best.source)
             self._follower.progress(f"The culprit is {self._best.culprit}")

@@ -65,7 +65,7 @@ class Program:
             found += [("grad", number)] if self._had_grad(number) else []
         return [detail for detail in dict.fromkeys(found) if detail not in self.dropped]
 
-    def bug(self, meta: Metadata, with_check: bool = False) -> Bug:
+    def bug(self, meta: Metadata, with_assertion: bool = False) -> Bug:
         """Write the script. With the check, plain Python shows the failure too."""
         saved: dict[str, Any] = {}
         making = list(self._making(saved))
@@ -76,7 +76,7 @@ class Program:
             body=list(self._body()),
             setup=[line for line in self.tape.settings if self._has("setting", line)],
             run=[*([f'saved = np.load("{DATA_FILE}")'] if saved else []), *making, *self._calling(names)],
-            check_dtypes=[each.dtype for each in self.inputs.values()] if with_check else None,
+            check_dtypes=[each.dtype for each in self.inputs.values()] if with_assertion else None,
         )
         files = {DATA_FILE: _packed(saved)} if saved else {}
         meta = meta.model_copy(update={"files": list(files)})

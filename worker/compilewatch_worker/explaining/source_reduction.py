@@ -13,11 +13,11 @@ from compilewatch_worker.explaining.trials import Trials
 
 
 def reduce_source(
-    original: Bug, meta: Metadata, keeps_check: bool, trials: Trials, on_smaller: Callable[[Bug], None]
+    original: Bug, meta: Metadata, keeps_assertion: bool, trials: Trials, on_smaller: Callable[[Bug], None]
 ) -> None:
     """Tell `on_smaller` of each smaller script that fails as the original does.
 
-    With `keeps_check`, plain Python must fail on it too.
+    With `keeps_assertion`, plain Python must fail on it too.
     """
     allowed = _undefined(original.code)
 
@@ -27,7 +27,7 @@ def reduce_source(
             return False
         bug = Bug(id="repro", script=render_bug(meta, code), meta=meta, files=original.files)
         trial = trials.run(bug)
-        if not trials.is_same(trial) or (keeps_check and not trial.checks_itself):
+        if not trials.is_same(trial) or (keeps_assertion and not trial.checks_itself):
             return False
         on_smaller(bug)
         return True

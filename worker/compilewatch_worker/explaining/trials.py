@@ -14,10 +14,10 @@ from compilewatch_common.explanations import Explanation
 from compilewatch_common.signatures import same_failure
 from compilewatch_common.variants import VariantReport
 from compilewatch_worker.explaining.tape import Tape
-from compilewatch_worker.oracle.case import Judgement, Variation
+from compilewatch_worker.oracle.case import Judgement, PassOptions
 
 T = TypeVar("T")
-PLAIN, PROBED = Variation(), Variation(probes=True)
+PLAIN, INSPECTED = PassOptions(), PassOptions(inspects=True)
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class Lab(Protocol):
     def first_trial(self, judgement: Judgement) -> Trial:
         """Describe the attempt at the original script, which has been made already."""
 
-    def run(self, bug: Bug, variation: Variation, seconds: float) -> Trial:
+    def run(self, bug: Bug, options: PassOptions, seconds: float) -> Trial:
         """Judge a script, giving each pass at most `seconds`."""
 
     def tape(self, call: str) -> Tape | None:
@@ -94,15 +94,15 @@ class Trials:
         """On the monotonic clock."""
         self.count = 0
         self._lab, self._wanted, self._jobs = lab, wanted, jobs
-        self._done: dict[tuple[str, Variation], Trial] = {}
+        self._done: dict[tuple[str, PassOptions], Trial] = {}
 
-    def run(self, bug: Bug, variation: Variation = PLAIN, again: bool = False) -> Trial:
-        key = bug.revision, variation
+    def run(self, bug: Bug, options: PassOptions = PLAIN, again: bool = False) -> Trial:
+        key = bug.revision, options
         if again or key not in self._done:
             if (seconds := self.deadline - time.monotonic()) <= 0:
                 raise OutOfTime
             self.count += 1
-            trial = self._lab.run(bug, variation, seconds)
+            trial = self._lab.run(bug, options, seconds)
             if time.monotonic() >= self.deadline and not (trial.passes or self.is_same(trial)):
                 raise OutOfTime  # It was cut short, and so shows nothing.
             self._done[key] = trial

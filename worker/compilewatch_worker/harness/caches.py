@@ -14,7 +14,7 @@ import tempfile
 from pathlib import Path
 from typing import Any, Callable, Iterator
 
-from . import probes
+from . import vector_isa
 
 SHARED_LIST = "shared.txt"
 _CACHED_PATHS = ("cache_dir", "default_cache_dir", "get_local_cache_path", "cpp_prefix_path")
@@ -24,8 +24,8 @@ _CACHED_PATHS = ("cache_dir", "default_cache_dir", "get_local_cache_path", "cpp_
 def filling(cache: Path, on_cpu: bool, compile_sample: Callable[[], object]) -> Iterator[None]:
     """Build Inductor's C++ header on a second core while the first compilation runs.
 
-    A fork of this process compiles the sample without waiting for the ISA probe, and stops once the
-    header is built. If the probe then picks another ISA, the header goes unused: compilers check.
+    A fork of this process compiles the sample without waiting for the ISA to be detected, and stops once the
+    header is built. If another ISA is then picked, the header goes unused: compilers check.
     """
     listing = cache / SHARED_LIST
     builder = os.fork() if on_cpu and not listing.exists() else None
@@ -41,13 +41,13 @@ def filling(cache: Path, on_cpu: bool, compile_sample: Callable[[], object]) -> 
     shared = [path for path in files if path.suffix in (".gch", ".pch")]
     # With the sample's kernel gone, the next warm-up proves again that the compiler works.
     for path in files:
-        if path not in shared and path.suffix != ".h" and path.name != probes.ANSWERS:
+        if path not in shared and path.suffix != ".h" and path.name != vector_isa.ANSWERS:
             path.unlink(missing_ok=True)
     listing.write_text("\n".join(str(path.relative_to(cache)) for path in shared))
 
 
 def _build_header(compile_sample: Callable[[], object]) -> None:
-    probes.assume_success()
+    vector_isa.assume_success()
     start = subprocess.Popen.__init__
 
     def intercept(self: Any, *args: Any, **kwargs: Any) -> None:

@@ -20,7 +20,7 @@ from typing import Any, Callable, NoReturn
 
 import numpy
 
-from . import kernels, lanes, listeners, probes, sandbox, testing
+from . import kernels, lanes, listeners, sandbox, testing, vector_isa
 from .recording import Recorder, describe_exception
 
 SEED = 0
@@ -85,7 +85,7 @@ def main(run: dict[str, Any]) -> NoReturn:
         "end",
         **ending,
         alive=alive,
-        vector_bits=probes.vector_bits(),
+        vector_bits=vector_isa.vector_bits(),
         peak_bytes=peak and int(peak[1]) * 1024,
     )
     for observer in observers:
@@ -127,11 +127,11 @@ def _prepare(run: dict[str, Any], recorder: Recorder, seed: int) -> list[Any]:
             "torch._dynamo.compiled_autograd", lambda it: interception.watch_compiled_autograd(it, observer)
         )
         hooks.on("torch._inductor.config", prepare_inductor)
-        observer.probing.install(hooks.on)
+        observer.inspection.install(hooks.on)
         if run["mode"] != "identity":
             exports.Exports(observer).install(hooks.on)
-        for name in probes.MODULES:
-            hooks.on(name, lambda module: probes.remember(module, Path(run["warm_cache"])))
+        for name in vector_isa.MODULES:
+            hooks.on(name, lambda module: vector_isa.remember(module, Path(run["warm_cache"])))
 
     def prepare_inductor(config: Any) -> None:
         config.compile_threads = 1

@@ -27,7 +27,7 @@ from .origins import Origin
 
 _TORCH = str(Path(torch.__file__).parent) + "/"
 # A script that loads its package tries it by itself, and one built without its weights cannot be tried.
-_NEEDS_NO_TRIAL = re.compile(r"load_package|aot_load|package_constants|package_cpp_only")
+_NEEDS_NO_TEST_RUN = re.compile(r"load_package|aot_load|package_constants|package_cpp_only")
 
 
 class Exports:
@@ -118,7 +118,7 @@ class Exports:
             Path(file).write_bytes(content)
             return os.fspath(file)
 
-        is_tried = not _NEEDS_NO_TRIAL.search(Path(self._observer.script).read_text("utf-8"))
+        is_tried = not _NEEDS_NO_TEST_RUN.search(Path(self._observer.script).read_text("utf-8"))
         load = torch._inductor.aoti_load_package if is_tried else None
         file = self._step("aoti", lambda: real(*args, **kwargs), origin, load, stand_in if origin else None)
         self._files[_digest(file)] = origin and origin.frozen()
@@ -182,7 +182,7 @@ class Exports:
         if hasattr(program, "graph_signature") and not isinstance(program, torch.nn.Module):
             self._programs[program] = origin, str(program.graph)
             if self._observer.compiling:
-                self._observer.probing.graphs.add(program.graph_module)
+                self._observer.inspection.graphs.add(program.graph_module)
         return program
 
     def _unedited_origin(self, program: Any) -> Origin | None:

@@ -16,7 +16,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from . import contrary, lanes, randomness, repeats, snapshot, thread_state
 from .effects import Effects, script_frames
-from .probing import Probing
+from .inspection import Inspection
 from .recording import MAKING, Recorder, Recording, describe_exception, inputs_digest
 from .shadow import Reference
 from .walk import Walk
@@ -49,7 +49,7 @@ class Observer:
         """Above zero while compiled autograd is on."""
         self.marks: set[str] = set()
         """What the call in progress has been seen to do, such as reading a clock."""
-        self.probing = Probing(run, recorder)
+        self.inspection = Inspection(run, recorder)
         self._run = run
         self._recorder = recorder
         self._eager = Recording(run["eager"]) if run["eager"] else None
@@ -66,7 +66,7 @@ class Observer:
         """Begin, now that Dynamo has been imported."""
         self._counters = dynamo.utils.counters
         if self.compiling:
-            self.probing.graphs.follow_dynamo(lambda: self.marks.add("dynamic"))
+            self.inspection.graphs.follow_dynamo(lambda: self.marks.add("dynamic"))
         if self._reference:
             self._reference.__enter__()
 
@@ -207,9 +207,11 @@ class Observer:
             if kept and self._run["measures_slowdown"]:
                 with contextlib.suppress(Exception):
                     self._recorder.emit("slowdown", ratio=repeats.slowdown(kept))
-            if kept and self._run["time_budget"]:
+            if kept and self._run["steady_seconds"]:
                 with contextlib.suppress(Exception):
-                    self._recorder.emit("timing", **repeats.steady_time(kept[-1], self._run["time_budget"]))
+                    self._recorder.emit(
+                        "timing", **repeats.steady_time(kept[-1], self._run["steady_seconds"])
+                    )
 
     def _walk(self, args: Any, kwargs: Any) -> Walk:
         walk = Walk(self.script)
@@ -232,7 +234,7 @@ class Observer:
         with self.inside():
             result = self._watch(act, reachable, event)
             drew = event.get("generators", {}).keys() & {"cpu", "cuda"} and torch.is_grad_enabled()
-            is_wanted = drew or self._run["time_budget"] or self._run["measures_slowdown"]
+            is_wanted = drew or self._run["steady_seconds"] or self._run["measures_slowdown"]
             if is_wanted and self._run["keeps_calls"] and "key" in event and not lanes.current.lane.name:
                 with snapshot.unseen():
                     inputs = _differentiable(reachable()) if drew else []
@@ -251,7 +253,7 @@ class Observer:
         if torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
             self.note("capture")  # Reading a tensor now would end the capture with an error.
             return act()
-        self.probing.prepare()
+        self.inspection.prepare()
         state = thread_state.capture()
         with snapshot.unseen():
             self._begin(event, reachable)
@@ -265,7 +267,7 @@ class Observer:
         self.marks, self.compile_seconds, cpu_seconds = set(), 0.0, _cpu_seconds()
         result = None
         try:
-            act = self.probing.taping(event["key"], act)
+            act = self.inspection.taping(event["key"], act)
             with self._reference.inside(event["key"]) if self._reference else contextlib.nullcontext():
                 is_spoilt = self._run["spoil"] and event["kind"] == "call"
                 result = contrary.spoil(self._run["spoil"], act) if is_spoilt else act()

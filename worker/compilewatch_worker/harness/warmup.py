@@ -15,7 +15,7 @@ import sysconfig
 from pathlib import Path
 from typing import Any, Iterator
 
-from . import caches, kernels, probes
+from . import caches, kernels, vector_isa
 from .forking import result_in_child
 from .recording import describe_exception
 
@@ -52,9 +52,9 @@ def warm_up(device: str, cache: Path) -> dict[str, Any]:
     # A compile pool does not survive a fork, and 2.0 ignores the variable that turns it off.
     torch._inductor.config.compile_threads = 1
     # What these imports raise, the sample or the build's proof will meet again.
-    for name in probes.MODULES:
+    for name in vector_isa.MODULES:
         with contextlib.suppress(Exception):
-            probes.remember(importlib.import_module(name), cache)
+            vector_isa.remember(importlib.import_module(name), cache)
     with caches.filling(cache, device == "cpu", lambda: _compile_sample(device)):
         for name in _PRELOADED.split():
             with contextlib.suppress(Exception):
@@ -73,7 +73,7 @@ def warm_up(device: str, cache: Path) -> dict[str, Any]:
         "sample": sample,
         "raised": errors[0] if errors else None,
         "commit": torch.version.git_version,
-        "vector_bits": probes.vector_bits(),
+        "vector_bits": vector_isa.vector_bits(),
         "forks": not on_gpu and _survives_fork(),
         "gpu": torch.cuda.get_device_name() if on_gpu else None,
         "driver": _driver() if on_gpu else None,

@@ -8,7 +8,7 @@ from compilewatch_common.bugs import Bug
 from compilewatch_common.explanations import Element
 from compilewatch_common.signatures import Failure, with_way
 from compilewatch_common.vocabulary import Device, Kind, Verdict, Way
-from compilewatch_worker.oracle.script_checks import ScriptChecks
+from compilewatch_worker.oracle.assertions import Assertions
 from compilewatch_worker.oracle.trace import Raised, Trace
 
 
@@ -33,17 +33,17 @@ class Evidence(Protocol):
 
 
 @dataclass(frozen=True)
-class Variation:
+class PassOptions:
     """How the compiler is changed for one attempt. The script stays as it is."""
 
     backend: str | None = None
     """Where every compilation is sent."""
     setup: str = ""
     """Statements that run before the first compiled call."""
-    probes: bool = False
+    inspects: bool = False
     """Record the graphs' text, the generated code, and the switches that are met."""
     off: tuple[tuple[str, str], ...] = ()
-    """The switches to turn off, each by its group and name. It takes `probes`."""
+    """The switches to turn off, each by its group and name. It takes `inspects`."""
 
 
 @dataclass
@@ -64,8 +64,8 @@ class Case:
         return self.evidence.compiled()
 
     @cached_property
-    def checks(self) -> ScriptChecks:
-        return ScriptChecks(self.bug.code)
+    def checks(self) -> Assertions:
+        return Assertions(self.bug.code)
 
 
 @dataclass(frozen=True)

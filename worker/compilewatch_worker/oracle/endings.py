@@ -1,4 +1,4 @@
-"""Judges how the script itself ended: by its own checks, or by an exception outside any call."""
+"""Judges how the script itself ended: by its own assertions, or by an exception outside any call."""
 
 import re
 
@@ -11,7 +11,7 @@ _NOT_RAISED = re.compile(r"^(\w+) not raised|DID NOT RAISE (?:<class ')?(?:\w+\.
 _COMPARES = re.compile(r"/(torch|numpy)/testing/")
 
 
-def is_check(case: Case, raised: Raised) -> bool:
+def is_assertion(case: Case, raised: Raised) -> bool:
     """Say whether the script raised this on purpose."""
     if raised.type in _CHECK_TYPES and not (raised.from_compiler or refusals.ABSENT.search(raised.message)):
         return True
@@ -23,7 +23,7 @@ def is_broken(case: Case) -> bool:
     raised = case.eager.raised
     if raised is None or raised.in_making or any(call.raised for call in case.eager.calls.values()):
         return False
-    return not is_check(case, raised) and not case.evidence.identity().succeeded
+    return not is_assertion(case, raised) and not case.evidence.identity().succeeded
 
 
 def failure(case: Case) -> Judgement | None:
@@ -35,15 +35,15 @@ def failure(case: Case) -> Judgement | None:
     if not (eager.succeeded or evidence.identity().succeeded):
         return None
     if raised and (block := next((b for b in case.checks.expecting if set(b) & set(raised.lines)), None)):
-        if is_check(case, raised):
+        if is_assertion(case, raised):
             return _unmet_expectation(case, raised, block)
-    elif raised and _is_muted(case, raised) and not (is_check(case, raised) or raised.from_compiler):
-        return skip("the script's own check cannot be made", raised)
+    elif raised and _is_muted(case, raised) and not (is_assertion(case, raised) or raised.from_compiler):
+        return skip("the script's own assertion cannot be made", raised)
     if any(call.generators for call in eager.calls.values()) and evidence.with_eager_random().succeeded:
         return None
     if raised is None or (raised.type in _CHECK_TYPES and not raised.from_compiler):
         cause = raised.brief if raised else f"exit status {compiled.exit_code}"
-        reason = f"the script's own check fails only when compiled: {cause}"
+        reason = f"the script's own assertion fails only when compiled: {cause}"
         return fail("wrong", "check in the script", reason, raised.traceback if raised else "", compiled.way)
     return fail(
         "error", raised.signature, f"only when compiled, {raised.brief}", raised.traceback, compiled.way
@@ -51,7 +51,7 @@ def failure(case: Case) -> Judgement | None:
 
 
 def failing_in_eager(case: Case) -> Judgement | None:
-    """Skip a script whose own check fails in eager, unless it only insists on a bug that is gone."""
+    """Skip a script whose own assertion fails in eager, unless it only insists on a bug that is gone."""
     eager, compiled = case.eager, case.compiled
     if eager.succeeded or eager.ended_in_a_call or refusals.is_asked_for(case.bug, eager.raised):
         return None
@@ -60,7 +60,7 @@ def failing_in_eager(case: Case) -> Judgement | None:
     if ends_alike and not source.has_work_after(case.bug.code, lines) and _insists(case):
         return None
     return skip(
-        f"the script's own check fails {'in both passes' if ends_alike else 'in eager'}", eager.raised
+        f"the script's own assertion fails {'in both passes' if ends_alike else 'in eager'}", eager.raised
     )
 
 
@@ -84,7 +84,7 @@ def _unmet_expectation(case: Case, raised: Raised, block: range) -> Judgement | 
     if not pairs or any(
         want.raised and got.raised and want.raised.text == got.raised.text for want, got in pairs
     ):
-        return skip("the script's own check fails in eager", raised)
+        return skip("the script's own assertion fails in eager", raised)
     missing, way = _NOT_RAISED.search(raised.message), pairs[-1][1].way
     if missing is None:
         reason = f"the exception is not the one that the script expects: {raised.brief}"

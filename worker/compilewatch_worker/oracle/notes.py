@@ -49,7 +49,7 @@ def notes(case: Case) -> Iterator[str]:
     if _STARTS_PYTHON.search(code):
         yield "calls in programs that it starts with subprocess are not observed"
     if source.watches_memory(code):
-        yield "memory use is judged only by the script's own checks and weak references"
+        yield "memory use is judged only by the script's own assertions and weak references"
     if _READS_CLOCK.search(code) and not (meta.max_slowdown or meta.max_compile_ratio):
         yield "time was not judged (max_slowdown and max_compile_ratio set budgets)"
     yield from (text for what, text in _FROM_THE_HARNESS.items() if what in compiled.notes)

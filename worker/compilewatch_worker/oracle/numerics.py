@@ -9,7 +9,7 @@ Array = NDArray[Any]
 Mask = NDArray[np.bool_]
 
 _ERROR_MULTIPLE = 3.0
-"""Compiled may be this many times as far from the float64 result as eager is, as in PyTorch's own checks."""
+"""Compiled may be this many times as far from the float64 result as eager is, as in PyTorch's own tests."""
 
 
 class Tolerance(NamedTuple):

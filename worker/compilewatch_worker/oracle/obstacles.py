@@ -47,13 +47,13 @@ def our_fault(case: Case, trace: Trace) -> Judgement | None:
             if _REFUSED.search(found[0]) and (denied := _denied(case, trace, raised)):
                 return skip(denied, raised)  # Some debugging options have the compiler write to /tmp.
             return Judgement("infra", f"this machine cannot compile: {found[0]}", detail=raised.traceback)
-    probed = trace.ending.vector_bits if trace.ending else None
+    detected = trace.ending.vector_bits if trace.ending else None
     if (
-        probed is not None
-        and probed < (case.vector_bits or 0)
+        detected is not None
+        and detected < (case.vector_bits or 0)
         and "vec_isa_ok" not in case.bug.text.lower()
     ):
-        return infra(f"Inductor's probe lost this CPU's {case.vector_bits}-bit vector instructions")
+        return infra(f"Inductor's detection lost this CPU's {case.vector_bits}-bit vector instructions")
     return None
 
 

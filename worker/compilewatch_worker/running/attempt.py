@@ -27,7 +27,7 @@ from compilewatch_common.vocabulary import Layer
 from compilewatch_worker.explaining.explainer import explain
 from compilewatch_worker.explaining.trials import Follower
 from compilewatch_worker.harness.recording import read_events
-from compilewatch_worker.oracle.case import Judgement, Variation
+from compilewatch_worker.oracle.case import Judgement, PassOptions
 from compilewatch_worker.oracle.layers import failing_layer
 from compilewatch_worker.oracle.verdict import judge
 from compilewatch_worker.running.laboratory import Laboratory
@@ -62,7 +62,9 @@ def _judge(passes: Passes, task: Judge) -> Outcome:
     judgement = judge(passes.case)
     failure, layer = judgement.failure, None
     if failure and task.finds_layer and not any(same_failure(failure, old) for old in task.known_failures):
-        layer = failing_layer(judgement, lambda backend: judge(passes.varied(Variation(backend)).case))
+        layer = failing_layer(
+            judgement, lambda backend: judge(passes.with_options(PassOptions(backend)).case)
+        )
     return _outcome(passes, judgement, layer)
 
 

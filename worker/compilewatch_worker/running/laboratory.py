@@ -12,7 +12,7 @@ from compilewatch_common.vocabulary import Way
 from compilewatch_worker.explaining.tape import Tape
 from compilewatch_worker.explaining.trials import Stage, Switch, Trial
 from compilewatch_worker.harness.recording import read_events
-from compilewatch_worker.oracle.case import Judgement, Variation
+from compilewatch_worker.oracle.case import Judgement, PassOptions
 from compilewatch_worker.oracle.refusals import as_failure
 from compilewatch_worker.oracle.verdict import judge
 from compilewatch_worker.running.passes import Extras, Passes
@@ -30,13 +30,13 @@ class Laboratory:
     def first_trial(self, judgement: Judgement) -> Trial:
         return _trial(self.passes, judgement)
 
-    def run(self, bug: Bug, variation: Variation, seconds: float, fresh: bool = False) -> Trial:
-        with self._passes_over(bug, variation, seconds) as passes:
+    def run(self, bug: Bug, options: PassOptions, seconds: float, fresh: bool = False) -> Trial:
+        with self._passes_over(bug, options, seconds) as passes:
             passes.confirming = fresh
             return _trial(passes, judge(passes.case))
 
     def rejection(self, bug: Bug, seconds: float) -> Failure | None:
-        with self._passes_over(bug, Variation(), seconds) as passes:
+        with self._passes_over(bug, PassOptions(), seconds) as passes:
             eager = passes.eager()
         if eager.died:
             return Failure("crash", eager.death)
@@ -48,9 +48,9 @@ class Laboratory:
         return {call.key: call.way for call in {(each.line, each.kind): each for each in calls}.values()}
 
     @contextlib.contextmanager
-    def _passes_over(self, bug: Bug, variation: Variation, seconds: float) -> Iterator[Passes]:
+    def _passes_over(self, bug: Bug, options: PassOptions, seconds: float) -> Iterator[Passes]:
         with tempfile.TemporaryDirectory(dir=self.passes.folder, ignore_cleanup_errors=True) as folder:
-            passes = replace(self.passes.varied(variation), folder=Path(folder), most_seconds=seconds)
+            passes = replace(self.passes.with_options(options), folder=Path(folder), most_seconds=seconds)
             if bug is not self.original:
                 extras = (
                     passes.extras if bug.meta.dependencies or bug.meta.models or bug.meta.test else Extras()
@@ -93,7 +93,7 @@ def _trial(passes: Passes, judgement: Judgement) -> Trial:
     if compiled is None:
         return Trial(judgement)
     code, stages, switches = [], [], []
-    for event in read_events(compiled.folder) if passes.variation.probes else ():
+    for event in read_events(compiled.folder) if passes.options.inspects else ():
         with contextlib.suppress(ValueError, KeyError, TypeError):  # A script can write anything.
             match event["event"]:
                 case "code":

@@ -16,8 +16,8 @@ from compilewatch_worker.builds.trees import Tree
 from compilewatch_worker.harness.kernels import NEW_KERNELS
 from compilewatch_worker.harness.recording import DISK_FULL
 from compilewatch_worker.oracle import source
-from compilewatch_worker.oracle.case import Case, Variation
-from compilewatch_worker.oracle.script_checks import ScriptChecks
+from compilewatch_worker.oracle.assertions import Assertions
+from compilewatch_worker.oracle.case import Case, PassOptions
 from compilewatch_worker.oracle.trace import Trace
 from compilewatch_worker.running.forks import new_records
 from compilewatch_worker.running.warm import WarmProcess
@@ -87,7 +87,7 @@ class Passes:
     """The compiled pass gets a fresh interpreter even if the bug needs none."""
     timed: bool = False
     kernels: Kernels | None = None
-    variation: Variation = field(default_factory=Variation)
+    options: PassOptions = field(default_factory=PassOptions)
     most_seconds: float = math.inf
     """A further limit on each pass."""
     done: dict[str, Trace] = field(default_factory=dict)
@@ -130,7 +130,7 @@ class Passes:
 
     def sample(self, repeat: int) -> Trace:
         meta = self.bug.meta.model_copy(update={"test": None})
-        sample = replace(self, bug=Bug(id="sample", script=_SAMPLE, meta=meta), variation=Variation())
+        sample = replace(self, bug=Bug(id="sample", script=_SAMPLE, meta=meta), options=PassOptions())
         return sample._once(f"sample {repeat}", "compiled")
 
     def taped(self, key: str) -> Trace:
@@ -141,10 +141,10 @@ class Passes:
         """List the tests in some files of the tree, and run none."""
         return self._once("collect", "identity", collect=files)
 
-    def varied(self, variation: Variation) -> "Passes":
+    def with_options(self, options: PassOptions) -> "Passes":
         """Return passes over the same script, with the compiler changed."""
         done = {"eager": self.eager()}
-        return replace(self, confirming=False, timed=False, kernels=None, variation=variation, done=done)
+        return replace(self, confirming=False, timed=False, kernels=None, options=options, done=done)
 
     @property
     def case(self) -> Case:
@@ -182,13 +182,13 @@ class Passes:
         if name not in self.done:
             options: dict[str, object] = {
                 "mode": mode,
-                **asdict(self.variation),
+                **asdict(self.options),
                 "tape": tape,
                 "collect": collect,
                 "eager": eager and str(eager.folder),
                 "replay": replay and str(replay.folder),
                 "fill": fill,
-                "time_budget": _STEADY_SECONDS if timed else 0,
+                "steady_seconds": _STEADY_SECONDS if timed else 0,
                 "fallback_random": fallback_random,
                 "spoil": spoil,
                 "warning": self.bug.meta.reported_warning,
@@ -254,7 +254,7 @@ class Passes:
             (scratch / name).write_bytes(base64.b64decode(content))
         script = scratch / self.bug.script_name
         script.parent.mkdir(parents=True, exist_ok=True)
-        script.write_text(code if is_compiled else ScriptChecks(code).code_for_eager, "utf-8")
+        script.write_text(code if is_compiled else Assertions(code).code_for_eager, "utf-8")
         if self.extras.tree:
             self.extras.tree.link_into(scratch, Path(self.bug.script_name))
         return default_device

@@ -188,5 +188,5 @@ def _checked(said: dict[str, Any], log: IO[bytes], device: Device, cache: Path, 
         raise own_fault
     if device == "cpu" and facts.vector_bits is not None and facts.vector_bits < machine.vector_bits:
         (cache / SHARED_LIST).unlink()
-        raise InfraError(f"this CPU has {machine.vector_isa}, but Inductor's probe did not find it")
+        raise InfraError(f"this CPU has {machine.vector_isa}, but Inductor's detection did not find it")
     return facts

@@ -37,7 +37,7 @@ from compilewatch_worker.running.proof import prove
 from compilewatch_worker.running.warm import warmed
 from compilewatch_worker.system.confinement import sandbox_refusal
 from compilewatch_worker.system.disk import require_room
-from compilewatch_worker.system.gpu import GpuCheck
+from compilewatch_worker.system.gpu import GpuSupport
 from compilewatch_worker.system.machine import InfraError, gpu_problem, inspect_machine
 from compilewatch_worker.system.scratch import claim_scratch
 
@@ -187,7 +187,7 @@ class Worker:
         if device != "cuda" or isinstance(torch, Path):
             yield
             return
-        check = GpuCheck(self.settings.data / "unsupported", torch)
+        check = GpuSupport(self.settings.data / "unsupported", torch)
         check.require_support()
         try:
             yield

@@ -40,7 +40,7 @@ def base_variables(python: Path, device: Device) -> dict[str, str]:
     """Build a run's whole environment. Nothing else of ours, tokens least of all, is passed on."""
     variables = {name: os.environ[name] for name in _INHERITED.split() if name in os.environ}
     return variables | {
-        # Old builds probe the CPU by running whatever `python` is on the path.
+        # Old builds test the CPU by running whatever `python` is on the path.
         "PATH": f"{python.parent}{os.pathsep}{os.environ.get('PATH', os.defpath)}",
         "USER": "compilewatch",
         "LANG": "C.UTF-8",

@@ -55,7 +55,7 @@ class Gpus:
         return None
 
 
-class GpuCheck:
+class GpuSupport:
     """Refuses, before any download, the builds of a kind that this driver and GPU cannot run.
 
     A kind is an index, a CUDA variant and a minor version of torch, so tomorrow's nightly is refused too.

@@ -54,7 +54,7 @@ class Draft:
         if isinstance(self.body, str):
             return Bug(id="variant", script=render_bug(meta, self.body), meta=meta)
         frame = replace(self.body.frame, failure=failure or self.body.frame.failure)
-        return replace(self.body, frame=frame).bug(meta, with_check=failure is not None)
+        return replace(self.body, frame=frame).bug(meta, with_assertion=failure is not None)
 
 
 def drafts(original: Bug, programs: list[Program], seed: int) -> Iterator[Draft]:

@@ -16,7 +16,7 @@ from compilewatch_common.vocabulary import Way
 from compilewatch_worker.explaining import framing
 from compilewatch_worker.explaining.program import Program
 from compilewatch_worker.explaining.trials import PLAIN, Follower, Lab, OutOfTime, Trial
-from compilewatch_worker.oracle.case import Judgement, Variation
+from compilewatch_worker.oracle.case import Judgement, PassOptions
 from compilewatch_worker.varying.drafts import Draft, drafts
 from compilewatch_worker.varying.neighbours import standalone
 
@@ -27,7 +27,7 @@ _NO_KERNEL = "NoValidChoicesError"
 
 
 class VariantLab(Lab, Protocol):
-    def run(self, bug: Bug, variation: Variation, seconds: float, fresh: bool = False) -> Trial: ...
+    def run(self, bug: Bug, options: PassOptions, seconds: float, fresh: bool = False) -> Trial: ...
 
     def rejection(self, bug: Bug, seconds: float) -> Failure | None:
         """Run a script in eager alone, and return the first thing that went wrong."""

@@ -76,7 +76,7 @@ class ReportedFailure:
 def reported_failure(title: str, text: str, labels: list[str], code: str = "") -> ReportedFailure:
     """Work out how `code` fails, trusting the title and the compiler's exceptions over other prose."""
     exceptions = quoted_exceptions(text) + quoted_exceptions(title)
-    checks = [item for item in exceptions if _is_own_check(item, code)]
+    checks = [item for item in exceptions if _is_own_assertion(item, code)]
     raised = [item for item in exceptions if not (item in checks or _COMPARISON.search(str(item)))]
     from_compiler = [item for item in raised if item.from_compiler]
     if signal := _signal(title):
@@ -131,7 +131,7 @@ def is_about_strides(title: str, code: str, failure: ReportedFailure) -> bool:
     return bool(_STRIDES.search(title)) or len(re.findall(r"\.(?:stride|is_contiguous)\(\)", code)) > 1
 
 
-def _is_own_check(quoted: Quoted, code: str) -> bool:
+def _is_own_assertion(quoted: Quoted, code: str) -> bool:
     is_written_there = any(f"{quote}{quoted.message}{quote}" in code for quote in "'\"")
     return (
         quoted.type == "AssertionError"

@@ -9,7 +9,7 @@ from compilewatch_common.vocabulary import Device
 from compilewatch_server.analysis.history_items import HistoryItem
 from compilewatch_server.dashboard import badges
 from compilewatch_server.dashboard.queries.bugs import BugFilter, bug_list, load_bug
-from compilewatch_server.dashboard.queries.builds import check_channel
+from compilewatch_server.dashboard.queries.builds import validate_channel
 from compilewatch_server.dashboard.queries.history import history_list, version_status
 from compilewatch_server.dashboard.schemas.bugs import BugDetail, BugSummary
 from compilewatch_server.dashboard.schemas.history import VersionStatus
@@ -64,7 +64,7 @@ def get_badge(
 ) -> Svg:
     """Draw a badge of the worst that any channel says, or of one channel, device or version."""
     bug = load_bug(session, bug_id)
-    check_channel(session, channel)
+    validate_channel(session, channel)
     if torch:
         if channel:
             raise CompilewatchError("give `torch` or `channel`, not both")

@@ -26,9 +26,9 @@ from compilewatch_server.web.dependencies import (
     Context,
     Reader,
     RowId,
-    check_token,
     client_of,
     owner_for,
+    validate_token,
 )
 from compilewatch_server.web.paging import Key, Paged
 from compilewatch_server.web.schemas import Page, Schema
@@ -176,5 +176,5 @@ def admit(
     if not token and wanted.transport == "email" and wanted.topic != "quiet":
         subscriptions.sign_up(context.database, context.settings, wanted, client_of(request))
         return None
-    owner = check_token(context, token, "operator" if wanted.topic == "quiet" else "subscriptions")
+    owner = validate_token(context, token, "operator" if wanted.topic == "quiet" else "subscriptions")
     return subscriptions.subscribe(context.database, context.settings, wanted, owner)

@@ -7,7 +7,7 @@ from starlette.datastructures import FormData
 from compilewatch_server.catalog.importer import MAX_REPORT_BYTES
 from compilewatch_server.dashboard.api.submissions import submit
 from compilewatch_server.dashboard.schemas.submissions import Submission, Submitted
-from compilewatch_server.web.dependencies import Context, check_token
+from compilewatch_server.web.dependencies import Context, validate_token
 from compilewatch_server.web.forms import FormRoute, FormText, returns_to
 from compilewatch_server.web.middleware.problems import Refusal
 from compilewatch_server.web.rendering import render
@@ -37,7 +37,7 @@ def add_from_form(
     token: FormText = "",
     action: FormText = "preview",
 ) -> Response:
-    check_token(context, token.strip())
+    validate_token(context, token.strip())
     text = report.replace("\r\n", "\n")
     result = submit(context, Submission(report=text, upstream=upstream.strip(), preview=action != "add"))
     if result.created:

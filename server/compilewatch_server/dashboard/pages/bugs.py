@@ -16,7 +16,7 @@ from compilewatch_server.store.explanations import known_traits
 from compilewatch_server.store.known_builds import known_builds
 from compilewatch_server.store.references import get_bug
 from compilewatch_server.web.context import WebContext
-from compilewatch_server.web.dependencies import Context, Name, Reader, Site, check_token, reading, site_of
+from compilewatch_server.web.dependencies import Context, Name, Reader, Site, reading, site_of, validate_token
 from compilewatch_server.web.forms import FormRoute, FormText, returns_to
 from compilewatch_server.web.middleware.problems import Refusal
 from compilewatch_server.web.paging import PageNumber
@@ -49,7 +49,7 @@ def _page(
         similar=similar_bugs(session, get_bug(session, view.bug.id).bug, known_traits(session))
         if is_asked
         else None,
-        explains=request.app.state.context.settings.explanations.automatic,
+        explains_automatically=request.app.state.context.settings.explanations.automatic,
         typed=typed,
         problem=problem,
     )
@@ -72,7 +72,7 @@ def bisect_from_form(
     channel: FormText = "",
     token: FormText = "",
 ) -> Response:
-    check_token(context, token.strip(), "bisections")
+    validate_token(context, token.strip(), "bisections")
     with context.database.write() as session:
         bisection_id = requested.request(session, get_bug(session, bug_id).id, good, bad, channel or None).id
     context.wake.set()

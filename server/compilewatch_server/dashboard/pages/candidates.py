@@ -12,7 +12,7 @@ from compilewatch_server.catalog.candidates import CandidateState, Decision, dec
 from compilewatch_server.dashboard.queries.candidates import described
 from compilewatch_server.db.models import CandidateRow, ProblemRow
 from compilewatch_server.web.context import WebContext
-from compilewatch_server.web.dependencies import Context, RowId, check_token
+from compilewatch_server.web.dependencies import Context, RowId, validate_token
 from compilewatch_server.web.forms import FormRoute, FormText, returns_to
 from compilewatch_server.web.middleware.problems import Refusal
 from compilewatch_server.web.paging import PageNumber, pager
@@ -47,7 +47,7 @@ def decide_from_form(
     page: PageNumber = 1,
 ) -> Response:
     """Decide, and show the list `state` again. `seen` is the candidate's state, if not that of the list."""
-    check_token(context, token.strip())
+    validate_token(context, token.strip())
     return _page(request, state, page, token, decide(context.catalog, candidate_id, decision, seen or state))
 
 

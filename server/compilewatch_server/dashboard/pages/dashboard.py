@@ -7,7 +7,7 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from compilewatch_common.errors import CompilewatchError
 from compilewatch_server.dashboard.queries.front import front
 from compilewatch_server.dashboard.queries.grid import GridQuery, grid
-from compilewatch_server.dashboard.queries.news import ChangeQuery, check_filters, numbered_changes
+from compilewatch_server.dashboard.queries.news import ChangeQuery, numbered_changes, validate_filters
 from compilewatch_server.dashboard.queries.operations import operations
 from compilewatch_server.dashboard.queries.triage import triage
 from compilewatch_server.dashboard.queries.triage_rules import ListName
@@ -42,7 +42,7 @@ def changes_page(
     try:
         found = numbered_changes(session, wanted)
         if not found.items:
-            check_filters(session, wanted)
+            validate_filters(session, wanted)
     except CompilewatchError as error:
         problem = refusal_of(error)
     choices = {"wanted": wanted, "channels": list(known_builds(session))}

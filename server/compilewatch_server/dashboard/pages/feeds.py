@@ -34,13 +34,13 @@ def feed(
     site, row = context.settings.site, get_bug(session, bug) if bug else None
     issue = issue_named(bug, row) if row else None
     bug = issue or (row.id if row else "")
-    coverage.check_channel(session, context.settings, channel)
+    coverage.validate_channel(session, context.settings, channel)
     equal = ((ChangeRow.channel, channel), (ChangeRow.type, kind))
     wanted = [column == value for column, value in equal if value]
     if bug:
         wanted.append(ChangeRow.bug_id.in_(find_bugs(session, issue) if issue else [bug]))
     if label:
-        coverage.check_label(label, coverage.labels(session, include_removed=True))
+        coverage.validate_label(label, coverage.labels(session, include_removed=True))
         labelled = select_bugs(BugFilter(label=label)).order_by(None)
         labelled = labelled.with_only_columns(BugRow.id, maintain_column_froms=True).correlate(None)
         wanted.append(ChangeRow.bug_id.in_(labelled))

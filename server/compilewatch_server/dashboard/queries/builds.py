@@ -29,7 +29,7 @@ def channel_rows(session: Session) -> list[ChannelRow]:
     return list(session.scalars(select(ChannelRow).order_by(ChannelRow.name)))
 
 
-def check_channel(session: Session, name: str | None) -> None:
+def validate_channel(session: Session, name: str | None) -> None:
     if name and session.get(ChannelRow, name) is None:
         raise NotFound(f"there is no channel {name}")
 

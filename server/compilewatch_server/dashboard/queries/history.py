@@ -10,7 +10,7 @@ from compilewatch_server.analysis.history import History
 from compilewatch_server.analysis.history_items import HistoryItem, history_items, point_facts
 from compilewatch_server.analysis.inference import point_for
 from compilewatch_server.dashboard.queries.bugs import at_revision
-from compilewatch_server.dashboard.queries.builds import check_channel
+from compilewatch_server.dashboard.queries.builds import validate_channel
 from compilewatch_server.dashboard.schemas.history import Run, VersionStatus
 from compilewatch_server.db.models import RunRow
 from compilewatch_server.store import logs
@@ -32,7 +32,7 @@ def load_histories(session: Session, bug_id: str, revision: str | None = None) -
 def history_list(
     session: Session, bug_id: str, paging: Paging, channel: str | None = None, revision: str | None = None
 ) -> Page[HistoryItem]:
-    check_channel(session, channel)
+    validate_channel(session, channel)
     items = history_items(load_histories(session, bug_id, revision), channel)
     if not may_read_bug(session, get_bug(session, bug_id).id):
         items = [item.without_details() for item in items]

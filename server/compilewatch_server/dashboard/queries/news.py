@@ -98,7 +98,7 @@ def numbered_changes(session: Session, wanted: ChangeQuery) -> ChangeList:
     return ChangeList(pager=paging, items=shown, causes={key: c for key, c in causes.items() if c.total > 1})
 
 
-def check_filters(session: Session, wanted: ChangeFilter) -> None:
+def validate_filters(session: Session, wanted: ChangeFilter) -> None:
     """Refuse a bug or a channel that does not exist, and a build that was never run."""
     if wanted.bug:
         get_bug(session, wanted.bug)

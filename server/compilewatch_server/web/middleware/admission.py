@@ -17,7 +17,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from compilewatch_common.errors import CompilewatchError, LimitReached
 from compilewatch_server.web.context import WebContext
-from compilewatch_server.web.dependencies import check_worker, client_of
+from compilewatch_server.web.dependencies import client_of, validate_worker
 from compilewatch_server.web.middleware.problems import UNAVAILABLE, explain
 
 WORKERS_PREFIX = "/api/v1/fleet/"
@@ -62,18 +62,18 @@ class Admission:
             and not path.startswith("/api/")
             and most < _length(request) <= FORM_ALLOWANCE * most
         ):
-            most *= FORM_ALLOWANCE  # `check_body` refuses it, once its fields are read.
-        _check_length(request, most)
+            most *= FORM_ALLOWANCE  # `validate_body` refuses it, once its fields are read.
+        _validate_length(request, most)
         is_write = request.method not in ("GET", "HEAD", "OPTIONS")
         if is_write and not path.startswith(_OPEN_TO_OTHER_SITES) and self._is_cross_site(request):
             raise HTTPException(403, "this form was sent from another site")
-        _check_text([path, request.query_params.multi_items()])
+        _validate_text([path, request.query_params.multi_items()])
         return most
 
     def _is_worker(self, request: Request) -> bool:
         _, token = get_authorization_scheme_param(request.headers.get("authorization"))
         try:
-            check_worker(self._context, token)
+            validate_worker(self._context, token)
         except HTTPException:
             return False
         return True
@@ -94,17 +94,17 @@ class Admission:
         return origin is not None and origin.partition("://")[2] not in ours
 
 
-async def check_body(request: Request) -> None:
+async def validate_body(request: Request) -> None:
     """Refuse a body that is too long or has unstorable text. As a dependency, it sees it as parsed."""
     if request.method == "GET" or request.scope["path"].startswith(WORKERS_PREFIX):
         return
-    _check_length(request, request.app.state.context.settings.api.max_body)
+    _validate_length(request, request.app.state.context.settings.api.max_body)
     if _is_form(request):
-        _check_text((await request.form()).multi_items())
+        _validate_text((await request.form()).multi_items())
     else:
         # A route that wants JSON has refused a malformed body already.
         with contextlib.suppress(ValueError, RecursionError, ClientDisconnect):
-            _check_text(await request.json())
+            _validate_text(await request.json())
 
 
 def _is_form(request: Request) -> bool:
@@ -116,13 +116,13 @@ def _length(request: Request) -> int:
     return int(declared) if declared.isdecimal() else 0
 
 
-def _check_length(request: Request, most: int) -> None:
+def _validate_length(request: Request, most: int) -> None:
     if _length(request) > most:
         detail = f"what was sent comes to {_length(request):,} bytes, and may be up to {int(most):,} bytes"
         raise HTTPException(413, detail)
 
 
-def _check_text(value: object) -> None:
+def _validate_text(value: object) -> None:
     """Refuse NUL, which PostgreSQL cannot store, and lone surrogates, which UTF-8 cannot."""
     waiting = [value]
     while waiting:

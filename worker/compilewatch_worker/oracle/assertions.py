@@ -1,4 +1,4 @@
-"""Reads a script's own checks: which expect an exception, and which only make sense when compiled.
+"""Reads a script's own assertions: which expect an exception, and which only make sense when compiled.
 
 A check of a compile counter, of generated code or of what a spying backend collected fails in eager by
 nature. Such checks are found by following the variables that hold those facts, and are muted in eager.
@@ -36,7 +36,7 @@ _Function = ast.FunctionDef | ast.Lambda
 _SIMPLE = ast.Assert | ast.Expr | ast.Assign | ast.AugAssign | ast.AnnAssign
 
 
-class ScriptChecks:
+class Assertions:
     def __init__(self, code: str) -> None:
         self._code = code
         self._nodes = list(ast.walk(parse_python(code)))
@@ -119,8 +119,8 @@ class ScriptChecks:
             if id(node) in spies:
                 continue
             if isinstance(node, ast.If):
-                is_check = any(map(_stops, node.body)) and not node.orelse
-                found += [node] if is_check and _mentions(node.test, self.compile_facts) else []
+                is_assertion = any(map(_stops, node.body)) and not node.orelse
+                found += [node] if is_assertion and _mentions(node.test, self.compile_facts) else []
             elif isinstance(node, ast.With):
                 heads = " ".join(unparse(item.context_expr) for item in node.items)
                 found += [node] if _expects_exception(node) or re.search(r"[wW]arns|Logs\(", heads) else []

@@ -1,4 +1,4 @@
-"""Caches Inductor's probes of the CPU's vector ISAs, since each compiles a file and starts Python."""
+"""Caches Inductor's tests for the CPU's vector ISAs, since each compiles a file and starts Python."""
 
 from __future__ import annotations
 
@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Any
 
 MODULES = ("torch._inductor.cpu_vec_isa", "torch._inductor.codecache")
-"""Where the probes live from 2.5, and before."""
+"""Where the tests live from 2.5, and before."""
 ANSWERS = "probes.json"
 
 
 def remember(module: Any, cache: Path) -> None:
-    """Answer each probe as it was answered when this cache was filled."""
-    base, method = _probe_in(module)
+    """Answer each test as it was answered when this cache was filled."""
+    base, method = _detector_in(module)
     if base is None:
         return
     ask, file = getattr(base, method), cache / ANSWERS
@@ -35,13 +35,13 @@ def remember(module: Any, cache: Path) -> None:
 
 def assume_success() -> None:
     for name in MODULES:
-        base, method = _probe_in(sys.modules.get(name))
+        base, method = _detector_in(sys.modules.get(name))
         if base is not None:
             setattr(base, method, lambda *_: True)
 
 
 def vector_bits() -> int | None:
-    """Return the widest vector ISA that the probes accepted, or None if they have not run."""
+    """Return the widest vector ISA that the tests accepted, or None if they have not run."""
     for name in MODULES:
         accepted = getattr(sys.modules.get(name), "valid_vec_isa_list", None)
         if accepted is not None and accepted.cache_info().currsize:
@@ -49,7 +49,7 @@ def vector_bits() -> int | None:
     return None
 
 
-def _probe_in(module: Any) -> tuple[Any, str]:
+def _detector_in(module: Any) -> tuple[Any, str]:
     base = getattr(module, "VecISA", None)
     if base is None or base.__module__ != module.__name__:
         return None, ""

@@ -1,6 +1,6 @@
 import pytest
 
-from compilewatch_worker.oracle.script_checks import ScriptChecks
+from compilewatch_worker.oracle.assertions import Assertions
 
 SPY = """
 seen = []
@@ -15,12 +15,12 @@ out = fast(x)
 
 def muted(code):
     return [
-        line for block in ScriptChecks(code).muted for line in code.split("\n")[block.start - 1 : block.start]
+        line for block in Assertions(code).muted for line in code.split("\n")[block.start - 1 : block.start]
     ]
 
 
 def test_what_a_backend_collects_is_a_fact_and_what_the_compiled_function_returns_is_not():
-    facts = ScriptChecks(SPY + "first = seen[0]\nsize = out.shape").compile_facts
+    facts = Assertions(SPY + "first = seen[0]\nsize = out.shape").compile_facts
     assert facts == {"spy", "seen", "first"}
 
 
@@ -56,13 +56,13 @@ with unittest.TestCase().assertRaises(KeyError):
 line = sys._getframe().f_lineno
 """
     scope = {}
-    exec(ScriptChecks(code).code_for_eager, scope)
+    exec(Assertions(code).code_for_eager, scope)
     assert scope["line"] == 11
 
 
 def test_a_script_without_such_checks_runs_as_it_is():
     code = "metrics = train()\nassert metrics.loss < 1\nassert torch.equal(torch.compile(f)(x), f(x))\n"
-    assert ScriptChecks(code).code_for_eager == code
+    assert Assertions(code).code_for_eager == code
 
 
 @pytest.mark.parametrize(
@@ -78,4 +78,4 @@ def test_a_script_without_such_checks_runs_as_it_is():
     ],
 )
 def test_only_a_check_that_two_things_differ_claims_a_difference(check, claims):
-    assert ScriptChecks(check).claims_a_difference(1) is claims
+    assert Assertions(check).claims_a_difference(1) is claims

@@ -14,9 +14,9 @@ from .recording import Recorder
 from .switches import Switches
 
 
-class Probing:
+class Inspection:
     def __init__(self, run: dict[str, Any], recorder: Recorder) -> None:
-        self.graphs = Graphs(recorder, with_code=run["probes"])
+        self.graphs = Graphs(recorder, with_code=run["inspects"])
         self._run, self._recorder = run, recorder
         self._is_prepared = run["mode"] != "compiled"
         self._settings = tape.Settings(run["script"]) if run["tape"] else None
@@ -31,7 +31,7 @@ class Probing:
         if self._is_prepared:
             return
         self._is_prepared = True
-        if self._run["probes"]:
+        if self._run["inspects"]:
             self.graphs.follow_inductor(importlib.import_module("torch._inductor.codecache"))
             Switches(self._recorder, self._run["off"]).install()
         if self._run["setup"]:
