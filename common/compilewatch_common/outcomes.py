@@ -13,6 +13,9 @@ from compilewatch_common.operators import MOST_NAMES, Name
 from compilewatch_common.signatures import Failure, is_reported
 from compilewatch_common.vocabulary import Kind, Layer, Trouble, Verdict, Way
 
+COMMIT_PATTERN = r"[0-9A-Za-z_]{0,64}"
+"""What a server takes for a build's commit. torch says `Unknown` where it was built without git."""
+
 
 class Timings(Message):
     """Seconds and bytes. A spread is the interquartile range of the samples."""

@@ -42,13 +42,13 @@ def upgrade() -> None:
         sa.Column("issued_at", _TIME, nullable=False),
         sa.Column("retried_at", _TIME),
     )
-    # Tasks that were out are planned again. Only what is known of the runs that killed workers is kept.
+    # No worker can finish the jobs that were out, so they end. Their runs keep their tickets and losses.
     old = sa.table(
         "fleet_tickets",
         *map(sa.column, (*_KEPT, "check_id", "fresh", "probe")),
         sa.column("issued_at", _TIME),
     )
-    for row in op.get_bind().execute(sa.select(old).where(old.c.losses > 0, old.c.check_id == "")).all():
+    for row in op.get_bind().execute(sa.select(old).where(old.c.check_id == "")).all():
         order = {"bug_id": row.bug_id, "fresh": bool(row.fresh), "is_first": False, "probe": bool(row.probe)}
         new = {"source": "commit_runs" if row.commit else "runs", "order": order, "subject": row.bug_id}
         new |= {name: getattr(row, name) for name in (*_KEPT, "issued_at")}

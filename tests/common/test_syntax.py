@@ -12,7 +12,7 @@ from compilewatch_common.resources import BUNDLED_CATALOG
 from compilewatch_common.similarity import Traits
 from compilewatch_common.syntax import parse_python, unparse
 from compilewatch_server.catalog.importer.naming import fingerprint
-from compilewatch_worker.oracle.script_checks import ScriptChecks
+from compilewatch_worker.oracle.assertions import Assertions
 
 DEEP = {
     "sum": " + ".join(["x"] * 400),
@@ -46,7 +46,7 @@ y = {expression}
 assert counter.frame_count == {expression}
 """
     (tmp_path / "test_deep.py").write_text(code)
-    assert ScriptChecks(code).muted == [range(7, 8)]
+    assert Assertions(code).muted == [range(7, 8)]
     assert list(find_markers([tmp_path])) == ["7"]
     assert fingerprint(code) == fingerprint(f"{code}# A comment.\n")
     assert "abs" in Traits.of(parse_bug("deep", code.replace("abs", "torch.abs"), ""), None, None).operators

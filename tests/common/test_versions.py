@@ -46,6 +46,6 @@ def test_an_unknown_build_keeps_its_number_but_a_date_or_word_has_none():
 
 
 def test_the_parser_loads_nothing_heavy():
-    code = "import sys, compilewatch_server.analysis.versions; print(*sys.modules)"
+    code = "import sys, compilewatch_common.versions; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"sqlalchemy", "pydantic", "httpx"}.intersection(loaded)

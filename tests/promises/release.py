@@ -20,8 +20,8 @@ _RECOMPUTED_TABLES = {"alembic_version", "summaries", "standings", "points", "ne
 _RECOMPUTED_COLUMNS = {"bugs.news", "bugs.assessed", "builds.tally"}
 
 
-def recorded(name):
-    content = (FOLDER / name).read_bytes()
+def recorded(name, folder=FOLDER):
+    content = (folder / name).read_bytes()
     return json.loads(gzip.decompress(content) if name.endswith(".gz") else content)
 
 

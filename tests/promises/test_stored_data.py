@@ -21,7 +21,15 @@ BUGS = recorded("bugs.json.gz")
 def released_rows(tmp_path_factory):
     rows = stored_rows(f"sqlite:///{release.unpack_database(tmp_path_factory.mktemp('released'))}")
     assert [table for table in rows if not rows[table]] == []
-    return rows
+    # An upgrade ends the jobs that were out, and workers report again. The rest is only renamed.
+    del rows["fleet_jobs"], rows["fleet_members"]
+    for ticket in rows["fleet_tickets"]:
+        del ticket["position"]
+        ticket.update(job_id=None, order={name: ticket.pop(name) for name in ("fresh", "probe")})
+    for bug in rows["bugs"]:
+        bug["is_tracked"] = bug.pop("in_catalog")
+    names = {"trials": "commit_runs", "fleet_tickets": "tickets", "fleet_strikes": "strikes"}
+    return {names.get(table, table): its for table, its in rows.items()}
 
 
 def database_url(settings):

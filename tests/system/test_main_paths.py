@@ -1,7 +1,9 @@
 """Each main feature once, on real torch, through only the commands, the API and the files that they write.
 
-There are three nightlies. Compiled `sinh` is wrong on the first two, and mended on the third. The tests share
-one data folder, so that each build is installed once, but none depends on another.
+There are three nightlies. Inductor's `sinh` is wrong on all of them. Dynamo's `tanh` is wrong on the first
+two, and mended on the third. Whatever takes many attempts uses that fault, which shows with no C++ compiled.
+
+The tests share one data folder, so that each build is installed once, but none depends on another.
 """
 
 import json
@@ -12,17 +14,26 @@ import httpx
 import pytest
 
 from tests.support.index import NightlyIndex
-from tests.support.patches import LOWERING, diff, shipped
+from tests.support.patches import diff, shipped
 from tests.support.processes import COMMAND, compilewatch, eventually, free_port
 from tests.support.suites import write_project
-from tests.support.wheels import FAULT
 
 pytestmark = pytest.mark.torch
 
 DATES = (20260101, 20260102, 20260103)
 FIRST, FAULTY, MENDED = (f"2.14.0.dev{date}" for date in DATES)
-SINH = "import torch\ntorch.compile(torch.sinh)(torch.linspace(-1, 1, 32))\n"
-TANH = SINH.replace("sinh", "tanh")
+DYNAMO = "torch/_dynamo/output_graph.py"
+DYNAMO_FAULT = """
+def _swapping(self, module, *arguments, sound=OutputGraph.call_user_compiler):
+    for node in module.graph.nodes:
+        if node.target is torch.tanh:
+            node.target = torch.cos
+    module.recompile()
+    return sound(self, module, *arguments)
+OutputGraph.call_user_compiler = _swapping
+"""
+TANH = 'import torch\ntorch.compile(lambda x: torch.tanh(x), backend="eager")(torch.linspace(-1, 1, 32))\n'
+COSH = "import torch\ntorch.compile(torch.cosh)(torch.linspace(-1, 1, 32))\n"
 MODEL = """import torch
 
 def model(x):
@@ -43,7 +54,7 @@ backfill = 2
 [[suite]]
 name = "tiny"
 project = "tiny"
-backfill = 2
+backfill = 1
 """
 
 
@@ -51,7 +62,7 @@ backfill = 2
 def home(tmp_path_factory, torch_wheel):
     folder = tmp_path_factory.mktemp("paths")
     (folder / "bugs").mkdir()
-    (folder / "bugs" / "sinh.py").write_text(SINH)
+    (folder / "bugs" / "tanh.py").write_text(TANH)
     write_project(folder / "tiny")
     config = folder / "config.toml"
 
@@ -60,9 +71,9 @@ def home(tmp_path_factory, torch_wheel):
         assert done.returncode == status, done.stdout + done.stderr
         return done.stdout
 
-    with NightlyIndex(torch_wheel, folder, fault=DATES[:2]) as index:
+    with NightlyIndex(torch_wheel, folder, fault=(DATES[0], DATES[2])) as index:
         for date in DATES:
-            index.publish(date)
+            index.publish(date, appended={DYNAMO: DYNAMO_FAULT} if date < DATES[2] else None)
         config.write_text(CONFIG.format(index=index.url))
         yield SimpleNamespace(config=config, run=run)
 
@@ -87,48 +98,45 @@ def verdicts(get, bug):
     return [(each["build"], each["verdict"]) for each in get(f"bugs/{bug}/history")["items"]]
 
 
-def changes(get, bug):
-    items = get("changes", bug=bug)["items"]
-    return [(each["type"], each["before"], each["after"], each["state"]) for each in items]
-
-
 def test_a_bug_that_fails_on_one_nightly_and_passes_on_the_next_is_fixed(get):
-    assert verdicts(get, "sinh") == [(FAULTY, "fail"), (MENDED, "pass")]
-    assert get("bugs/sinh")["status"] == {"nightly-cpu": "fixed"}
-    assert changes(get, "sinh") == [("fixed", FAULTY, MENDED, "final")]
-    status = get("bugs/sinh/status", torch=MENDED)
+    assert verdicts(get, "tanh") == [(FAULTY, "fail"), (MENDED, "pass")]
+    assert get("bugs/tanh")["status"] == {"nightly-cpu": "fixed"}
+    changes = [
+        (each["type"], each["before"], each["after"], each["state"]) for each in get("changes")["items"]
+    ]
+    assert changes == [("fixed", FAULTY, MENDED, "final")]
+    status = get("bugs/tanh/status", torch=MENDED)
     assert (status["verdict"], status["confirmed"], status["fallback"]) == ("pass", True, False)
 
 
-def test_a_suite_is_built_and_only_its_test_that_meets_the_fault_changes(get):
+def test_a_suite_is_built_and_only_its_test_that_meets_the_fault_fails(get):
     suite = get("suites/tiny")
-    assert suite["counts"] == {"passing": 2}
-    bugs = {each["test"]: each["bug"] for each in suite["tests"]}
-    sinh, tanh = (bugs[f"tests/test_layers.py::test_layer[{name}]"] for name in ("sinh", "tanh"))
-    assert verdicts(get, sinh) == [(FAULTY, "fail"), (MENDED, "pass")]
-    assert verdicts(get, tanh) == [(FAULTY, "pass"), (MENDED, "pass")]
-    assert (changes(get, sinh), changes(get, tanh)) == ([("fixed", FAULTY, MENDED, "final")], [])
+    assert (suite["counts"], suite["problems"]) == ({"passing": 1, "failing": 1}, [])
+    assert {each["test"]: (each["state"], verdicts(get, each["bug"])) for each in suite["tests"]} == {
+        "tests/test_layers.py::test_layer[sinh]": ("failing", [(MENDED, "fail")]),
+        "tests/test_layers.py::test_layer[tanh]": ("passing", [(MENDED, "pass")]),
+    }
 
 
 def test_bisect_narrows_a_fix_to_two_neighbouring_nightlies(home):
-    found = json.loads(home.run("bisect", "sinh", "--bad", FIRST, "--good", MENDED, "--json"))
+    found = json.loads(home.run("bisect", "tanh", "--bad", FIRST, "--good", MENDED, "--json"))
     assert (found["type"], found["before"], found["after"]) == ("fixed", FAULTY, MENDED)
-    assert (found["bug"], found["fallback"]) == ("sinh", False)
+    assert (found["bug"], found["conclusion"], found["fallback"]) == ("tanh", "adjacent", False)
 
 
 def test_try_says_what_a_patch_fixes_and_what_it_breaks(home, torch_wheel, tmp_path):
-    sound = shipped(torch_wheel, LOWERING)
-    (tmp_path / "a.patch").write_text(diff(LOWERING, sound + FAULT, sound + FAULT.replace("sinh", "tanh")))
-    (tmp_path / "tanh.py").write_text(TANH)
-    options = ["--bug", "sinh", "--bug", tmp_path / "tanh.py", "--torch", FAULTY, "--json"]
+    faulty = shipped(torch_wheel, DYNAMO) + DYNAMO_FAULT
+    (tmp_path / "a.patch").write_text(diff(DYNAMO, faulty, faulty.replace("is torch.tanh", "is torch.atan")))
+    (tmp_path / "atan.py").write_text(TANH.replace("tanh", "atan"))
+    options = ["--bug", "tanh", "--bug", tmp_path / "atan.py", "--torch", FAULTY, "--json"]
     found = json.loads(home.run("try", tmp_path / "a.patch", *options, status=1))
-    assert (found["fixed"], found["broken"]) == (["sinh"], ["tanh"])
+    assert (found["fixed"], found["broken"]) == (["tanh"], ["atan"])
     assert (found["falls_back"], found["changed"], found["unchanged"], found["not_run"]) == ([], [], 0, 0)
 
 
 def test_explain_reduces_a_model_to_its_wrong_operator_and_names_the_lowering(home, tmp_path):
     (tmp_path / "model.py").write_text(MODEL)
-    options = ["--torch", FAULTY, "--budget", 3000, "--out", tmp_path / "out", "--json"]
+    options = ["--torch", MENDED, "--budget", 3000, "--out", tmp_path / "out", "--json"]
     found = json.loads(home.run("explain", tmp_path / "model.py", *options))
     assert (found["kind"], found["reduced"], found["operators"]) == ("wrong", True, ["sinh"])
     culprit = found["culprit"]
@@ -142,11 +150,13 @@ def test_explain_reduces_a_model_to_its_wrong_operator_and_names_the_lowering(ho
 
 
 def test_vary_finds_that_a_sibling_of_a_passing_scripts_operator_meets_the_fault(home, tmp_path):
-    (tmp_path / "cosh.py").write_text(SINH.replace("sinh", "cosh"))
-    options = ["--torch", FAULTY, "--count", 2, "--budget", 3000, "--out", tmp_path / "out", "--json"]
+    (tmp_path / "cosh.py").write_text(COSH)
+    options = ["--torch", MENDED, "--count", 2, "--budget", 3000, "--out", tmp_path / "out", "--json"]
     found = json.loads(home.run("vary", tmp_path / "cosh.py", *options, status=1))
     assert (found["verdict"], len(found["variants"])) == ("pass", 2)
     failing = [(each["change"], each["kind"]) for each in found["variants"] if each["verdict"] != "pass"]
     assert failing == [("the whole script with sinh in place of cosh", "wrong")]
-    written = sorted(path.read_text() for path in (tmp_path / "out").iterdir())
-    assert written == sorted(each["script"] for each in found["variants"])
+    written = [path.read_text() for path in (tmp_path / "out").iterdir()]
+    assert sorted(text.replace('# parent = "cosh"\n', "") for text in written) == sorted(
+        each["script"] for each in found["variants"]
+    )

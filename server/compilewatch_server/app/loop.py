@@ -62,7 +62,7 @@ class Loop:
 
     def work(self) -> Plan:
         """Have jobs run until none is due."""
-        service, planned_for, next_plan = self._service, None, 0.0
+        service, last, next_plan = self._service, None, 0.0
         while not service.stopping.is_set():
             if not self._carrier.may_plan:
                 service.stopping.wait(_LOOK_SECONDS)
@@ -72,9 +72,14 @@ class Loop:
             try:
                 with service.database.read() as session:
                     fleet = self._dispatcher.look(session)
-                if time.monotonic() < next_plan and (
-                    fleet.is_busy or (fleet == planned_for and not is_woken)
-                ):
+                # A source that was still at work during the last plan wakes us when it has finished.
+                is_same = (
+                    last
+                    and last.fleet == fleet
+                    and not last.has_sent
+                    and (last.plan.is_whole or not is_woken)
+                )
+                if time.monotonic() < next_plan and (fleet.is_busy or is_same):
                     if not fleet.is_assessed:
                         self._assessing.ask(0)
                     service.wake.wait(_LOOK_SECONDS)
@@ -84,7 +89,7 @@ class Loop:
                     for source in service.ledger.sources.values():
                         source.catch_up(self._scope)
                 began = time.monotonic()
-                fleet, wanted, has_sent = self._dispatcher.round()
+                fleet, wanted, has_sent = last = self._dispatcher.round()
             except OperationalError as error:
                 if not self._carrier.is_remote:
                     raise
@@ -100,7 +105,7 @@ class Loop:
                 self._carrier.rest("Looking for builds" if is_looking else "" if is_done else "Planning")
             if is_done:
                 return wanted
-            planned_for, next_plan = None if has_sent else fleet, time.monotonic() + _PLAN_SECONDS
+            next_plan = time.monotonic() + _PLAN_SECONDS
             if self._carrier.is_remote:
                 # Planning a large catalog without a pause would starve the requests that store results.
                 service.stopping.wait(min(time.monotonic() - began, _LOOK_SECONDS))

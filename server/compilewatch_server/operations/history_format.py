@@ -1,4 +1,4 @@
-"""History as JSON Lines: a header, suites' files, revisions, builds, environments, runs, causes and an end marker.
+"""History as JSON Lines: a header, records of each type below, and an end marker.
 
 Wheel addresses are left out: they may be private, and a stranger's file must not say what to install.
 """

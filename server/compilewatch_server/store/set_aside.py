@@ -16,7 +16,7 @@ BUILD_LOSSES = 2 * TASK_LOSSES
 """More, so that a few deadly bugs in a row do not stop the others."""
 
 
-EVERYTHING = "everything"
+EVERYTHING = "Every bug"
 
 IS_CURRENT = TicketRow.bug_id.is_(None) | exists().where(
     BugRow.id == TicketRow.bug_id, BugRow.revision == TicketRow.revision, BugRow.is_tracked

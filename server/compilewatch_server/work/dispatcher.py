@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 from compilewatch_common.errors import CompilewatchError, NotFound
 from compilewatch_common.jobs import Job
 from compilewatch_common.settings import Settings
-from compilewatch_common.targets import BuildSpec, Target
+from compilewatch_common.targets import BuildSpec
 from compilewatch_common.wheels import download_size, shown_size
 from compilewatch_server.analysis.bug_analysis import Urgency
 from compilewatch_server.db.models import BugRow, JobRow, TicketRow, now
@@ -63,7 +63,9 @@ class Dispatcher:
             with self._database.write() as session:
                 queue.publish(session, queue_rows(wanted.batches))
         complaints, obstacles = _unserved(free, fleet)
-        jobs, has_sent = self._jobs(free, fleet, suspects, complaints), False
+        jobs, put_off = self._jobs(free, fleet, suspects)
+        complaints |= {f"Some work cannot be handed out: {e}" for e in put_off if not isinstance(e, NotFound)}
+        wanted.is_whole, has_sent = wanted.is_whole and not put_off, False
         for share, made in jobs:
             if (job := self._ledger.open(made, share, input_versions)) is None:
                 continue
@@ -88,23 +90,22 @@ class Dispatcher:
         self._complaints = complaints
 
     def _jobs(
-        self, batches: list[Batch[Any]], fleet: FleetState, suspects: set[str], complaints: set[str]
-    ) -> list[tuple[Share, Job]]:
-        """Make a job for each idle worker. If one cannot be made just now, other work takes its place."""
-        jobs = []
-        for share in share_out(batches, fleet.workers, fleet.room, self._settings.fleet.batch, suspects):
+        self, batches: list[Batch[Any]], fleet: FleetState, suspects: set[str]
+    ) -> tuple[list[tuple[Share, Job]], list[CompilewatchError]]:
+        """Make a job for each idle worker. If one cannot be made, note why and give other work its place."""
+        errors: list[CompilewatchError] = []
+        while True:
+            jobs = []
             try:
-                jobs.append((share, make_job(self._database, share.batch)))
+                for share in share_out(
+                    batches, fleet.workers, fleet.room, self._settings.fleet.batch, suspects
+                ):
+                    jobs.append((share, make_job(self._database, share.batch)))
+                return jobs, errors
             except CompilewatchError as error:
-                own = share.batch
-                others = [batch for batch in batches if batch.source is not own.source]
-                if not isinstance(error, NotFound):
-                    complaints.add(f"{Target(build=own.build)} cannot be handed out: {error}")
-                    others = [
-                        batch for batch in batches if (batch.source, batch.build) != (own.source, own.build)
-                    ]
-                return self._jobs(others, fleet, suspects, complaints)
-        return jobs
+                errors.append(error)
+                failed = share.batch.source, share.batch.build
+                batches = [batch for batch in batches if (batch.source, batch.build) != failed]
 
     def _after_result(self) -> None:
         self._assess()

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from compilewatch_common.outcomes import Outcome
+from compilewatch_common.outcomes import COMMIT_PATTERN, Outcome
 from compilewatch_common.tasks import MAX_CHARACTERS, Explained, Reply
 from compilewatch_common.vocabulary import HARNESS_VERSION
 
@@ -61,6 +61,6 @@ def _fault(result: Outcome) -> str | None:
         return "graphs or graph_breaks: out of range"
     if not all(0 <= (value or 0) <= _MAX_TIMING for _, value in result.timings):
         return "timings: out of range"
-    if not re.fullmatch(r"\w{0,64}", environment.commit or "", re.ASCII):
+    if not re.fullmatch(COMMIT_PATTERN, environment.commit or ""):
         return "environment: its commit is no commit"
     return None

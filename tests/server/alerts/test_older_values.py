@@ -5,6 +5,7 @@ import uuid
 from functools import reduce
 
 import pytest
+from alembic import op
 from alembic.migration import MigrationContext
 from alembic.operations import Operations
 from alembic.script import ScriptDirectory
@@ -16,6 +17,7 @@ from compilewatch_common.variants import Variant, VariantReport
 from compilewatch_server.db.engine import Database, alembic_config
 from compilewatch_server.db.models import (
     Base,
+    BisectionRow,
     BugRow,
     BuildRow,
     ChangeRow,
@@ -50,7 +52,7 @@ FAILURES = {
     ),
     "raises": ({}, {"kind": "error", "signature": "KeyError: breaks max_graphs", "layer": "dynamo"}),
 }
-REWORDED = "runs trials changes explanations variations check_items summaries standings".split()
+REWORDED = "runs commit_runs changes explanations variations check_items summaries standings".split()
 OLD_WORDS = {
     **dict.fromkeys(("recompile", "graph_break", "warning"), "error"),
     **dict.fromkeys(("slow_compile", "slow_call"), "timeout"),
@@ -156,16 +158,35 @@ def test_an_upgrade_renames_stored_values_and_tells_nothing_again(service, clien
     with service.database.write() as session:
         set_back(session)
     assert {name for name, each in rows(service).items() if each != expected[name]} == {"bugs", *REWORDED}
+    upgrade(service)
+    service.assess()
+    deliver(service)
+    assert (rows(service), hook.digests) == (expected, told)
+
+
+def test_an_upgrade_has_a_borrowed_commit_searched_for_anew(service, regress):
+    regress()
+    with service.database.write() as session:
+        set_back(session)
+        follows = ChangeRow.cause_id != ChangeRow.id
+        borrowers = session.scalars(select(BisectionRow).join(ChangeRow).where(follows)).all()
+        for row in borrowers:
+            row.finding = row.finding | {"searched_with": "another"}
+    upgrade(service)
+    with service.database.read() as session:
+        due = set(session.scalars(select(BisectionRow.id).where(BisectionRow.retry_at <= now())))
+    assert due == {row.id for row in borrowers} != set()
+
+
+def upgrade(service):
     with (
         service.database.write() as session,
         Operations.context(MigrationContext.configure(session.connection())),
     ):
-        ScriptDirectory.from_config(alembic_config(session.connection())).get_revision(
-            "0013"
-        ).module.upgrade()
-    service.assess()
-    deliver(service)
-    assert (rows(service), hook.digests) == (expected, told)
+        scripts = ScriptDirectory.from_config(alembic_config(session.connection()))
+        op.rename_table("commit_runs", "trials")  # As it was called then.
+        scripts.get_revision("0013").module.upgrade()
+        op.rename_table("trials", "commit_runs")
 
 
 @pytest.mark.database("sqlite")

@@ -79,7 +79,8 @@ def test_without_an_answer_from_github_it_ends_with_the_link_and_the_reason(worl
 
 
 @pytest.mark.parametrize("reported", ["--upload-pack=touch", "../../../user", "Unknown", "a" * 40 + "\n"])
-def test_what_is_not_a_sha_reaches_neither_git_nor_github(world, github, reported):
+def test_what_is_not_a_sha_reaches_neither_git_nor_github(world, github, monkeypatch, reported):
+    monkeypatch.setattr("compilewatch_server.work.validation._fault", lambda _: None)  # As from an import.
     world.two_nightlies("PF")
     world.facts[max(world.builds)]["commit"] = reported
     finding = world.finding()

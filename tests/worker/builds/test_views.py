@@ -106,7 +106,7 @@ def test_bad_content_is_refused(monkeypatch, packed, cause):
 def test_a_killed_workers_view_is_removed_and_a_living_ones_stays(installed):
     code = f"""
 import os, pathlib
-from compilewatch_worker.builds.views import Installed, Overlay, overlaid
+from compilewatch_worker.builds.views import CommitOverlay, Installed, overlaid
 installed = Installed(*map(pathlib.Path, {[str(installed.folder), str(installed.python)]}))
 with overlaid(installed, CommitOverlay(sha="", files={{}})):
     os.kill(os.getpid(), 9)

@@ -7,8 +7,9 @@ import pytest
 from compilewatch.check import in_order
 from compilewatch_common.bugs import Bug, Metadata
 from compilewatch_common.settings import ChannelSettings, load_settings
-from compilewatch_common.tasks import Judge
+from compilewatch_common.tasks import Judge, Reply
 from compilewatch_server.work.discovery import discover
+from compilewatch_server.work.validation import read_reply
 from compilewatch_worker.running.worker import Setup, Worker
 from tests.support.wheels import stand_in
 
@@ -40,7 +41,15 @@ def warm_worker(lab):
 
 @pytest.fixture(scope="session")
 def judge_all(warm_worker, build):
-    return lambda tasks: list(in_order(warm_worker, Setup(build, "cpu"), tasks, print))
+    def run(tasks):
+        outcomes = list(in_order(warm_worker, Setup(build, "cpu"), tasks, print))
+        replies = (
+            read_reply(Reply.to(*each).model_dump(mode="json")) for each in zip(tasks, outcomes, strict=True)
+        )
+        assert [each for each in replies if isinstance(each, str)] == [], "a server would refuse these"
+        return outcomes
+
+    return run
 
 
 @pytest.fixture(scope="session")

@@ -22,7 +22,7 @@ def attempt(tmp_path, monkeypatch):
         listed = discover(ChannelSettings(name=channel, index=str(tmp_path / "wheels")), None)
         build, said = next(each.spec for each in listed if version.startswith(each.spec.version)), []
         outcome = outcome_on(tmp_path, build, "cuda", said.append)
-        return outcome.trouble, outcome.reason, any(line.startswith("Installing") for line in said)
+        return outcome.trouble, outcome.reason, any(line.text.startswith("Installing") for line in said)
 
     return attempt
 

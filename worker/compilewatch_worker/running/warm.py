@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import shutil
 import subprocess
 import tempfile
@@ -13,7 +14,7 @@ from typing import IO, Any
 from filelock import FileLock
 from pydantic import BaseModel, ValidationError
 
-from compilewatch_common.outcomes import Environment
+from compilewatch_common.outcomes import COMMIT_PATTERN, Environment
 from compilewatch_common.settings import Settings
 from compilewatch_common.vocabulary import Device
 from compilewatch_worker.harness.caches import SHARED_LIST
@@ -86,7 +87,8 @@ class WarmProcess:
         self.cache = cache
         self.build_error = facts.raised.signature if facts.raised else None
         self.environment = Environment(
-            **facts.model_dump(include=set(Environment.model_fields)),
+            **facts.model_dump(include=Environment.model_fields.keys() - {"commit"}),
+            commit=facts.commit if re.fullmatch(COMMIT_PATTERN, facts.commit or "") else None,
             compiler=machine.compiler,
             cpu=machine.cpu,
             vector_isa=machine.vector_isa,

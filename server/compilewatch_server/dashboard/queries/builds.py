@@ -25,10 +25,6 @@ def standing_problems(session: Session) -> list[StandingProblem]:
     return [StandingProblem(**dict(problem)) for problem in problems.standing(session)]
 
 
-def channel_rows(session: Session) -> list[ChannelRow]:
-    return list(session.scalars(select(ChannelRow).order_by(ChannelRow.name)))
-
-
 def validate_channel(session: Session, name: str | None) -> None:
     if name and session.get(ChannelRow, name) is None:
         raise NotFound(f"there is no channel {name}")
