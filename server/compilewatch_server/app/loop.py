@@ -38,6 +38,7 @@ _ASSESSING_SECONDS = 1
 _AWAY_SECONDS = 2
 _TIDYING_SECONDS = 3600
 _LEAVE_WORK_UNDONE = ("assessment", "sandbox", "suite", "suite_tests")
+"""The kinds of standing problem with which a sweep is incomplete."""
 _GATHERING = timedelta(seconds=5)
 
 

@@ -1,6 +1,7 @@
 """Plans once, and gives each idle worker a job."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -51,6 +52,7 @@ class Dispatcher:
         return read_fleet_state(session, self._carrier.workers(session))
 
     def round(self) -> Round:
+        """Plan, store the plan as the queue, and hand out as much of it as there are idle workers for."""
         with self._database.read() as session:
             retried_at = session.scalar(select(func.max(TicketRow.retried_at))) or self.scope.started_at
             scope = replace(self.scope, started_at=max(retried_at, self.scope.started_at))
@@ -135,21 +137,22 @@ class Dispatcher:
         return job is not None
 
     def _announce(self, builds: list[BuildSpec]) -> None:
-        for name in {build.channel for build in builds}:
-            new = {
-                b.version: b for b in builds if b.channel == name and (name, b.version) not in self._announced
-            }
-            if new:
-                shown = shown_size(sum(download_size(w) for build in new.values() for w in build.wheels[:1]))
-                log.info("%s: %d builds to run; up to about %s to download", name, len(new), shown)
-        self._announced |= {(build.channel, build.version) for build in builds}
+        """Log how much each channel's newly wanted builds may take to download."""
+        sizes = defaultdict(list)
+        for build in builds:
+            if (build.channel, build.version) not in self._announced:
+                self._announced.add((build.channel, build.version))
+                sizes[build.channel].append(sum(map(download_size, build.wheels[:1])))
+        for name, its in sizes.items():
+            log.info("%s: %d builds to run; up to about %s to download", name, len(its), shown_size(sum(its)))
 
 
 def _unserved(batches: Sequence[Batch[Any]], fleet: FleetState) -> tuple[set[str], set[str]]:
     """Word which devices have work and no worker, and which builds none of their workers can run."""
-    builds = [batch.build for batch in batches]
-    return {f"Waiting for a {b.device} worker" for b in builds if b.device not in fleet.room}, {
-        f"Waiting for a worker of an architecture that {build.channel} {build.version} has"
-        for build in builds
-        if build.device in fleet.room and not any(worker.can_run(build) for worker in fleet.workers)
-    }
+    devices, builds = set(), set()
+    for build in (batch.build for batch in batches):
+        if build.device not in fleet.room:
+            devices.add(f"Waiting for a {build.device} worker")
+        elif not any(worker.can_run(build) for worker in fleet.workers):
+            builds.add(f"Waiting for a worker of an architecture that {build.channel} {build.version} has")
+    return devices, builds

@@ -29,7 +29,7 @@ from compilewatch_server.db.models import (
     TicketRow,
     now,
 )
-from compilewatch_server.work import dispatcher, polling, reaper
+from compilewatch_server.work import dispatcher, polling
 from compilewatch_server.work.broker import Broker
 from compilewatch_server.work.celery_carrier import CeleryCarrier
 from compilewatch_server.work.leadership import Leadership
@@ -168,8 +168,8 @@ def test_only_the_workers_own_silence_costs_it_its_job(desk, monkeypatch, outage
     desk.stock("x")
     desk.beat("a", desk.hand_out())
     clock, leadership = [now()], SimpleNamespace(is_held=outage != "another server planned")
-    monkeypatch.setattr(reaper, "now", lambda: clock[0])
-    watcher = reaper.Reaper(
+    monkeypatch.setattr(celery_carrier, "now", lambda: clock[0])
+    watcher = CeleryCarrier(
         desk.service.ledger,
         desk.service.settings,
         leadership,
@@ -180,7 +180,7 @@ def test_only_the_workers_own_silence_costs_it_its_job(desk, monkeypatch, outage
         for _ in range(seconds // 10):
             clock[0] += timedelta(seconds=10)
             if is_running:
-                watcher.step()
+                watcher.tend_leases()
         return bool(desk.rows(select(JobRow.id)))
 
     if outage:
