@@ -136,7 +136,7 @@ class Observer:
             walk.add_surroundings(original)
             return walk.found
 
-        return self._watch_either(way, compiled, original, args, kwargs, reachable, facts)
+        return self._watch_either(compiled, original, args, kwargs, reachable, way=way, **facts)
 
     def watch_program(
         self, way: str, real: Any, eager: Any, args: Any, kwargs: Any, holder: Any = None
@@ -151,7 +151,7 @@ class Observer:
                 walk.add(f"self.{name}", tensor)
             return walk.found
 
-        return self._watch_either(way, real, eager, args, kwargs, reachable, {})
+        return self._watch_either(real, eager, args, kwargs, reachable, way=way)
 
     def watch_step(self, way: str, act: Callable[[], Any], made: list[Any], module: Any) -> None:
         """Observe an export or the like, which `act` does and then tries out. `module` must stay as it is."""
@@ -165,9 +165,8 @@ class Observer:
             with self.inside():
                 self._watch(act, reachable, {"kind": "step", "way": way, "made": made})
         except Exception:
-            if (
-                self.compiling and not made
-            ):  # Otherwise only the trial failed, which the script never asked for.
+            # If the step itself went through, only the trial failed, which the script never asked for.
+            if self.compiling and not made:
                 raise
         finally:
             with snapshot.unseen():
@@ -198,7 +197,7 @@ class Observer:
 
     def repeat_calls(self) -> None:
         """Make the measurements that repeat calls. The script has ended, so they cannot disturb it."""
-        kept = list(self._kept.values())
+        kept, budget = list(self._kept.values()), self._run["steady_seconds"]
         with self.inside():
             for call in kept if self._has_run_backward else ():
                 with contextlib.suppress(Exception):
@@ -207,11 +206,9 @@ class Observer:
             if kept and self._run["measures_slowdown"]:
                 with contextlib.suppress(Exception):
                     self._recorder.emit("slowdown", ratio=repeats.slowdown(kept))
-            if kept and self._run["steady_seconds"]:
+            if kept and budget:
                 with contextlib.suppress(Exception):
-                    self._recorder.emit(
-                        "timing", **repeats.steady_time(kept[-1], self._run["steady_seconds"])
-                    )
+                    self._recorder.emit("timing", **repeats.steady_time(kept[-1], budget))
 
     def _walk(self, args: Any, kwargs: Any) -> Walk:
         walk = Walk(self.script)
@@ -220,17 +217,10 @@ class Observer:
         return walk
 
     def _watch_either(
-        self,
-        way: str,
-        compiled: Any,
-        eager: Any,
-        args: Any,
-        kwargs: Any,
-        reachable: Found,
-        facts: dict[str, Any],
+        self, compiled: Any, eager: Any, args: Any, kwargs: Any, reachable: Found, **facts: Any
     ) -> Any:
         act = functools.partial(compiled if self.compiling else eager, *args, **kwargs)
-        event = {"kind": "call", "way": way, **facts}
+        event = {"kind": "call", **facts}
         with self.inside():
             result = self._watch(act, reachable, event)
             drew = event.get("generators", {}).keys() & {"cpu", "cuda"} and torch.is_grad_enabled()
@@ -238,14 +228,10 @@ class Observer:
             if is_wanted and self._run["keeps_calls"] and "key" in event and not lanes.current.lane.name:
                 with snapshot.unseen():
                     inputs = _differentiable(reachable()) if drew else []
+                in_eager = functools.partial(eager, *args, **kwargs)
+                call = repeats.KeptCall(event["key"], act, in_eager, torch.is_grad_enabled(), inputs)
                 self._kept.pop(event["line"], None)
-                self._kept[event["line"]] = repeats.KeptCall(
-                    event["key"],
-                    act,
-                    functools.partial(eager, *args, **kwargs),
-                    torch.is_grad_enabled(),
-                    inputs,
-                )
+                self._kept[event["line"]] = call
                 self._kept = dict(list(self._kept.items())[-_MAX_KEPT_CALLS:])
         return result
 
@@ -281,10 +267,7 @@ class Observer:
             raise
         finally:
             event["states"] = [state, thread_state.capture()]
-            event["cpu_seconds"], event["compile_seconds"] = (
-                _cpu_seconds() - cpu_seconds,
-                self.compile_seconds,
-            )
+            event.update(cpu_seconds=_cpu_seconds() - cpu_seconds, compile_seconds=self.compile_seconds)
             with snapshot.unseen():
                 event["generators"] = self._align_generators(event, generators)
                 if event["detailed"] and "raised" not in event:
@@ -296,11 +279,12 @@ class Observer:
 
     def _begin(self, event: dict[str, Any], reachable: Found) -> None:
         lane, lines = lanes.current.lane, [frame.f_lineno for frame in script_frames(self.script)]
-        site = f"{event['way']} {event['kind']} at line {lines[0] if lines else 0}"
+        line = lines[0] if lines else 0
+        site = f"{event['way']} {event['kind']} at line {line}"
         lane.calls[site] += 1
         self._calls += event["kind"] != "backward"
         event.update(key=f"{lane.name}{site} #{lane.calls[site]}", site=site, lane=lane.name, lines=lines)
-        event.update(line=lines[0] if lines else 0, detailed=lane.calls[site] <= MAX_CALLS_PER_LINE)
+        event.update(line=line, detailed=lane.calls[site] <= MAX_CALLS_PER_LINE)
         event["concurrent"] = lanes.has_company()
         if not event["concurrent"]:
             self._counted = self._graph_counts()

@@ -61,11 +61,8 @@ def describe(value: Any, recorder: Recorder, most: int = MAX_ELEMENTS) -> dict[s
         return _describe_tensor(value, recorder, most)
     if issubclass(kind, (numpy.ndarray, numpy.generic)) and value.dtype.kind in "biufc":
         array = numpy.asarray(value)
-        facts = {"type": "ndarray", "dtype": array.dtype.name, "shape": array.shape}
-        return {
-            **facts,
-            "values": _store_array(array.reshape(-1)[:: _sample_step(array.size, most)], recorder),
-        }
+        values = _store_array(array.reshape(-1)[:: _sample_step(array.size, most)], recorder)
+        return {"type": "ndarray", "dtype": array.dtype.name, "shape": array.shape, "values": values}
     if kind in (float, complex):
         return {"type": kind.__name__, "values": _store_array(numpy.array([value]), recorder)}
     if issubclass(kind, (*SCALARS, enum.Enum)):

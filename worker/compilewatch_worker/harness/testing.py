@@ -12,6 +12,7 @@ from .recording import Recorder, describe_exception
 
 # These would run tests elsewhere, in another order, or with another verdict.
 _LEFT_OUT = "cacheprovider faulthandler xdist xdist.looponfail randomly pytest_cov rerunfailures torch_bug"
+_FIXED_OPTIONS = ("-q", "-s", "--runxfail", "--tb=short", "-oaddopts=")
 _CONFIGS = ("pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
 
 
@@ -53,12 +54,9 @@ def run_test(node_id: str, script: str) -> dict[str, Any]:
 
 def list_tests(files: list[str], recorder: Recorder) -> dict[str, Any]:
     listener = _pytest(["--collect-only", "--continue-on-collection-errors", *files], None)
-    is_skip = {
-        name: isinstance(error, importlib.import_module("pytest").skip.Exception)
-        for name, error in listener.errors.items()
-    }
-    errors = {name: f"{type(e).__name__}: {e}" for name, e in listener.errors.items() if not is_skip[name]}
-    skipped = {name: str(error) for name, error in listener.errors.items() if is_skip[name]}
+    skip = importlib.import_module("pytest").skip.Exception
+    skipped = {name: str(error) for name, error in listener.errors.items() if isinstance(error, skip)}
+    errors = {name: f"{type(e).__name__}: {e}" for name, e in listener.errors.items() if name not in skipped}
     recorder.emit("collected", tests=listener.tests, errors=errors, skipped=skipped)
     return {}
 
@@ -71,19 +69,9 @@ def _pytest(arguments: list[str], wanted: str | None) -> _Listener:
     )
     options = [f"--import-mode={mode}" for mode in re.findall(r"--import-mode\W+(\w+)", config)[:1]]
     options += [f"-pno:{name}" for name in _LEFT_OUT.split()]
-    options += [
-        "-q",
-        "-s",
-        "--runxfail",
-        "--tb=short",
-        "-oaddopts=",
-        f"--rootdir={here}",
-        f"--confcutdir={here}",
-    ]
+    options += [*_FIXED_OPTIONS, f"--rootdir={here}", f"--confcutdir={here}"]
     pytest = importlib.import_module("pytest")
-    if (
-        pytest.main([*options, *arguments], plugins=[listener]) == pytest.ExitCode.USAGE_ERROR
-        and not listener.errors
-    ):
+    status = pytest.main([*options, *arguments], plugins=[listener])
+    if status == pytest.ExitCode.USAGE_ERROR and not listener.errors:
         listener.errors[""] = RuntimeError("pytest could not start, as when a conftest.py fails; see the log")
     return listener
