@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from compilewatch_common.syntax import parse_python, unparse
+from compilewatch_worker.oracle.source import lines_of
 
 _ABOUT_COMPILING = re.compile(
     r"CompileCounter|\w+RecordGraphs|\b(frame_count|op_count|counters|run_and_get_\w+|get_(triton_)?code|"
@@ -32,7 +33,6 @@ _SAME = re.compile(r"(^|\.)(equal|allclose|isclose|array_equal|same)$")
 _STOPS = re.compile(r"(^|\.)(exit|_exit|fail)$")
 _SUPPRESS = '__import__("contextlib").suppress(BaseException)'
 
-_Function = ast.FunctionDef | ast.Lambda
 _SIMPLE = ast.Assert | ast.Expr | ast.Assign | ast.AugAssign | ast.AnnAssign
 
 
@@ -57,12 +57,13 @@ class Assertions:
     @cached_property
     def expecting(self) -> list[range]:
         """The lines of each statement that expects an exception."""
-        return [_lines(node) for node in self._nodes if _expects_exception(node)]
+        statements = (node for node in self._nodes if isinstance(node, ast.stmt))
+        return [lines_of(node) for node in statements if _expects_exception(node)]
 
     @cached_property
     def muted(self) -> list[range]:
         """The lines of each statement whose failure eager passes over."""
-        return [_lines(node) for node in self._muted_statements]
+        return [lines_of(node) for node in self._muted_statements]
 
     @cached_property
     def code_for_eager(self) -> str:
@@ -89,14 +90,12 @@ class Assertions:
     def claims_a_difference(self, line: int) -> bool:
         """Say whether the check at `line` holds only if two things differ, as `assert a != b` does."""
         for node in self._nodes:
-            if isinstance(node, ast.Assert) and line in _lines(node):
+            if isinstance(node, ast.Assert) and line in lines_of(node):
                 return _sameness(node.test) is False
-            if isinstance(node, ast.If) and any(_stops(each) and line in _lines(each) for each in node.body):
-                return _sameness(node.test) is True
-            if isinstance(node, ast.If) and any(
-                _stops(each) and line in _lines(each) for each in node.orelse
-            ):
-                return _sameness(node.test) is False
+            if isinstance(node, ast.If):
+                for branch, stops_if_same in ((node.body, True), (node.orelse, False)):
+                    if any(_stops(each) and line in lines_of(each) for each in branch):
+                        return _sameness(node.test) is stops_if_same
         return False
 
     @cached_property
@@ -159,6 +158,11 @@ class Assertions:
         return spies
 
 
+def block_at(blocks: list[range], lines: list[int]) -> range | None:
+    """Return the first block that holds one of these lines."""
+    return next((block for block in blocks if any(line in block for line in lines)), None)
+
+
 def _name(node: ast.AST) -> str:
     """Spell a dotted name. Anything else gives an empty text."""
     parts = []
@@ -166,11 +170,6 @@ def _name(node: ast.AST) -> str:
         parts.append(node.attr)
         node = node.value
     return ".".join([node.id if isinstance(node, ast.Name) else "", *reversed(parts)])
-
-
-def _lines(node: ast.AST) -> range:
-    assert isinstance(node, ast.stmt)
-    return range(node.lineno, (node.end_lineno or node.lineno) + 1)
 
 
 def _bound(target: ast.AST) -> Iterator[str]:
@@ -218,7 +217,7 @@ def _written_by(spy: ast.AST) -> set[str]:
         for target, _ in _bindings(node)
         for name in _bound(target)
     }
-    if not isinstance(spy, _Function | ast.ClassDef):
+    if not isinstance(spy, ast.FunctionDef | ast.Lambda | ast.ClassDef):
         return written
     local = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
     local |= {node.arg for node in nodes if isinstance(node, ast.arg)}
@@ -240,7 +239,7 @@ def _mentions(node: ast.AST, names: set[str] | frozenset[str]) -> bool:
     return False
 
 
-def _expects_exception(node: ast.AST) -> bool:
+def _expects_exception(node: ast.stmt) -> bool:
     if isinstance(node, ast.With):
         calls = [item.context_expr for item in node.items]
     else:

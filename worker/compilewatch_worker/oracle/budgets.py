@@ -30,24 +30,19 @@ def broken_count(case: Case) -> Judgement | None:
 
 def broken_time(case: Case) -> Judgement | None:
     """Fail a script that compiles or runs too slowly. What is over its budget is measured again."""
-    meta = case.bug.meta
-    for key, name, measure, than in (
-        (
-            "max_compile_ratio",
-            "compile_ratio",
-            _compile_ratio,
-            "compiling takes {} times as long as for the sample",
-        ),
-        ("max_slowdown", "slowdown", _slowdown, "the compiled call takes {} times as long as eager's"),
+    for name, measure, wording in (
+        ("compile_ratio", _compile_ratio, "compiling takes {:.1f} times as long as for the sample"),
+        ("slowdown", _slowdown, "the compiled call takes {:.1f} times as long as eager's"),
     ):
-        if (budget := getattr(meta, key)) is None:
+        key = f"max_{name}"
+        if (budget := getattr(case.bug.meta, key)) is None:
             continue
         ratio = measure(case, budget)
         if isinstance(ratio, Judgement):
             return ratio
         case.measured[name] = round(ratio, 3)
         if ratio > budget:
-            reason = f"{than.format(f'{ratio:.1f}')}, where {key} allows {budget:g}"
+            reason = f"{wording.format(ratio)}, where {key} allows {budget:g}"
             return fail(*symptom(key), reason, way=case.compiled.way)
     return None
 
@@ -67,11 +62,9 @@ def _compile_ratio(case: Case, budget: float) -> float | Judgement:
             sum(c.cpu_seconds for c in case.evidence.sample(n).calls.values()) for n in range(count)
         )
 
-    if not (case.evidence.sample(0).succeeded and sample(1)):
-        return infra(
-            "the sample that compile times are measured against did not compile",
-            case.evidence.sample(0).raised,
-        )
+    first = case.evidence.sample(0)
+    if not (first.succeeded and sample(1)):
+        return infra("the sample that compile times are measured against did not compile", first.raised)
     taken = seconds(case.compiled)
     if taken / sample(1) < budget / _BEYOND_DOUBT:
         return taken / sample(1)

@@ -100,10 +100,9 @@ class CallComparison:
 
     def _changed_state(self) -> Iterator[str]:
         want, got = self._want, self._got
+        shares_state = (want.concurrent or got.concurrent) and want.kind == "call"
         for path, value in want.after.items():
-            if self._is_fact(path) or (
-                (want.concurrent or got.concurrent) and not path.startswith("args") and want.kind == "call"
-            ):
+            if self._is_fact(path) or (shares_state and not path.startswith("args")):
                 continue
             if value.type == "Tensor":
                 if _changed(path, want) or _changed(path, got):
@@ -140,11 +139,8 @@ class CallComparison:
                 del facts["requires_grad"]  # A higher-order operator gives all its outputs one node.
             for name, (in_eager, in_compiled) in facts.items():
                 if in_eager != in_compiled:
-                    yield Difference(
-                        "structure" if name == "subclass" else name,
-                        path,
-                        f"eager has {in_eager}, compiled {in_compiled}",
-                    )
+                    aspect = "structure" if name == "subclass" else name
+                    yield Difference(aspect, path, f"eager has {in_eager}, compiled {in_compiled}")
 
     def _is_recast(self, expected: Value, actual: Value | None) -> bool:
         """Say whether a type differs as this way of compiling is meant to make it."""

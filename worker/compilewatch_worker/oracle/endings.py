@@ -3,6 +3,7 @@
 import re
 
 from compilewatch_worker.oracle import refusals, source
+from compilewatch_worker.oracle.assertions import block_at
 from compilewatch_worker.oracle.case import Case, Judgement, fail, skip
 from compilewatch_worker.oracle.trace import Raised
 
@@ -34,10 +35,11 @@ def failure(case: Case) -> Judgement | None:
         return None
     if not (eager.succeeded or evidence.identity().succeeded):
         return None
-    if raised and (block := next((b for b in case.checks.expecting if set(b) & set(raised.lines)), None)):
+    is_muted = raised and block_at(case.checks.muted, raised.lines)
+    if raised and (block := block_at(case.checks.expecting, raised.lines)):
         if is_assertion(case, raised):
             return _unmet_expectation(case, raised, block)
-    elif raised and _is_muted(case, raised) and not (is_assertion(case, raised) or raised.from_compiler):
+    elif raised and is_muted and not (is_assertion(case, raised) or raised.from_compiler):
         return skip("the script's own assertion cannot be made", raised)
     if any(call.generators for call in eager.calls.values()) and evidence.with_eager_random().succeeded:
         return None
@@ -72,10 +74,6 @@ def _insists(case: Case) -> bool:
     if raised and raised.lines and case.checks.claims_a_difference(raised.lines[-1]):
         return True
     return any(case.evidence.spoilt(how).succeeded for how in ("values", "raise"))
-
-
-def _is_muted(case: Case, raised: Raised) -> bool:
-    return any(line in block for block in case.checks.muted for line in raised.lines)
 
 
 def _unmet_expectation(case: Case, raised: Raised, block: range) -> Judgement | None:

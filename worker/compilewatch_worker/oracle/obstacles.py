@@ -92,11 +92,8 @@ def _denied(case: Case, trace: Trace, raised: Raised) -> str | None:
         return "it wrote a file larger than the limit for one file"
     if _NO_MEMORY.search(text) and trace is case.eager:
         return "it needs more than the memory limit"
-    if (outside := _OUTSIDE.search(text)) and not outside[2].startswith(
-        (str(trace.folder.parent), "/dev/shm/")
-    ):
-        is_hidden = outside[1].startswith("No such")
-        return "it uses a file outside its own folder, which the sandbox " + (
-            "hides" if is_hidden else "refused"
-        )
+    outside = _OUTSIDE.search(text)
+    if outside and not outside[2].startswith((str(trace.folder.parent), "/dev/shm/")):
+        denial = "hides" if outside[1].startswith("No such") else "refused"
+        return f"it uses a file outside its own folder, which the sandbox {denial}"
     return None

@@ -11,6 +11,7 @@ from compilewatch_common.signatures import (
     symptom,
     words,
 )
+from compilewatch_worker.oracle.assertions import block_at
 from compilewatch_worker.oracle.case import Case, Judgement, fail, skip
 from compilewatch_worker.oracle.trace import Call, Raised
 
@@ -47,7 +48,7 @@ def is_expected(case: Case, call: Call) -> bool:
     """Say whether a compiled call's exception is one that the script waits for, and not its bug."""
     if is_asked_for(case.bug, call.raised):
         return True
-    if not (call.raised and any(line in block for block in case.checks.expecting for line in call.lines)):
+    if not (call.raised and block_at(case.checks.expecting, call.lines)):
         return False
     meta = case.bug.meta
     return not (meta.reported_kind == "error" and is_reported(Failure("error", call.raised.signature), meta))

@@ -41,8 +41,13 @@ def moved_to(device: Device, code: str) -> tuple[str, Device | None]:
     return (_DEVICE_NAME.sub(device, code) if len(named) == 1 else code), None
 
 
+def lines_of(node: ast.stmt | ast.ExceptHandler) -> range:
+    return range(node.lineno, (node.end_lineno or node.lineno) + 1)
+
+
 def is_raise_statement(code: str, line: int) -> bool:
-    return any(isinstance(node, ast.Raise) and _holds(node, line) for node in ast.walk(parse_python(code)))
+    nodes = ast.walk(parse_python(code))
+    return any(isinstance(node, ast.Raise) and line in lines_of(node) for node in nodes)
 
 
 def has_work_after(code: str, lines: list[int]) -> bool:
@@ -54,7 +59,7 @@ def has_work_after(code: str, lines: list[int]) -> bool:
 def _has_work_after(parent: ast.AST, line: int) -> bool:
     for _, block in ast.iter_fields(parent):
         for index, node in enumerate(block if isinstance(block, list) else []):
-            if isinstance(node, ast.stmt | ast.ExceptHandler) and _holds(node, line):
+            if isinstance(node, ast.stmt | ast.ExceptHandler) and line in lines_of(node):
                 if _has_work_after(node, line) or isinstance(node, ast.For | ast.While):
                     return True
                 # What follows a definition is not what follows a line inside it.
@@ -63,7 +68,7 @@ def _has_work_after(parent: ast.AST, line: int) -> bool:
 
 
 def _is_in_definition(node: ast.AST, line: int) -> bool:
-    return any(isinstance(inner, ast.FunctionDef) and _holds(inner, line) for inner in ast.walk(node))
+    return any(isinstance(inner, ast.FunctionDef) and line in lines_of(inner) for inner in ast.walk(node))
 
 
 def _does_work(node: ast.AST) -> bool:
@@ -71,7 +76,3 @@ def _does_work(node: ast.AST) -> bool:
         return False
     calls = (inner.func for inner in ast.walk(node) if isinstance(inner, ast.Call))
     return any(getattr(name, "id", getattr(name, "attr", "")) not in _CLOSING_CALLS for name in calls)
-
-
-def _holds(node: ast.stmt | ast.ExceptHandler, line: int) -> bool:
-    return node.lineno <= line <= (node.end_lineno or node.lineno)

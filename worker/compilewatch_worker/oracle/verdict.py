@@ -7,6 +7,7 @@ from dataclasses import replace
 from compilewatch_common.vocabulary import Way
 from compilewatch_worker.harness.recording import MAKING
 from compilewatch_worker.oracle import budgets, endings, obstacles, refusals
+from compilewatch_worker.oracle.assertions import block_at
 from compilewatch_worker.oracle.case import Case, Judgement, fail, skip
 from compilewatch_worker.oracle.comparison import CallComparison
 from compilewatch_worker.oracle.notes import notes
@@ -128,11 +129,9 @@ def _reason_not_to_pass(case: Case) -> Judgement | None:
         return None
     is_random = any(call.generators for call in eager.calls.values())
     reached = {call.line for call in compiled.calls.values()}
-    cut_short = {line for block in case.checks.expecting for line in block}
-    missed = (
-        call for call in eager.calls.values() if call.line not in reached and not cut_short & set(call.lines)
-    )
-    if not is_random and any(missed):
+    missed = (call for call in eager.calls.values() if call.line not in reached)
+    # An expected exception may have cut its block short.
+    if not is_random and not all(block_at(case.checks.expecting, call.lines) for call in missed):
         return skip("the script takes another path when compiled, so some calls were not compared")
     shared = [key for key, call in eager.calls.items() if key in compiled.calls and call.is_compiled]
     if not any(CallComparison(key, case).is_possible for key in shared):
