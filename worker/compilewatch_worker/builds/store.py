@@ -105,7 +105,6 @@ class Store:
             if not (folder / _READY).exists():
                 shutil.rmtree(folder, ignore_errors=True)
                 self._installer.install_wheel(installed.python, make(folder), folder / "installed")
-                (folder / _READY).touch()
             (folder / _READY).touch()
         versions = (path for path in folder.parent.glob(f"{name.partition('@')[0]}@*") if path.is_dir())
         for old in sorted(filter(_last_used, versions), key=_last_used)[:-_KEPT_PROJECTS]:

@@ -55,11 +55,10 @@ def overlaid(installed: Installed, overlay: Overlay, packages: Path | None = Non
             caches = (
                 _cache_folder(slot / "warm", key) if isinstance(overlay, CommitOverlay) else venv / ".warm"
             )
-            yield (
-                View(installed.python, caches, (venv, packages))
-                if packages
-                else View(venv / "bin/python", caches)
-            )
+            if packages:
+                yield View(installed.python, caches, (venv, packages))
+            else:
+                yield View(venv / "bin/python", caches)
         finally:
             shutil.rmtree(venv, ignore_errors=True)
 

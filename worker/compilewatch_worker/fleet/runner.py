@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from dataclasses import dataclass, field
 
 from pydantic import ValidationError
 
@@ -23,21 +24,14 @@ class _HandBack(Exception):
     """Stops a job, leaving the rest of it to another worker or to later."""
 
 
+@dataclass
 class Runner:
-    def __init__(
-        self,
-        worker: Worker,
-        spool: Spool,
-        server_client: ServerClient,
-        fitness: Fitness,
-        stopping: threading.Event,
-    ) -> None:
-        self._worker = worker
-        self._spool = spool
-        self._server = server_client
-        self._fitness = fitness
-        self._stopping = stopping
-        self._job_id = ""
+    worker: Worker
+    spool: Spool
+    server: ServerClient
+    fitness: Fitness
+    stopping: threading.Event
+    _job_id: str = field(default="", init=False)
 
     def receive(self, message: str) -> None:
         """Run a message's job, then wait until fit for another: an unfit worker must not empty the queue."""
@@ -46,40 +40,40 @@ class Runner:
         except ValidationError as error:
             log.warning("A message from the broker is no job: %s", error.errors()[0]["msg"])
             return
-        self._fitness.check_gpu()
-        if self._fitness.own_problem():
+        self.fitness.check_gpu()
+        if self.fitness.own_problem():
             self._end(declined=job.id)
-        elif self._server.claim(job.id):
+        elif self.server.claim(job.id):
             self._run(job)
         self.wait_until_ready()
 
     def wait_until_ready(self) -> None:
-        while self._stopping.is_set() or not self._server.is_welcome or self._fitness.own_problem():
+        while self.stopping.is_set() or not self.server.is_welcome or self.fitness.own_problem():
             time.sleep(_WAIT_SECONDS)
 
     def result(self, task: Task, result: Result) -> None:
         if is_mishap(result) and not result.trouble:
-            self._fitness.check_gpu()
-        if self._stopping.is_set() or (is_mishap(result) and self._fitness.own_problem()):
+            self.fitness.check_gpu()
+        if self.stopping.is_set() or (is_mishap(result) and self.fitness.own_problem()):
             raise _HandBack  # Another worker can do it now, where `infra` would be retried slowly.
-        self._spool.put(Reply.to(task, result))
+        self.spool.put(Reply.to(task, result))
         self._go_on()
 
     def progress(self, progress: Progress) -> None:
         self._go_on()
         if not progress.done:
-            self._server.say(activity=progress.text)
+            self.server.say(activity=progress.text)
             log.info("%s", progress.text)
 
     def _go_on(self) -> None:
-        if self._stopping.is_set() or self._server.revoked == self._job_id:
+        if self.stopping.is_set() or self.server.revoked == self._job_id:
             raise _HandBack
 
     def _run(self, job: Job) -> None:
         self._job_id = job.id
         declined = None
         try:
-            self._worker.run(job, self)
+            self.worker.run(job, self)
         except _HandBack:
             declined = job.id
         except Exception:
@@ -88,5 +82,5 @@ class Runner:
         self._end(declined)
 
     def _end(self, declined: str | None) -> None:
-        self._server.say(problem=self._fitness.own_problem())
-        self._server.end(declined)
+        self.server.say(problem=self.fitness.own_problem())
+        self.server.end(declined)

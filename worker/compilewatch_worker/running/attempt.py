@@ -45,9 +45,7 @@ def attempt(bench: Bench, task: Task, folder: Path, extras: Extras, follower: Fo
     passes = Passes(bench, Projects.with_file(task.bug, extras), folder, extras)
     match task:
         case Judge():
-            return _judge(
-                replace(passes, confirming=task.fresh, timed=task.timed, kernels=_kernels(passes, task)), task
-            )
+            return _judge(passes, task)
         case Explain():
             found = _study(passes, Explanation, lambda lab, own: explain(lab, own, task.seconds, follower))
             return found if isinstance(found, Outcome) else Explained(explanation=found)
@@ -59,6 +57,7 @@ def attempt(bench: Bench, task: Task, folder: Path, extras: Extras, follower: Fo
 
 
 def _judge(passes: Passes, task: Judge) -> Outcome:
+    passes = replace(passes, confirming=task.fresh, timed=task.timed, kernels=_kernels(passes, task))
     judgement = judge(passes.case)
     failure, layer = judgement.failure, None
     if failure and task.finds_layer and not any(same_failure(failure, old) for old in task.known_failures):

@@ -1,13 +1,24 @@
 """Says whose fault a failed warm-up is: this machine's, PyTorch's or the harness's."""
 
 import re
+import subprocess
+import tempfile
+from pathlib import Path
 
 from compilewatch_common.messages import storable
-from compilewatch_common.vocabulary import Trouble
+from compilewatch_common.vocabulary import Device, Trouble
+from compilewatch_worker.harness.warmup import SAMPLES
 from compilewatch_worker.oracle.trace import Raised
+from compilewatch_worker.system import confinement
 from compilewatch_worker.system.disk import NO_SPACE
 from compilewatch_worker.system.machine import InfraError
+from compilewatch_worker.system.processes import tethered
 
+_SECONDS = 900
+_PROGRAM = """import torch
+function, values = lambda x: {sample}, torch.arange(256.0, device="{device}").view(8, 32)
+assert torch.allclose(torch.compile(function)(values), function(values), rtol=1e-3, atol=1e-3)
+"""
 _MACHINE_CAUSES: list[tuple[str, Trouble | None, str]] = [
     ("the disk is full", None, NO_SPACE),
     (
@@ -41,6 +52,19 @@ def of_this_machine(log: str) -> InfraError | None:
         if lines := [line for line in log.splitlines() if re.search(pattern, line)]:
             return InfraError(f"{cause}: {lines[-1].strip()[:300]}", log, trouble)
     return None
+
+
+def compiles_without_harness(python: Path, device: Device, variables: dict[str, str], parent: Path) -> bool:
+    """Say whether the warm-up's first sample compiles rightly in a new interpreter with none of our hooks."""
+    command = [python, "-s", "-c", _PROGRAM.format(sample=SAMPLES[0], device=device)]
+    with tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True) as folder:
+        own = confinement.base_variables(python, device) | confinement.folder_variables(Path(folder))
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+        with tethered(command, env=own | variables, cwd=folder, **pipes) as process:
+            try:
+                return process.wait(_SECONDS) == 0
+            except subprocess.TimeoutExpired:
+                return False
 
 
 def of_the_harness(finding: str, log: str) -> InfraError:

@@ -52,10 +52,8 @@ class Laboratory:
         with tempfile.TemporaryDirectory(dir=self.passes.folder, ignore_cleanup_errors=True) as folder:
             passes = replace(self.passes.with_options(options), folder=Path(folder), most_seconds=seconds)
             if bug is not self.original:
-                extras = (
-                    passes.extras if bug.meta.dependencies or bug.meta.models or bug.meta.test else Extras()
-                )
-                passes = replace(passes, bug=bug, extras=extras, done={})
+                needs_extras = bug.meta.dependencies or bug.meta.models or bug.meta.test
+                passes = replace(passes, bug=bug, extras=passes.extras if needs_extras else Extras(), done={})
             yield passes
 
     def tape(self, call: str) -> Tape | None:

@@ -32,6 +32,7 @@ torch.compile(lambda x: (x * 0.318273).sin().sum(1))(torch.ones(8, 32))
 """What `max_compile_ratio` is measured against. Changing it changes the meaning of every such budget."""
 _START_UP_SECONDS = 15
 """Added to a fresh interpreter's time limit, for the work that a fork finds done."""
+_ORDINARY_PASS = {"tape": None, "collect": None, "fill": 0, "fallback_random": False, "spoil": None}
 
 
 @dataclass(frozen=True)
@@ -172,25 +173,18 @@ class Passes:
         *,
         eager: Trace | None = None,
         replay: Trace | None = None,
-        fill: int = 0,
         timed: bool = False,
-        fallback_random: bool = False,
-        spoil: str | None = None,
-        tape: str | None = None,
-        collect: list[str] | None = None,
+        **special: object,
     ) -> Trace:
+        """Run the pass with this name, unless it has been run. `special` overrides `_ORDINARY_PASS`."""
         if name not in self.done:
             options: dict[str, object] = {
                 "mode": mode,
                 **asdict(self.options),
-                "tape": tape,
-                "collect": collect,
+                **(_ORDINARY_PASS | special),
                 "eager": eager and str(eager.folder),
                 "replay": replay and str(replay.folder),
-                "fill": fill,
                 "steady_seconds": _STEADY_SECONDS if timed else 0,
-                "fallback_random": fallback_random,
-                "spoil": spoil,
                 "warning": self.bug.meta.reported_warning,
                 "measures_slowdown": mode == "compiled" and bool(self.bug.meta.max_slowdown),
                 "keeps_calls": mode in ("eager", "compiled") and not source.watches_memory(self.bug.code),

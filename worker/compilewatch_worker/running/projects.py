@@ -13,6 +13,7 @@ from pathlib import Path
 
 from compilewatch_common.bugs import Bug, Metadata
 from compilewatch_common.projects import SOURCE, TREE, can_be_pinned, read_test_file, without_torch
+from compilewatch_common.tasks import ListTests, Task
 from compilewatch_worker.builds.store import Installed, Store
 from compilewatch_worker.builds.trees import Tree
 from compilewatch_worker.running.passes import Bench, Extras, Passes
@@ -54,31 +55,23 @@ class Projects:
     def offer(self, archives: Mapping[str, str]) -> None:
         self._archives, self._failed = archives, {}
 
-    def extras(self, bench: Bench, installed: Installed, bug: Bug, needs_pytest: bool) -> Extras:
+    def extras(self, bench: Bench, installed: Installed, task: Task) -> Extras:
         """Install what a bug needs beyond the build: its packages, pytest, and its suite's project."""
+        bug = task.bug
         present, wanted, tree = bench.warm.facts.packages, bug.meta.dependencies, self.trees.get(bug.id)
-        packages, pins = [], []
+        packages, tools, pins = [], [], []
         if bug.meta.suite:
             folder = self._built(bench, installed, bug.meta.suite)
-            own = [
-                each
-                for dist in distributions(path=[str(folder / "installed")])
-                for each in dist.requires or []
-            ]
-            packages, tree, wanted = (
-                [folder / "installed"],
-                Tree.whole(folder / TREE),
-                [*without_torch(own), *wanted],
-            )
+            project = distributions(path=[str(folder / "installed")])
+            own = [each for dist in project for each in dist.requires or []]
+            packages, tree = [folder / "installed"], Tree.whole(folder / TREE)
+            wanted = [*without_torch(own), *wanted]
         if wanted:
             packages.append(self._store.layer(installed, present, wanted))
             added = distributions(path=[str(packages[-1])])
             pins = sorted(f"{dist.name}=={dist.version}" for dist in added if can_be_pinned(dist.name))
-        tools = (
-            [self._store.layer(installed, present, ["pytest"])]
-            if needs_pytest and "pytest" not in present
-            else []
-        )
+        if (bug.meta.test or isinstance(task, ListTests)) and "pytest" not in present:
+            tools.append(self._store.layer(installed, present, ["pytest"]))
         return Extras(packages=packages, tools=tools, tree=tree, pins=pins)
 
     @staticmethod
@@ -110,12 +103,9 @@ class Projects:
     def _wheel(self, bench: Bench, installed: Installed, folder: Path) -> Path:
         """Run the project's build backend as a script is run: confined, with the build's torch at hand."""
         source = folder / SOURCE
+        pyproject = source / "pyproject.toml"
         try:
-            config = (
-                tomllib.loads((source / "pyproject.toml").read_text("utf-8-sig"))
-                if (source / "pyproject.toml").exists()
-                else {}
-            )
+            config = tomllib.loads(pyproject.read_text("utf-8-sig")) if pyproject.exists() else {}
         except ValueError as error:
             raise UnusableProject(f"its pyproject.toml cannot be read: {error}") from error
         system = config.get("build-system", {})
@@ -138,13 +128,9 @@ class Projects:
                     f"the project's build could not start: {'; '.join(trace.sandbox_gaps)}", trace.output
                 )
             assert trace.scratch
-            made = (
-                path
-                for path in trace.scratch.glob("dist/*.whl")
-                if path.resolve() == trace.scratch.resolve() / "dist" / path.name
-            )
-            if wheel := next((path for path in made if path.is_file()), None) if trace.succeeded else None:
-                return Path(shutil.copy(wheel, folder))
+            for wheel in trace.scratch.glob("dist/*.whl") if trace.succeeded else ():
+                if wheel.resolve() == trace.scratch.resolve() / "dist" / wheel.name and wheel.is_file():
+                    return Path(shutil.copy(wheel, folder))
             cause = trace.raised.brief if trace.raised else trace.death if trace.died else "it made no wheel"
             raise UnusableProject(
                 passes.storable(f"the project could not be built: {cause}"), passes.storable(trace.output)

@@ -21,7 +21,6 @@ from compilewatch_worker.harness.caches import SHARED_LIST
 from compilewatch_worker.harness.recording import read_events
 from compilewatch_worker.oracle.trace import Raised
 from compilewatch_worker.running import diagnosis
-from compilewatch_worker.running.control import compiles_without_harness
 from compilewatch_worker.running.forks import Forker, new_records
 from compilewatch_worker.system import confinement
 from compilewatch_worker.system.machine import InfraError, Machine
@@ -86,12 +85,9 @@ class WarmProcess:
         self.facts = facts
         self.cache = cache
         self.build_error = facts.raised.signature if facts.raised else None
-        self.environment = Environment(
+        self.environment = machine.environment(
             **facts.model_dump(include=Environment.model_fields.keys() - {"commit"}),
             commit=facts.commit if re.fullmatch(COMMIT_PATTERN, facts.commit or "") else None,
-            compiler=machine.compiler,
-            cpu=machine.cpu,
-            vector_isa=machine.vector_isa,
         )
 
 
@@ -135,7 +131,9 @@ def warmed(
         log.seek(0)
 
         def is_our_fault() -> bool:
-            return not confined_by and compiles_without_harness(python, device, passed_on, cache.parent)
+            return not confined_by and diagnosis.compiles_without_harness(
+                python, device, passed_on, cache.parent
+            )
 
         try:
             facts = _checked(said, log, device, cache, machine)

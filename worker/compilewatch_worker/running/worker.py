@@ -21,7 +21,7 @@ from compilewatch_common.outcomes import Environment, Outcome, own_error
 from compilewatch_common.progress import OnProgress, Progress
 from compilewatch_common.settings import Settings
 from compilewatch_common.targets import BuildSpec, Overlay, PatchOverlay
-from compilewatch_common.tasks import Explain, Judge, ListTests, Result, Task, Vary, is_mishap
+from compilewatch_common.tasks import Explain, Judge, Result, Task, Vary, is_mishap
 from compilewatch_common.vocabulary import Device
 from compilewatch_worker.builds import views
 from compilewatch_worker.builds.existing import packages_folder
@@ -36,10 +36,9 @@ from compilewatch_worker.running.projects import Projects, UnusableProject
 from compilewatch_worker.running.proof import prove
 from compilewatch_worker.running.warm import warmed
 from compilewatch_worker.system.confinement import sandbox_refusal
-from compilewatch_worker.system.disk import require_room
+from compilewatch_worker.system.disk import claim_scratch, require_room
 from compilewatch_worker.system.gpu import GpuSupport
 from compilewatch_worker.system.machine import InfraError, gpu_problem, inspect_machine
-from compilewatch_worker.system.scratch import claim_scratch
 
 log = logging.getLogger(__name__)
 
@@ -108,12 +107,8 @@ class Worker:
             "running", f"Running {len(tasks)} on torch {facts.torch} {source}".strip(), 0, len(tasks)
         )
         progress(running)
-        if bench.warm.build_error:
-            progress(
-                Progress(
-                    "warning", f"Warning: on this build a healthy sample raises {bench.warm.build_error}"
-                )
-            )
+        if raised := bench.warm.build_error:
+            progress(Progress("warning", f"Warning: on this build a healthy sample raises {raised}"))
         is_healthy, has_ended = True, False
         with ThreadPoolExecutor(self._jobs(setup.device)) as pool:
             futures = {pool.submit(self._attempt, bench, installed, task): task for task in tasks}
@@ -230,15 +225,9 @@ class Worker:
         if view.import_first:
             folders = (*map(str, view.import_first), variables.get("PYTHONPATH"))
             variables["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
+        confined_by = settings if is_patched else None
         warm = self._held.enter_context(
-            warmed(
-                view.python,
-                device,
-                view.caches / name,
-                self._machine,
-                variables,
-                settings if is_patched else None,
-            )
+            warmed(view.python, device, view.caches / name, self._machine, variables, confined_by)
         )
         if isinstance(torch, BuildSpec):
             if not is_patched and Version(warm.facts.torch).public != torch.version:
@@ -259,35 +248,29 @@ class Worker:
     ) -> Result:
         """Attempt one task. Whatever it raises becomes its outcome, so that it stops no other."""
         wanted = task.bug.meta.dependencies or ["the packages that it needs"]
+        environment = bench.warm.environment
         try:
             if self._needs_sandbox(task):
                 if bench.sandbox_gaps:
                     raise sandbox_refusal(bench.sandbox_gaps)
                 bench = replace(bench, settings=bench.settings.model_copy(update={"sandbox": "required"}))
-            extras = self.projects.extras(
-                bench, installed, task.bug, bool(task.bug.meta.test) or isinstance(task, ListTests)
-            )
-            outcome = self._attempt_with(bench, task, extras, follower)
+            outcome = self._attempt_with(bench, task, self.projects.extras(bench, installed, task), follower)
         except UnusableProject as error:
-            outcome = Outcome(
-                verdict="skip", reason=str(error), log=error.log, environment=bench.warm.environment
-            )
+            outcome = Outcome(verdict="skip", reason=str(error), log=error.log, environment=environment)
         except ModelTooLarge as error:
-            outcome = Outcome(verdict="skip", reason=str(error), environment=bench.warm.environment)
+            outcome = Outcome(verdict="skip", reason=str(error), environment=environment)
         except UnavailablePackages as error:
-            outcome = _without_packages(wanted, bench.warm.environment, str(error))
+            outcome = _without_packages(wanted, environment, str(error))
         except (InfraError, CompilewatchError, OSError) as error:
             outcome = self._infra(error)
         except Exception as error:
             log.exception("The attempt at %s failed", task.bug.id)
-            outcome = own_error(error).model_copy(update={"environment": self._environment()})
+            outcome = own_error(error).model_copy(update={"environment": self._machine.environment()})
         if isinstance(outcome, Outcome):
             return outcome.model_copy(update={"build_error": bench.warm.build_error})
         return outcome
 
-    def _attempt_with(
-        self, bench: Bench, task: Task, extras: Extras, follower: Follower | None = None
-    ) -> Result:
+    def _attempt_with(self, bench: Bench, task: Task, extras: Extras, follower: Follower | None) -> Result:
         """Attempt a task in a folder of its own, with these packages and its models at hand."""
         with contextlib.ExitStack() as held:
             scratch = tempfile.TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True)
@@ -317,12 +300,8 @@ class Worker:
             trouble=error.trouble,
             build_error=error.build_error,
             log=f"infra: {error}\n\n{error.log}",
-            environment=self._environment(),
+            environment=self._machine.environment(),
         )
-
-    def _environment(self) -> Environment:
-        machine = self._machine
-        return Environment(compiler=machine.compiler, cpu=machine.cpu, vector_isa=machine.vector_isa)
 
 
 def _without_packages(wanted: list[str], environment: Environment, log: str) -> Outcome:

@@ -30,15 +30,12 @@ _SYSTEM = (
 )
 _SEARCH_PATHS = ("LD_LIBRARY_PATH", "CPATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "CUDA_HOME")
 _WSL_GPU = Path("/dev/dxg")
-_INHERITED = (
-    "CXX CC LD_LIBRARY_PATH CPATH CPLUS_INCLUDE_PATH LIBRARY_PATH CUDA_HOME CUDA_VISIBLE_DEVICES "
-    "OPENBLAS_CORETYPE"
-)
+_INHERITED = ("CXX", "CC", *_SEARCH_PATHS, "CUDA_VISIBLE_DEVICES", "OPENBLAS_CORETYPE")
 
 
 def base_variables(python: Path, device: Device) -> dict[str, str]:
     """Build a run's whole environment. Nothing else of ours, tokens least of all, is passed on."""
-    variables = {name: os.environ[name] for name in _INHERITED.split() if name in os.environ}
+    variables = {name: os.environ[name] for name in _INHERITED if name in os.environ}
     return variables | {
         # Old builds test the CPU by running whatever `python` is on the path.
         "PATH": f"{python.parent}{os.pathsep}{os.environ.get('PATH', os.defpath)}",

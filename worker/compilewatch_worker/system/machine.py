@@ -8,8 +8,10 @@ import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from compilewatch_common.errors import CompilewatchError
+from compilewatch_common.outcomes import Environment
 from compilewatch_common.vocabulary import Trouble
 
 _AVX512 = {"avx512f", "avx512dq", "avx512vl", "avx512bw"}
@@ -34,6 +36,9 @@ class Machine:
     vector_isa: str
     vector_bits: int
     """The vector width that Inductor should find, or 0 where we do not know."""
+
+    def environment(self, **of_the_build: Any) -> Environment:
+        return Environment(compiler=self.compiler, cpu=self.cpu, vector_isa=self.vector_isa, **of_the_build)
 
 
 def inspect_machine() -> Machine:
