@@ -107,9 +107,8 @@ class _Explainer:
         )
         self._follower.progress(f"The failing call makes {len(tape.steps)} torch calls")
         whole = Program(tape, frame, tape.steps, keeps_gradient_strides=self._original.meta.compare_strides)
-        return (
-            TapeReduction(whole, self._meta(), self._trials, self._keep_program).run() and self._best.reduced
-        )
+        shows_failure = TapeReduction(whole, self._meta(), self._trials, self._keep_program).run()
+        return shows_failure and self._best.reduced
 
     def _keep_program(self, program: Program) -> None:
         bug = program.bug(self._meta())
@@ -131,9 +130,7 @@ class _Explainer:
             title = title_for(self._failure, self._program.operators)
             bug = self._program.bug(self._meta().model_copy(update={"title": title}), with_assertion=True)
         self._follower.progress("Checking that it fails every time")
-        results = self._trials.all_of(
-            lambda _: self._trials.is_same(self._trials.run(bug, again=True)), range(_REPEATS - 1)
-        )
+        results = self._trials.all_of(lambda _: self._trials.reproduces(bug, again=True), range(_REPEATS - 1))
         inspected = self._trials.run(bug, INSPECTED)
         if failed := results.count(False) + (not self._trials.is_same(inspected)):
             reason = f"the failure is flaky: it did not show in {failed} of {_REPEATS} further attempts"
@@ -163,20 +160,17 @@ class _Explainer:
 
     def _meta(self, *also: str) -> Metadata:
         """Return the metadata of a reduced script, which says how it fails."""
-        return reporting(
-            Metadata(**self._original.meta.model_dump(include={*CARRIED_KEYS, *also})), self._failure
-        )
+        carried = self._original.meta.model_dump(include={*CARRIED_KEYS, *also})
+        return reporting(Metadata(**carried), self._failure)
 
     def _guilty_line(self) -> CallSite | None:
         """Find the reduced program's step that the culprit is named after, or else its last."""
         steps = [step for step in self._program.steps if step.line] if self._program else []
+        if not steps:
+            return None
         named = operator_names((self._best.culprit.name or "").split(", "))
-        steps = [step for step in steps if operator_name(step.operator) in named] or steps
-        return (
-            self._source(steps[-1].file or SCRIPT_NAME, steps[-1].line or 1, steps[-1].module)
-            if steps
-            else None
-        )
+        step = next((each for each in reversed(steps) if operator_name(each.operator) in named), steps[-1])
+        return self._source(step.file or SCRIPT_NAME, step.line or 1, step.module)
 
     def _line_of_failure(self) -> CallSite | None:
         """Find the script's innermost line in the traceback, or else the line of the failing call."""

@@ -37,13 +37,12 @@ class Input:
     def is_contiguous(self) -> bool:
         return self._order == sorted(self._order) and self._is_dense
 
-    def saved(self, shape: list[int]) -> NDArray[Any]:
-        """Return the recorded values, cut down to `shape`."""
-        return np.asarray(self.elements.reshape(self.value.shape or [])[tuple(map(slice, shape))])
-
     def exact(self, shape: list[int], name: str) -> tuple[str, NDArray[Any] | None]:
-        """Spell the recorded values. Too many for a literal are returned, to be saved under `name`."""
-        array = self.saved(shape)
+        """Spell the recorded values, cut down to `shape`.
+
+        Too many for a literal are returned, to be saved under `name`.
+        """
+        array = np.asarray(self.elements.reshape(self.value.shape or [])[tuple(map(slice, shape))])
         if array.size and (array == array.flat[0]).all():
             return self._call("full", str(shape), _number(array.flat[0]), typed=not self.is_float), None
         if 0 < array.size <= _MAX_LITERAL:
@@ -116,8 +115,4 @@ def _literal(array: Any) -> str:
 def _number(number: Any) -> str:
     if np.iscomplexobj(number):
         return f"complex({_number(number.real)}, {_number(number.imag)})"
-    return (
-        str(number)
-        if np.isfinite(number)
-        else str(number).replace("inf", "torch.inf").replace("nan", "torch.nan")
-    )
+    return str(number).replace("inf", "torch.inf").replace("nan", "torch.nan")

@@ -43,9 +43,8 @@ class Program:
         for step in self.steps:
             for number, value in step.reads.items():
                 if number not in made and number not in found:
-                    found[number] = Input(
-                        value, self.tape.array(value.values) if value.values else np.zeros(0)
-                    )
+                    elements = self.tape.array(value.values) if value.values else np.zeros(0)
+                    found[number] = Input(value, elements)
         return found
 
     @property
@@ -73,7 +72,7 @@ class Program:
         code = framing.script(
             self.frame.without(self.dropped),
             parameters=names,
-            body=list(self._body()),
+            body=self._body(),
             setup=[line for line in self.tape.settings if self._has("setting", line)],
             run=[*([f'saved = np.load("{DATA_FILE}")'] if saved else []), *making, *self._calling(names)],
             check_dtypes=[each.dtype for each in self.inputs.values()] if with_assertion else None,
@@ -123,7 +122,7 @@ class Program:
         contexts = [step.autocast] if step.autocast and self._has("autocast", step.autocast) else []
         return contexts + (["torch.no_grad()"] if self._with_grad and not step.grad else [])
 
-    def _body(self) -> Iterator[str]:
+    def _body(self) -> list[str]:
         lines: list[str] = []
         for contexts, steps in groupby(self.steps, self._contexts):
             lines += [f"with {', '.join(contexts)}:"] if contexts else []
@@ -131,8 +130,7 @@ class Program:
         result = ", ".join(self._names[number] for number in self._outputs)
         if len(self._outputs) == 1 and lines[-1].startswith(f"{result} = "):
             result = lines.pop().removeprefix(f"{result} = ")
-        yield from lines
-        yield from [f"return {result}"] if result else []
+        return [*lines, f"return {result}"] if result else lines
 
     def _making(self, saved: dict[str, Any]) -> Iterator[str]:
         for number, each in self.inputs.items():

@@ -92,7 +92,6 @@ class Trials:
     def __init__(self, lab: Lab, wanted: Judgement, jobs: int) -> None:
         self.deadline = 0.0
         """On the monotonic clock."""
-        self.count = 0
         self._lab, self._wanted, self._jobs = lab, wanted, jobs
         self._done: dict[tuple[str, PassOptions], Trial] = {}
 
@@ -101,7 +100,6 @@ class Trials:
         if again or key not in self._done:
             if (seconds := self.deadline - time.monotonic()) <= 0:
                 raise OutOfTime
-            self.count += 1
             trial = self._lab.run(bug, options, seconds)
             if time.monotonic() >= self.deadline and not (trial.passes or self.is_same(trial)):
                 raise OutOfTime  # It was cut short, and so shows nothing.
@@ -119,8 +117,8 @@ class Trials:
         places = {each.signature.partition(": ")[0] for each in (want, got)}
         return same_failure(want, got) and (want.kind == "crash" or len(places) == 1)
 
-    def reproduces(self, bug: Bug) -> bool:
-        return self.is_same(self.run(bug))
+    def reproduces(self, bug: Bug, again: bool = False) -> bool:
+        return self.is_same(self.run(bug, again=again))
 
     def all_of(self, test: Callable[[T], bool], candidates: Sequence[T]) -> list[bool]:
         """Test every candidate, several at a time."""

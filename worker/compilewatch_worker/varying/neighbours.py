@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from compilewatch_common.operators import operator_name
 from compilewatch_common.similarity import EVERYDAY
@@ -25,11 +25,8 @@ _SPECIAL_FLOATS = {
     "infinities": "[torch.inf, -torch.inf]",
     "signed zeros": "[-0.0, 0.0]",
 }
-
-
-class Neighbour(NamedTuple):
-    change: str
-    program: Program
+Neighbour = tuple[str, Program]
+"""The change in words, and the program that has it."""
 
 
 def standalone(program: Program) -> Program:
@@ -45,18 +42,14 @@ def backward(program: Program) -> Iterator[Neighbour]:
     if not program.tape.is_backward and any(each.is_float for each in program.inputs.values()):
         needing = _with_inputs(program, lambda value: {"requires_grad": _is_float(value)})
         steps = [step.model_copy(update={"grad": True}) for step in needing.steps]
-        yield Neighbour(
-            "backward", replace(needing, steps=steps, tape=replace(program.tape, is_backward=True))
-        )
+        yield "backward", replace(needing, steps=steps, tape=replace(program.tape, is_backward=True))
 
 
 def sibling_operators(program: Program) -> Iterator[Neighbour]:
     for step, name in _telling_steps(program):
         for other in relatives.siblings(name):
             callee = f"{step.callee.rpartition('.')[0]}.{other}"
-            yield Neighbour(
-                f"{other} in place of {name}", _with_step(program, step, callee=callee, operator=other)
-            )
+            yield f"{other} in place of {name}", _with_step(program, step, callee=callee, operator=other)
 
 
 def other_arguments(program: Program) -> Iterator[Neighbour]:
@@ -64,16 +57,14 @@ def other_arguments(program: Program) -> Iterator[Neighbour]:
         for place, text in enumerate(step.arguments):
             for other in relatives.other_values(text):
                 arguments = [*step.arguments[:place], other, *step.arguments[place + 1 :]]
-                yield Neighbour(
-                    f"{name} with {other} for {text}", _with_step(program, step, arguments=arguments)
-                )
+                yield f"{name} with {other} for {text}", _with_step(program, step, arguments=arguments)
         given = [
             (key, other) for key, text in step.keywords.items() for other in relatives.other_values(text)
         ]
         for key, text in given + relatives.further_keywords(name):
             if step.keywords.get(key) != text:
                 keywords = step.keywords | {key: text}
-                yield Neighbour(f"{name} with {key}={text}", _with_step(program, step, keywords=keywords))
+                yield f"{name} with {key}={text}", _with_step(program, step, keywords=keywords)
 
 
 def other_forms(program: Program) -> Iterator[Neighbour]:
@@ -82,7 +73,7 @@ def other_forms(program: Program) -> Iterator[Neighbour]:
         first = next((number for number in step.reads if step.arguments[:1] == [f"${number}"]), None)
         if first is None or step.writes or step.unpacks:
             continue
-        yield Neighbour(f"{name} in place", _with_step(program, step, callee=f".{name}_", writes=[first]))
+        yield f"{name} in place", _with_step(program, step, callee=f".{name}_", writes=[first])
         spare = 1 + max(number or 0 for each in program.steps for number in (*each.makes, *each.reads))
         writing = {
             "callee": f"torch.{name}" if step.callee.startswith(".") else step.callee,
@@ -91,7 +82,7 @@ def other_forms(program: Program) -> Iterator[Neighbour]:
         }
         pair = [step.model_copy(update={"makes": [spare]}), step.model_copy(update=writing)]
         steps = [new for each in program.steps for new in (pair if each is step else [each])]
-        yield Neighbour(f"{name} with out=", replace(program, steps=steps))
+        yield f"{name} with out=", replace(program, steps=steps)
 
 
 def other_dtypes(program: Program) -> Iterator[Neighbour]:
@@ -99,7 +90,7 @@ def other_dtypes(program: Program) -> Iterator[Neighbour]:
     for first in list(program.inputs.values())[:1]:
         for dtype in (*_FLOATS, "int64", "complex64") if first.is_float else (*_INTEGERS, "float32"):
             if dtype != first.dtype:
-                yield Neighbour(f"{dtype} for {first.dtype}", _retyped(program, first.dtype, dtype))
+                yield f"{dtype} for {first.dtype}", _retyped(program, first.dtype, dtype)
 
 
 def other_sizes(program: Program) -> Iterator[Neighbour]:
@@ -111,32 +102,26 @@ def other_sizes(program: Program) -> Iterator[Neighbour]:
             resized = replace(
                 program, sizes={size: other}, dropped=program.dropped | (set() if other == 1 else seeded)
             )
-            yield Neighbour(f"size {other} for {size}", resized)
+            yield f"size {other} for {size}", resized
 
 
 def other_strides(program: Program) -> Iterator[Neighbour]:
-    layouts: dict[str, Callable[[list[int]], list[int]]] = {
-        "contiguous inputs": lambda shape: _strides(shape, list(range(len(shape)))),
-        "transposed inputs": lambda shape: _strides(shape, list(reversed(range(len(shape))))),
-        "channels_last inputs": lambda shape: _strides(
-            shape, [0, 2, 3, 1] if len(shape) == 4 else list(range(len(shape)))
-        ),
-        "inputs with gaps": lambda shape: [2 * step for step in _strides(shape, list(range(len(shape))))],
-    }
-    for change, layout in layouts.items():
-        yield Neighbour(change, _laid_out(program, layout))
+    yield "contiguous inputs", _laid_out(program, _strides)
+    yield "transposed inputs", _laid_out(program, lambda shape: _strides(shape[::-1])[::-1])
+    yield "channels_last inputs", _laid_out(program, _channels_last)
+    yield "inputs with gaps", _laid_out(program, lambda shape: [2 * step for step in _strides(shape)])
 
 
 def dynamic_shapes(program: Program) -> Iterator[Neighbour]:
     if not program.frame.is_dynamic:
-        yield Neighbour("dynamic shapes", replace(program, frame=made_dynamic(program.frame)))
+        yield "dynamic shapes", replace(program, frame=made_dynamic(program.frame))
 
 
 def special_values(program: Program) -> Iterator[Neighbour]:
     for number, each in list(program.inputs.items())[:1]:
         values = _SPECIAL_FLOATS if each.is_float else {"zero and minus one": "[0, -1]"}
         for name, text in values.items():
-            yield Neighbour(f"{name} in the first input", replace(program, specials={number: text}))
+            yield f"{name} in the first input", replace(program, specials={number: text})
 
 
 def _telling_steps(program: Program) -> list[tuple[Step, str]]:
@@ -158,10 +143,10 @@ def _with_inputs(program: Program, changes: Callable[[Value], dict[str, Any]]) -
     new = {
         number: each.value.model_copy(update=changes(each.value)) for number, each in program.inputs.items()
     }
-    reads = (
-        {number: new.get(number, value) for number, value in step.reads.items()} for step in program.steps
-    )
-    steps = [step.model_copy(update={"reads": its}) for step, its in zip(program.steps, reads, strict=True)]
+    steps = [
+        step.model_copy(update={"reads": {n: new.get(n, value) for n, value in step.reads.items()}})
+        for step in program.steps
+    ]
     return replace(program, steps=steps)
 
 
@@ -174,9 +159,16 @@ def _laid_out(program: Program, layout: Callable[[list[int]], list[int]]) -> Pro
     return _with_inputs(program, lambda value: {"strides": layout(value.shape or [])})
 
 
-def _strides(shape: list[int], order: list[int]) -> list[int]:
-    """Work out dense strides, given the dimensions from the slowest in memory to the fastest."""
-    return [math.prod(shape[later] for later in order[order.index(dim) + 1 :]) for dim in range(len(shape))]
+def _strides(shape: list[int]) -> list[int]:
+    """Work out the strides of a contiguous tensor."""
+    return [math.prod(shape[dim + 1 :]) for dim in range(len(shape))]
+
+
+def _channels_last(shape: list[int]) -> list[int]:
+    if len(shape) != 4:
+        return _strides(shape)
+    _, channels, height, width = shape
+    return [height * width * channels, 1, width * channels, channels]
 
 
 def _is_float(value: Value) -> bool:
