@@ -9,8 +9,6 @@ from compilewatch_server.dashboard.schemas.bugs import BugSummary, Standing
 from compilewatch_server.dashboard.schemas.history import VersionStatus
 from compilewatch_server.web.badges import AMBER, GREEN, GREY, RED, BadgeText
 
-_PASSING = BadgeText("passing", GREEN)
-
 
 def of_bug(
     bug: BugSummary, channels: Mapping[str, Builds], channel: str | None = None, device: Device | None = None
@@ -42,7 +40,7 @@ def of_standings(by_device: Mapping[Device, list[Standing]]) -> BadgeText:
         if (versions := [version_key(s.since) for s in found if s.status == "fixed" and s.since])
     }
     if not fixes and any(each.status == "passing" for each in standings):
-        return _PASSING
+        return BadgeText("passing", GREEN)
     if not fixes:
         was_run = any(each.status == "never_reproduced" for each in standings)
         return BadgeText("not reproduced" if was_run else "unknown", GREY)

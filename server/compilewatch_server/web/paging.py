@@ -48,6 +48,11 @@ def ordered(query: AnySelect, keys: Iterable[Key]) -> AnySelect:
     return query.order_by(None).order_by(*(k.column.desc() if k.descending else k.column for k in keys))
 
 
+def reselect(query: AnySelect, *columns: SQLColumnExpression[Any]) -> AnySelect:
+    """Select other columns of the same rows, in no order."""
+    return query.with_only_columns(*columns, maintain_column_froms=True).order_by(None)
+
+
 @dataclass
 class Paging:
     cursor: Annotated[str | None, Query(max_length=4000, description="`next` from the page before.")] = None
@@ -132,6 +137,4 @@ def pager(page: int, total: int, size: int = PAGE_SIZE) -> Pager:
 
 
 def count(session: Session, query: AnySelect) -> int:
-    return (
-        session.scalar(query.with_only_columns(func.count(), maintain_column_froms=True).order_by(None)) or 0
-    )
+    return session.scalar(reselect(query, func.count())) or 0

@@ -72,9 +72,8 @@ def _plural(number: int, noun: str) -> str:
 def _here(context: Context, **changes: object) -> str:
     """Return this page's address with some parameters changed, starting again at the first page."""
     query = {**context["request"].query_params, "page": None, **changes}
-    return f"{quote(context['request'].url.path)}?{urlencode({k: v for k, v in query.items() if v})}".rstrip(
-        "?"
-    )
+    given = {name: value for name, value in query.items() if value}
+    return f"{quote(context['request'].url.path)}?{urlencode(given)}".rstrip("?")
 
 
 environment = Environment(
@@ -105,7 +104,12 @@ environment.policies["json.dumps_function"] = lambda value, **_: to_json(value).
 
 
 def render(request: Request, name: str, status_code: int = 200, **context: Any) -> Response:
-    """Render a template. After a post, `address` is the page that a reload shows: by default its own."""
+    """Render a template. If the context has a `problem`, that refusal's status is the page's.
+
+    After a post, `address` is the page that a reload shows: by default its own.
+    """
+    if problem := context.get("problem"):
+        status_code = problem.status
     context.setdefault("address", quote(request.scope["path"]) if request.method == "POST" else None)
     page = environment.get_template(f"{name}.html").render(context, request=request)
     return HTMLResponse(page.encode(errors="replace"), status_code)

@@ -24,9 +24,7 @@ _OWN_PAGE = re.compile(r"/(?![/\\])[!-~]*")
 def _page(request: Request, typed: FormData, problem: Refusal | None = None) -> Response:
     with reading(request) as session:
         shown = {"is_unlocked": viewer_of(session).is_trusted, "days": _KEPT_DAYS}
-    return render(
-        request, "unlock", problem.status if problem else 200, typed=typed, problem=problem, **shown
-    )
+    return render(request, "unlock", typed=typed, problem=problem, **shown)
 
 
 @router.get("/unlock")

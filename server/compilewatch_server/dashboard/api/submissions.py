@@ -15,12 +15,13 @@ from compilewatch_server.web.paging import Key, Paged
 from compilewatch_server.web.schemas import Page
 
 router = APIRouter(prefix=PREFIX)
+_MAY_EDIT = Depends(require("bugs"))
 
 
 @router.post(
     "/bugs",
     tags=["Bugs"],
-    dependencies=[Depends(require("bugs"))],
+    dependencies=[_MAY_EDIT],
     status_code=201,
     responses={200: {"model": Submitted, "description": "A preview, or a duplicate."}, 502: {}},
 )
@@ -35,11 +36,7 @@ def add_bug(context: Context, submission: Submission, response: Response) -> Sub
 
 
 @router.delete(
-    "/bugs/{bug_id}",
-    tags=["Bugs"],
-    dependencies=[Depends(require("bugs"))],
-    status_code=204,
-    responses={409: {}},
+    "/bugs/{bug_id}", tags=["Bugs"], dependencies=[_MAY_EDIT], status_code=204, responses={409: {}}
 )
 def remove_bug(context: Context, bug_id: str) -> None:
     """Stop running the bug. Its history stays. Needs the scope `bugs`."""
@@ -58,7 +55,7 @@ def list_candidates(
 @router.post(
     "/candidates/{candidate_id}/{decision}",
     tags=["Candidates"],
-    dependencies=[Depends(require("bugs"))],
+    dependencies=[_MAY_EDIT],
     responses={409: {}},
 )
 def decide_candidate(context: Context, candidate_id: RowId, decision: candidates.Decision) -> Candidate:

@@ -31,9 +31,9 @@ def suggest_versions(session: Reader, q: Typed = "") -> list[tuple[str, str]]:
     newest_first = sorted(known, key=version_key, reverse=True)
     releases = [(version, "release") for version in newest_first if is_release(version)]
     nightlies = [(version, short_version(version)) for version in newest_first if not is_release(version)]
-    words = [("latest", "the newest release")] * bool(releases) + [("nightly", "the newest nightly")] * bool(
-        nightlies
-    )
+    words = [("latest", "the newest release")] if releases else []
+    if nightlies:
+        words.append(("nightly", "the newest nightly"))
     typed = q.strip().lower().removeprefix("torch").lstrip(" =v")
     matching = ([each for each in group if typed in " ".join(each)] for group in (words, releases, nightlies))
     return [each for group in matching for each in group[:_MOST]]

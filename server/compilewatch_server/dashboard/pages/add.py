@@ -18,8 +18,7 @@ router = APIRouter(route_class=FormRoute)
 def _page(
     request: Request, typed: FormData, problem: Refusal | None = None, result: Submitted | None = None
 ) -> Response:
-    status = problem.status if problem else 200
-    return render(request, "add", status, typed=typed, limit=MAX_REPORT_BYTES, result=result, problem=problem)
+    return render(request, "add", typed=typed, limit=MAX_REPORT_BYTES, result=result, problem=problem)
 
 
 @router.get("/add")

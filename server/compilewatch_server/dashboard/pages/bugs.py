@@ -15,7 +15,6 @@ from compilewatch_server.results import requested
 from compilewatch_server.store.explanations import known_traits
 from compilewatch_server.store.known_builds import known_builds
 from compilewatch_server.store.references import get_bug
-from compilewatch_server.web.context import WebContext
 from compilewatch_server.web.dependencies import Context, Name, Reader, Site, reading, site_of, validate_token
 from compilewatch_server.web.forms import FormRoute, FormText, returns_to
 from compilewatch_server.web.middleware.problems import Refusal
@@ -37,18 +36,16 @@ def bug_page(
 def _page(
     request: Request, session: Session, view: BugView, typed: FormData, problem: Refusal | None
 ) -> Response:
-    badge = badges.of_bug(view.bug, known_builds(session)).text
-    is_asked = bool(request.query_params.get("similar")) and not view.bug.withheld
+    similar = None
+    if request.query_params.get("similar") and not view.bug.withheld:
+        similar = similar_bugs(session, get_bug(session, view.bug.id).bug, known_traits(session))
     return render(
         request,
         "bug",
-        problem.status if problem else 200,
         view=view,
-        badge=badge,
+        badge=badges.of_bug(view.bug, known_builds(session)).text,
         fates=fates_of_variants(session, view.bug.id, view.variants) if view.variants else {},
-        similar=similar_bugs(session, get_bug(session, view.bug.id).bug, known_traits(session))
-        if is_asked
-        else None,
+        similar=similar,
         explains_automatically=request.app.state.context.settings.explanations.automatic,
         typed=typed,
         problem=problem,
@@ -56,9 +53,8 @@ def _page(
 
 
 def _refused(request: Request, typed: FormData, problem: Refusal) -> Response:
-    context: WebContext = request.app.state.context
     with reading(request) as session:
-        view = bug_view(session, site_of(request, context), request.path_params["bug_id"])
+        view = bug_view(session, site_of(request, request.app.state.context), request.path_params["bug_id"])
         return _page(request, session, view, typed, problem)
 
 

@@ -62,11 +62,9 @@ def compare_page(
     if main and not (pair.base or pair.head):
         base, head = (each.version for each in main.measured[-2:])
         pair = replace(pair, base=base, head=head, device=main.row.device)
-    status, found, problem = 200, None, None
+    found, problem = None, None
     try:
         found = comparison(session, pair, everything) if pair.base or pair.head else None
     except CompilewatchError as error:
-        status, problem, _ = refusal_of(error)
-    return render(
-        request, "compare", status, pair=pair, found=found, problem=problem, channels=list(everything)
-    )
+        problem = refusal_of(error)
+    return render(request, "compare", pair=pair, found=found, problem=problem, channels=list(everything))

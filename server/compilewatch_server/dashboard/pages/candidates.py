@@ -66,20 +66,16 @@ def _page(
         paging = pager(page, counts.get(state, 0), _CANDIDATES_A_PAGE)
         order = CandidateRow.id if state == "pending" else CandidateRow.id.desc()
         query = select(CandidateRow).filter_by(state=state).order_by(order)
-        rows = session.scalars(query.offset((paging.page - 1) * _CANDIDATES_A_PAGE).limit(_CANDIDATES_A_PAGE))
-        listed = {
-            "candidates": described(session, rows.all()),
-            "counts": counts,
-            "pager": paging,
-            "state": state,
-        }
+        candidates = described(session, session.scalars(query.offset(paging.offset).limit(paging.size)).all())
         failures = session.scalars(select(ProblemRow.cause).filter_by(kind=github_sync.PROBLEM)).all()
     place = urlencode({"state": state, "page": paging.page})
     return render(
         request,
         "candidates",
-        problem.status if problem else 200,
-        **listed,
+        candidates=candidates,
+        counts=counts,
+        pager=paging,
+        state=state,
         search=context.settings.github.search,
         failures=failures,
         token=token,

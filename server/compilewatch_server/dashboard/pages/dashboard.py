@@ -45,10 +45,8 @@ def changes_page(
             validate_filters(session, wanted)
     except CompilewatchError as error:
         problem = refusal_of(error)
-    choices = {"wanted": wanted, "channels": list(known_builds(session))}
-    return render(
-        request, "changes", problem.status if problem else 200, found=found, problem=problem, **choices
-    )
+    channels = list(known_builds(session))
+    return render(request, "changes", found=found, problem=problem, wanted=wanted, channels=channels)
 
 
 @router.get("/triage")

@@ -15,6 +15,7 @@ from compilewatch_server.dashboard.queries.feed import entries
 from compilewatch_server.db.models import BugRow, ChangeRow
 from compilewatch_server.store.references import find_bugs, get_bug, issue_named
 from compilewatch_server.web.dependencies import Context, Reader
+from compilewatch_server.web.paging import reselect
 
 router = APIRouter()
 
@@ -41,8 +42,7 @@ def feed(
         wanted.append(ChangeRow.bug_id.in_(find_bugs(session, issue) if issue else [bug]))
     if label:
         coverage.validate_label(label, coverage.labels(session, include_removed=True))
-        labelled = select_bugs(BugFilter(label=label)).order_by(None)
-        labelled = labelled.with_only_columns(BugRow.id, maintain_column_froms=True).correlate(None)
+        labelled = reselect(select_bugs(BugFilter(label=label)), BugRow.id).correlate(None)
         wanted.append(ChangeRow.bug_id.in_(labelled))
     found = entries(session, site, *wanted)
 

@@ -8,14 +8,13 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Request, Response
 from fastapi.responses import RedirectResponse
 from pydantic import BaseModel
-from sqlalchemy import select
 from starlette.datastructures import FormData
 
 from compilewatch_common.errors import CompilewatchError
 from compilewatch_server.alerts import content, coverage, subscriptions
 from compilewatch_server.dashboard.api.subscriptions import CHECK_YOUR_MAIL, admit
 from compilewatch_server.dashboard.pages.subscriptions import say
-from compilewatch_server.db.models import ChannelRow
+from compilewatch_server.store.known_builds import known_builds
 from compilewatch_server.web.dependencies import Context, Reader
 from compilewatch_server.web.forms import FormRoute, returns_to
 from compilewatch_server.web.middleware.problems import Refusal
@@ -39,10 +38,8 @@ class Typed(BaseModel):
 
 def _form(request: Request, typed: Typed, problem: Refusal | None = None) -> Response:
     with request.app.state.context.database.read() as session:
-        channels = session.scalars(select(ChannelRow.name).order_by(ChannelRow.name)).all()
-        choices = {"labels": coverage.labels(session), "channels": channels}
-    status = problem.status if problem else 200
-    return render(request, "alerts/new", status, typed=typed, problem=problem, **choices)
+        choices = {"labels": coverage.labels(session), "channels": list(known_builds(session))}
+    return render(request, "alerts/new", typed=typed, problem=problem, **choices)
 
 
 def _refused(request: Request, typed: FormData, problem: Refusal) -> Response:

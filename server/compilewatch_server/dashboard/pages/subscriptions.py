@@ -39,7 +39,6 @@ def _manage_page(
     return _private(
         request,
         "manage",
-        problem.status if problem else 200,
         key=key,
         rows=rows,
         coverage={row.id: content.word("coverage", subscription=row) for row in rows},

@@ -174,15 +174,14 @@ def summaries(session: Session, rows: Sequence[AnyRow]) -> list[BugSummary]:
         meta = Metadata.model_validate(row.meta)
         standing = {name: Standing() for name, device in devices if device in meta.devices}
         standing |= stored[row.id]
-        details = ("signature", "cause") if viewer_of(session).may_read(row.suite) else ()
+        may_read = viewer_of(session).may_read(row.suite)
         has_failed = any(each.status in ("failing", "fixed", "flaky") for each in standing.values())
         found.append(
             BugSummary(
-                **{
-                    n: getattr(row, n) for n in ("id", "title", "in_catalog", "suite", "changed_at", *details)
-                },
+                **{n: getattr(row, n) for n in ("id", "title", "in_catalog", "suite", "changed_at", "kind")},
                 **{n: getattr(meta, n) for n in ("upstream", "labels", "devices", "reported_kind")},
-                kind=row.kind,
+                signature=row.signature if may_read else None,
+                cause=row.cause if may_read else None,
                 status={name: each.status for name, each in standing.items()},
                 standing=standing,
                 upstream_state=row.synced_state or meta.upstream_state,

@@ -21,11 +21,9 @@ def described(session: Session, rows: Sequence[CandidateRow]) -> list[Candidate]
         session.execute(tracked.where(BugRow.in_catalog, upstream.in_(map(str.lower, issues)))).all()
     )
     states = select(UpstreamRow.reference, UpstreamRow.state).where(UpstreamRow.reference.in_(issues))
-    by_reference, similar, found = (
-        dict(session.execute(states).all()),
-        similar_to_candidates(session, rows),
-        [],
-    )
+    by_reference = dict(session.execute(states).all())
+    similar = similar_to_candidates(session, rows)
+    found = []
     for row in rows:
         own = next((name for name in (row.bug_id, row.draft_id) if name in listed), None)
         bug = own or (None if row.parent else by_issue.get(row.upstream.lower()))

@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 from compilewatch_server.bisection.schemas import Change
 from compilewatch_server.dashboard.queries.changes import FALLS_BACK
 from compilewatch_server.db.models import BugRow, ChangeRow
-from compilewatch_server.web.paging import AnySelect
+from compilewatch_server.web.paging import AnySelect, reselect
 
 HEADING = case((FALLS_BACK, "fallback"), else_=ChangeRow.type)
 """A change's type, but with fixes that only fall back to eager told apart."""
@@ -36,8 +36,8 @@ def shared_causes(session: Session, changes: AnySelect, firsts: Sequence[Change]
     """Gather those of `changes` that share a cause with one of `firsts`, by the id of that one."""
     by_cause = {change.cause: change for change in reversed(firsts) if change.cause}
     columns = ChangeRow.cause_id, ChangeRow.bug_id, BugRow.title, HEADING
-    query = changes.with_only_columns(*columns, maintain_column_froms=True).order_by(None)
-    rows = session.execute(query.where(ChangeRow.cause_id.in_(by_cause)).order_by(*columns[:2]))
+    query = reselect(changes, *columns).where(ChangeRow.cause_id.in_(by_cause))
+    rows = session.execute(query.order_by(ChangeRow.cause_id, ChangeRow.bug_id))
     found = {}
     for cause, group in groupby(rows, lambda row: row[0]):
         members, first = list(group), by_cause[cause]

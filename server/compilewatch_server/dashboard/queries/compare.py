@@ -154,14 +154,8 @@ def _find(
 
 
 def _marks(session: Session, build: ChannelBuild) -> dict[str, Mark]:
-    return dict(
-        session.execute(
-            select(PointRow.bug_id, PointRow.mark)
-            .filter_by(build_id=build.id)
-            .join(BugRow)
-            .where(BugRow.suite.is_(None))
-        ).all()
-    )
+    marks = select(PointRow.bug_id, PointRow.mark).filter_by(build_id=build.id)
+    return dict(session.execute(marks.join(BugRow).where(BugRow.suite.is_(None))).all())
 
 
 def _unlike(base: Environment | None, head: Environment | None) -> list[PackageChange]:

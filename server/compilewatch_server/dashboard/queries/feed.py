@@ -52,9 +52,8 @@ def entries(session: Session, site: str, *wanted: ColumnElement[bool]) -> list[E
         [item] = content.items([told[each.change.id] for each in group])
         key = f"{item.lead.url}#change-{group[0].first_id}"
         if item.is_shared:
-            key = (
-                f"{site}/changes#cause-{item.lead.cause_id}{'-withdrawn' * (item.lead.state == 'withdrawn')}"
-            )
+            suffix = "-withdrawn" if item.lead.state == "withdrawn" else ""
+            key = f"{site}/changes#cause-{item.lead.cause_id}{suffix}"
         found.append(Entry(key, group[0].updated, item))
     return found
 

@@ -58,39 +58,31 @@ def front(session: Session, context: WebContext, everything: dict[str, Series], 
     newest = {name: builds[-1].version for name, builds in recent.items()}
     eventful = _last_eventful(session, recent)
     found = news(session, {*newest.items(), *eventful.items()}, _CHANGES_OF_A_TYPE)
+    channels = []
+    for series in ordered:
+        name = series.row.name
+        tally = recent[name][-1].tally if name in recent else {}
+        latest = found[name, newest[name]] if name in newest else None
+        earlier = found[name, eventful[name]] if name in eventful and eventful[name] != newest[name] else None
+        channels.append(ChannelNews(channel=freshness(series), tally=tally, news=latest, earlier=earlier))
     return Front(
         work=work(session),
         problems=[
             p for p in standing_problems(session) if p.is_latest or p.kind in ("catalog", "assessment")
         ],
         catalog_problems=[problem.brief for problem in context.catalog.problems],
-        channels=[
-            ChannelNews(
-                channel=freshness(series),
-                tally=recent[name][-1].tally if name in recent else {},
-                news=found.get((name, newest.get(name, ""))),
-                earlier=found[name, eventful[name]]
-                if eventful.get(name) not in (None, newest.get(name))
-                else None,
-            )
-            for series in ordered
-            for name in [series.row.name]
-        ],
+        channels=channels,
         trend=_trend(charted) if charted and any(build.tally for build in charted.measured) else None,
     )
 
 
 def _last_eventful(session: Session, recent: dict[str, list[ChannelBuild]]) -> dict[str, str]:
-    query = select_changes(session, ChangeFilter()).with_only_columns(ChangeRow.channel, ChangeRow.after)
-    query = (
-        query.order_by(None)
-        .distinct()
-        .where(
-            ChangeRow.channel.in_(recent),
-            ChangeRow.after.in_({build.version for builds in recent.values() for build in builds}),
-            ChangeRow.type.not_in(("changed", "slower", "faster")),
-        )
+    changes = select_changes(session, ChangeFilter()).where(
+        ChangeRow.channel.in_(recent),
+        ChangeRow.after.in_({build.version for builds in recent.values() for build in builds}),
+        ChangeRow.type.not_in(("changed", "slower", "faster")),
     )
+    query = changes.with_only_columns(ChangeRow.channel, ChangeRow.after).order_by(None).distinct()
     changed = {(name, version) for name, version in session.execute(query)}
     return {
         name: b.version for name, builds in recent.items() for b in builds if (name, b.version) in changed

@@ -19,7 +19,7 @@ from compilewatch_server.db.bulk import read_json
 from compilewatch_server.db.models import BugRow, PointRow, StandingRow, SummaryRow
 from compilewatch_server.store.freshness import ChannelBuild, Series
 from compilewatch_server.web.dependencies import Name
-from compilewatch_server.web.paging import AnySelect, Key, PageNumber, Pager, count, ordered, pager
+from compilewatch_server.web.paging import AnySelect, Key, PageNumber, Pager, count, ordered, pager, reselect
 
 _COLUMNS = {1: 28, 2: 12, 3: 6}
 _FEWEST_COLUMNS = 4
@@ -122,10 +122,8 @@ def _ordered(query: AnySelect, wanted: GridQuery) -> AnySelect:
         keys[0] = Key(func.coalesce(here.scalar_subquery(), STATUS_ORDER.index("unknown")))
     if wanted.group:
         alike = func.count(SummaryRow.cause).over(partition_by=SummaryRow.cause).label("alike")
-        query, keys = (
-            query.add_columns(alike),
-            [Key(alike, descending=True), Key(SummaryRow.cause), *keys],
-        )
+        query = query.add_columns(alike)
+        keys = [Key(alike, descending=True), Key(SummaryRow.cause), *keys]
     return ordered(query, keys)
 
 
@@ -180,12 +178,9 @@ def _counts(
     tests |= {name: _any(condition) for name, condition in caveats.items()}
     here = [StandingRow.channel == channel] if channel else []
     bugs = (
-        matching.with_only_columns(
-            *(test.label(name) for name, test in tests.items()), maintain_column_froms=True
-        )
+        reselect(matching, *(test.label(name) for name, test in tests.items()))
         .outerjoin(StandingRow, and_(StandingRow.bug_id == BugRow.id, *here))
         .group_by(BugRow.id, SummaryRow.devices)
-        .order_by(None)
         .subquery()
     )
     totals = select(func.count(), *(func.count().filter(bugs.c[name]) for name in tests)).select_from(bugs)
@@ -205,19 +200,14 @@ def _cells(session: Session, bugs: list[str], builds: list[int]) -> dict[tuple[s
 
 
 def _labels(session: Session) -> list[str]:
-    lists = (
-        session.connection()
-        .scalars(select(SummaryRow.labels).join(BugRow).where(BugRow.in_catalog).distinct())
-        .all()
-    )
+    query = select(SummaryRow.labels).join(BugRow).where(BugRow.in_catalog).distinct()
+    lists = session.connection().scalars(query).all()
     return sorted(set("".join(lists).split("\n")) - {""}, key=str.casefold)[:_MOST_LABELS]
 
 
 def _areas(session: Session, bugs: AnySelect) -> dict[str, int]:
-    lists = bugs.with_only_columns(SummaryRow.labels, func.count(), maintain_column_froms=True).order_by(None)
+    lists = reselect(bugs, SummaryRow.labels, func.count()).where(SummaryRow.labels.contains(_AREA))
     found: Counter[str] = Counter()
-    for labels, total in session.execute(
-        lists.where(SummaryRow.labels.contains(_AREA)).group_by(SummaryRow.labels)
-    ):
+    for labels, total in session.execute(lists.group_by(SummaryRow.labels)):
         found.update({label: total for label in labels.split("\n") if label.startswith(_AREA)})
     return dict(sorted(found.items(), key=lambda item: (-item[1], item[0]))[:_MOST_AREAS])

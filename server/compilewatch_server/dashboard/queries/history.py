@@ -51,10 +51,10 @@ def version_status(
     finding = point_facts(point) if point else {}
     if not viewer_of(session).may_read(row.suite):
         finding["signature"] = None
-    watched = [each for each in settings.channels(has_gpu=True) if each.device == device] if settings else []
-    builds = next(
-        (each.backfill for each in (settings.suite if settings else ()) if each.name == row.suite), 0
-    )
+    watched, builds = [], 0
+    if settings:
+        watched = [each for each in settings.channels(has_gpu=True) if each.device == device]
+        builds = next((each.backfill for each in settings.suite if each.name == row.suite), 0)
     pending = is_pending(session, watched, row, version, builds)
     return VersionStatus(bug=bug_id, torch=version, device=device, basis=basis, pending=pending, **finding)
 

@@ -17,7 +17,7 @@ from compilewatch_server.dashboard.queries.changes import ChangeFilter, Sort, se
 from compilewatch_server.db.models import ChangeRow
 from compilewatch_server.store.freshness import load_series
 from compilewatch_server.store.references import get_bug
-from compilewatch_server.web.paging import PageNumber, Pager, count, pager
+from compilewatch_server.web.paging import PageNumber, Pager, count, pager, reselect
 
 
 class NewsGroup(BaseModel):
@@ -54,20 +54,18 @@ def news(session: Session, builds: Collection[tuple[str, str]], most: int) -> di
     """Load what each build changed, by channel and version, with at most `most` changes of each type."""
     places = ((ChangeRow.channel == channel) & (ChangeRow.after == version) for channel, version in builds)
     changes = select_changes(session, ChangeFilter()).where(or_(false(), *places))
-    group, order = (
-        (ChangeRow.channel, ChangeRow.after, HEADING),
-        (ChangeRow.cause_id.is_not(None), ChangeRow.id),
-    )
-    ranked = changes.with_only_columns(
+    group = (ChangeRow.channel, ChangeRow.after, HEADING)
+    order = (ChangeRow.cause_id.is_not(None), ChangeRow.id)
+    ranked = reselect(
+        changes,
         ChangeRow.id,
         HEADING.label("heading"),
         func.row_number().over(partition_by=group, order_by=order).label("place"),
         func.row_number().over(partition_by=STORY, order_by=ChangeRow.id).label("member"),
         func.count().over(partition_by=group).label("total"),
         func.count(ChangeRow.cause_id).over(partition_by=group).label("shared"),
-        maintain_column_froms=True,
     )
-    rank = ranked.order_by(None).subquery().c
+    rank = ranked.subquery().c
     leads_many = (rank.member == 1) & ChangeRow.cause_id.is_not(None)
     query = changes.add_columns(rank.heading, rank.place, rank.member, rank.total, rank.shared)
     query = query.join(rank.id.table, rank.id == ChangeRow.id).where((rank.place <= most) | leads_many)
@@ -87,13 +85,12 @@ def numbered_changes(session: Session, wanted: ChangeQuery) -> ChangeList:
     """Load a page of changes. Those with one cause are one item, unless that cause or a bug is asked for."""
     changes = items = select_changes(session, wanted)
     if is_grouped := not (wanted.cause or wanted.bug):
-        firsts = changes.with_only_columns(func.min(ChangeRow.id), maintain_column_froms=True).order_by(None)
+        firsts = reselect(changes, func.min(ChangeRow.id))
         firsts = firsts.where(ChangeRow.cause_id.is_not(None)).group_by(ChangeRow.cause_id).correlate(None)
         items = changes.where(ChangeRow.cause_id.is_(None) | ChangeRow.id.in_(firsts))
     paging = pager(wanted.page, count(session, items))
-    shown = [
-        as_change(session, row) for row in session.execute(items.offset(paging.offset).limit(paging.size))
-    ]
+    rows = session.execute(items.offset(paging.offset).limit(paging.size))
+    shown = [as_change(session, row) for row in rows]
     causes = shared_causes(session, changes, shown if is_grouped else [])
     return ChangeList(pager=paging, items=shown, causes={key: c for key, c in causes.items() if c.total > 1})
 

@@ -77,10 +77,8 @@ class Operations(BaseModel):
 def operations(session: Session, context: WebContext) -> Operations:
     everything, workers, aside = load_series(session), activity.live_workers(session), set_aside(session)
     queued = session.scalars(select(QueueRow).order_by(QueueRow.position).limit(_QUEUE_SHOWN))
-    broken, checks = (
-        _broken(session, everything),
-        list(map(as_own_check, session.execute(select_unfinished()))),
-    )
+    broken = _broken(session, everything)
+    checks = list(map(as_own_check, session.execute(select_unfinished())))
     asked = select(BisectionRow.channel).where(BisectionRow.requested, BisectionRow.stage.in_(OPEN))
     bisecting = session.scalars(asked).all()
     awaited = {*bisecting, *session.scalars(select(QueueRow.channel)), *(check.channel for check in checks)}
@@ -114,9 +112,8 @@ def operations(session: Session, context: WebContext) -> Operations:
     )
     devices = {series.row.device for name, series in everything.items() if name in awaited}
     unserved = sorted(devices.difference(*(worker.devices.split() for worker in workers)))
-    view.problems += [
-        StandingProblem(kind=k, subject=subject, text=text) for k, subject, text in _symptoms(view, unserved)
-    ]
+    for kind, subject, text in _symptoms(view, unserved):
+        view.problems.append(StandingProblem(kind=kind, subject=subject, text=text))
     return view
 
 
@@ -134,12 +131,8 @@ def _symptoms(view: Operations, unserved: Sequence[str]) -> Iterator[tuple[str, 
     yield from (("quiet", channel.name, channel.warning) for channel in view.channels if channel.warning)
     newest = {(channel.name, channel.newest) for channel in view.channels}
     for build in (build for build in view.broken if (build.channel, build.version) in newest):
-        place = f"{build.channel} {build.version}"
-        yield (
-            "install",
-            place,
-            f"Our side broke on the newest build, {place}: {build.reason or 'see its log'}",
-        )
+        place, reason = f"{build.channel} {build.version}", build.reason or "see its log"
+        yield "install", place, f"Our side broke on the newest build, {place}: {reason}"
     if view.set_aside:
         yield "set_aside", "", "Work that kept killing workers is set aside until `compilewatch retry`."
     for transport, error in dict.fromkeys(

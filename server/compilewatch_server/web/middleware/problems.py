@@ -44,16 +44,6 @@ class Refusal(NamedTuple):
         return self.message[:_MAX_DETAIL]
 
 
-def problem(request: Request, status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
-    title, detail = HTTPStatus(status).phrase, detail[:_MAX_DETAIL].encode(errors="replace").decode()
-    if request.scope["path"].startswith(("/api/", "/healthz")):
-        document = Problem(title=title, status=status, detail=detail)
-        return Response(document.model_dump_json(), status, headers, MEDIA_TYPE)
-    page = render(request, "problem", status, title=title, detail=detail, address=None)
-    page.headers.update(headers or {})
-    return page
-
-
 def refusal_of(error: Exception) -> Refusal:
     """Say what went wrong, and with which status."""
     if isinstance(error, LimitReached):
@@ -83,7 +73,15 @@ def refusal_of(error: Exception) -> Refusal:
 def explain(request: Request, error: Exception) -> Response:
     """Turn an exception into the answer that says what went wrong."""
     status, detail, headers = refusal_of(error)
-    return problem(request, status, detail, {"Allow": _allowed(request)} if status == 405 else headers)
+    if status == 405:
+        headers = {"Allow": _allowed(request)}
+    title, detail = HTTPStatus(status).phrase, detail[:_MAX_DETAIL].encode(errors="replace").decode()
+    if request.scope["path"].startswith(("/api/", "/healthz")):
+        document = Problem(title=title, status=status, detail=detail)
+        return Response(document.model_dump_json(), status, headers, MEDIA_TYPE)
+    page = render(request, "problem", status, title=title, detail=detail, address=None)
+    page.headers.update(headers or {})
+    return page
 
 
 def _allowed(request: Request) -> str:

@@ -13,10 +13,11 @@ from pydantic import BaseModel
 from sqlalchemy import select
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from compilewatch_common.errors import CompilewatchError
 from compilewatch_server.db.models import ChannelRow
 from compilewatch_server.web.context import WebContext
 from compilewatch_server.web.middleware.headers import whole_response
-from compilewatch_server.web.middleware.problems import UNAVAILABLE, explain, problem
+from compilewatch_server.web.middleware.problems import UNAVAILABLE, explain
 from compilewatch_server.web.schemas import ChannelName
 
 # Some spreadsheets also take the full-width forms of these for the start of a formula.
@@ -42,7 +43,7 @@ class Tables:
                 item = get_args(fields["items"].annotation)[0]
                 response = await run_in_threadpool(self._table, request, item, bytes(response.body))
             else:
-                response = problem(request, 422, "query.format: it must be json or csv")
+                response = explain(request, CompilewatchError("query.format: it must be json or csv"))
         await response(scope, receive, send)
 
     def _table(self, request: Request, item: type[BaseModel], body: bytes) -> Response:
