@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from compilewatch_common.versions import version_key
 from compilewatch_common.vocabulary import Device
 from compilewatch_server.analysis.answer import Builds
-from compilewatch_server.dashboard.schemas.bugs import BugSummary, Standing
-from compilewatch_server.dashboard.schemas.history import VersionStatus
+from compilewatch_server.dashboard.queries.bugs import BugSummary, Standing
+from compilewatch_server.dashboard.queries.history import VersionStatus
 from compilewatch_server.web.badges import AMBER, GREEN, GREY, RED, BadgeText
 
 

@@ -8,8 +8,8 @@ from markupsafe import Markup, escape
 
 from compilewatch_common.vocabulary import Mark, Status
 from compilewatch_server.dashboard import charts
+from compilewatch_server.dashboard.queries.bugs import Standing
 from compilewatch_server.dashboard.queries.grid import Cell
-from compilewatch_server.dashboard.schemas.bugs import Standing
 from compilewatch_server.web.marks import MARKS
 from compilewatch_server.web.rendering import environment
 

@@ -12,15 +12,17 @@ from fastapi import Depends, HTTPException, Path, Query, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from fastapi.security.utils import get_authorization_scheme_param
 from sqlalchemy.orm import Session
+from starlette.datastructures import Headers
 
 from compilewatch_common.versions import VERSION_FORMS
 from compilewatch_server.store import tokens
 from compilewatch_server.store.privacy import Viewer, read_as
 from compilewatch_server.store.tokens import Scope
 from compilewatch_server.web.context import WebContext
-from compilewatch_server.web.credentials import READING_COOKIE, has_credentials
 
 PREFIX = "/api/v1"
+READING_COOKIE = "compilewatch_reader"
+"""Holds the key with which a browser may read private suites."""
 MAX_ID = 2**31 - 1
 MAX_READERS = 12
 """Further requests wait. Otherwise a crowd takes every thread to await connections that others still hold."""
@@ -36,6 +38,11 @@ async def _context(request: Request) -> WebContext:
 
 
 Context = Annotated[WebContext, Depends(_context)]
+
+
+def has_credentials(headers: Headers) -> bool:
+    """Say whether a request may get more than a stranger does, so that its answer is for no one else."""
+    return "authorization" in headers or READING_COOKIE in headers.get("cookie", "")
 
 
 def reading(request: Request) -> Session:

@@ -9,8 +9,7 @@ from starlette.datastructures import FormData
 
 from compilewatch_server.store import tokens
 from compilewatch_server.store.privacy import viewer_of
-from compilewatch_server.web.credentials import READING_COOKIE
-from compilewatch_server.web.dependencies import Context, Site, reading, validate_token
+from compilewatch_server.web.dependencies import READING_COOKIE, Context, Site, reading, validate_token
 from compilewatch_server.web.forms import FormRoute, FormText, returns_to
 from compilewatch_server.web.middleware.problems import Refusal
 from compilewatch_server.web.rendering import render

@@ -8,11 +8,9 @@ from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.vocabulary import Device
 from compilewatch_server.analysis.history_items import HistoryItem
 from compilewatch_server.dashboard import badges
-from compilewatch_server.dashboard.queries.bugs import BugFilter, bug_list, load_bug
+from compilewatch_server.dashboard.queries.bugs import BugDetail, BugFilter, BugSummary, bug_list, load_bug
 from compilewatch_server.dashboard.queries.builds import validate_channel
-from compilewatch_server.dashboard.queries.history import history_list, version_status
-from compilewatch_server.dashboard.schemas.bugs import BugDetail, BugSummary
-from compilewatch_server.dashboard.schemas.history import VersionStatus
+from compilewatch_server.dashboard.queries.history import VersionStatus, history_list, version_status
 from compilewatch_server.store.known_builds import known_builds
 from compilewatch_server.web.badges import Svg, badge
 from compilewatch_server.web.dependencies import PREFIX, TYPED_VERSION, Context, Reader

@@ -4,10 +4,8 @@ from typing import Annotated
 
 from fastapi import APIRouter
 
-from compilewatch_server.dashboard.queries.builds import build_list, load_overview
-from compilewatch_server.dashboard.queries.history import load_run
-from compilewatch_server.dashboard.schemas.builds import Build, Overview
-from compilewatch_server.dashboard.schemas.history import Run
+from compilewatch_server.dashboard.queries.builds import Build, Overview, build_list, load_overview
+from compilewatch_server.dashboard.queries.history import Run, load_run
 from compilewatch_server.web.dependencies import PREFIX, TYPED_VERSION, Context, Reader
 from compilewatch_server.web.paging import Paged
 from compilewatch_server.web.schemas import Page

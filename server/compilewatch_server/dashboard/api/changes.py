@@ -6,8 +6,7 @@ from fastapi import APIRouter, Depends, Query
 
 from compilewatch_server.bisection.queries import load_change
 from compilewatch_server.bisection.schemas import Change
-from compilewatch_server.dashboard.queries.changes import ChangeFilter, change_list, event_feed
-from compilewatch_server.dashboard.schemas.changes import Feed
+from compilewatch_server.dashboard.queries.changes import ChangeFilter, Feed, change_list, event_feed
 from compilewatch_server.web.dependencies import PREFIX, Reader, RowId
 from compilewatch_server.web.paging import Limit, ShortPaged, ShortPaging
 from compilewatch_server.web.schemas import Page

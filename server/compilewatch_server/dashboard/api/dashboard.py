@@ -3,6 +3,7 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Path, Query
+from pydantic import BaseModel, ConfigDict, Field
 
 from compilewatch_common.vocabulary import Mark
 from compilewatch_server.analysis.answer import Answer
@@ -11,6 +12,7 @@ from compilewatch_server.dashboard.queries.build_view import BuildView, build_vi
 from compilewatch_server.dashboard.queries.compare import Comparison, Pair, comparison
 from compilewatch_server.dashboard.queries.front import Front, front
 from compilewatch_server.dashboard.queries.grid import Grid, GridQuery, grid
+from compilewatch_server.dashboard.queries.known import MAX_CHARACTERS, Known, known
 from compilewatch_server.dashboard.queries.operations import Operations, operations
 from compilewatch_server.dashboard.queries.triage import Triage, triage
 from compilewatch_server.dashboard.queries.triage_rules import ListName
@@ -22,6 +24,13 @@ from compilewatch_server.web.paging import PageNumber
 
 router = APIRouter(prefix=PREFIX, tags=["Dashboard"])
 BugId = Annotated[str, Path(examples=["pt120292"])]
+_EXAMPLE = "AssertionError: unexpected group: ((8, 7, 9), ()) != (56, 9), ()"
+
+
+class Paste(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    text: str = Field(max_length=MAX_CHARACTERS, examples=[_EXAMPLE])
 
 
 @router.get("/front", responses={404: {}})
@@ -84,3 +93,15 @@ def get_triage(
 def get_operations(session: Reader, context: Context) -> Operations:
     """Get workers, the queue, installs that failed, work set aside and alerts not delivered."""
     return operations(session, context)
+
+
+@router.get("/known")
+def get_known(session: Reader, text: Annotated[str, Query(max_length=4000, examples=[_EXAMPLE])]) -> Known:
+    """Find the bugs that fail with this message. For a whole traceback, use POST."""
+    return known(session, text)
+
+
+@router.post("/known")
+def post_known(session: Reader, paste: Paste) -> Known:
+    """Find the bugs that fail as this traceback does. It needs no token, and the text is not kept."""
+    return known(session, paste.text)

@@ -1,21 +1,47 @@
 """Routes that add and remove bugs, and decide on candidates."""
 
 from fastapi import APIRouter, Depends, Response
+from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy import select
 
+from compilewatch_common.vocabulary import Device
 from compilewatch_server.catalog import candidates, submissions
-from compilewatch_server.dashboard.queries.candidates import described
-from compilewatch_server.dashboard.schemas.submissions import Candidate, Submission, Submitted
+from compilewatch_server.dashboard.queries.candidates import Candidate, described
 from compilewatch_server.db.models import CandidateRow
 from compilewatch_server.explanations.queries import similar_bugs
+from compilewatch_server.explanations.schemas import SimilarBug
 from compilewatch_server.store.explanations import known_traits
 from compilewatch_server.web.context import WebContext
 from compilewatch_server.web.dependencies import PREFIX, Context, Reader, RowId, require
 from compilewatch_server.web.paging import Key, Paged
-from compilewatch_server.web.schemas import Page
+from compilewatch_server.web.schemas import Page, Schema
 
 router = APIRouter(prefix=PREFIX)
 _MAY_EDIT = Depends(require("bugs"))
+
+
+class Submission(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    report: str = Field(description="A report's text, a script, or a GitHub issue's URL or number.")
+    upstream: str | None = None
+    preview: bool = Field(False, strict=True, description="Say what would be added, and add nothing.")
+    files: dict[str, str] = Field(
+        default={}, description="For a script whose block lists `files`: the content of each, in base64."
+    )
+
+
+class Submitted(Schema):
+    id: str
+    title: str
+    script: str
+    devices: list[Device]
+    reported_version: str | None
+    reported_error: str | None
+    notes: list[str]
+    created: bool
+    duplicate: bool
+    similar: list[SimilarBug] = Field(description="Other bugs of which it may be a duplicate.")
 
 
 @router.post(

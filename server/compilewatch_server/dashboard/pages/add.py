@@ -5,8 +5,7 @@ from fastapi.responses import RedirectResponse
 from starlette.datastructures import FormData
 
 from compilewatch_server.catalog.importer import MAX_REPORT_BYTES
-from compilewatch_server.dashboard.api.submissions import submit
-from compilewatch_server.dashboard.schemas.submissions import Submission, Submitted
+from compilewatch_server.dashboard.api.submissions import Submission, Submitted, submit
 from compilewatch_server.web.dependencies import Context, validate_token
 from compilewatch_server.web.forms import FormRoute, FormText, returns_to
 from compilewatch_server.web.middleware.problems import Refusal

@@ -38,8 +38,8 @@ class Typed(BaseModel):
 
 def _form(request: Request, typed: Typed, problem: Refusal | None = None) -> Response:
     with request.app.state.context.database.read() as session:
-        choices = {"labels": coverage.labels(session), "channels": list(known_builds(session))}
-    return render(request, "alerts/new", typed=typed, problem=problem, **choices)
+        labels, channels = coverage.labels(session), list(known_builds(session))
+    return render(request, "alerts/new", typed=typed, problem=problem, labels=labels, channels=channels)
 
 
 def _refused(request: Request, typed: FormData, problem: Refusal) -> Response:

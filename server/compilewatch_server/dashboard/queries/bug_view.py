@@ -16,9 +16,8 @@ from compilewatch_server.analysis.history_items import HistoryItem
 from compilewatch_server.analysis.timeline import Timeline
 from compilewatch_server.bisection.queries import BisectionFilter, bisection_list
 from compilewatch_server.bisection.schemas import Bisection, Change
-from compilewatch_server.dashboard.queries.bugs import at_revision, load_bug
+from compilewatch_server.dashboard.queries.bugs import BugDetail, Standing, at_revision, load_bug
 from compilewatch_server.dashboard.queries.changes import ChangeFilter, change_list
-from compilewatch_server.dashboard.schemas.bugs import BugDetail, Standing
 from compilewatch_server.db.models import RunRow
 from compilewatch_server.explanations.queries import load_cause
 from compilewatch_server.explanations.schemas import Cause

@@ -12,6 +12,7 @@ from compilewatch_common.errors import NotFound
 from compilewatch_common.outcomes import Environment
 from compilewatch_common.versions import pick_version
 from compilewatch_common.vocabulary import Device, Kind, Mark, Trouble
+from compilewatch_server.dashboard.queries.bugs import NamedBug
 from compilewatch_server.dashboard.queries.builds import channel_named
 from compilewatch_server.dashboard.queries.news import News, news
 from compilewatch_server.db.models import BugRow, BuildRow, EnvironmentRow, PointRow, RunRow
@@ -34,9 +35,7 @@ class Showing(BaseModel):
     compile_seconds: float | None
 
 
-class BuildItem(BaseModel):
-    bug: str
-    title: str
+class BuildItem(NamedBug):
     result: Showing
 
 

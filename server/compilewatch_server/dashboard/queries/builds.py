@@ -1,20 +1,50 @@
 """Channels and their builds."""
 
+from datetime import datetime
 from urllib.parse import unquote
 
+from pydantic import Field
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from compilewatch_common.errors import NotFound
 from compilewatch_common.versions import pick_version, version_key
-from compilewatch_server.dashboard.schemas.builds import Build, Channel, Overview
+from compilewatch_common.vocabulary import Device, Mark
 from compilewatch_server.db.models import BuildRow, ChannelRow
 from compilewatch_server.store import problems
 from compilewatch_server.store.freshness import ChannelBuild, Series, freshness, load_series
 from compilewatch_server.web.activity import work
 from compilewatch_server.web.context import WebContext
 from compilewatch_server.web.paging import Paging
-from compilewatch_server.web.schemas import Page
+from compilewatch_server.web.schemas import Page, Schema
+
+
+class Build(Schema):
+    channel: str
+    version: str
+    published_at: datetime | None
+    commit: str | None
+    listed: bool = Field(description="The index still offers it.")
+    wheels: list[str]
+    main_commit: str | None = Field(None, description="On main, once a bisection has looked it up.")
+    tally: dict[Mark, int] = Field({}, description="How many bugs have each mark here.")
+
+
+class Channel(Schema):
+    name: str
+    device: Device
+    polled_at: datetime | None
+    reached_at: datetime | None
+    problem: str | None
+    builds: int
+    newest: str | None
+
+
+class Overview(Schema):
+    activity: str
+    remaining: int = Field(description="Runs that are planned and due.")
+    channels: list[Channel]
+    catalog_problems: list[str]
 
 
 class StandingProblem(problems.Problem):

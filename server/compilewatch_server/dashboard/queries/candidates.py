@@ -2,13 +2,31 @@
 
 from collections.abc import Sequence
 
+from pydantic import Field
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from compilewatch_common.variants import VariantReport
-from compilewatch_server.dashboard.schemas.submissions import Candidate
+from compilewatch_server.catalog.candidates import CandidateState
 from compilewatch_server.db.models import BugRow, CandidateRow, SummaryRow, UpstreamRow
 from compilewatch_server.explanations.queries import similar_to_candidates
+from compilewatch_server.explanations.schemas import SimilarBug
+from compilewatch_server.web.schemas import Schema
+
+
+class Candidate(Schema):
+    id: int
+    upstream: str
+    title: str
+    state: CandidateState
+    bug_id: str | None
+    script: str | None
+    notes: list[str]
+    parent: str | None = Field(description="For a failing variant, its fixed bug, whose issue is `upstream`.")
+    duplicate: bool = Field(False, description="It was approved, but the catalog has it already as `bug_id`.")
+    in_catalog_as: str | None = Field(None, description="The bug that tracks it now, however that was added.")
+    upstream_state: str | None = Field(None, description="Of its issue, as GitHub last gave it.")
+    similar: list[SimilarBug] = Field([], description="While it waits, the bugs that it may duplicate.")
 
 
 def described(session: Session, rows: Sequence[CandidateRow]) -> list[Candidate]:

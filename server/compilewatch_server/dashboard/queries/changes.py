@@ -5,12 +5,13 @@ from datetime import datetime
 from typing import Annotated, Literal
 
 from fastapi import Query
+from pydantic import Field
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.versions import pick_version
-from compilewatch_common.vocabulary import ChangeState, ChangeType
+from compilewatch_common.vocabulary import ChangeState, ChangeType, EventType
 from compilewatch_server.bisection.queries import (
     CHANGES,
     Direction,
@@ -21,16 +22,32 @@ from compilewatch_server.bisection.queries import (
     named_bugs,
 )
 from compilewatch_server.bisection.schemas import Change
-from compilewatch_server.dashboard.schemas.changes import Event, Feed
 from compilewatch_server.db.models import BugRow, BuildRow, ChangeRow, EventRow
 from compilewatch_server.store.known_builds import known_builds
 from compilewatch_server.web.paging import AnySelect, Key, Paging, ordered
-from compilewatch_server.web.schemas import Page
+from compilewatch_server.web.schemas import Page, Schema
 
 Sort = Literal["found", "build"]
 
 
 FALLS_BACK = ChangeRow.fallback & (ChangeRow.type == "fixed")
+
+
+class Event(Schema):
+    id: int
+    type: EventType
+    bug: str
+    channel: str
+    state: ChangeState = Field(description="The change's at that moment, like `before` and `after`.")
+    before: str
+    after: str
+    created_at: datetime
+    change: Change = Field(description="As it now stands.")
+
+
+class Feed(Page[Event]):
+    next: str | None = Field(description="Pass it as `cursor`. Null only when `items` is empty.")
+    resume: str = Field(description="The `cursor` for the next poll. Never null.")
 
 
 @dataclass

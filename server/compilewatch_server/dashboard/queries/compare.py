@@ -14,6 +14,7 @@ from compilewatch_common.outcomes import Environment
 from compilewatch_common.versions import pick_version, resolve_version
 from compilewatch_common.vocabulary import Device, Mark
 from compilewatch_server.analysis.findings import PackageChange
+from compilewatch_server.dashboard.queries.bugs import NamedBug
 from compilewatch_server.dashboard.queries.build_view import Showing, environment, showings, titles
 from compilewatch_server.dashboard.queries.builds import channel_named, nearest_measured
 from compilewatch_server.db.models import BugRow, PointRow
@@ -52,9 +53,7 @@ class Side(BaseModel):
     nearest: str | None = Field(description="If it is not measured, the channel's nearest build that is.")
 
 
-class ComparedBug(BaseModel):
-    bug: str
-    title: str
+class ComparedBug(NamedBug):
     difference: Difference = Field(
         description="`worse` shows the bug on head and passes on base, and `better` the reverse. "
         "`one_sided` has evidence from one build at most."

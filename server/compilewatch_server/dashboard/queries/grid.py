@@ -12,9 +12,15 @@ from sqlalchemy.orm import Session
 
 from compilewatch_common.versions import resolve_version, version_key
 from compilewatch_common.vocabulary import STATUS_ORDER, Device, Mark
-from compilewatch_server.dashboard.queries.bugs import BUG_ORDERS, BugFilter, BugSort, search_bugs, summaries
+from compilewatch_server.dashboard.queries.bugs import (
+    BUG_ORDERS,
+    BugFilter,
+    BugSort,
+    BugSummary,
+    search_bugs,
+    summaries,
+)
 from compilewatch_server.dashboard.queries.builds import channel_named
-from compilewatch_server.dashboard.schemas.bugs import BugSummary
 from compilewatch_server.db.bulk import read_json
 from compilewatch_server.db.models import BugRow, PointRow, StandingRow, SummaryRow
 from compilewatch_server.store.freshness import ChannelBuild, Series

@@ -1,17 +1,20 @@
 """One bug's history, what it says about a version, and the runs in it."""
 
+from datetime import datetime
+
+from pydantic import Field
 from sqlalchemy.orm import Session
 
 from compilewatch_common.errors import NotFound
+from compilewatch_common.outcomes import Environment, Timings
 from compilewatch_common.settings import Settings
 from compilewatch_common.versions import parse_version, resolve_version, version_key
-from compilewatch_common.vocabulary import Device
+from compilewatch_common.vocabulary import Device, Kind, Layer, Trouble, Verdict, Way
 from compilewatch_server.analysis.history import History
 from compilewatch_server.analysis.history_items import HistoryItem, history_items, point_facts
-from compilewatch_server.analysis.inference import point_for
+from compilewatch_server.analysis.inference import Basis, point_for
 from compilewatch_server.dashboard.queries.bugs import at_revision
 from compilewatch_server.dashboard.queries.builds import validate_channel
-from compilewatch_server.dashboard.schemas.history import Run, VersionStatus
 from compilewatch_server.db.models import RunRow
 from compilewatch_server.store import logs
 from compilewatch_server.store.known_builds import known_builds
@@ -19,8 +22,51 @@ from compilewatch_server.store.privacy import may_read_bug, viewer_of
 from compilewatch_server.store.references import get_bug
 from compilewatch_server.store.run_cache import histories
 from compilewatch_server.web.paging import Paging
-from compilewatch_server.web.schemas import Page
+from compilewatch_server.web.schemas import Page, Schema
 from compilewatch_server.work.runs import is_pending
+
+
+class VersionStatus(Schema):
+    bug: str
+    torch: str
+    device: Device
+    basis: Basis
+    verdict: Verdict | None = None
+    kind: Kind | None = None
+    signature: str | None = None
+    is_reference: bool = False
+    fallback: bool = False
+    confirmed: bool = False
+    pending: bool = Field(False, description="A run on this version is planned, so it is worth asking again.")
+
+
+class Run(Schema):
+    id: str
+    bug: str
+    revision: str
+    channel: str
+    build: str
+    harness_version: int
+    verdict: Verdict
+    kind: Kind | None
+    signature: str | None
+    reason: str
+    layer: Layer | None
+    graphs: int | None
+    graph_breaks: int | None
+    fresh: bool
+    imported: bool
+    timings: Timings
+    environment: Environment
+    finished_at: datetime
+    log: str
+    withheld: bool = Field(
+        description="It ran a test of a private suite, and no token was given. Its log and failure are empty."
+    )
+    way: Way | None = Field(description="For a failure, the way of compiling in which it showed.")
+    trouble: Trouble | None = Field(description="For `infra`, a cause that is more than a passing mishap.")
+    build_error: str | None = Field(description="What torch raises on this build even for a healthy program.")
+    discounted: bool = Field(description="Its build was found blind afterwards, so it counts as `infra`.")
 
 
 def load_histories(session: Session, bug_id: str, revision: str | None = None) -> dict[str, History]:

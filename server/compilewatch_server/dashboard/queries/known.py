@@ -16,6 +16,7 @@ from compilewatch_common.signatures import Failure, same_failure, words
 from compilewatch_common.similarity import Traits, likely_duplicates
 from compilewatch_common.vocabulary import Kind
 from compilewatch_server.analysis.answer import Answer
+from compilewatch_server.dashboard.queries.bugs import NamedBug
 from compilewatch_server.dashboard.queries.tracebacks import is_too_general, lacks_torch, pasted_failures
 from compilewatch_server.db.models import BugRow, SummaryRow
 from compilewatch_server.store.explanations import known_traits
@@ -32,9 +33,7 @@ _FENCE = re.compile(r"^\s*```.*$", re.MULTILINE)
 _QUOTED = re.compile(r"'(\w+)'")
 
 
-class KnownBug(BaseModel):
-    bug: str
-    title: str
+class KnownBug(NamedBug):
     upstream: str | None
     kind: Kind
     signature: str = Field(description="The bug's failure that matched.")

@@ -1,23 +1,56 @@
-"""What builds fixed and broke, and the list of all changes."""
+"""What builds fixed and broke, and the list of all changes. Those with one cause are one item."""
 
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 from pydantic import BaseModel, Field
-from sqlalchemy import false, func, or_
+from sqlalchemy import case, false, func, or_
 from sqlalchemy.orm import Session
 
 from compilewatch_common.errors import NotFound
 from compilewatch_common.versions import resolve_version
 from compilewatch_server.bisection.queries import Direction, as_change
 from compilewatch_server.bisection.schemas import Change
+from compilewatch_server.dashboard.queries.bugs import NamedBug
 from compilewatch_server.dashboard.queries.builds import channel_named, nearest_measured
-from compilewatch_server.dashboard.queries.causes import HEADING, STORY, SharedCause, shared_causes
-from compilewatch_server.dashboard.queries.changes import ChangeFilter, Sort, select_changes
-from compilewatch_server.db.models import ChangeRow
+from compilewatch_server.dashboard.queries.changes import FALLS_BACK, ChangeFilter, Sort, select_changes
+from compilewatch_server.db.models import BugRow, ChangeRow
 from compilewatch_server.store.freshness import load_series
 from compilewatch_server.store.references import get_bug
-from compilewatch_server.web.paging import PageNumber, Pager, count, pager, reselect
+from compilewatch_server.web.paging import AnySelect, PageNumber, Pager, count, pager, reselect
+
+_HEADING = case((FALLS_BACK, "fallback"), else_=ChangeRow.type)
+"""A change's type, but with fixes that only fall back to eager told apart."""
+_STORY = func.coalesce(ChangeRow.cause_id, ChangeRow.id)
+"""Equal for changes that are told together."""
+_BUGS_NAMED = 100
+
+
+class SharedCause(BaseModel):
+    change: Change = Field(description="The first of its changes, which stands for all.")
+    total: int
+    headings: dict[str, int] = Field(description="How many of the changes are of each type, or `fallback`.")
+    bugs: list[NamedBug] = Field(description=f"The first {_BUGS_NAMED}.")
+
+
+def _shared_causes(session: Session, changes: AnySelect, firsts: Sequence[Change]) -> dict[int, SharedCause]:
+    """Gather those of `changes` that share a cause with one of `firsts`, by the id of that one."""
+    by_cause = {change.cause: change for change in reversed(firsts) if change.cause}
+    columns = ChangeRow.cause_id, ChangeRow.bug_id, BugRow.title, _HEADING
+    query = reselect(changes, *columns).where(ChangeRow.cause_id.in_(by_cause))
+    rows = session.execute(query.order_by(ChangeRow.cause_id, ChangeRow.bug_id))
+    found = {}
+    for cause, group in groupby(rows, lambda row: row[0]):
+        members, first = list(group), by_cause[cause]
+        found[first.id] = SharedCause(
+            change=first,
+            total=len(members),
+            headings=Counter(heading for *_, heading in members),
+            bugs=[NamedBug(bug=bug, title=title) for _, bug, title, _ in members[:_BUGS_NAMED]],
+        )
+    return found
 
 
 class NewsGroup(BaseModel):
@@ -54,14 +87,14 @@ def news(session: Session, builds: Collection[tuple[str, str]], most: int) -> di
     """Load what each build changed, by channel and version, with at most `most` changes of each type."""
     places = ((ChangeRow.channel == channel) & (ChangeRow.after == version) for channel, version in builds)
     changes = select_changes(session, ChangeFilter()).where(or_(false(), *places))
-    group = (ChangeRow.channel, ChangeRow.after, HEADING)
+    group = (ChangeRow.channel, ChangeRow.after, _HEADING)
     order = (ChangeRow.cause_id.is_not(None), ChangeRow.id)
     ranked = reselect(
         changes,
         ChangeRow.id,
-        HEADING.label("heading"),
+        _HEADING.label("heading"),
         func.row_number().over(partition_by=group, order_by=order).label("place"),
-        func.row_number().over(partition_by=STORY, order_by=ChangeRow.id).label("member"),
+        func.row_number().over(partition_by=_STORY, order_by=ChangeRow.id).label("member"),
         func.count().over(partition_by=group).label("total"),
         func.count(ChangeRow.cause_id).over(partition_by=group).label("shared"),
     )
@@ -76,7 +109,7 @@ def news(session: Session, builds: Collection[tuple[str, str]], most: int) -> di
             found[row.channel, row.after].groups.setdefault(row.heading, empty).items.append(change)
         if row.member == 1:
             firsts.append(change)
-    for cause in shared_causes(session, changes, firsts).values():
+    for cause in _shared_causes(session, changes, firsts).values():
         found[cause.change.channel, cause.change.after].causes.append(cause)
     return found
 
@@ -91,7 +124,7 @@ def numbered_changes(session: Session, wanted: ChangeQuery) -> ChangeList:
     paging = pager(wanted.page, count(session, items))
     rows = session.execute(items.offset(paging.offset).limit(paging.size))
     shown = [as_change(session, row) for row in rows]
-    causes = shared_causes(session, changes, shown if is_grouped else [])
+    causes = _shared_causes(session, changes, shown if is_grouped else [])
     return ChangeList(pager=paging, items=shown, causes={key: c for key, c in causes.items() if c.total > 1})
 
 

@@ -9,8 +9,7 @@ from sqlalchemy.orm import Session
 
 from compilewatch_common.versions import version_key
 from compilewatch_common.vocabulary import HARNESS_VERSION, Mark, Status
-from compilewatch_server.dashboard.queries.bugs import SAME_ISSUE, UPSTREAM_STATE
-from compilewatch_server.dashboard.queries.causes import NamedBug
+from compilewatch_server.dashboard.queries.bugs import SAME_ISSUE, UPSTREAM_STATE, NamedBug
 from compilewatch_server.dashboard.queries.changes import ChangeFilter, select_changes
 from compilewatch_server.dashboard.queries.triage_rules import RULES, Case, ListName, Place, unknowable
 from compilewatch_server.db.models import (
@@ -68,9 +67,7 @@ class Ground(BaseModel):
     reason: str | None = Field(None, description="That run's verdict, explained.")
 
 
-class TriageItem(BaseModel):
-    bug: str
-    title: str
+class TriageItem(NamedBug):
     upstream: str | None
     grounds: list[Ground]
     comment: str | None = Field(description="Markdown to paste on an issue that can be closed.")

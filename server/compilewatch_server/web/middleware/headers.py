@@ -7,7 +7,7 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from compilewatch_server.web.credentials import has_credentials
+from compilewatch_server.web.dependencies import has_credentials
 
 _SECURITY = {
     # Plotly and Swagger UI write style attributes.

@@ -8,7 +8,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from compilewatch_server.web.credentials import has_credentials
+from compilewatch_server.web.dependencies import has_credentials
 from compilewatch_server.web.middleware.headers import whole_response
 
 _NOT_PAGES = ("/api/", "/static/", "/healthz", "/metrics")

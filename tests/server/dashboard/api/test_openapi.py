@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 
 from compilewatch_server.analysis import history_items
 from compilewatch_server.bisection import schemas as bisection
-from compilewatch_server.dashboard.schemas import bugs, builds, changes, history
+from compilewatch_server.dashboard.queries import bugs, builds, changes, history
 from compilewatch_server.db.models import CandidateRow
 from compilewatch_server.store import tokens
 from compilewatch_server.web import schemas as base

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 import pytest
 
 from compilewatch_server.dashboard import badges
-from compilewatch_server.dashboard.schemas.bugs import Standing
+from compilewatch_server.dashboard.queries.bugs import Standing
 from compilewatch_server.web.badges import BadgeText, badge
 from tests.support.factories import list_builds, store, store_history, write_bug
 

@@ -1,1 +1,0 @@
-"""The shapes of the REST API. Pages render the same objects."""
