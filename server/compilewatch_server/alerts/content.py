@@ -29,7 +29,7 @@ from compilewatch_server.db.models import (
     now,
 )
 from compilewatch_server.db.models.alerts import DeliveryRow, DeliveryType, SubscriptionRow
-from compilewatch_server.store.privacy import viewer_of
+from compilewatch_server.store.privacy import Viewer, viewer_of
 from compilewatch_server.store.variations import VariantCounts, latest_variations
 
 _HAS_FILES = cast(RevisionRow.files, Text) != "{}"
@@ -135,34 +135,29 @@ def told(session: Session, site: str, changes: Select[ChangeRow]) -> list[Told]:
     )
     rows = session.execute(query).all()
     varied = latest_variations(session, {row[0].bug_id for row in rows if row[0].type == "fixed"})
-    found, viewer = [_told(site, row[0], row, varied.get(row[0].bug_id)) for row in rows], viewer_of(session)
-    for change, row in zip(found, rows, strict=True):
-        change.signature = change.signature if viewer.may_read(row.suite) else None
-    return found
+    viewer = viewer_of(session)
+    return [_told(site, viewer, row, varied.get(row[0].bug_id)) for row in rows]
 
 
-def _told(site: str, change: ChangeRow, row: Row[*tuple[Any, ...]], varied: VariantCounts | None) -> Told:
+def _told(site: str, viewer: Viewer, row: Row[*tuple[Any, ...]], varied: VariantCounts | None) -> Told:
+    change: ChangeRow = row[0]
     finding = Finding.model_validate(row.finding)
     summary = finding.worded(change.fallback)
     if finding.commits:
         finding.commit_count = finding.commit_count or len(finding.commits)
         finding.commits = finding.commits[:_COMMITS]
     showing = change.before if change.type == "fixed" else change.after
-    command = reproduce(
-        site,
-        change.bug_id,
-        change.revision,
-        showing,
-        row.device,
-        row.has_files,
-        row.meta.get("test") if row.meta.get("suite") else None,
-    )
+    test = row.meta.get("test") if row.meta.get("suite") else None
+    command = reproduce(site, change.bug_id, change.revision, showing, row.device, row.has_files, test)
     compiles_later = change.fallback and version_key(row.fixed_since or "0") > version_key(change.after)
     is_its_fix = (
         change.type == "fixed" and change.after == row.fixed_since and change.revision == row.revision
     )
+    own = {name: getattr(change, name) for name in Told.model_fields if hasattr(ChangeRow, name)}
+    if not viewer.may_read(row.suite):
+        own["signature"] = None
     return Told(
-        **{name: getattr(change, name) for name in Told.model_fields if hasattr(ChangeRow, name)},
+        **own,
         bug=change.bug_id,
         title=row.title,
         upstream=row.meta.get("upstream"),

@@ -197,31 +197,29 @@ def _digest(session: Session, settings: Settings, group: Group) -> None:
         key=lambda change: (change.state == "withdrawn", _WORST_FIRST.index(change.type), change.bug)
     )
     causes = [subscriptions[key] for key in sorted(asking & subscriptions.keys())]
-    first_told = [notices[change.id] for change in changes if not notices[change.id].told]
-    for change in changes:
-        notices[change.id].told, notices[change.id].told_build = change.gist, group.build
+    telling = [notices[change.id] for change in changes]
+    first_told = [notice for notice in telling if not notice.told]
+    for notice, change in zip(telling, changes, strict=True):
+        notice.told, notice.told_build = change.gist, group.build
     if causes[0].subscriber.transport == "github":
         comments.revise(session, settings, causes[0], changes)
         return
+    shared_causes = [
+        {"id": item.lead.cause_id, "signature": item.lead.signature, "bugs": [c.bug for c in item.changes]}
+        for item in content.items(changes)
+        if item.is_shared
+    ]
     data = {
         "channel": group.channel,
         "build": group.build,
         "follow_up": follow_up,
         "changes": changes,
         "build_error": troubles.claim_breakage(session, *group),
-        "shared_causes": [
-            {
-                "id": item.lead.cause_id,
-                "signature": item.lead.signature,
-                "bugs": [c.bug for c in item.changes],
-            }
-            for item in content.items(changes)
-            if item.is_shared
-        ],
+        "shared_causes": shared_causes,
     }
     delivery = content.compose(session, settings.site, causes, "digest", **data)
     for notice in first_told:
         notice.told_in = delivery.number
-    for notice in (notices[change.id] for change in changes):
+    for notice in telling:
         # Only once is a lost message made up for, since its own content may be what the receiver refuses.
         notice.last_told_in = None if notice.last_told_in in lost else delivery.number

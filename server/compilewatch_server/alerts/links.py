@@ -37,12 +37,13 @@ def managed(session: Session, key: str) -> Sequence[SubscriptionRow]:
 
 def reach(session: Session, key: str) -> Reach:
     """Work out what an unsubscribe link stops now. Raise `NotFound` if it is unknown or cut short."""
+    everything = select(SubscriptionRow)
     if rows := managed(session, key):
-        theirs = _subscriptions(session, rows[0].subscriber)
+        theirs = session.scalars(everything.filter_by(subscriber_id=rows[0].subscriber_id)).all()
     elif ended := session.get(EndedLinkRow, _digest(key)):
-        everyone = session.scalars(select(SubscriberRow)).all()
-        same = [each for each in everyone if _receiver(key, each) == ended.receiver]
-        theirs = _subscriptions(session, same[0]) if same else []
+        everyone = session.scalars(select(SubscriberRow))
+        same = [each.id for each in everyone if _receiver(key, each) == ended.receiver]
+        theirs = session.scalars(everything.where(SubscriptionRow.subscriber_id.in_(same))).all()
         rows = theirs if ended.covers_all else []
     else:
         raise NotFound("this link is not one that this server knows")
@@ -58,10 +59,6 @@ def retire(session: Session, owner: SubscriberRow | SubscriptionRow) -> None:
 
 def expire(session: Session) -> None:
     session.execute(delete(EndedLinkRow).where(EndedLinkRow.ended_at < now() - _LIFE))
-
-
-def _subscriptions(session: Session, subscriber: SubscriberRow) -> Sequence[SubscriptionRow]:
-    return session.scalars(select(SubscriptionRow).filter_by(subscriber_id=subscriber.id)).all()
 
 
 def _digest(key: str) -> str:

@@ -105,13 +105,12 @@ def _wanting(session: Session, change: ChangeRow, *only: ColumnElement[bool]) ->
         or_(row.label.is_(None), row.label.in_(labels)),
         or_(row.channel.is_(None), row.channel == change.channel),
     )
-    covering = [
-        each
-        for each in session.execute(query.order_by(row.id))
-        if not each.types or change.type in each.types
-    ]
-    earlier = edits.earlier_changes(session, change.bug_id, change.revision) if covering else []
-    if not covering or any(edits.repeats(change, each) for each in earlier):
+    rows = session.execute(query.order_by(row.id))
+    covering = [each for each in rows if not each.types or change.type in each.types]
+    if not covering:
+        return {}
+    earlier = edits.earlier_changes(session, change.bug_id, change.revision)
+    if any(edits.repeats(change, each) for each in earlier):
         return {}
     appeared, outdated_since = _appeared_for(session, change), _outdated_page_since(session, change, earlier)
     found = defaultdict(list)
@@ -139,11 +138,9 @@ def _outdated_page_since(
     Whoever subscribed in that time had not seen the change, however long its build had been listed.
     """
     standing = session.get(StandingRow, (change.bug_id, change.channel))
-    if (
-        change.metric
-        or standing is None
-        or version_key(standing.since or "0") > version_key(change.first_after)
-    ):
+    if change.metric or standing is None:
+        return None
+    if version_key(standing.since or "0") > version_key(change.first_after):
         return None
     first_runs = (
         select(BuildRow.version, func.min(RunRow.finished_at))

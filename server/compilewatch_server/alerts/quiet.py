@@ -58,9 +58,6 @@ def _of_channel(
             yield _Alert(mark, causes, data | told)
     is_explained = channel.quiet == "no_result" and any(problem.is_latest for problem in blind)
     silence = f"{channel.quiet} {channel.builds if channel.quiet == 'no_build' else channel.measured}"
-    if (
-        channel.quiet
-        and not is_explained
-        and not session.get(SilenceRow, (subscriber, channel.name, silence))
-    ):
-        yield _Alert(SilenceRow(subscriber_id=subscriber, channel=channel.name, mark=silence), causes, data)
+    key = {"subscriber_id": subscriber, "channel": channel.name, "mark": silence}
+    if channel.quiet and not is_explained and not session.get(SilenceRow, key):
+        yield _Alert(SilenceRow(**key), causes, data)

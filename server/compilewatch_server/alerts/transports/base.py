@@ -3,7 +3,7 @@
 import contextlib
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Container, Sequence
+from collections.abc import Container
 from datetime import datetime, timedelta
 from http import HTTPStatus
 from ipaddress import ip_address
@@ -13,7 +13,7 @@ import requests
 
 from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.settings import Settings
-from compilewatch_server.alerts.guard import Guard, Network, guarded, is_allowed
+from compilewatch_server.alerts.guard import ANYWHERE, Guard, guarded, is_allowed
 from compilewatch_server.db.engine import Database
 from compilewatch_server.db.models import now
 
@@ -53,19 +53,18 @@ class ReceiverGone(PermanentDeliveryError):
 class Transport(ABC):
     at_once: ClassVar[int] = 100
     """How many of its deliveries one process may have under way."""
+    is_operators_choice: ClassVar[bool] = False
+    """Whether the operator chose the server that it connects to, which may then be on any network."""
 
     def __init__(self, database: Database, settings: Settings) -> None:
         self._database, self._all_settings = database, settings
         self._settings = settings.alerts
+        self._networks = ANYWHERE if self.is_operators_choice else settings.alerts.allow_networks
+        """The networks that it may connect to, besides public ones."""
 
     @property
     def is_configured(self) -> bool:
         return True
-
-    @property
-    def _networks(self) -> Sequence[Network]:
-        """The networks that it may connect to, besides public ones."""
-        return self._settings.allow_networks
 
     def parse(self, target: str) -> str:
         """Validate a typed target and return its one spelling, without touching the network."""
@@ -97,11 +96,9 @@ class Transport(ABC):
 
 def no_public_url(site: str) -> str | None:
     """Say what is wrong, if links would lead to the address that stands for every interface."""
-    return (
-        f"its links would lead to {site}, since the operator has not set public_url"
-        if _NOWHERE.match(site)
-        else None
-    )
+    if _NOWHERE.match(site):
+        return f"its links would lead to {site}, since the operator has not set public_url"
+    return None
 
 
 def with_public_links(body: str, site: str) -> str:

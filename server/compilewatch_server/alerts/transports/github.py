@@ -1,10 +1,9 @@
 """One comment on an upstream issue, edited in place."""
 
 import time
-from collections.abc import Sequence
 
 from compilewatch_server.alerts import comments
-from compilewatch_server.alerts.guard import ANYWHERE, Guard, Network
+from compilewatch_server.alerts.guard import Guard
 from compilewatch_server.alerts.transports.base import (
     DeliveryError,
     OutgoingMessage,
@@ -22,14 +21,11 @@ PAUSE_SECONDS = 1.0
 
 class CommentTransport(Transport):
     at_once = 1
+    is_operators_choice = True
 
     @property
     def is_configured(self) -> bool:
         return bool(self._settings.github_comments)
-
-    @property
-    def _networks(self) -> Sequence[Network]:
-        return ANYWHERE
 
     def _send(self, message: OutgoingMessage, guard: Guard) -> None:
         message = message._replace(body=with_public_links(message.body, self._all_settings.site))

@@ -3,7 +3,6 @@
 import contextlib
 import smtplib
 import ssl
-from collections.abc import Sequence
 from email import policy
 from email.headerregistry import Address
 from email.message import EmailMessage
@@ -11,7 +10,7 @@ from email.message import EmailMessage
 from email_validator import EmailNotValidError, validate_email
 
 from compilewatch_common.errors import CompilewatchError, Conflict
-from compilewatch_server.alerts.guard import ANYWHERE, Guard, Network
+from compilewatch_server.alerts.guard import Guard
 from compilewatch_server.alerts.transports.base import (
     DeliveryError,
     OutgoingMessage,
@@ -28,14 +27,11 @@ _LOGIN_REQUIRED = 530
 
 class MailTransport(Transport):
     at_once = 8
+    is_operators_choice = True
 
     @property
     def is_configured(self) -> bool:
         return bool(self._settings.smtp.host)
-
-    @property
-    def _networks(self) -> Sequence[Network]:
-        return ANYWHERE
 
     def parse(self, target: str) -> str:
         if not self.is_configured:
