@@ -17,7 +17,7 @@ from compilewatch_common.references import IssueRef
 from compilewatch_common.settings import GitHubSettings
 from compilewatch_server.github import errors, models
 from compilewatch_server.github.errors import GitHubError, IssueUnavailable, RateLimited, Unanswered, Unknown
-from compilewatch_server.github.models import Comment, Commit, Issue, IssueState, SearchPage
+from compilewatch_server.github.models import Comment, Commit, Issue, SearchPage
 
 _PAGE_SIZE = 100
 _SECONDS = 30
@@ -47,9 +47,6 @@ class GitHub:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def close(self) -> None:
         self._http.close()
 
     def issue(self, reference: IssueRef | str) -> Issue:
@@ -59,13 +56,12 @@ class GitHub:
         pages = self._pages(f"{_path(issue.ref)}/comments", about=issue.ref) if found.comments else ()
         return replace(issue, comments=[c.body or "" for page in pages for c in _parsed(page, list[Comment])])
 
-    def issue_state(self, reference: IssueRef | str, etag: str | None = None) -> IssueState | None:
-        """Fetch an issue's state and labels, or None if nothing has changed since `etag`."""
+    def issue_state(self, reference: IssueRef | str, etag: str | None = None) -> Issue | None:
+        """Fetch an issue without its comments, or None if nothing has changed since `etag`."""
         response = self._get_issue(reference, {"If-None-Match": etag} if etag else None)
         if response.status_code == HTTPStatus.NOT_MODIFIED:
             return None
-        issue = _parsed(response, models.IssueAnswer).public()
-        return IssueState(issue.ref, issue.state, issue.labels, response.headers.get("etag"))
+        return replace(_parsed(response, models.IssueAnswer).public(), etag=response.headers.get("etag"))
 
     def search(self, query: str, page: int = 1) -> Iterator[SearchPage]:
         """Search issues, last updated first. After `RateLimited`, resume at the last `next_page`."""
@@ -102,12 +98,9 @@ class GitHub:
 
     def pull_diff(self, pull: IssueRef) -> bytes:
         """Fetch a pull request's changes, as a unified diff."""
-        path, accept = (
-            f"/repos/{pull.repository}/pulls/{pull.number}",
-            {"Accept": "application/vnd.github.diff"},
-        )
+        path = f"/repos/{pull.repository}/pulls/{pull.number}"
         try:
-            return self._get(path, accept).content
+            return self._get(path, {"Accept": "application/vnd.github.diff"}).content
         except Unknown as error:
             raise Unknown(f"{pull}: no such pull request, or it is private") from error
 

@@ -24,14 +24,8 @@ class Issue:
     comments: list[str] = field(default_factory=list)
     """Filled only by `GitHub.issue`."""
     updated_at: datetime | None = None
-
-
-@dataclass(frozen=True)
-class IssueState:
-    ref: IssueRef
-    state: State
-    labels: list[str]
-    etag: str | None
+    etag: str | None = None
+    """Filled only by `GitHub.issue_state`."""
 
 
 @dataclass(frozen=True)
