@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from compilewatch_common.bugs import Bug
 from compilewatch_common.explanations import Explanation
@@ -79,9 +79,5 @@ def load_bundled(bugs: dict[str, Bug], path: Path = BUNDLED_HISTORY) -> dict[str
 
 
 def _attempt(record: RunRecord, environment: Environment) -> Attempt:
-    own: dict[str, Any] = {
-        "imported": True,
-        "platform": environment.platform,
-        "hardware": environment.hardware,
-    }
-    return Attempt(**record.model_dump(include=set(Attempt._fields)) | own)
+    own = record.model_dump(include=set(Attempt._fields))
+    return Attempt(**own, imported=True, platform=environment.platform, hardware=environment.hardware)

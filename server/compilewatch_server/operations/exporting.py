@@ -28,6 +28,7 @@ from compilewatch_server.operations.history_format import (
     EnvironmentRecord,
     ExplanationRecord,
     GraphRecord,
+    Record,
     RevisionRecord,
     RunRecord,
     SuiteFileRecord,
@@ -42,9 +43,9 @@ def export_lines(session: Session, note: str) -> Iterator[str]:
     """Yield an export's lines, without line ends. Tests that the viewer may not read are left out."""
     yield json.dumps({"format": FORMAT, "version": VERSION, "note": note})
     count = 0
-    for line in _records(session):
+    for record in _records(session):
         count += 1
-        yield line
+        yield record.model_dump_json()
     yield EndRecord(records=count).model_dump_json()
 
 
@@ -53,32 +54,32 @@ def suites_left_out(session: Session) -> list[str]:
     return sorted(filter(None, session.scalars(query)))
 
 
-def _records(session: Session) -> Iterator[str]:
+def _records(session: Session) -> Iterator[Record]:
     readable = select(BugRow.id).where(viewer_of(session).readable).correlate(None)
     in_use = SuiteFileRow.id.in_(select(RevisionRow.suite_file_id).where(RevisionRow.bug_id.in_(readable)))
     for file in session.scalars(select(SuiteFileRow).where(in_use).order_by(SuiteFileRow.id)):
-        yield SuiteFileRecord(id=file.id, code=file.code).model_dump_json()
+        yield SuiteFileRecord(id=file.id, code=file.code)
 
     # A bug's present revision goes last, which is how an importer that lacks the bug knows it.
     revisions = select(RevisionRow).join(BugRow).order_by(BugRow.id, RevisionRow.revision == BugRow.revision)
     for row in session.scalars(revisions.where(BugRow.id.in_(readable)).order_by(RevisionRow.revision)):
-        fields = {
-            "revision": row.revision,
-            "script": row.script,
-            "files": row.files,
-            "suite_file": row.suite_file_id,
-            "created_at": row.created_at,
-        }
-        yield RevisionRecord(bug=row.bug_id, **fields).model_dump_json()
+        yield RevisionRecord(
+            bug=row.bug_id,
+            revision=row.revision,
+            script=row.script,
+            files=row.files,
+            suite_file=row.suite_file_id,
+            created_at=row.created_at,
+        )
     # Builds that were never run go too, or those around them would pass for adjacent.
     builds = select(BuildRow, ChannelRow.device).join(ChannelRow)
     for build, device in session.execute(builds.order_by(BuildRow.channel, BuildRow.version)):
         yield BuildRecord(
             channel=build.channel, device=device, version=build.version, published_at=build.published_at
-        ).model_dump_json()
+        )
     used = EnvironmentRow.id.in_(select(RunRow.environment_id).where(RunRow.bug_id.in_(readable)))
     for environment in session.scalars(select(EnvironmentRow).where(used).order_by(EnvironmentRow.id)):
-        yield EnvironmentRecord(id=environment.id, facts=environment.facts).model_dump_json()
+        yield EnvironmentRecord(id=environment.id, facts=environment.facts)
     names = sorted(RunRecord.model_fields.keys() & RunRow.__table__.c.keys())
     runs = (
         select(RunRow.bug_id, BuildRow.channel, BuildRow.version, LogRow.content, *map(as_counted, names))
@@ -89,21 +90,18 @@ def _records(session: Session) -> Iterator[str]:
     )
     for bug, channel, version, log, *values in session.execute(runs.execution_options(yield_per=500)):
         place = {"bug": bug, "channel": channel, "build": version, "log": logs.unpacked(log)}
-        record = RunRecord.model_validate(place | dict(zip(names, values, strict=True)))
-        yield record.model_dump_json()
+        yield RunRecord.model_validate(place | dict(zip(names, values, strict=True)))
     for graph in session.scalars(
         select(GraphContentRow).where(GraphContentRow.bug_id.in_(readable)).order_by("bug_id", "revision")
     ):
         names_in = {"operators": graph.operators, "dtypes": graph.dtypes}
-        yield GraphRecord(bug=graph.bug_id, revision=graph.revision, **names_in).model_dump_json()
+        yield GraphRecord(bug=graph.bug_id, revision=graph.revision, **names_in)
     explanations = select(ExplanationRow).where(ExplanationRow.bug_id.in_(readable))
     for found in session.scalars(explanations.order_by("id").execution_options(yield_per=50)):
-        yield ExplanationRecord(
-            **_place(found), explains=found.signature, explanation=found.content
-        ).model_dump_json()
+        yield ExplanationRecord(**_place(found), explains=found.signature, explanation=found.content)
     variations = select(VariationRow).where(VariationRow.bug_id.in_(readable))
     for varied in session.scalars(variations.order_by("id").execution_options(yield_per=50)):
-        yield VariationRecord(**_place(varied), variants=varied.content).model_dump_json()
+        yield VariationRecord(**_place(varied), variants=varied.content)
 
 
 def _place(row: ExplanationRow | VariationRow) -> dict[str, Any]:

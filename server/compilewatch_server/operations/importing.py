@@ -199,20 +199,15 @@ class _Importer:
                 case EnvironmentRecord():
                     self._environments[record.id] = record.facts
                 case RunRecord():
-                    environment = self._environments[record.environment_id]
-                    runs.append(
-                        NewRun(
-                            **record.model_dump(exclude={"type", "environment_id"}), environment=environment
-                        )
-                    )
+                    fields = record.model_dump(exclude={"type", "environment_id"})
+                    runs.append(NewRun(**fields, environment=self._environments[record.environment_id]))
                 case GraphRecord():
                     graphs.append(GraphContent(**record.model_dump(exclude={"type"})))
                 case ExplanationRecord() if not session.get(ExplanationRow, record.id):
-                    found = {
-                        "signature": record.explains,
-                        "content": record.explanation.model_dump(mode="json"),
-                    }
-                    add_explanation(session, ExplanationRow(**found, **_place(session, record)))
+                    content, place = record.explanation.model_dump(mode="json"), _place(session, record)
+                    add_explanation(
+                        session, ExplanationRow(signature=record.explains, content=content, **place)
+                    )
                 case VariationRecord() if not session.get(VariationRow, record.id):
                     add_variation(session, record.variants, **_place(session, record))
         add_graph_contents(session, graphs)
@@ -226,22 +221,17 @@ class _Importer:
             store_bugs(session, [bug], is_tracked=False)  # It can be browsed, but is never run.
             self._new_bugs.add(bug.id)
         elif session.get(RevisionRow, (bug.id, bug.revision)) is None:
-            content = {
-                "script": bug.script,
-                "files": bug.files,
-                "suite_file_id": store_suite_files(session, [bug])[bug.test_file],
-            }
-            session.add(RevisionRow(bug_id=bug.id, revision=bug.revision, **content))
+            row = RevisionRow(bug_id=bug.id, revision=bug.revision, script=bug.script, files=bug.files)
+            row.suite_file_id = store_suite_files(session, [bug])[bug.test_file]
+            session.add(row)
         revision = session.get_one(RevisionRow, (bug.id, bug.revision))
         revision.created_at = min(revision.created_at, record.created_at)
 
 
 def _place(session: Session, record: StudyRecord) -> dict[str, Any]:
     build = session.scalar(select(BuildRow.id).filter_by(channel=record.channel, version=record.build))
-    return record.model_dump(include={"id", "revision", "finished_at"}) | {
-        "bug_id": record.bug,
-        "build_id": build,
-    }
+    own = record.model_dump(include={"id", "revision", "finished_at"})
+    return own | {"bug_id": record.bug, "build_id": build}
 
 
 def _add_build(session: Session, record: BuildRecord) -> None:
