@@ -30,34 +30,28 @@ def decide(
 
     `seen` is the state in which the person deciding saw it. If that is outdated, nothing is done.
     """
-    with _deciding:
-        return _decide(catalog, candidate_id, decision, seen)
-
-
-def _decide(catalog: CatalogSync, candidate_id: int, decision: Decision, seen: str | None) -> CandidateRow:
-    with catalog.database.read() as session:
-        row = session.get(CandidateRow, candidate_id)
-        bug = session.get(BugRow, row.bug_id) if row and row.bug_id else None
-    if row is None:
-        raise NotFound(f"there is no candidate {candidate_id}")
-    _validate_state(row, seen)
-    seen_state, is_listed = row.state, bool(bug and bug.in_catalog)
-    if decision == "approve" and row.state == "approved" and is_listed:
-        return row
-    with contextlib.ExitStack() as changes:
+    with _deciding, contextlib.ExitStack() as changes:
+        with catalog.database.read() as session:
+            row = session.get(CandidateRow, candidate_id)
+            bug = session.get(BugRow, row.bug_id) if row and row.bug_id else None
+        if row is None:
+            raise NotFound(f"there is no candidate {candidate_id}")
+        _validate_state(row, seen)
+        seen_state, is_listed = row.state, bool(bug and bug.in_catalog)
+        if decision == "approve" and row.state == "approved" and is_listed:
+            return row
         if row.draft_id:
             row.bug_id, row.draft_id = row.draft_id, None  # The bug that it duplicated is not its to remove.
         elif row.state == "approved" and bug and is_listed and _is_own(row, bug):
             changes.enter_context(submissions.removing(catalog, bug.id))
         if decision == "approve":
             saved = changes.enter_context(submissions.adding(catalog, _draft(row)))
-            row.state, row.bug_id, row.draft_id = (
-                "approved",
-                saved.bug.id,
-                None if saved.created else row.bug_id,
-            )
+            row.draft_id = None if saved.created else row.bug_id
+            row.state, row.bug_id = "approved", saved.bug.id
+        elif decision == "reject":
+            row.state = "rejected"
         else:
-            row.state = "rejected" if decision == "reject" else "pending" if row.script else "unusable"
+            row.state = "pending" if row.script else "unusable"
         with catalog.database.write() as session:
             _validate_state(session.get_one(CandidateRow, candidate_id), seen_state)
             return session.merge(row)

@@ -100,10 +100,8 @@ class GitHubSync:
         with self._database.read() as session:
             rows = {row.reference: row for row in session.scalars(select(UpstreamRow))}
             waiting = select(CandidateRow.upstream).filter_by(state="pending", parent=None)
-            references = {
-                *session.scalars(waiting),
-                *(bug.meta.upstream for bug in bugs if bug.meta.upstream),
-            }
+            references = set(session.scalars(waiting))
+        references.update(bug.meta.upstream for bug in bugs if bug.meta.upstream)
         stale = now() - timedelta(seconds=self._settings.interval / 2)
         # Longest unchecked first, so that a small quota still reaches every bug in turn.
         due = sorted((rows[r] for r in references & rows.keys()), key=lambda row: row.checked_at)

@@ -60,13 +60,9 @@ class CatalogSync:
             if (scripts, beside, lost) == self._seen:
                 return
             catalog = load_catalog(folders)
+            on_disk = {path.stem: labels[path.parent] for path in scripts}
             with self.database.write() as session:
-                kept = _store(
-                    session,
-                    catalog.bugs,
-                    {path.stem: labels[path.parent] for path in scripts},
-                    {labels[f] for f in lost},
-                )
+                kept = _store(session, catalog.bugs, on_disk, {labels[folder] for folder in lost})
                 warnings = catalog.problems + [
                     BadFile(folder, None, self._loss(folder).format(count))
                     for folder in lost

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from compilewatch_server.catalog.importer.imports import STANDARD_IMPORTS
-from compilewatch_server.catalog.importer.program import Definition, Program, dotted
+from compilewatch_server.catalog.importer.program import Program, dotted, names_read
 
 # These return a function, which is compiled when it is called.
 _ON_CALL = "torch.compile torch.compiler.compile torch._dynamo.optimize torchdynamo.optimize".split()
@@ -57,8 +57,7 @@ def only_wraps(program: Program, call: ast.Call) -> bool:
 
 def calls_compiled(program: Program) -> bool:
     """Tell whether code that can run does something with what it compiled."""
-    nodes = program.live_nodes
-    read = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
+    nodes, read = program.live_nodes, names_read(program.live)
     unused: set[ast.AST] = set()
     for node in nodes:
         match node:
@@ -67,11 +66,6 @@ def calls_compiled(program: Program) -> bool:
             case ast.Expr(ast.Call(func=function) as call) if dotted(function) in _spellings(program)[0]:
                 unused.update(ast.walk(call))
     return any(_is_compile(node, program) and node not in unused for node in nodes)
-
-
-def idle_definitions(program: Program) -> list[Definition]:
-    """List the functions and classes that no other code names."""
-    return [definition for definition in program.definitions if definition.name not in program.read]
 
 
 @lru_cache(maxsize=1)

@@ -5,7 +5,6 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import PurePath
-from typing import TYPE_CHECKING
 
 import tomlkit
 
@@ -22,7 +21,7 @@ from compilewatch_common.errors import BadFile, CompilewatchError
 from compilewatch_server.catalog.importer import compiling, imports, markup, naming
 from compilewatch_server.catalog.importer.controls import without_eager_call
 from compilewatch_server.catalog.importer.devices import devices_of
-from compilewatch_server.catalog.importer.environment import environment_of
+from compilewatch_server.catalog.importer.environment import environment_of, reported_version
 from compilewatch_server.catalog.importer.failure import (
     ReportedFailure,
     evidence,
@@ -37,10 +36,7 @@ from compilewatch_server.catalog.importer.selection import NEVER_COMPILES, NoRep
 from compilewatch_server.catalog.importer.snippets import find_snippets
 from compilewatch_server.catalog.importer.symptoms import propose_symptom
 from compilewatch_server.catalog.importer.thread import Thread, is_template_heading, read_thread
-from compilewatch_server.catalog.importer.versions import reported_version
-
-if TYPE_CHECKING:
-    from compilewatch_server.github.models import Issue
+from compilewatch_server.github.models import Issue
 
 MAX_REPORT_BYTES = 500_000
 _MOST_EXAMPLES = 6
@@ -119,7 +115,7 @@ def refusal_clause(error: BadFile) -> str:
     return f"{cause} (line {error.line})" if error.line else cause
 
 
-def draft_from_issue(issue: "Issue") -> Draft:
+def draft_from_issue(issue: Issue) -> Draft:
     """Draft a bug from a GitHub issue. Comments beyond the size limit are left unread."""
     posts, size = [], 0
     for post in [issue.body, *issue.comments]:

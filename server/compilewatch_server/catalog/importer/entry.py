@@ -4,7 +4,7 @@ import ast
 import contextlib
 import re
 
-from compilewatch_server.catalog.importer.compiling import calls_compiled, idle_definitions
+from compilewatch_server.catalog.importer.compiling import calls_compiled
 from compilewatch_server.catalog.importer.program import Function, Program, dotted
 
 _RUNNERS = {"unittest.main", "run_tests", "pytest.main", "common_utils.run_tests"}
@@ -20,7 +20,8 @@ def with_entry_point(program: Program, notes: list[str]) -> Program:
     """Append calls of the functions and tests that the report defines but never runs."""
     if calls_compiled(program):
         return program
-    calls = [line for definition in idle_definitions(program) for line in _invocations(definition)]
+    idle = [definition for definition in program.definitions if definition.name not in program.read]
+    calls = [line for definition in idle for line in _invocations(definition)]
     if not calls:
         return program
     completed = _without_test_framework(program).followed_by(calls)

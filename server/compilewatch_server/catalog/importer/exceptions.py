@@ -22,6 +22,7 @@ _GOT = re.compile(r": got (\w+)\([\"']?(.*?)[\"']?\)?$")
 _LOG_PREFIX = re.compile(r"[\s#>*`-]*+(?:\[rank\d+\]:|E  )?\s*+")
 _SOURCE_LINE = re.compile(r"\b(?:except|raise|class)\b[\w\s,.(]*$")
 _FRAME = re.compile(r'File "?([^",]+)')
+_COMPILER = re.compile(r"torch[./\\]_?(dynamo|inductor|functorch|subclasses|export|higher_order)")
 _LONGEST_LINE = 2000
 _LONGEST_DETAIL = 30
 _LONGEST_MESSAGE = 300
@@ -70,21 +71,10 @@ def quoted_exceptions(text: str) -> list[Quoted]:
             message = _telling_line(message, lines[index + 1 : index + _LONGEST_DETAIL])
             if match["type"] in _WRAPPERS or _FAKE_RUN.search(line):
                 wrapped.add(len(found))
-            found.append(
-                Quoted(
-                    kind,
-                    _tidy(message, before),
-                    from_compiler=match["type"] in _WRAPPERS
-                    or bool(
-                        re.search(
-                            r"torch[./\\]_?(dynamo|inductor|functorch|subclasses|export|higher_order)",
-                            match[0] + frame,
-                        )
-                    ),
-                    in_log=in_log,
-                    context=before if not in_log else lines[index - 1] if index else "",
-                )
-            )
+            from_compiler = match["type"] in _WRAPPERS or bool(_COMPILER.search(match[0] + frame))
+            line_above = lines[index - 1] if index else ""
+            context = line_above if in_log else before
+            found.append(Quoted(kind, _tidy(message, before), from_compiler, in_log, context))
             frame = ""
         elif "was the direct cause of" in line and found:
             causes.append(len(found) - 1)

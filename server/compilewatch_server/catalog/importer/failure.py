@@ -7,12 +7,7 @@ from dataclasses import dataclass
 from compilewatch_common.vocabulary import Kind
 from compilewatch_server.catalog.importer.exceptions import Quoted, quoted_exceptions
 from compilewatch_server.catalog.importer.program import Program
-
-
-def phrases(pattern: str) -> re.Pattern[str]:
-    """Compile a pattern for prose, in which case does not matter."""
-    return re.compile(pattern, re.IGNORECASE)
-
+from compilewatch_server.catalog.importer.wording import phrases
 
 _SIGNALS = {
     "SIGSEGV": phrases(r"SIGSEGV|segmentation fault|\bseg ?fault"),
@@ -132,13 +127,9 @@ def is_about_strides(title: str, code: str, failure: ReportedFailure) -> bool:
 
 
 def _is_own_assertion(quoted: Quoted, code: str) -> bool:
-    is_written_there = any(f"{quote}{quoted.message}{quote}" in code for quote in "'\"")
-    return (
-        quoted.type == "AssertionError"
-        and bool(quoted.message)
-        and is_written_there
-        and not quoted.from_compiler
-    )
+    if quoted.type != "AssertionError" or not quoted.message or quoted.from_compiler:
+        return False
+    return any(f"{quote}{quoted.message}{quote}" in code for quote in "'\"")
 
 
 def _comment(line: str) -> str:

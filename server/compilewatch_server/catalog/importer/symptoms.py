@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 from compilewatch_common.signatures import words
 from compilewatch_server.catalog.importer.compiling import compile_sites
-from compilewatch_server.catalog.importer.failure import ReportedFailure, phrases
+from compilewatch_server.catalog.importer.failure import ReportedFailure
 from compilewatch_server.catalog.importer.privacy import scrub
 from compilewatch_server.catalog.importer.program import Program
+from compilewatch_server.catalog.importer.wording import phrases
 
 _RECOMPILES = phrases(r"\bre-?compil|cache.size.limit|compiles? (again|twice|for (each|every))")
 _FAILS_TO_RECOMPILE = phrases(r"(\b(?<!should )not|(?<!should)n't|fails to) (\w+ )?recompil")
@@ -63,9 +64,7 @@ class Symptom(NamedTuple):
 def propose_symptom(title: str, text: str, program: Program, failure: ReportedFailure) -> Symptom | None:
     """Propose the key that the report calls for, unless it tells of another failure or checks for itself."""
     code = program.code
-    is_strict = bool(
-        re.search(r"fullgraph ?= ?True|error_on_graph_break|error_on_recompile|\bexport\(", code)
-    )
+    is_strict = re.search(r"fullgraph ?= ?True|error_on_graph_break|error_on_recompile|\bexport\(", code)
     if (failure.kind == "missing_error" and failure.error) or failure.kind in ("crash", "timeout"):
         return None
     if _SHOULD_REFUSE.search(title) and failure.kind != "missing_error":
@@ -79,7 +78,7 @@ def propose_symptom(title: str, text: str, program: Program, failure: ReportedFa
     is_only_logged = not is_strict and (failure.error or "").startswith("Unsupported")
     if (failure.kind and not is_only_logged) or _CHECKS_ITS_COUNT.search(code):
         return None
-    own_breaks = sum(1 for _ in re.finditer(r"\bgraph_break\(\)", code))
+    own_breaks = len(re.findall(r"\bgraph_break\(\)", code))
     if _RECOMPILES.search(title) and not _FAILS_TO_RECOMPILE.search(title):
         # Shapes and numbers are first taken as constant, so one recompile is normal when they vary.
         each = 2 if "dynamic=True" not in code and _EVERY_TIME.search(f"{title}\n{text}\n{code}") else 1

@@ -4,12 +4,13 @@ import re
 from dataclasses import dataclass, field
 from typing import Literal
 
+from compilewatch_server.catalog.importer.wording import phrases
+
 PYTORCH = "pytorch/pytorch"
 
-_TEMPLATE_HEADING = re.compile(
+_TEMPLATE_HEADING = phrases(
     r"\W*(describe the bug|bug|bug report|(issue )?description|summary|error logs?|versions?|environment"
-    r"|((minified|minimal) )?(repro|reproducer|reproduction)|(steps )?to reproduce|code( example)?)\W*",
-    re.IGNORECASE,
+    r"|((minified|minimal) )?(repro|reproducer|reproduction)|(steps )?to reproduce|code( example)?)\W*"
 )
 _BYLINE = re.compile(
     r"\[user\]|@?[\w\[\]-]+ (commented|opened)( this issue)? (on \w{3} \d.*|.{1,20} ago.*|yesterday|last \w+)"
@@ -18,7 +19,7 @@ _BYLINE = re.compile(
 _REPOSITORY = r"(?P<repository>[\w.-]+/[\w.-]+)"
 _OWN = r"(?P<own>(upstream|issue|source|url|link|from|repro(duction)? (of|for)):?\s+)"
 _HEADERS = [
-    re.compile(pattern, re.IGNORECASE)
+    phrases(pattern)
     for pattern in (
         rf"{_OWN}?<?(https?://)?(www\.)?github\.com/{_REPOSITORY}/(issues|pull)/(?P<number>\d+)\S*",
         rf"{_OWN}?{_REPOSITORY}#(?P<number>\d+)",
@@ -33,16 +34,14 @@ _HEADERS = [
         r"skip to content|copy link|member|contributor|collaborator",
     )
 ]
-_OTHER_ISSUE = re.compile(
+_OTHER_ISSUE = phrases(
     r"\W*(\S+ ){0,4}\S*(github\.com/\S+|\w/[\w.-]+#\d+)(\W+(and\W+)?\S*\d)*\W*"
     r"|\W*(related|see|cf|refs?|fixes|similar|same|dup(licate)?|follow.up|possibl[ey])\b"
-    r".{0,24}#\d[\d#, ]*\W*",
-    re.IGNORECASE,
+    r".{0,24}#\d[\d#, ]*\W*"
 )
-_GREETING = re.compile(
+_GREETING = phrases(
     r"\W*((hi|hello|hey|dear|greetings|good (morning|afternoon|evening|day))( [@\w'-]+){0,4} ?([,!.:]+\s*|$)"
-    r"|(many )?(thanks|thank you)\b[^.!]*[.!]*\s*)+",
-    re.IGNORECASE,
+    r"|(many )?(thanks|thank you)\b[^.!]*[.!]*\s*)+"
 )
 _NOT_A_TITLE = re.compile(r"[>~<$@]|```|`?(import|from|def|class) |In \[|Traceback|[\w.]+( = |\(\S)")
 _MIRROR_PREFIX = re.compile(r"^\w+ - \W*How to fix\) (Fix )?")

@@ -2,31 +2,30 @@
 
 import re
 
-_WORKS = re.compile(
+
+def phrases(pattern: str) -> re.Pattern[str]:
+    """Compile a pattern for prose, in which case does not matter."""
+    return re.compile(pattern, re.IGNORECASE)
+
+
+_WORKS = phrases(
     r"\b(works?|working|passes|succeeds|fine|ok|control|work-?arounds?|fix(es|ed)?|avoids?"
     r"|goes away|disappears|correct(ly)?|expected|no (error|crash|problem|issue)"
-    r"|(not|n't|no longer) (fail|crash|happen|repro|occur)\w*)\b",
-    re.IGNORECASE,
+    r"|(not|n't|no longer) (fail|crash|happen|repro|occur)\w*)\b"
 )
-_NEGATED_SUCCESS = re.compile(
-    r"(not|n't|no longer|never) (\w+ )?(work|pass|succeed|correct|\w+ as expected)\w*", re.IGNORECASE
-)
-_NEGATED_FAILURE = re.compile(
-    r"(not|n't|no longer|no|without( an)?) (fail|crash|repro|error|raise)\w*", re.IGNORECASE
-)
-_FAILS = re.compile(
-    r"\b(fail|crash|break|raise|throw|error|wrong|incorrect|segfault|repro|minif|minimal|trigger|mismatch)",
-    re.IGNORECASE,
+_NEGATED_SUCCESS = phrases(r"(not|n't|no longer|never) (\w+ )?(work|pass|succeed|correct|\w+ as expected)\w*")
+_NEGATED_FAILURE = phrases(r"(not|n't|no longer|no|without( an)?) (fail|crash|repro|error|raise)\w*")
+_FAILS = phrases(
+    r"\b(fail|crash|break|raise|throw|error|wrong|incorrect|segfault|repro|minif|minimal|trigger|mismatch)"
 )
 _RAISING = r"(?:fail|raise|throw|error|reject|refus)"
-_MEANT_TO_FAIL = re.compile(
+_MEANT_TO_FAIL = phrases(
     rf"{_RAISING}[^.]{{0,80}}(?:\bas (?:expected|intended|it should)|\((?:expected|correct|good|ok)\)"
     rf"|which is (?:expected|correct|right|fine))|\b(?:correctly|properly|rightly) {_RAISING}"
     rf"|{_RAISING}\w* (?:correctly|properly)|\b(?:expected|meant|supposed) to {_RAISING}"
-    rf"|\bcontrol\b(?! flow)[^.]{{0,40}}{_RAISING}",
-    re.IGNORECASE,
+    rf"|\bcontrol\b(?! flow)[^.]{{0,40}}{_RAISING}"
 )
-_COMPLAINS = re.compile(r"n't\b|\b(?:not|no|never|instead|silently|bug|but|yet)\b", re.IGNORECASE)
+_COMPLAINS = phrases(r"n't\b|\b(?:not|no|never|instead|silently|bug|but|yet)\b")
 _LONGEST_SENTENCE = 300
 
 
