@@ -54,7 +54,7 @@ def _without_backticks(line: str) -> str:
 
 def _applied(lines: list[str]) -> list[str]:
     """Keep the new side of a diff. Other passages are left alone."""
-    if not any(line.startswith("in_catalog -") for line in lines):
+    if not any(line.startswith("@@ -") for line in lines):
         return lines
     return [line[1:] for line in lines if line.startswith(("+", " ")) and not line.startswith("+++")]
 
