@@ -23,17 +23,9 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 from compilewatch_common.errors import BadFile, CompilewatchError
 from compilewatch_common.files import invalid_key, parse_toml, read_text
 from compilewatch_common.resources import BUNDLED_CATALOG
-from compilewatch_common.settings.alerts import AlertSettings
-from compilewatch_common.settings.api import ApiSettings
-from compilewatch_common.settings.bisection import BisectionSettings
-from compilewatch_common.settings.checks import CheckSettings
-from compilewatch_common.settings.explanations import ExplanationSettings
-from compilewatch_common.settings.fleet import FleetSettings
-from compilewatch_common.settings.kernels import KernelSettings
-from compilewatch_common.settings.operations import OperationsSettings
-from compilewatch_common.settings.sizes import Size
+from compilewatch_common.settings import tables
 from compilewatch_common.settings.suites import SuiteSettings, anchored_suite
-from compilewatch_common.settings.variants import VariantSettings
+from compilewatch_common.settings.tables import AbsolutePath, Size
 from compilewatch_common.vocabulary import Device
 
 CHANNEL_PATTERN = r"^[A-Za-z0-9][\w.-]{0,63}$"
@@ -47,17 +39,10 @@ STANDARD_INDEXES = {
 }
 
 
-def _absolute(path: Path) -> Path:
-    return path.expanduser().absolute()
-
-
 def _existing_folder(path: Path) -> Path:
     if not path.is_dir():
         raise ValueError(f"{path} is not a folder")
     return path
-
-
-AbsolutePath = Annotated[Path, AfterValidator(_absolute)]
 
 
 class ChannelSettings(BaseModel, extra="forbid"):
@@ -73,13 +58,6 @@ class ChannelSettings(BaseModel, extra="forbid"):
         if "device" not in self.model_fields_set and self.name.endswith("-cuda"):
             self.device = "cuda"
         return self
-
-
-class GitHubSettings(BaseModel, extra="forbid"):
-    api_url: str = "https://api.github.com"
-    token: SecretStr | None = None
-    search: str | None = None
-    interval: float = Field(default=3600, gt=0)
 
 
 class Settings(BaseSettings):
@@ -102,26 +80,26 @@ class Settings(BaseSettings):
     memory_limit: Size = ByteSize(8 * 10**9)
     model_size_limit: Size = ByteSize(2 * 10**9)
     sandbox: Literal["optional", "preferred", "required"] = "preferred"
-    github: GitHubSettings = GitHubSettings()
-    bisection: BisectionSettings = BisectionSettings()
-    explanations: ExplanationSettings = ExplanationSettings()
-    variants: VariantSettings = VariantSettings()
-    checks: CheckSettings = CheckSettings()
-    kernels: KernelSettings = KernelSettings()
-    alerts: AlertSettings = AlertSettings()
-    api: ApiSettings = ApiSettings()
-    fleet: FleetSettings = FleetSettings()
-    operations: OperationsSettings = OperationsSettings()
+    github: tables.GitHubSettings = tables.GitHubSettings()
+    bisection: tables.BisectionSettings = tables.BisectionSettings()
+    explanations: tables.ExplanationSettings = tables.ExplanationSettings()
+    variants: tables.VariantSettings = tables.VariantSettings()
+    checks: tables.CheckSettings = tables.CheckSettings()
+    kernels: tables.KernelSettings = tables.KernelSettings()
+    alerts: tables.AlertSettings = tables.AlertSettings()
+    api: tables.ApiSettings = tables.ApiSettings()
+    fleet: tables.FleetSettings = tables.FleetSettings()
+    operations: tables.OperationsSettings = tables.OperationsSettings()
     _file: Path | None = PrivateAttr(None)
 
     @field_validator("channel", "suite")
     @classmethod
-    def _distinct(cls, tables: list[Any] | None, info: ValidationInfo) -> list[Any] | None:
-        names = [table.name for table in tables or []]
+    def _distinct(cls, entries: list[Any] | None, info: ValidationInfo) -> list[Any] | None:
+        names = [entry.name for entry in entries or []]
         for name in names:
             if names.count(name) > 1:
                 raise ValueError(f"two {info.field_name}s are named {name}")
-        return tables
+        return entries
 
     @property
     def site(self) -> str:
