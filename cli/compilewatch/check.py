@@ -8,25 +8,15 @@ from typing import Annotated
 
 import typer
 
-from compilewatch.judging import (
-    CANNOT_TELL,
-    DeviceOption,
-    JobsOption,
-    PythonOption,
-    TorchOption,
-    cannot_tell_on_error,
-    find_setup,
-    worker_for,
-)
+from compilewatch.judging import CANNOT_TELL, Judging, cannot_tell_on_error, judging_options
 from compilewatch.junit import write_junit
-from compilewatch.options import ConfigOption, DataOption, JsonOption, inert, say
+from compilewatch.options import JsonOption, inert, say
 from compilewatch.progress import Display, displayed
 from compilewatch.pytest_files import Row, holds_tests, rows_of_tests
 from compilewatch_common.bugs import Bug, load_bug
 from compilewatch_common.errors import BadFile
 from compilewatch_common.outcomes import Outcome, combined_verdict, is_fallback
 from compilewatch_common.progress import OnProgress
-from compilewatch_common.settings import load_settings
 from compilewatch_common.tasks import Judge
 from compilewatch_worker.oracle.verdict import NO_COMPILED_CALL, SKIPPED_BY_PYTEST
 from compilewatch_worker.running.worker import Setup, Worker
@@ -37,14 +27,12 @@ _LOG_VARIABLES = ("TORCH_LOGS", "TORCH_LOGS_FORMAT")
 
 
 @app.command()
+@judging_options
 def check(
     files: Annotated[
         list[Path], typer.Argument(help="Scripts, test files or folders of tests.", show_default=False)
     ],
-    torch: TorchOption = None,
-    python: PythonOption = None,
-    device: DeviceOption = "cpu",
-    jobs: JobsOption = None,
+    judging: Judging,
     as_json: JsonOption = False,
     fresh: Annotated[
         bool, typer.Option("--fresh", help="Compile in a new interpreter, not in a fork.")
@@ -54,14 +42,11 @@ def check(
     timings: Annotated[bool, typer.Option("--timings", help="Also measure steady-state times.")] = False,
     log: Annotated[bool, typer.Option("--log", help="Also print each script's log.")] = False,
     junit: Annotated[Path | None, typer.Option(help="Also write the verdicts as JUnit XML.")] = None,
-    config: ConfigOption = None,
-    data: DataOption = None,
 ) -> None:
     """Judge scripts against eager. Exits 0 if all pass, 1 if any fails or is flaky, else 125."""
     judged: list[tuple[str, Outcome]] = []
     with cannot_tell_on_error():
-        settings = load_settings(config, data, jobs=jobs)
-        setup = find_setup(settings, device, torch, python)
+        setup = judging.find_setup()
         if junit:
             junit.parent.mkdir(parents=True, exist_ok=True)
             # A bad path is refused now, and an earlier report cannot pass for this one.
@@ -69,7 +54,7 @@ def check(
         variables = {name: os.environ[name] for name in _LOG_VARIABLES if os.environ.get(name)}
         if "TORCH_LOGS" in variables and not log:
             say("TORCH_LOGS is passed on to the scripts. Add --log to see what torch logs.")
-        with worker_for(settings, setup, **variables) as worker, displayed() as display:
+        with judging.worker(setup, **variables) as worker, displayed() as display:
             rows = [row for path in files for row in _rows(worker, setup, path, display)]
             how = {"fresh": fresh, "timed": timings, "reuses_kernels": repeat == 1 and not timings}
             tasks = [Judge(bug=bug, finds_layer=layer, **how) for _, bug in rows if isinstance(bug, Bug)]

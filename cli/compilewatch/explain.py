@@ -8,27 +8,21 @@ import typer
 
 from compilewatch.judging import (
     CANNOT_TELL,
-    DeviceOption,
-    JobsOption,
-    OneJsonOption,
-    PythonOption,
-    ScriptArgument,
-    TorchOption,
+    Judging,
+    best_report,
     cannot_tell_on_error,
     find_bug,
-    find_setup,
-    worker_for,
+    judging_options,
 )
-from compilewatch.options import ConfigOption, DataOption, inert, say
+from compilewatch.options import OneJsonOption, ScriptArgument, inert, say
 from compilewatch.progress import displayed
 from compilewatch_common import handouts
 from compilewatch_common.bugs import Bug
 from compilewatch_common.catalog import load_catalog
 from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.explanations import Explanation
-from compilewatch_common.outcomes import Outcome
 from compilewatch_common.progress import Progress
-from compilewatch_common.settings import Settings, load_settings
+from compilewatch_common.settings import Settings
 from compilewatch_common.similarity import Likeness, Traits, likely_duplicates
 from compilewatch_common.tasks import Explain
 from compilewatch_server.operations.bundled import load_bundled
@@ -38,12 +32,10 @@ app = typer.Typer(add_completion=False)
 
 
 @app.command()
+@judging_options
 def explain(
     script: ScriptArgument,
-    torch: TorchOption = None,
-    python: PythonOption = None,
-    device: DeviceOption = "cpu",
-    jobs: JobsOption = None,
+    judging: Judging,
     budget: Annotated[
         float | None, typer.Option(min=1, help="Seconds to spend once the script has failed; 600 by default.")
     ] = None,
@@ -51,30 +43,22 @@ def explain(
         Path | None, typer.Option(help="A folder for the repro, a test and an issue text.")
     ] = None,
     as_json: OneJsonOption = False,
-    config: ConfigOption = None,
-    data: DataOption = None,
 ) -> None:
     """Reduce a failing script and find its culprit. Exits 0, or 125 if there is nothing to explain."""
     with cannot_tell_on_error():
-        settings = load_settings(config, data, jobs=jobs)
-        bug = find_bug(settings, script)
-        setup = find_setup(settings, device, torch, python)
+        bug = find_bug(judging.settings, script)
+        setup = judging.find_setup()
         if out:
             _prepare_folder(out, Path(script))
+        task = Explain(bug=bug, seconds=budget or judging.settings.explanations.budget)
         found: list[Explanation] = []
-        with worker_for(settings, setup) as worker, displayed() as display:
-            try:
-                task = Explain(bug=bug, seconds=budget or settings.explanations.budget)
-                follower = Follower(lambda text: display.show(Progress("running", text)), found.append)
-                result = worker.study(setup, task, display.show, follower)
-                so_far = _cut_short(found, result.reason) if isinstance(result, Outcome) else None
-                explanation = so_far or Explain.read(result)
-            except KeyboardInterrupt:
-                if (so_far := _cut_short(found, "it was interrupted")) is None:
-                    raise
-                explanation = so_far
+        with judging.worker(setup) as worker, displayed() as display:
+            follower = Follower(lambda text: display.show(Progress("running", text)), found.append)
+            explanation = best_report(
+                lambda: worker.study(setup, task, display.show, follower), Explain.read, found
+            )
             version = (worker.environment and worker.environment.torch) or "unknown"
-        similar = _similar(settings, bug, explanation)
+        similar = _similar(judging.settings, bug, explanation)
         typer.echo(_as_json(explanation, similar, version) if as_json else _as_text(explanation, similar))
         if out and explanation.verdict == "fail":
             _write(out, explanation, version)
@@ -86,13 +70,6 @@ def _prepare_folder(folder: Path, script: Path) -> None:
     if script.resolve() in ((folder / name).resolve() for name in handouts.TEXT_FILES):
         raise CompilewatchError(f"--out: writing to {folder} would replace {script}; choose another folder")
     folder.mkdir(parents=True, exist_ok=True)
-
-
-def _cut_short(found: list[Explanation], cause: str) -> Explanation | None:
-    """Return the best result so far, if there is one."""
-    if not found:
-        return None
-    return found[-1].model_copy(update={"notes": [*found[-1].notes, f"This is unfinished: {cause}."]})
 
 
 def _similar(settings: Settings, bug: Bug, explanation: Explanation) -> list[Likeness]:

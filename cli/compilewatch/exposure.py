@@ -6,25 +6,13 @@ from typing import Any
 import typer
 
 from compilewatch.check import in_order
-from compilewatch.judging import (
-    DeviceOption,
-    JobsOption,
-    OneJsonOption,
-    PythonOption,
-    ScriptArgument,
-    TorchOption,
-    cannot_tell_on_error,
-    find_bug,
-    find_setup,
-    worker_for,
-)
-from compilewatch.options import ConfigOption, DataOption, inert
+from compilewatch.judging import Judging, cannot_tell_on_error, find_bug, judging_options
+from compilewatch.options import OneJsonOption, ScriptArgument, inert
 from compilewatch.progress import displayed
 from compilewatch_common.catalog import load_catalog
 from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.exposure import Features, Match, likely_bugs
 from compilewatch_common.operators import operators_in
-from compilewatch_common.settings import load_settings
 from compilewatch_common.tasks import Judge
 from compilewatch_common.vocabulary import Device
 from compilewatch_server.operations.bundled import Recorded, load_bundled
@@ -33,31 +21,26 @@ app = typer.Typer(add_completion=False)
 
 
 @app.command()
+@judging_options
 def exposure(
     script: ScriptArgument,
-    torch: TorchOption = None,
-    python: PythonOption = None,
-    device: DeviceOption = "cpu",
-    jobs: JobsOption = None,
+    judging: Judging,
     as_json: OneJsonOption = False,
-    config: ConfigOption = None,
-    data: DataOption = None,
 ) -> None:
     """List the known bugs that a model may meet. Exits 0, or 125 if the script could not be run."""
     with cannot_tell_on_error():
-        settings = load_settings(config, data, jobs=jobs)
-        model = find_bug(settings, script)
-        setup = find_setup(settings, device, torch, python)
-        with worker_for(settings, setup) as worker, displayed() as display:
+        model = find_bug(judging.settings, script)
+        setup = judging.find_setup()
+        with judging.worker(setup) as worker, displayed() as display:
             [outcome] = in_order(worker, setup, [Judge(bug=model, reuses_kernels=True)], display.show)
         if outcome.verdict in ("skip", "infra"):
             raise CompilewatchError(f"{script} could not be run: {outcome.reason}")
-        catalog = load_catalog(settings.catalog_folders).bugs
-        known = load_bundled({name: bug for name, bug in catalog.items() if device in bug.meta.devices})
+        catalog = load_catalog(judging.settings.catalog_folders).bugs
+        known = load_bundled({name: bug for name, bug in catalog.items() if setup.device in bug.meta.devices})
     # Where nothing was captured, as when Dynamo itself raises, the script's text is all there is.
     features = Features.of(outcome.operators or operators_in(model.code), outcome.dtypes, model.code)
     matches = likely_bugs(features, {name: cause_of(each) for name, each in known.items()})
-    rows = [_row(match, known[match.bug], device) for match in matches]
+    rows = [_row(match, known[match.bug], setup.device) for match in matches]
     found: dict[str, Any] = {
         "verdict": outcome.verdict,
         "reason": outcome.reason,

@@ -1,20 +1,27 @@
 """What the commands that judge scripts share: their options, and finding the build and the script."""
 
 import contextlib
+import functools
+import inspect
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, TypeVar
 
 import typer
 
-from compilewatch.options import say
+from compilewatch.options import ConfigOption, DataOption, say
 from compilewatch_common.bugs import Bug, load_bug
 from compilewatch_common.catalog import bug_files, load_catalog
 from compilewatch_common.errors import CompilewatchError
+from compilewatch_common.explanations import Explanation
+from compilewatch_common.outcomes import Outcome
 from compilewatch_common.references import pick_bugs
-from compilewatch_common.settings import ChannelSettings, Settings
+from compilewatch_common.settings import ChannelSettings, Settings, load_settings
 from compilewatch_common.targets import BuildSpec
+from compilewatch_common.tasks import Result
+from compilewatch_common.variants import VariantReport
 from compilewatch_common.versions import pick_version, read_version
 from compilewatch_common.vocabulary import Device
 from compilewatch_worker.builds.existing import import_variables
@@ -22,16 +29,67 @@ from compilewatch_worker.running.worker import Setup, Worker
 
 CANNOT_TELL = 125
 """The exit status that makes `git bisect run` skip a commit."""
-TorchOption = Annotated[
-    str | None, typer.Option(help="The build to install and use: 2.8, 2026-01-01, latest or nightly.")
-]
-PythonOption = Annotated[str | None, typer.Option(help="An interpreter that has torch already.")]
-ScriptArgument = Annotated[str, typer.Argument(help="A file, or a bug's id.", show_default=False)]
-OneJsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
-DeviceOption = Annotated[Device, typer.Option(help="Where to run.")]
-JobsOption = Annotated[
-    int | None, typer.Option(min=1, help="Scripts at a time; by default one per core, and one on CUDA.")
-]
+_Report = TypeVar("_Report", Explanation, VariantReport)
+
+
+@dataclass
+class Judging:
+    """The options that say what scripts are judged on."""
+
+    torch: Annotated[
+        str | None, typer.Option(help="The build to install and use: 2.8, 2026-01-01, latest or nightly.")
+    ] = None
+    python: Annotated[str | None, typer.Option(help="An interpreter that has torch already.")] = None
+    device: Annotated[Device, typer.Option(help="Where to run.")] = "cpu"
+    jobs: Annotated[
+        int | None, typer.Option(min=1, help="Scripts at a time; by default one per core, and one on CUDA.")
+    ] = None
+    config: ConfigOption = None
+    data: DataOption = None
+
+    @functools.cached_property
+    def settings(self) -> Settings:
+        return load_settings(self.config, self.data, jobs=self.jobs)
+
+    def find_setup(self) -> Setup:
+        """Find the build that `--torch` names, or the interpreter that `--python` does."""
+        settings = self.settings  # Bad settings are reported before a bad option.
+        if self.python and not self.torch:
+            if found := shutil.which(self.python):
+                return Setup(Path(found).absolute(), self.device)
+            raise CompilewatchError(f"--python: {self.python} is not a program that can be run")
+        if self.python or not self.torch:
+            raise CompilewatchError("give either --torch VERSION or --python EXECUTABLE")
+        read_version(self.torch)
+        for builds in available_builds(settings, self.device):
+            by_version = {build.version: build for build in builds}
+            if version := pick_version(self.torch, by_version):
+                return Setup(by_version[version], self.device)
+        raise CompilewatchError(f"no {self.device} channel offers torch {self.torch}")
+
+    def worker(self, setup: Setup, **variables: str) -> contextlib.closing[Worker]:
+        """Make a worker whose runs import the same torch as the user's own interpreter would."""
+        own = import_variables(setup.torch) if isinstance(setup.torch, Path) else {}
+        return contextlib.closing(Worker(self.settings, variables | own))
+
+
+def judging_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options of `Judging`, and pass them to it as its one parameter `judging`."""
+    shared = inspect.signature(Judging).parameters
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        judging = Judging(**{name: given.pop(name) for name in shared})
+        command(judging=judging, **given)
+
+    # Typer reads the options from the signature. --config and --data come last, as in every command.
+    *in_place, config, data = shared.values()
+    parameters = []
+    for own in inspect.signature(command).parameters.values():
+        parameters += in_place if own.name == "judging" else [own]
+    keywords = [each.replace(kind=each.KEYWORD_ONLY) for each in (*parameters, config, data)]
+    run.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
+    return run
 
 
 def available_builds(settings: Settings, device: Device) -> Iterator[list[BuildSpec]]:
@@ -47,28 +105,6 @@ def available_builds(settings: Settings, device: Device) -> Iterator[list[BuildS
             say(f"{channel.name} is unreachable: {error}")
 
 
-def find_setup(settings: Settings, device: Device, torch: str | None, python: str | None) -> Setup:
-    """Find the build that `--torch` names, or the interpreter that `--python` does."""
-    if python and not torch:
-        if found := shutil.which(python):
-            return Setup(Path(found).absolute(), device)
-        raise CompilewatchError(f"--python: {python} is not a program that can be run")
-    if python or not torch:
-        raise CompilewatchError("give either --torch VERSION or --python EXECUTABLE")
-    read_version(torch)
-    for builds in available_builds(settings, device):
-        by_version = {build.version: build for build in builds}
-        if version := pick_version(torch, by_version):
-            return Setup(by_version[version], device)
-    raise CompilewatchError(f"no {device} channel offers torch {torch}")
-
-
-def worker_for(settings: Settings, setup: Setup, **variables: str) -> contextlib.closing[Worker]:
-    """Make a worker whose runs import the same torch as the user's own interpreter would."""
-    own = import_variables(setup.torch) if isinstance(setup.torch, Path) else {}
-    return contextlib.closing(Worker(settings, variables | own))
-
-
 @contextlib.contextmanager
 def cannot_tell_on_error() -> Iterator[None]:
     """Report an error with the exit status that means "could not tell", since 1 would mean a failure."""
@@ -77,6 +113,22 @@ def cannot_tell_on_error() -> Iterator[None]:
     except (CompilewatchError, OSError) as error:
         say(f"error: {error}")
         raise typer.Exit(CANNOT_TELL) from error
+
+
+def best_report(
+    study: Callable[[], Result], read: Callable[[Result], _Report], so_far: list[_Report]
+) -> _Report:
+    """Run a study and read its result. If it is cut short, as by Ctrl-C, return its last report so far."""
+    try:
+        result = study()
+        if not (so_far and isinstance(result, Outcome)):
+            return read(result)
+        cause = result.reason
+    except KeyboardInterrupt:
+        if not so_far:
+            raise
+        cause = "it was interrupted"
+    return so_far[-1].model_copy(update={"notes": [*so_far[-1].notes, f"This is unfinished: {cause}."]})
 
 
 def find_bug(settings: Settings, name: str) -> Bug:

@@ -13,6 +13,8 @@ DataOption = Annotated[
     Path | None, typer.Option("--data", help="The folder for the database and the installed builds.")
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, one object a line.")]
+OneJsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+ScriptArgument = Annotated[str, typer.Argument(help="A file, or a bug's id.", show_default=False)]
 
 
 def inert(text: str) -> str:

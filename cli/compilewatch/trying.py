@@ -11,19 +11,8 @@ import typer
 from sqlalchemy.orm import Session
 
 from compilewatch import patch_sources
-from compilewatch.judging import (
-    CANNOT_TELL,
-    DeviceOption,
-    JobsOption,
-    OneJsonOption,
-    PythonOption,
-    TorchOption,
-    cannot_tell_on_error,
-    find_bug,
-    find_setup,
-    worker_for,
-)
-from compilewatch.options import ConfigOption, DataOption, say
+from compilewatch.judging import CANNOT_TELL, Judging, cannot_tell_on_error, find_bug, judging_options
+from compilewatch.options import OneJsonOption, say
 from compilewatch.patch_report import PatchReport
 from compilewatch.progress import Display, displayed
 from compilewatch_common.bugs import Bug
@@ -34,8 +23,8 @@ from compilewatch_common.outcomes import Environment, Outcome
 from compilewatch_common.patch_effects import Sides, is_hopeless
 from compilewatch_common.patches import read_patch
 from compilewatch_common.progress import Progress
-from compilewatch_common.settings import Settings, load_settings
-from compilewatch_common.settings.variants import VariantSettings
+from compilewatch_common.settings import Settings
+from compilewatch_common.settings.tables import VariantSettings
 from compilewatch_common.targets import BuildSpec, Overlay, PatchOverlay
 from compilewatch_common.tasks import Judge, Vary
 from compilewatch_common.variants import VariantReport
@@ -53,6 +42,7 @@ app = typer.Typer(add_completion=False)
 
 
 @app.command("try")
+@judging_options
 def try_patch(
     file: Annotated[
         Path | None, typer.Argument(metavar="[PATCH]", help="A unified diff, or - for standard input.")
@@ -71,13 +61,9 @@ def try_patch(
     markdown: Annotated[
         bool, typer.Option("--markdown", help="Print a comment for the pull request.")
     ] = False,
-    torch: TorchOption = None,
-    python: PythonOption = None,
-    device: DeviceOption = "cpu",
-    jobs: JobsOption = None,
+    *,
+    judging: Judging,
     as_json: OneJsonOption = False,
-    config: ConfigOption = None,
-    data: DataOption = None,
 ) -> None:
     """Run the catalog with a patch and without. Exits 1 if it breaks a bug, and 125 if it cannot be tried."""
     with cannot_tell_on_error(), contextlib.ExitStack() as stack:
@@ -85,14 +71,14 @@ def try_patch(
             raise CompilewatchError(
                 "give one of a patch file, --tree and --pr, and not both --json and --markdown"
             )
-        settings = load_settings(config, data, jobs=jobs)
+        settings = judging.settings
         if tree:
             patch = read_patch(patch_sources.from_tree(tree, base))
+        elif file:
+            patch = read_patch(patch_sources.from_file(file))
         else:
-            patch = read_patch(
-                patch_sources.from_file(file) if file else patch_sources.from_pull_request(settings, pr or "")
-            )
-        setup = find_setup(settings, device, torch, python)
+            patch = read_patch(patch_sources.from_pull_request(settings, pr or ""))
+        setup = judging.find_setup()
         overlays: tuple[Overlay | None, Overlay] = None, PatchOverlay(text=patch.text)
         if tree and _is_imported_from(tree, setup.torch):
             # The edits are in the build already, so it is the baseline that has to be made.
@@ -101,11 +87,12 @@ def try_patch(
         database = Database.configured(settings) if Database.exists(settings) else None
         with database.read() if database else contextlib.nullcontext() as session:
             known = known_traits(session) if session else {}
-        report = PatchReport(likeliest_first(_bugs(settings, device, bug), patch, known), list(patch.notes))
+        bugs = likeliest_first(_bugs(settings, setup.device, bug), patch, known)
+        report = PatchReport(bugs, list(patch.notes))
         # A pull request is a stranger's code, as is a bug that was neither named nor bundled.
         confined = {each.id for each in report.bugs if pr or not (bug or is_bundled(each))}
         with displayed() as display:
-            workers = [stack.enter_context(worker_for(settings, setup)) for _ in overlays]
+            workers = [stack.enter_context(judging.worker(setup)) for _ in overlays]
             sides = _BothSides(
                 workers, [setup._replace(overlay=each) for each in overlays], confined, display
             )
@@ -175,16 +162,9 @@ def _fill(
         sides.display.move(Progress("running", "Trying the patch", len(report.sides), count))
 
     own = BuildSpec(channel="own", device=device, version="0", index="", wheels=[])
+    build = torch if isinstance(torch, BuildSpec) else own
     logging.getLogger("compilewatch_server").setLevel(logging.WARNING)
-    check_alone(
-        settings,
-        sides.run,
-        torch if isinstance(torch, BuildSpec) else own,
-        report.bugs,
-        patch,
-        stored,
-        settled,
-    )
+    check_alone(settings, sides.run, build, report.bugs, patch, stored, settled)
 
 
 def _bugs(settings: Settings, device: Device, chosen: list[str] | None) -> list[Bug]:

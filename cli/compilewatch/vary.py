@@ -8,22 +8,15 @@ import typer
 
 from compilewatch.judging import (
     CANNOT_TELL,
-    DeviceOption,
-    JobsOption,
-    OneJsonOption,
-    PythonOption,
-    ScriptArgument,
-    TorchOption,
+    Judging,
+    best_report,
     cannot_tell_on_error,
     find_bug,
-    find_setup,
-    worker_for,
+    judging_options,
 )
-from compilewatch.options import ConfigOption, DataOption, inert, say
+from compilewatch.options import OneJsonOption, ScriptArgument, inert, say
 from compilewatch.progress import Display, displayed
-from compilewatch_common.outcomes import Outcome
 from compilewatch_common.progress import Progress
-from compilewatch_common.settings import load_settings
 from compilewatch_common.tasks import Vary
 from compilewatch_common.variants import MOST_VARIANTS, VariantReport
 from compilewatch_common.vocabulary import Verdict
@@ -34,12 +27,10 @@ app = typer.Typer(add_completion=False)
 
 
 @app.command()
+@judging_options
 def vary(
     script: ScriptArgument,
-    torch: TorchOption = None,
-    python: PythonOption = None,
-    device: DeviceOption = "cpu",
-    jobs: JobsOption = None,
+    judging: Judging,
     count: Annotated[
         int | None, typer.Option(min=1, max=MOST_VARIANTS, help="How many variants to judge; 24 by default.")
     ] = None,
@@ -49,25 +40,19 @@ def vary(
     seed: Annotated[int, typer.Option(help="Another seed tries other variants.")] = 0,
     out: Annotated[Path | None, typer.Option(help="A folder for the variants' scripts.")] = None,
     as_json: OneJsonOption = False,
-    config: ConfigOption = None,
-    data: DataOption = None,
 ) -> None:
     """Judge variants of a script. Exits 1 if one fails, 125 if none could be judged, and else 0."""
     with cannot_tell_on_error():
-        settings = load_settings(config, data, jobs=jobs)
-        bug = find_bug(settings, script)
-        setup = find_setup(settings, device, torch, python)
+        bug = find_bug(judging.settings, script)
+        setup = judging.find_setup()
         if out:
             out.mkdir(parents=True, exist_ok=True)
-        usual = settings.variants
+        usual = judging.settings.variants
         task = Vary(bug=bug, count=count or usual.count, seconds=budget or usual.budget, seed=seed)
-        with worker_for(settings, setup) as worker, displayed() as display:
+        with judging.worker(setup) as worker, displayed() as display:
             report = varied(worker, setup, task, display)
-        typer.echo(
-            json.dumps(report.model_dump(mode="json"))
-            if as_json
-            else inert("\n".join(described(bug.id, report)))
-        )
+        text = inert("\n".join(described(bug.id, report)))
+        typer.echo(json.dumps(report.model_dump(mode="json")) if as_json else text)
         if out:
             _write(out, bug.id, report)
     raise typer.Exit(1 if report.failing else 0 if report.judged else CANNOT_TELL)
@@ -81,16 +66,8 @@ def varied(worker: Worker, setup: Setup, task: Vary, display: Display) -> Varian
         found.append(report)
         display.move(Progress("running", f"Varying {task.bug.id}", len(report.variants), task.count))
 
-    try:
-        result = worker.study(setup, task, display.show, Follower(say, varied=keep))
-        if not (found and isinstance(result, Outcome)):
-            return Vary.read(result)
-        cause = result.reason
-    except KeyboardInterrupt:
-        if not found:
-            raise
-        cause = "it was interrupted"
-    return found[-1].model_copy(update={"notes": [f"This is unfinished: {cause}."]})
+    follower = Follower(say, varied=keep)
+    return best_report(lambda: worker.study(setup, task, display.show, follower), Vary.read, found)
 
 
 def described(name: str, report: VariantReport) -> list[str]:
