@@ -1,6 +1,6 @@
 """`compilewatch add`: a report becomes a bug in the catalog.
 
-Imports stand where they are first needed, so that a refusal waits neither for settings nor for HTTP.
+The server and the worker are imported where they are first needed, so that a refusal does not wait for them.
 """
 
 import json
@@ -12,11 +12,16 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from compilewatch.options import ConfigOption, DataOption, JsonOption, inert, say
+from compilewatch_common.bugs import Bug, load_bug
+from compilewatch_common.catalog import load_catalog
 from compilewatch_common.errors import BadFile, CompilewatchError
+from compilewatch_common.files import decode, read_text
+from compilewatch_common.references import parse_issue
+from compilewatch_common.settings import load_settings
+from compilewatch_common.similarity import Traits, likely_duplicates
 
 if TYPE_CHECKING:
     from compilewatch.verify import Verification
-    from compilewatch_common.bugs import Bug
     from compilewatch_server.catalog.importer import Draft, Saved
 
 app = typer.Typer(add_completion=False)
@@ -91,11 +96,8 @@ def add(
         typer.echo(json.dumps(rows[0] | {"further_examples": rows[1:]}))
 
 
-def _verify(
-    bug: "Bug", config: Path | None, data: Path | None, *, named: bool = False
-) -> list["Verification"]:
+def _verify(bug: Bug, config: Path | None, data: Path | None, *, named: bool = False) -> list["Verification"]:
     from compilewatch.verify import verify
-    from compilewatch_common.settings import load_settings
 
     results = []
     for result in verify(bug, load_settings(config, data)):
@@ -119,8 +121,6 @@ def _showing_the_bug(examples: list["Draft"], verified: dict[str, list["Verifica
 
 
 def _read(source: str, upstream: str | None) -> "Draft":
-    from compilewatch_common.bugs import load_bug
-    from compilewatch_common.files import decode, read_text
     from compilewatch_server.catalog.importer import MAX_REPORT_BYTES, draft_from_text
 
     upstream = upstream and _issue_named(upstream)
@@ -136,15 +136,12 @@ def _read(source: str, upstream: str | None) -> "Draft":
 
 
 def _issue_named(text: str) -> str:
-    from compilewatch_common.references import parse_issue
-
     if issue := parse_issue(text):
         return str(issue)
     raise CompilewatchError(f"--upstream: {text} is not an issue's URL, its number or owner/repo#123")
 
 
 def _fetch(source: str, config: Path | None, data: Path | None) -> "Draft":
-    from compilewatch_common.settings import load_settings
     from compilewatch_server.catalog.importer import draft_from_issue
     from compilewatch_server.github.client import GitHub
 
@@ -155,9 +152,6 @@ def _fetch(source: str, config: Path | None, data: Path | None) -> "Draft":
 def _store(
     drafts: list["Draft"], catalog: Path | None, config: Path | None, data: Path | None, *, dry_run: bool
 ) -> list[tuple["Saved", list[str]]]:
-    from compilewatch_common.catalog import load_catalog
-    from compilewatch_common.settings import load_settings
-    from compilewatch_common.similarity import Traits, likely_duplicates
     from compilewatch_server.catalog.importer import Saved, find_duplicate, save
 
     settings = load_settings(config, data)
@@ -167,20 +161,17 @@ def _store(
     stored = []
     for draft in drafts:
         if dry_run:
-            saved, duplicate = (
-                Saved(None, draft.bug, created=False),
-                find_duplicate(draft, known.bugs.values()),
-            )
+            saved = Saved(None, draft.bug, created=False)
+            duplicate = find_duplicate(draft, known.bugs.values())
         else:
             saved = save(draft, catalog or settings.own_catalog, known.bugs.values())
             duplicate = None if saved.created else saved.bug
-        notes = (
-            [f"Already in the catalog as {duplicate.id}, which is left as it is."]
-            if duplicate
-            else draft.notes
-        )
-        traits = {bug.id: Traits.of(bug) for bug in known.bugs.values() if bug.id != saved.bug.id}
-        for each in () if duplicate else likely_duplicates(Traits.of(draft.bug), traits):
-            notes = [*notes, f"It may be a duplicate of {each.bug}, which {each.reason}."]
+        if duplicate:
+            notes = [f"Already in the catalog as {duplicate.id}, which is left as it is."]
+        else:
+            traits = {bug.id: Traits.of(bug) for bug in known.bugs.values() if bug.id != saved.bug.id}
+            notes = list(draft.notes)
+            for each in likely_duplicates(Traits.of(draft.bug), traits):
+                notes.append(f"It may be a duplicate of {each.bug}, which {each.reason}.")
         stored.append((saved, notes))
     return stored

@@ -19,18 +19,17 @@ _SHORTEST_SECRET = 8
 
 def start() -> None:
     """Log plain text to standard error, until there are settings."""
-    logging.basicConfig()
     _apply(_Text(_pattern(())), "info")
 
 
 def configure(settings: Settings) -> None:
-    logging.basicConfig()
     logging.captureWarnings(True)
     style = _Json if settings.operations.log_format == "json" else _Text
     _apply(style(_pattern(_secrets(settings.model_dump()))), settings.operations.log_level)
 
 
 def _apply(formatter: logging.Formatter, level: str) -> None:
+    logging.basicConfig()
     for handler in logging.root.handlers:
         handler.setFormatter(formatter)
     # Libraries stay at warnings: below that, they log the addresses that they call.

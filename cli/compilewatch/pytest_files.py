@@ -57,43 +57,31 @@ def rows_of_tests(worker: Worker, setup: Setup, argument: Path, progress: OnProg
     # Files that need the same packages and variables are listed together.
     groups: dict[str, list[str]] = {}
     for name, bug in bugs.items():
-        groups.setdefault(bug.meta.model_dump_json(include={"dependencies", "env", "models"}), []).append(
-            name
-        )
+        key = bug.meta.model_dump_json(include={"dependencies", "env", "models"})
+        groups.setdefault(key, []).append(name)
     for names in groups.values():
         needs = bugs[names[0]].meta.model_copy(update={"files": [], "test": None})
         worker.projects.trees[str(root)] = tree
-        [(_, found)] = worker.attempt_all(
-            setup, [ListTests(project=str(root), meta=needs, files=names)], progress
-        )
+        task = ListTests(project=str(root), meta=needs, files=names)
+        [(_, found)] = worker.attempt_all(setup, [task], progress)
         if not isinstance(found, Listing):
             rows += [(name, Judge.read(found)) for name in names]
             continue
-        skip = Outcome(verdict="skip", environment=worker.environment or Environment())
-        for causes, words in (
-            (found.errors, "its tests could not be listed"),
-            (found.skipped, SKIPPED_BY_PYTEST),
-        ):
-            rows += [
-                (
-                    name or str(argument),
-                    skip.model_copy(update={"reason": f"{words}: {cause}", "log": found.log}),
-                )
-                for name, cause in causes.items()
-            ]
+        skip = Outcome(verdict="skip", environment=worker.environment or Environment(), log=found.log)
+        unlisted = {"its tests could not be listed": found.errors, SKIPPED_BY_PYTEST: found.skipped}
+        for words, causes in unlisted.items():
+            for name, cause in causes.items():
+                rows.append((name or str(argument), skip.model_copy(update={"reason": f"{words}: {cause}"})))
         for test in found.tests:
             name, _, rest = test.partition("::")
-            if name in bugs and (
+            is_selected = (
                 not selection or rest == selection or rest.startswith((f"{selection}[", f"{selection}::"))
-            ):
+            )
+            if name in bugs and is_selected:
                 meta = bugs[name].meta.model_copy(update={"test": test})
-                rows.append(
-                    (
-                        test,
-                        Bug(id=f"{root}/{test}", script=bugs[name].script, meta=meta, files=bugs[name].files),
-                    )
-                )
-                worker.projects.trees[f"{root}/{test}"] = tree
+                bug = Bug(id=f"{root}/{test}", script=bugs[name].script, meta=meta, files=bugs[name].files)
+                rows.append((test, bug))
+                worker.projects.trees[bug.id] = tree
     return rows or [(str(argument), Outcome(verdict="skip", reason="pytest finds no test here"))]
 
 
@@ -126,13 +114,11 @@ def _test_files(path: Path) -> Iterator[Path]:
 
 def _root(path: Path) -> tuple[Path, bool]:
     """Find pytest's root folder, and say whether a project's own file marks it."""
-    folders = [each for each in (path, *path.parents[:-1]) if each.is_dir() and each != Path.home()] or [
-        path.parent
-    ]
-    if marked := next(
-        (each for each in folders if any((each / name).is_file() for name in _MARKS_A_PROJECT)), None
-    ):
-        return marked, True
+    folders = [each for each in (path, *path.parents[:-1]) if each.is_dir() and each != Path.home()]
+    folders = folders or [path.parent]
+    for folder in folders:
+        if any((folder / name).is_file() for name in _MARKS_A_PROJECT):
+            return folder, True
     if Path.cwd() in folders:
         return Path.cwd(), False
     root = folders[0]

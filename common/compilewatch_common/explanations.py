@@ -6,6 +6,7 @@ from pydantic import AfterValidator, BaseModel, Field, StringConstraints
 
 from compilewatch_common.bugs import MAX_SCRIPT_BYTES, Bug, parse_bug
 from compilewatch_common.errors import BadFile
+from compilewatch_common.messages import storable
 from compilewatch_common.operators import MOST_NAMES, Name
 from compilewatch_common.vocabulary import Kind, Layer, Verdict
 
@@ -18,7 +19,7 @@ _CUT = "\n[the rest is left out]\n"
 
 def at_most(characters: int) -> AfterValidator:
     def cut(text: str) -> str:
-        text = text.replace("\0", "\ufffd").encode(errors="replace").decode()
+        text = storable(text)
         return text if len(text) <= characters else text[: characters - len(_CUT)] + _CUT
 
     return AfterValidator(cut)

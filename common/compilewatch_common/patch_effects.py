@@ -128,10 +128,8 @@ def _is_alike(one: Outcome, other: Outcome) -> bool:
         return same_failure(
             Failure(one.kind, one.signature or ""), Failure(other.kind, other.signature or "")
         )
-    return (one.verdict, is_fallback(one.verdict, one.graphs)) == (
-        other.verdict,
-        is_fallback(other.verdict, other.graphs),
-    )
+    falls_back_alike = is_fallback(one.verdict, one.graphs) == is_fallback(other.verdict, other.graphs)
+    return one.verdict == other.verdict and falls_back_alike
 
 
 def _brief(attempts: Sequence[Outcome]) -> str:
@@ -140,7 +138,7 @@ def _brief(attempts: Sequence[Outcome]) -> str:
         return f"flaky ({', '.join(each.verdict for each in attempts)})"
     if first.verdict != "pass":
         return first.brief
-    breaks = f" with {first.graph_breaks} graph break{'s' * (first.graph_breaks != 1)}" * bool(
-        first.graph_breaks
-    )
-    return "pass with no graph compiled" if is_fallback(first.verdict, first.graphs) else f"pass{breaks}"
+    if is_fallback(first.verdict, first.graphs):
+        return "pass with no graph compiled"
+    breaks = first.graph_breaks
+    return f"pass with {breaks} graph break{'s' * (breaks != 1)}" if breaks else "pass"

@@ -93,14 +93,10 @@ def read_patch(text: str) -> Patch:
 def _change(file: PatchedFile) -> FileChange:
     old, new = _repository_path(file.source_file), _repository_path(file.target_file)
     # `diff -u lowering.py.orig lowering.py` names one file twice. Only git's header tells of a new name.
-    if (
-        old
-        and new
-        and "\nrename from " not in str(file.patch_info)
-        and "\ncopy from " not in str(file.patch_info)
-    ):
+    is_renamed, is_copied = (f"\n{verb} from " in str(file.patch_info) for verb in ("rename", "copy"))
+    if old and new and not (is_renamed or is_copied):
         old = new = new if in_wheel(new) or not in_wheel(old) else old
-    if in_wheel(new or "") and (file.is_binary_file or "\ncopy from " in str(file.patch_info)):
+    if in_wheel(new or "") and (file.is_binary_file or is_copied):
         raise BadPatch(f"the patch does not hold the text of {new}; write it with `git diff --no-renames`")
     return FileChange(old, new, list(file))
 

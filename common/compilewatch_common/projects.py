@@ -24,13 +24,11 @@ def is_named_as_tests(path: PurePath) -> bool:
 
 def defined_tests(tree: ast.Module) -> set[str]:
     """Name the functions and classes of a module that pytest would collect."""
-    nodes = [
-        node
-        for node in ast.walk(tree)
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
-    ]
+    nodes = list(ast.walk(tree))
     functions = {
-        node for node in nodes if not isinstance(node, ast.ClassDef) and node.name.startswith("test")
+        node
+        for node in nodes
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name.startswith("test")
     }
     classes = {node for node in nodes if isinstance(node, ast.ClassDef) and functions.intersection(node.body)}
     return {node.name for node in functions | classes}

@@ -86,10 +86,8 @@ def likely_duplicates(new: Traits, known: Mapping[str, Traits]) -> list[Likeness
         if any(_is_same_error(one, other) for one in new.errors for other in old.errors):
             score, reasons = score + 1, ["raises the same exception", *reasons]
         if new.culprit and new.culprit == old.culprit:
-            score, reasons = (
-                score + (1 if shared else 0.4),
-                [f"has the same culprit ({old.culprit})", *reasons],
-            )
+            score += 1 if shared else 0.4
+            reasons = [f"has the same culprit ({old.culprit})", *reasons]
         if score >= _LIKELY:
             found.append(Likeness(bug, round(score, 3), " and ".join(reasons)))
     return sorted(found, key=lambda each: (-each.score, each.bug))[:_MOST]
