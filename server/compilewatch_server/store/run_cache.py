@@ -16,8 +16,7 @@ from compilewatch_server.analysis.assessment import assess
 from compilewatch_server.analysis.history import History
 from compilewatch_server.analysis.points import Attempt
 from compilewatch_server.db.bulk import read_json
-from compilewatch_server.db.models import BugRow, BuildRow, RunRow
-from compilewatch_server.db.models.run_cache import RunCacheRow
+from compilewatch_server.db.models import BugRow, BuildRow, RunCacheRow, RunRow
 
 IS_BLIND = RunRow.finished_at < BuildRow.blind_until
 """Whether a run was made while its build was blind. It needs the builds joined."""

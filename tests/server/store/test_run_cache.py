@@ -1,7 +1,6 @@
 from sqlalchemy import event, update
 
-from compilewatch_server.db.models import BugRow
-from compilewatch_server.db.models.run_cache import RunCacheRow
+from compilewatch_server.db.models import BugRow, RunCacheRow
 from compilewatch_server.store.run_cache import histories
 from tests.support.factories import store, store_history, write_bug
 

@@ -9,7 +9,14 @@ from compilewatch_server.db.models.activity import ProblemRow, QueueRow, WorkerR
 from compilewatch_server.db.models.base import Base, now
 from compilewatch_server.db.models.changes import BisectionRow, ChangeRow, EventRow
 from compilewatch_server.db.models.checks import CheckItemRow, CheckRow
-from compilewatch_server.db.models.derived import NeedRow, OutlineRow, PointRow, StandingRow, SummaryRow
+from compilewatch_server.db.models.derived import (
+    NeedRow,
+    OutlineRow,
+    PointRow,
+    RunCacheRow,
+    StandingRow,
+    SummaryRow,
+)
 from compilewatch_server.db.models.explanations import ExplanationRow, GraphContentRow, VariationRow
 from compilewatch_server.db.models.ledger import JobRow, StrikeRow, TicketRow
 from compilewatch_server.db.models.records import (
@@ -25,6 +32,5 @@ from compilewatch_server.db.models.records import (
     RunRow,
     SuiteFileRow,
 )
-from compilewatch_server.db.models.run_cache import RunCacheRow
 from compilewatch_server.db.models.suites import ProjectRow
 from compilewatch_server.db.models.upstream import CandidateRow, UpstreamRow

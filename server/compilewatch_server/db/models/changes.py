@@ -68,7 +68,7 @@ class BisectionRow(Base):
     """The builds that it started from."""
     stage: Mapped[BisectionStage]
     finding: Mapped[dict[str, Any]]
-    """A `bisection.findings.Finding`."""
+    """An `analysis.findings.Finding`."""
     started_at: Mapped[datetime] = mapped_column(default=now)
     ended_at: Mapped[datetime | None]
     retry_at: Mapped[datetime | None] = mapped_column(index=True)
