@@ -18,8 +18,7 @@ from compilewatch_server.analysis.confirmation import (
     what_is_missing,
     with_witness,
 )
-from compilewatch_server.analysis.history import History as History
-from compilewatch_server.analysis.history import Standing as Standing
+from compilewatch_server.analysis.history import History, Standing
 from compilewatch_server.analysis.points import Attempt, Point, current_platform
 from compilewatch_server.analysis.steps import Step
 

@@ -52,10 +52,6 @@ class Channel:
     def runnable(self) -> set[str]:
         return {version for version, build in self.builds.items() if build.is_runnable}
 
-    def between(self, low: str, high: str) -> list[str]:
-        """List the builds from one to another, with both."""
-        return self.order[self.order.index(low) : self.order.index(high) + 1]
-
 
 class Need(NamedTuple):
     urgency: Urgency
@@ -198,7 +194,8 @@ def _answer(asked: Asked, analysis: BugAnalysis, channel: Channel) -> None:
         if point is None or (point.verdict == "infra" and not point.is_broken):
             need(build, [False])
     # Whoever asks may have mended what kept a build from running.
-    for point in filter(None, map(points.get, channel.between(asked.low, asked.high))):
+    builds = channel.order[channel.order.index(asked.low) : channel.order.index(asked.high) + 1]
+    for point in filter(None, map(points.get, builds)):
         is_untried = point.verdict == "infra" and point.attempts[-1].finished_at < asked.asked_at
         if is_untried and point.build in channel.runnable:
             need(point.build, [False])

@@ -147,14 +147,8 @@ def requests_for(history: History, fix: Step | None) -> list[Request]:
     if fix and not (fix.is_confirmed and fix.after.platform == history.evidence[-1].platform):
         pairs.append((fix.before, fix.after))
     pairs += [(p, p) for p in history.evidence if p.verdict == "flaky" and not p.is_confirmed]
-    failing = [point for point in history.evidence if point.is_reference]
-    if (
-        failing
-        and failing[-1] is history.evidence[-1]
-        and not pairs
-        and (request := _first_repeat(failing, history))
-    ):
-        return [request]
+    if not pairs:
+        return _first_repeat(history)
     return [
         Request(point.build, wanted, before.build, after.build)
         for before, after in pairs
@@ -163,12 +157,15 @@ def requests_for(history: History, fix: Step | None) -> list[Request]:
     ]
 
 
-def _first_repeat(failing: list[Point], history: History) -> Request | None:
+def _first_repeat(history: History) -> list[Request]:
     """Ask for a nightly's failure to be repeated now, if none was, since its wheel will vanish."""
+    failing = [point for point in history.evidence if point.is_reference]
+    if not failing or failing[-1] is not history.evidence[-1]:
+        return []
     point = failing[-1]
     if point.shown.imported or point.is_broken or not version_key(point.build).is_devrelease:
-        return None
+        return []
     if not all(each.missing_attempts(history.platform, _ATTEMPTS_FOR_A_DIFFERENCE) for each in failing):
-        return None
+        return []
     wanted = point.missing_attempts(history.platform, _ATTEMPTS_FOR_A_DIFFERENCE)
-    return Request(point.build, wanted, point.build, point.build)
+    return [Request(point.build, wanted, point.build, point.build)]

@@ -28,10 +28,7 @@ def point_for(version: Version, histories: Iterable[History]) -> tuple[Basis, Po
             if not (low < version < high and low.is_devrelease == version.is_devrelease):
                 continue
             agree = before.is_like(after) and before.is_confirmed and after.is_confirmed
-            if agree and _spans_no_untested_minor(low, high):
+            spans_no_untested_minor = low.major == high.major and high.minor - low.minor <= 1
+            if agree and spans_no_untested_minor:
                 return "inferred", before
     return "unknown", None
-
-
-def _spans_no_untested_minor(low: Version, high: Version) -> bool:
-    return low.major == high.major and high.minor - low.minor <= 1

@@ -11,13 +11,11 @@ from compilewatch_server.analysis.points import Point
 _SPANS_SPELLED_OUT = 3
 
 
-def tell(history: History, known: Sequence[str], seen_elsewhere: bool = False) -> str:
-    """Put a history into words. `known` are the channel's builds, tested or not, oldest first."""
-    return story(history, known, seen_elsewhere) + unknown_after(history.standing.as_of, known)
-
-
 def story(history: History, known: Sequence[str], seen_elsewhere: bool = False) -> str:
-    """Tell a history up to the last build that ran it."""
+    """Put a history into words, up to the last build that ran it.
+
+    `known` are the channel's builds, tested or not, oldest first.
+    """
     evidence = history.evidence
     if not evidence:
         return "No build has been able to run it yet." if history.points else "Not run yet."

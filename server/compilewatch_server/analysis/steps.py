@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple
 
 from compilewatch_common.versions import version_key
 from compilewatch_common.vocabulary import ChangeType
@@ -42,14 +42,10 @@ class Step(NamedTuple):
             old and old.harness_version == self.before.harness_version and old.agrees_with(self.before.shown)
         )
 
-    def overlaps(self, other: "Step") -> bool:
-        """Say whether both are the same sort of difference, and may lie at the same build."""
-        return (self.type, self.metric) == (other.type, other.metric) and self.reaches(
-            other.before.build, other.after.build
-        )
-
-    def reaches(self, low: str, high: str) -> bool:
-        """Say whether it may lie between these two builds."""
+    def may_be(self, change_type: ChangeType, metric: str | None, low: str, high: str) -> bool:
+        """Say whether it is this sort of difference, and may lie between these two builds."""
+        if (self.type, self.metric) != (change_type, metric):
+            return False
         start, end = self.reach or (self.before.build, self.after.build)
         return version_key(start) < version_key(high) and version_key(low) < version_key(end)
 
@@ -73,38 +69,3 @@ def verdict_steps(evidence: Sequence[Point]) -> list[Step]:
         if not before.fails_like(after):
             steps.setdefault(after.build, Step("changed", before, after))
     return [steps[point.build] for point in evidence if point.build in steps]
-
-
-class Known(Protocol):
-    """A change as it was stored."""
-
-    type: ChangeType
-    metric: str | None
-    fallback: bool
-    before: str
-    after: str
-    first_before: str
-    first_after: str
-
-
-K = TypeVar("K", bound=Known)
-
-
-def identify(steps: Sequence[Step], known: Sequence[K]) -> list[K | None]:
-    """Match each step to the stored change that it is. A change's present range outranks its first."""
-    found: list[K | None] = [None] * len(steps)
-    for is_first_range in (False, True):
-        for change in known:
-            low, high = (
-                (change.first_before, change.first_after) if is_first_range else (change.before, change.after)
-            )
-            # A fix that turns out to have had a fallback before it stays the fix.
-            for index, step in sorted(enumerate(steps), key=lambda s: s[1].after.fallback != change.fallback):
-                is_free = found[index] is None and change not in found
-                if (
-                    is_free
-                    and (step.type, step.metric) == (change.type, change.metric)
-                    and step.reaches(low, high)
-                ):
-                    found[index] = change
-    return found

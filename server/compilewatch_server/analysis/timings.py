@@ -53,7 +53,10 @@ def timing_steps(points: Sequence[Point]) -> list[Step]:
                 before, after = rows[index - 1][0], rows[index][0]
                 reach = near[0][0].build, near[-1][0].build
                 step = Step("slower" if ratio > 1 else "faster", before, after, metric, ratio, reach)
-                if not any(step.overlaps(other) for other in known):  # A newer harness finds it again.
+                # A newer harness finds it again.
+                if not any(
+                    step.may_be(old.type, old.metric, old.before.build, old.after.build) for old in known
+                ):
                     steps.append(step)
     return steps
 

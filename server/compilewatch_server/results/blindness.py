@@ -92,15 +92,10 @@ def _review(session: Session, build: BuildRow, neighbour: ChannelBuild) -> bool:
         build.trouble, build.trouble_reason, build.blind_until = None, None, now()
     if is_blind == was_blind:
         return False
-    log.warning(
-        "%s %s  %s",
-        build.channel,
-        build.version,
-        f"blind: {build.trouble_reason}" if is_blind else "compiles again",
-    )
-    mark_for_assessment(
-        session, session.scalars(select(RunRow.bug_id).filter_by(build_id=build.id).distinct()).all()
-    )
+    news = f"blind: {build.trouble_reason}" if is_blind else "compiles again"
+    log.warning("%s %s  %s", build.channel, build.version, news)
+    bugs_run = select(RunRow.bug_id).filter_by(build_id=build.id).distinct()
+    mark_for_assessment(session, session.scalars(bugs_run).all())
     return True
 
 

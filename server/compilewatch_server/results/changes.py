@@ -12,7 +12,7 @@ from compilewatch_server.alerts import outbox
 from compilewatch_server.analysis.bug_analysis import BugAnalysis, ChangeSearch
 from compilewatch_server.analysis.findings import Finding
 from compilewatch_server.analysis.history import History
-from compilewatch_server.analysis.steps import Step, identify
+from compilewatch_server.analysis.steps import Step
 from compilewatch_server.db.models import BisectionRow, ChangeRow, EventRow, now
 from compilewatch_server.results.causes import cause_of
 from compilewatch_server.store import edits
@@ -34,12 +34,14 @@ def store_changes(session: Session, analysis: BugAnalysis) -> set[str | None]:
         if change.revision != analysis.bug.revision or not analysis.is_tracked:
             change.cause = None
             if bisection.stage in OPEN or bisection.retry_at:
-                _stop(session, bisection, "The bug's script was changed or removed.")
+                so_far = Finding.model_validate(bisection.finding)
+                finding = so_far.ended_at_builds(note="The bug's script was changed or removed.")
+                record_finding(session, bisection, finding, "done")
     for channel, history in analysis.histories.items():
         known = [c for c in bisections if (c.channel, c.revision) == (channel, analysis.bug.revision)]
         known.sort(key=lambda change: change.id)
         searches = analysis.searches[channel]
-        matches = identify([each.step for each in searches], known)
+        matches = _identify([each.step for each in searches], known)
         # Only runs can contradict a change, and those of a later release's harness are not read.
         tried = {point.build for point in history.points}
         for change in known:
@@ -62,6 +64,20 @@ def store_changes(session: Session, analysis: BugAnalysis) -> set[str | None]:
             causes |= {old[0], change.cause}
             change.cause_id = change.cause_id if change.cause else None
     return causes
+
+
+def _identify(steps: Sequence[Step], known: Sequence[ChangeRow]) -> list[ChangeRow | None]:
+    """Match each step to the stored change that it is. A change's present range outranks its first."""
+    found: list[ChangeRow | None] = [None] * len(steps)
+    ranges = [(change, change.before, change.after) for change in known]
+    ranges += [(change, change.first_before, change.first_after) for change in known]
+    for change, low, high in ranges:
+        # A fix that turns out to have had a fallback before it stays the fix.
+        for index, step in sorted(enumerate(steps), key=lambda s: s[1].after.fallback != change.fallback):
+            is_free = found[index] is None and change not in found
+            if is_free and step.may_be(change.type, change.metric, low, high):
+                found[index] = change
+    return found
 
 
 def _belied_by_edit(
@@ -187,12 +203,6 @@ def _withdraw(session: Session, bisection: BisectionRow) -> None:
     )
     record_finding(session, bisection, finding, "done")
     _announce(session, change, "withdrawn")
-
-
-def _stop(session: Session, bisection: BisectionRow, note: str) -> None:
-    record_finding(
-        session, bisection, Finding.model_validate(bisection.finding).ended_at_builds(note=note), "done"
-    )
 
 
 def _followers(session: Session, change: ChangeRow) -> Sequence[BisectionRow]:

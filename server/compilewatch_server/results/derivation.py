@@ -137,15 +137,8 @@ def _read(
 ) -> tuple[RunCacheRow, OutlineRow, BugAnalysis]:
     cache, found = cache_runs(session, row)
     is_unseen = any(history.standing.status in NEVER_FAILED for history in found.values())
-    analysis = BugAnalysis(
-        row.bug,
-        row.is_tracked,
-        found,
-        requested.standing_requests(session, row),
-        edits.left_failing(session, row.id, row.revision) if is_unseen else {},
-    )
-    return (
-        cache,
-        outline_row(row, found, channels),
-        interpret(analysis, channels, settings.bisection.automatic),
-    )
+    left_failing = edits.left_failing(session, row.id, row.revision) if is_unseen else {}
+    asked = requested.standing_requests(session, row)
+    analysis = BugAnalysis(row.bug, row.is_tracked, found, asked, left_failing)
+    outline = outline_row(row, found, channels)
+    return cache, outline, interpret(analysis, channels, settings.bisection.automatic)

@@ -1,7 +1,6 @@
 """How fresh each channel is, and when one counts as quiet. Pages and alerts share this."""
 
 import json
-from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cached_property, lru_cache
@@ -118,8 +117,7 @@ def channels(session: Session, at: datetime | None = None) -> list[Freshness]:
 def freshness(series: Series, at: datetime | None = None) -> Freshness:
     row, builds, at = series.row, series.builds, at or now()
     measured = next((build for build in reversed(builds) if build.is_measured), None)
-    waiting = list(takewhile(lambda build: not build.is_measured, reversed(builds)))
-    quiet, warning = _silence(series, waiting, at) if row.polled_at and builds else (None, None)
+    quiet, warning = _silence(series, at) if row.polled_at and builds else (None, None)
     return Freshness(
         name=row.name,
         device=row.device,
@@ -136,16 +134,13 @@ def freshness(series: Series, at: datetime | None = None) -> Freshness:
     )
 
 
-def _silence(
-    series: Series, waiting: Sequence[ChannelBuild], at: datetime
-) -> tuple[Literal["no_build", "no_result"] | None, str | None]:
+def _silence(series: Series, at: datetime) -> tuple[Literal["no_build", "no_result"] | None, str | None]:
     # A patch to an older release counts too, so the latest date counts, not the highest version.
     age = at - max(build.date for build in series.builds)
     if age > (NIGHTLY_PATIENCE if series.is_nightly else RELEASE_PATIENCE):
-        return (
-            "no_build",
-            f"{series.row.name} has had no new build for {age.days} days.{_retirement(series, at)}",
-        )
+        warning = f"{series.row.name} has had no new build for {age.days} days."
+        return "no_build", warning + _retirement(series, at)
+    waiting = takewhile(lambda build: not build.is_measured, reversed(series.builds))
     first = min(waiting, key=lambda build: build.first_seen_at, default=None)
     if first and at - first.first_seen_at > RESULT_PATIENCE:
         since = f"{first.first_seen_at:%Y-%m-%d}"

@@ -9,10 +9,14 @@ from packaging.specifiers import SpecifierSet
 
 from compilewatch_common.bugs import Metadata
 from compilewatch_server.analysis.assessment import assess
-from compilewatch_server.analysis.sentence import tell
+from compilewatch_server.analysis.sentence import story, unknown_after
 from compilewatch_server.analysis.specifier import affected, with_implied
 from tests.support.factories import BUG, attempt, write_bug
 from tests.support.scenes import stage, versions
+
+
+def tell(found, builds):
+    return story(found, builds) + unknown_after(found.standing.as_of, builds)
 
 
 def history(text, builds=None):
