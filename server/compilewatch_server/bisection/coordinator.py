@@ -79,13 +79,11 @@ class Coordinator:
             return False  # A wait was cut short, which is no reason to give up.
         with self._database.write() as session:
             # A run that came meanwhile may have answered what a report asks for, but cannot make it false.
-            standing = {
-                key: each._replace(input_version=0) for key, each in _opened(session, due, automatic).items()
-            }
+            standing = _opened(session, due, automatic)
             opened = {
                 key: each
                 for key, each in opened.items()
-                if standing.get(key) == each._replace(input_version=0)
+                if key in standing and standing[key]._replace(input_version=each.input_version) == each
             }
             stored = [_store_report(session, key, each, reports[each]) for key, each in opened.items()]
             reports = {each: reports[each] for each in opened.values() if reports[each].wanted}
@@ -95,17 +93,14 @@ class Coordinator:
         return any(stored)
 
     def _report(self, search: _Search, case: Case | None) -> Report:
+        if case is None:
+            finding = Finding(before=search.before, after=search.after).ended_at_builds(note=_FAILED)
+            return Report(finding, retry_at=now() + _AFTER_AN_ERROR)
         try:
-            if case:
-                return CommitSearch(case, self._upstream).report(search.may_run)
+            return CommitSearch(case, self._upstream).report(search.may_run)
         except Exception:
             log.exception("The search for the commit between %s and %s failed", search.before, search.after)
-        finding = (
-            unnarrowed(case, _FAILED)
-            if case
-            else Finding(before=search.before, after=search.after).ended_at_builds(note=_FAILED)
-        )
-        return Report(finding, retry_at=now() + _AFTER_AN_ERROR)
+            return Report(unnarrowed(case, _FAILED), retry_at=now() + _AFTER_AN_ERROR)
 
     def overlay(self, build: BuildSpec, commit: str) -> CommitOverlay:
         """Make the overlay for a run that `advance` asked for. If that fails, its search is put off."""
@@ -189,15 +184,15 @@ def _store_report(session: Session, bisection_id: int, search: _Search, report: 
     kept = {name: row.finding[name] for name in KEPT_BY_ASSESSMENTS if name in row.finding}
     shared = {"searched_with": None if search.id == row.id else search.bug_id}
     finding = Finding.model_validate(report.finding.model_dump() | kept | shared)
-    if report.wanted and finding.model_dump(mode="json") == row.finding:
+    as_stored = finding.model_dump(mode="json")
+    if report.wanted and as_stored == row.finding:
         return False
-    if report.wanted and search.id == row.id and finding.commit_count != row.finding.get("commit_count"):
+    has_new_count = finding.commit_count != row.finding.get("commit_count")
+    if report.wanted and search.id == row.id and has_new_count:
         log.info("%s: commits left to search: %s", search.bug_id, finding.commit_count)
-    has_come_further = (
-        report.wanted or not report.retry_at or finding.commit_count != row.finding.get("commit_count")
-    )
+    has_come_further = report.wanted or not report.retry_at or has_new_count
     # An explanation only puts the commits in another order, which is no news.
-    is_reordered = finding.model_dump(mode="json") | {"commits": []} == row.finding | {"commits": []}
+    is_reordered = as_stored | {"commits": []} == row.finding | {"commits": []}
     is_new = row.stage != "done" or bool(has_come_further and not is_reordered)
     if is_new and row.stage == "done" and row.change:
         reopen(session, row.change)

@@ -15,7 +15,7 @@ from compilewatch_server.bisection.schemas import Bisection, Change, Probe, Prob
 from compilewatch_server.db.models import BisectionRow, BugRow, BuildRow, ChangeRow, PointRow
 from compilewatch_server.store.privacy import WITHHELD, viewer_of
 from compilewatch_server.store.references import find_bugs
-from compilewatch_server.web.paging import AnyRow, AnySelect, Key, Paging, ordered
+from compilewatch_server.web.paging import AnyRow, Key, Paging
 from compilewatch_server.web.schemas import Page
 
 _ON_EACH_SIDE = 15
@@ -68,7 +68,7 @@ class BisectionFilter:
 
 
 def as_change(session: Session, row: AnyRow) -> Change:
-    """Convert a row from `select_changes`."""
+    """Convert a row from `CHANGES`."""
     fields = row._asdict()
     if not viewer_of(session).may_read(row.suite):
         fields["signature"] = None
@@ -86,8 +86,8 @@ def load_change(session: Session, change_id: int) -> Change:
     return as_change(session, row)
 
 
-def select_bisections(session: Session, wanted: BisectionFilter) -> AnySelect:
-    """Select bisections of present revisions: one for a shared cause, unless a bug or a change is named."""
+def bisection_list(session: Session, wanted: BisectionFilter, paging: Paging) -> Page[Bisection]:
+    """List bisections of present revisions: one for a shared cause, unless a bug or a change is named."""
     equal = [
         (BisectionRow.channel, wanted.channel),
         (BisectionRow.change_id, wanted.change),
@@ -100,26 +100,19 @@ def select_bisections(session: Session, wanted: BisectionFilter) -> AnySelect:
     elif not wanted.change:
         follows = exists().where(ChangeRow.id == BisectionRow.change_id, ChangeRow.cause_id != ChangeRow.id)
         query = query.where(BisectionRow.requested | ~follows)
-    return ordered(
-        query.where(lazily(BisectionRow.revision == BugRow.revision)), [id_key(BisectionRow, wanted.order)]
-    )
+    query = query.where(lazily(BisectionRow.revision == BugRow.revision))
+    rows, cursor = paging.rows(session, query, id_key(BisectionRow, wanted.order))
+    return Page(items=[as_bisection(session, row) for row in rows], next=cursor)
 
 
 def as_bisection(session: Session, row: AnyRow) -> Bisection:
-    """Convert a row from `select_bisections`."""
+    """Convert a row from `_BISECTIONS`."""
     fields = row._asdict()
     fields["finding"] = finding = Finding.model_validate_json(fields["finding"])
     if finding.conclusion == "untestable" and not viewer_of(session).may_read(row.suite):
         finding.note = f"The cause is {WITHHELD}."  # It quotes the runs.
     sentence = "Cancelled." if fields["stage"] == "cancelled" else finding.worded(bool(row.fallback))
     return Bisection(**fields, sentence=sentence, inconclusive=finding.is_inconclusive)
-
-
-def bisection_list(session: Session, wanted: BisectionFilter, paging: Paging) -> Page[Bisection]:
-    rows, cursor = paging.rows(
-        session, select_bisections(session, wanted), id_key(BisectionRow, wanted.order)
-    )
-    return Page(items=[as_bisection(session, row) for row in rows], next=cursor)
 
 
 def load_bisection(session: Session, bisection_id: int) -> Bisection:
