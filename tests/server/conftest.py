@@ -4,7 +4,7 @@ import threading
 import pytest
 import uvicorn
 
-from compilewatch_common.settings.alerts import AlertSettings
+from compilewatch_common.settings.tables import AlertSettings
 from compilewatch_server.app.site import create_app
 from tests.support.factories import store_history, write_bug
 from tests.support.processes import eventually

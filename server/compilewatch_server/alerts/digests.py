@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, and_, exists, func, or_, select
 from sqlalchemy.orm import Session
 
 from compilewatch_common.settings import Settings
-from compilewatch_common.settings.alerts import AlertSettings
+from compilewatch_common.settings.tables import AlertSettings
 from compilewatch_common.versions import version_key
 from compilewatch_server.alerts import comments, content, troubles
 from compilewatch_server.analysis.bug_analysis import Urgency

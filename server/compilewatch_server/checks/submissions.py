@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session
 from compilewatch_common.bugs import Bug, parse_bug
 from compilewatch_common.errors import CompilewatchError, Conflict, LimitReached, NotFound
 from compilewatch_common.patches import Patch
-from compilewatch_common.settings.checks import CheckSettings
+from compilewatch_common.settings.tables import CheckSettings
 from compilewatch_common.versions import pick_version
 from compilewatch_common.vocabulary import Device
 from compilewatch_server.alerts import allowances

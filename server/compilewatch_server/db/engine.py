@@ -18,7 +18,7 @@ from sqlalchemy.orm import Session
 from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.resources import MIGRATIONS
 from compilewatch_common.settings import Settings
-from compilewatch_common.settings.fleet import FleetSettings
+from compilewatch_common.settings.tables import FleetSettings
 
 _FILE = "compilewatch.db"
 _TURN = 25463

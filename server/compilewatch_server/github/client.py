@@ -14,7 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from compilewatch_common.http import Api
 from compilewatch_common.references import IssueRef
-from compilewatch_common.settings import GitHubSettings
+from compilewatch_common.settings.tables import GitHubSettings
 from compilewatch_server.github import errors, models
 from compilewatch_server.github.errors import GitHubError, IssueUnavailable, RateLimited, Unanswered, Unknown
 from compilewatch_server.github.models import Comment, Commit, Issue, SearchPage

@@ -6,7 +6,7 @@ import pytest
 from markdown_it import MarkdownIt
 from sqlalchemy import select
 
-from compilewatch_common.settings import GitHubSettings
+from compilewatch_common.settings.tables import GitHubSettings
 from compilewatch_server.alerts import comments, content
 from compilewatch_server.alerts.transports import github as transport
 from compilewatch_server.db.models import ChangeRow, now

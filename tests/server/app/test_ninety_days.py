@@ -16,7 +16,7 @@ from sqlalchemy import select
 
 from compilewatch_common.outcomes import Environment, Outcome
 from compilewatch_common.settings import ChannelSettings
-from compilewatch_common.settings.alerts import AlertSettings
+from compilewatch_common.settings.tables import AlertSettings
 from compilewatch_common.vocabulary import HARNESS_VERSION
 from compilewatch_server.alerts import digests, quiet
 from compilewatch_server.alerts.sender import Sender

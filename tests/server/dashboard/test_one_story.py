@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from compilewatch_common.settings.alerts import AlertSettings
+from compilewatch_common.settings.tables import AlertSettings
 from compilewatch_server.alerts.sender import drain
 from compilewatch_server.web.marks import MARKS, short_version
 from tests.support.factories import list_builds

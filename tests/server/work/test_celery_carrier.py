@@ -29,7 +29,7 @@ from compilewatch_server.db.models import (
     TicketRow,
     now,
 )
-from compilewatch_server.work import dispatcher, polling
+from compilewatch_server.work import celery_carrier, dispatcher, polling
 from compilewatch_server.work.broker import Broker
 from compilewatch_server.work.celery_carrier import CeleryCarrier
 from compilewatch_server.work.leadership import Leadership

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from sqlalchemy import select, update
 
 from compilewatch_common.outcomes import Environment, Timings
-from compilewatch_common.settings.alerts import SmtpSettings
+from compilewatch_common.settings.tables import SmtpSettings
 from compilewatch_server.analysis.findings import Commit, Finding, PackageChange
 from compilewatch_server.db.models import BisectionRow, BuildRow, CandidateRow, QueueRow, StrikeRow, now
 from compilewatch_server.db.models.alerts import DeliveryRow, SubscriberRow

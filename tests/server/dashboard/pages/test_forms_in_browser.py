@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from compilewatch_common.settings.alerts import AlertSettings
+from compilewatch_common.settings.tables import AlertSettings
 from compilewatch_server.db.models import CandidateRow
 from tests.server.alerts.story import begin, deliver
 from tests.support.factories import BUG, CODE, write_bug

@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from compilewatch_common.settings.alerts import AlertSettings
+from compilewatch_common.settings.tables import AlertSettings
 from tests.server.alerts.story import deliver
 from tests.support.factories import CODE, list_builds, write_bug
 from tests.support.receivers import WebhookReceiver
