@@ -30,12 +30,11 @@ from compilewatch_common.settings import ChannelSettings, load_settings
 from compilewatch_common.tasks import Reply
 from compilewatch_server.analysis.bug_analysis import Urgency
 from compilewatch_server.db.models import BugRow, BuildRow, JobRow, PointRow, RunRow, WorkerRow
-from compilewatch_server.work.builds import build_spec
-from compilewatch_server.work.jobs import make_job
+from compilewatch_server.work.dispatcher import make_job
 from compilewatch_server.work.ledger import Ledger
 from compilewatch_server.work.runs import BuildRuns, RunOrder
 from compilewatch_server.work.sharing import Share
-from compilewatch_server.work.source import Batch
+from compilewatch_server.work.source import Batch, build_spec
 from compilewatch_worker.running.worker import Worker
 
 BUGS, BUILDS, SENDERS = 2000, 10, 16

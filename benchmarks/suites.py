@@ -17,8 +17,8 @@ from compilewatch_common.settings.suites import SuiteSettings
 from compilewatch_common.tasks import Listing
 from compilewatch_server.app.service import Service
 from compilewatch_server.db.models import ProjectRow
+from compilewatch_server.suites.plan import SuiteSync
 from compilewatch_server.suites.store import add_listing
-from compilewatch_server.suites.sync import SuiteSync
 
 _TEST = "def test_{0}():\n" + "    x = {0} + 1\n" * 8 + "    assert x\n"
 

@@ -12,7 +12,7 @@ from compilewatch.options import ConfigOption, DataOption, JsonOption, inert
 from compilewatch.progress import displayed
 from compilewatch_common.bugs import Bug
 from compilewatch_common.settings import load_settings
-from compilewatch_server.app.standalone_bisection import BisectionOutcome, bisect_alone
+from compilewatch_server.app.standalone import BisectionOutcome, bisect_alone
 from compilewatch_worker.running.worker import Worker
 
 app = typer.Typer(add_completion=False)

@@ -15,8 +15,8 @@ from compilewatch.progress import Display, displayed
 from compilewatch.pytest_files import Row, holds_tests, rows_of_tests
 from compilewatch_common.bugs import Bug, load_bug
 from compilewatch_common.errors import BadFile
+from compilewatch_common.jobs import OnProgress
 from compilewatch_common.outcomes import Outcome, combined_verdict, is_fallback
-from compilewatch_common.progress import OnProgress
 from compilewatch_common.tasks import Judge
 from compilewatch_worker.oracle.verdict import NO_COMPILED_CALL, SKIPPED_BY_PYTEST
 from compilewatch_worker.running.worker import Setup, Worker

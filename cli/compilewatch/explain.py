@@ -21,7 +21,7 @@ from compilewatch_common.bugs import Bug
 from compilewatch_common.catalog import load_catalog
 from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.explanations import Explanation
-from compilewatch_common.progress import Progress
+from compilewatch_common.jobs import Progress
 from compilewatch_common.settings import Settings
 from compilewatch_common.similarity import Likeness, Traits, likely_duplicates
 from compilewatch_common.tasks import Explain

@@ -37,10 +37,8 @@ def from_tree(tree: Path, base: str, undoing: bool = False) -> str:
     untracked = _git(
         tree, "ls-files", "-z", "--others", "--exclude-standard", "--", "torch", "torchgen", "functorch"
     )
-    parts += [
-        _git(tree, *diff, "--no-index", "--", "/dev/null", name)
-        for name in filter(None, untracked.split("\0"))
-    ]
+    for name in filter(None, untracked.split("\0")):
+        parts.append(_git(tree, *diff, "--no-index", "--", "/dev/null", name))
     if not any(parts):
         raise CompilewatchError(
             f"--tree: {tree} does not differ from {base}; name an earlier commit with --base"

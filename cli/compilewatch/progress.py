@@ -1,6 +1,7 @@
 """Shows how long work is going: in lines and, on a terminal, with a bar below them."""
 
 import contextlib
+import logging
 import sys
 from collections.abc import Iterator
 from types import SimpleNamespace
@@ -9,8 +10,7 @@ from rich import progress as bars
 from rich.console import Console
 
 from compilewatch.options import inert, say
-from compilewatch_common.jobs import Job, Reporter, RunJob
-from compilewatch_common.progress import Progress
+from compilewatch_common.jobs import Job, Progress, Reporter, RunJob
 
 
 class Display:
@@ -52,17 +52,15 @@ class Display:
 @contextlib.contextmanager
 def displayed() -> Iterator[Display]:
     """Keep a bar at the foot of the terminal, if standard error is one. All other output goes above it."""
-    columns = (
-        bars.TextColumn("{task.description:.60}", markup=False),
-        bars.BarColumn(),
-        bars.TextColumn("{task.fields[count]}"),
-    )
-    console = Console(stderr=True, soft_wrap=True)
-    with bars.Progress(
-        *columns,
-        console=console,
-        transient=True,
-        disable=not sys.stderr.isatty(),
-        redirect_stdout=sys.stdout.isatty(),
-    ) as bar:
+    title = bars.TextColumn("{task.description:.60}", markup=False)
+    columns = title, bars.BarColumn(), bars.TextColumn("{task.fields[count]}")
+    terminal, console = sys.stderr, Console(stderr=True, soft_wrap=True)
+    bar = bars.Progress(*columns, console=console, transient=True, redirect_stdout=sys.stdout.isatty())
+    bar.disable = not terminal.isatty()
+    with bar, contextlib.ExitStack() as restoring:
+        # The bar has replaced `sys.stderr`, and the log's handlers still hold the stream behind it.
+        for handler in logging.root.handlers:
+            if isinstance(handler, logging.StreamHandler) and handler.stream is terminal:
+                handler.setStream(sys.stderr)
+                restoring.callback(handler.setStream, terminal)
         yield Display(bar)

@@ -9,8 +9,8 @@ from compilewatch.options import say
 from compilewatch_common.bugs import MAX_SCRIPT_BYTES, Bug, load_bug
 from compilewatch_common.errors import BadFile
 from compilewatch_common.files import parse_toml, read_text
+from compilewatch_common.jobs import OnProgress
 from compilewatch_common.outcomes import Environment, Outcome
-from compilewatch_common.progress import OnProgress
 from compilewatch_common.projects import PYTEST_CONFIGS, defined_tests, is_named_as_tests, without_torch
 from compilewatch_common.syntax import parse_python
 from compilewatch_common.targets import BuildSpec
@@ -34,11 +34,8 @@ def holds_tests(argument: Path) -> bool:
     tree = _parsed(path) if is_named_as_tests(path) else None
     if tree is None or not (tests := defined_tests(tree)):
         return False
-    outer = (
-        each
-        for each in tree.body
-        if not isinstance(each, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
-    )
+    definitions = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+    outer = (each for each in tree.body if not isinstance(each, definitions))
     calls = (node.func for each in outer for node in ast.walk(each) if isinstance(node, ast.Call))
     return not any(getattr(call, "id", getattr(call, "attr", "")) in (*tests, *_RUNNERS) for call in calls)
 
@@ -137,12 +134,8 @@ def _entries(root: Path, path: Path, is_project: bool, code: str) -> tuple[Path,
     code += "".join(
         each.read_text(errors="replace") for folder in folders for each in folder.glob("conftest.py")
     )
-    near = (
-        child
-        for folder in folders
-        for child in folder.iterdir()
-        if _is_own(child) and child not in (path, *folders)
-    )
+    children = (child for folder in folders for child in folder.iterdir())
+    near = (child for child in children if _is_own(child) and child not in (path, *folders))
     wanted = [
         each
         for each in near
@@ -153,10 +146,8 @@ def _entries(root: Path, path: Path, is_project: bool, code: str) -> tuple[Path,
 
 
 def _is_named(path: Path, code: str) -> bool:
-    return (
-        any(f"{before}{path.name}{after}" in code for before in "\"'/" for after in "\"'/")
-        or f"from {path.name}" in code
-    )
+    is_quoted = any(f"{before}{path.name}{after}" in code for before in "\"'/" for after in "\"'/")
+    return is_quoted or f"from {path.name}" in code
 
 
 def _is_own(path: Path) -> bool:

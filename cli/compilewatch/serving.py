@@ -26,8 +26,7 @@ from compilewatch_server.app.loop import Loop, local_loop
 from compilewatch_server.app.service import Service
 from compilewatch_server.app.site import create_app
 from compilewatch_server.db.engine import Database
-from compilewatch_server.work.broker import Broker
-from compilewatch_server.work.celery_carrier import CeleryCarrier
+from compilewatch_server.work.celery_carrier import Broker, CeleryCarrier
 from compilewatch_server.work.leadership import Leadership
 from compilewatch_worker.running.worker import Worker
 from compilewatch_worker.system.machine import gpu_problem, has_gpu, inspect_machine

@@ -5,10 +5,9 @@ import logging
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
-from sqlalchemy.orm import Session
 
 from compilewatch import patch_sources
 from compilewatch.judging import CANNOT_TELL, Judging, cannot_tell_on_error, find_bug, judging_options
@@ -18,20 +17,18 @@ from compilewatch.progress import Display, displayed
 from compilewatch_common.bugs import Bug
 from compilewatch_common.catalog import is_bundled, load_catalog
 from compilewatch_common.errors import CompilewatchError
-from compilewatch_common.jobs import Job, Reporter
-from compilewatch_common.outcomes import Environment, Outcome
+from compilewatch_common.jobs import Job, Progress, Reporter
+from compilewatch_common.outcomes import Environment
 from compilewatch_common.patch_effects import Sides, is_hopeless
 from compilewatch_common.patches import read_patch
-from compilewatch_common.progress import Progress
 from compilewatch_common.settings import Settings
 from compilewatch_common.settings.tables import VariantSettings
 from compilewatch_common.targets import BuildSpec, Overlay, PatchOverlay
 from compilewatch_common.tasks import Judge, Vary
 from compilewatch_common.variants import VariantReport
 from compilewatch_common.vocabulary import Device
-from compilewatch_server.app.standalone_check import check_alone
-from compilewatch_server.checks.baselines import stored_outcome
-from compilewatch_server.checks.order import likeliest_first
+from compilewatch_server.app.standalone import check_alone
+from compilewatch_server.checks.submissions import likeliest_first
 from compilewatch_server.db.engine import Database
 from compilewatch_server.store.explanations import known_traits
 from compilewatch_worker.builds.existing import import_variables, packages_folder
@@ -93,9 +90,8 @@ def try_patch(
         confined = {each.id for each in report.bugs if pr or not (bug or is_bundled(each))}
         with displayed() as display:
             workers = [stack.enter_context(judging.worker(setup)) for _ in overlays]
-            sides = _BothSides(
-                workers, [setup._replace(overlay=each) for each in overlays], confined, display
-            )
+            setups = [setup._replace(overlay=each) for each in overlays]
+            sides = _BothSides(workers, setups, confined, display)
             try:
                 _fill(report, settings, sides, patch.text, database)
                 for each in (each for each in report.bugs if vary and each.id in report.effects.fixed):
@@ -121,9 +117,7 @@ class _BothSides:
     def run(self, job: Job, reporter: Reporter) -> None:
         """Run a job on its side. If that side's build cannot be used, exit at once."""
         side = job.target.overlay is not None
-        tasks = [
-            task.model_copy(update={"needs_sandbox": task.bug.id in self.confined}) for task in job.tasks
-        ]
+        tasks = [t.model_copy(update={"needs_sandbox": t.bug.id in self.confined}) for t in job.tasks]
         for task, result in self.workers[side].attempt_all(self.setups[side], tasks, self._progress):
             outcome = Judge.read(result)
             if is_hopeless(outcome) or self.workers[side].environment is None:
@@ -148,23 +142,17 @@ def _fill(
     """Try the patch on the report's bugs, adding each to the report once its effect is known."""
     torch, device, _ = sides.setups[0]
 
-    def stored(_: Session, *place: Any) -> Outcome | None:
-        # Someone's own interpreter may hold anything, so no stored run can stand for it.
-        if not (database and isinstance(torch, BuildSpec)):
-            return None
-        with database.read() as session:
-            return stored_outcome(session, *place)
-
     def settled(bug: str, found: Sides) -> None:
         report.sides[bug], count = found, len(report.bugs)
         report.torch = (sides.workers[True].environment or Environment()).torch or report.torch
         say(f"[{len(report.sides)}/{count}] {report.line(bug)}")
         sides.display.move(Progress("running", "Trying the patch", len(report.sides), count))
 
-    own = BuildSpec(channel="own", device=device, version="0", index="", wheels=[])
-    build = torch if isinstance(torch, BuildSpec) else own
+    # Someone's own interpreter may hold anything, so no stored run stands for it.
+    if isinstance(torch, Path):
+        torch, database = BuildSpec(channel="own", device=device, version="0", index="", wheels=[]), None
     logging.getLogger("compilewatch_server").setLevel(logging.WARNING)
-    check_alone(settings, sides.run, build, report.bugs, patch, stored, settled)
+    check_alone(settings, sides.run, torch, report.bugs, patch, database, settled)
 
 
 def _bugs(settings: Settings, device: Device, chosen: list[str] | None) -> list[Bug]:

@@ -16,7 +16,7 @@ from compilewatch.judging import (
 )
 from compilewatch.options import OneJsonOption, ScriptArgument, inert, say
 from compilewatch.progress import Display, displayed
-from compilewatch_common.progress import Progress
+from compilewatch_common.jobs import Progress
 from compilewatch_common.tasks import Vary
 from compilewatch_common.variants import MOST_VARIANTS, VariantReport
 from compilewatch_common.vocabulary import Verdict

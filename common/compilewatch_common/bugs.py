@@ -70,10 +70,8 @@ def _node_id(text: str) -> str:
 
 
 def _model_name(name: str) -> str:
-    if (
-        not re.fullmatch(r"(\w[\w.-]{0,95}/)?\w[\w.-]{0,95}(@\w[\w./-]{0,95})?", name, re.ASCII)
-        or ".." in name
-    ):
+    pattern = r"(\w[\w.-]{0,95}/)?\w[\w.-]{0,95}(@\w[\w./-]{0,95})?"
+    if not re.fullmatch(pattern, name, re.ASCII) or ".." in name:
         raise ValueError("name a Hugging Face repository, like owner/model or owner/model@revision")
     return name
 

@@ -1,12 +1,24 @@
-"""A job: the tasks that one worker is given at a time, all on one target."""
+"""A job, which is the tasks that one worker is given at a time, and what the worker reports of it."""
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from compilewatch_common.messages import Id, Message
-from compilewatch_common.progress import Progress
 from compilewatch_common.targets import Target
 from compilewatch_common.tasks import Result, Task
+
+
+class Progress(NamedTuple):
+    stage: Literal["preparing", "running", "warning", "failed"]
+    """It is installing or warming up a build, running tasks, warning of something, or giving a build up."""
+    text: str
+    """A sentence for people."""
+    done: int = 0
+    total: int | None = None
+    """How many steps the work has, where that is known."""
+
+
+OnProgress = Callable[[Progress], None]
 
 
 class Job(Message):

@@ -68,13 +68,8 @@ def operators_in(code: str) -> frozenset[str]:
         return frozenset()
     own = {node.name for node in nodes if isinstance(node, ast.FunctionDef | ast.ClassDef)}
     own |= {n.attr for n in nodes if isinstance(n, ast.Attribute) and isinstance(n.ctx, ast.Store)}
-    others = {
-        (alias.asname or alias.name).partition(".")[0]
-        for node in nodes
-        if isinstance(node, ast.Import)
-        for alias in node.names
-        if not alias.name.startswith("torch")
-    }
+    imported = (alias for node in nodes if isinstance(node, ast.Import) for alias in node.names)
+    others = {(a.asname or a.name).partition(".")[0] for a in imported if not a.name.startswith("torch")}
     called = [node.func for node in nodes if isinstance(node, ast.Call)]
     passed = [node.args[0] for node in nodes if isinstance(node, ast.Call) and _compiles(node)]
     paths = [_path(each) for each in (*called, *passed) if isinstance(each, ast.Attribute)]

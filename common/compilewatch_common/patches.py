@@ -68,10 +68,8 @@ def read_patch(text: str) -> Patch:
     """Parse a unified diff. Raise `BadPatch` if it needs a C++ build or changes nothing that can be tried."""
     if len(text.encode(errors="replace")) > MAX_PATCH_BYTES:
         raise BadPatch(f"the patch is larger than the limit of {MAX_PATCH_BYTES:,} bytes")
-    text = (
-        re.sub(r"\x1b\[[\d;]*m", "", text).replace("\r\n", "\n").removeprefix("\ufeff").removesuffix("\n")
-        + "\n"
-    )
+    uncoloured = re.sub(r"\x1b\[[\d;]*m", "", text)
+    text = uncoloured.replace("\r\n", "\n").removeprefix("\ufeff").removesuffix("\n") + "\n"
     try:
         every = [_change(each) for each in PatchSet(text)]
     except UnidiffParseError as error:

@@ -25,11 +25,8 @@ def is_named_as_tests(path: PurePath) -> bool:
 def defined_tests(tree: ast.Module) -> set[str]:
     """Name the functions and classes of a module that pytest would collect."""
     nodes = list(ast.walk(tree))
-    functions = {
-        node
-        for node in nodes
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name.startswith("test")
-    }
+    defined = (node for node in nodes if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef))
+    functions = {node for node in defined if node.name.startswith("test")}
     classes = {node for node in nodes if isinstance(node, ast.ClassDef) and functions.intersection(node.body)}
     return {node.name for node in functions | classes}
 

@@ -6,7 +6,7 @@ from compilewatch_common.bugs import Bug, Metadata
 from compilewatch_common.outcomes import Outcome
 from compilewatch_common.patch_effects import CONFIRMING, Effects, Sides
 from compilewatch_common.patches import read_patch
-from compilewatch_server.checks.order import likeliest_first
+from compilewatch_server.checks.submissions import likeliest_first
 from tests.support.factories import FINDINGS
 from tests.support.patches import SMALL
 

@@ -101,11 +101,8 @@ def _due(session: Session, settings: AlertSettings, only: int | None = None) -> 
 
 def _would_overtake(session: Session, group: Group, late: Iterable[Group]) -> bool:
     """Say whether a digest has news of a bug whose change in an earlier build is still to be told."""
-    earlier = [
-        each.notices
-        for each in late
-        if each[:2] == group[:2] and version_key(each.build) < version_key(group.build)
-    ]
+    alike = (each for each in late if each[:2] == group[:2])
+    earlier = [each.notices for each in alike if version_key(each.build) < version_key(group.build)]
     if not earlier:
         return False
     untold = select(ChangeRow.bug_id).join_from(NoticeRow, ChangeRow).correlate(None)
@@ -139,12 +136,9 @@ def _is_running(session: Session, channel: str, version: str) -> bool:
         .where(BuildRow.channel == channel, BuildRow.version == version)
         .where(BugRow.input_version != BugRow.assessed_version, ~assessed)
     )
-    confirming = (
-        select(NeedRow.low, NeedRow.high)
-        .join_from(NeedRow, BuildRow)
-        .where(
-            BuildRow.channel == channel, BuildRow.index != "", NeedRow.urgency == int(Urgency.CONFIRMATION)
-        )
+    confirming = select(NeedRow.low, NeedRow.high).filter_by(urgency=int(Urgency.CONFIRMATION))
+    confirming = confirming.join_from(NeedRow, BuildRow).where(
+        BuildRow.channel == channel, BuildRow.index != ""
     )
     return bool(session.scalar(select(queued | unassessed.exists()))) or any(
         _may_end_at(version, low, high) for low, high in session.execute(confirming.distinct())

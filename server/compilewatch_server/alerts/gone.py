@@ -24,11 +24,8 @@ def reasons(session: Session, rows: Iterable[SubscriptionRow]) -> dict[int, str]
     for row in narrow:
         if row.label and row.label not in labels:
             suite = row.label.partition("suite: ")[2]
-            found[row.id] = (
-                f"The suite {suite} has no tests any more."
-                if suite
-                else f"No bug has the label {row.label} any more."
-            )
+            gone = f"The suite {suite} has no tests" if suite else f"No bug has the label {row.label}"
+            found[row.id] = f"{gone} any more."
         elif row.bug_id in removed and not (row.issue and row.issue in issues):
             what = f"No bug of {row.issue} is" if row.issue else f"{row.bug_id} is not"
             found[row.id] = f"{what} in {'its suite' if removed[row.bug_id] else 'the catalog'} any more."

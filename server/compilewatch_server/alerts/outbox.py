@@ -157,11 +157,8 @@ def _outdated_page_since(
 
 def _failed_before_edit(session: Session, fix: ChangeRow, earlier: Sequence[ChangeRow]) -> datetime | None:
     """Return since when an earlier script showed the failure on builds that the present one calls fixed."""
-    if any(
-        (each.channel, each.type) == (fix.channel, "fixed")
-        and version_key(each.after) > version_key(fix.before)
-        for each in earlier
-    ):
+    fixes = (each for each in earlier if (each.channel, each.type) == (fix.channel, "fixed"))
+    if any(version_key(each.after) > version_key(fix.before) for each in fixes):
         return None
     failure = Failure(fix.kind or "error", fix.signature or "")
     moments = (

@@ -59,13 +59,10 @@ def draft_answer(
     ran = sorted(found, key=lambda name: (builds[name].device, is_nightly(builds[name]), name))
     is_seen = any(point.is_reference for history in found.values() for point in history.points)
     devices = list(dict.fromkeys(builds[name].device for name in ran))
-    specifiers = {
-        str(device): affected(
-            [found[name] for name in ran if builds[name].device == device],
-            (version for each in builds.values() if each.device == device for version in each.order),
-        )
-        for device in devices
-    }
+    specifiers = {}
+    for device in devices:
+        versions = (version for each in builds.values() if each.device == device for version in each.order)
+        specifiers[str(device)] = affected([found[n] for n in ran if builds[n].device == device], versions)
     return Answer(
         bug=bug_id,
         sentence="",
@@ -78,12 +75,10 @@ def draft_answer(
 
 def finish_answer(draft: Answer, builds: Mapping[str, Builds]) -> Answer:
     """Add to a draft that newer builds are untested, and join its sentences."""
-    channels = [
-        each.model_copy(
-            update={"sentence": each.sentence + unknown_after(each.as_of, builds[each.channel].order)}
-        )
-        for each in draft.channels
-    ]
+    channels = []
+    for each in draft.channels:
+        sentence = each.sentence + unknown_after(each.as_of, builds[each.channel].order)
+        channels.append(each.model_copy(update={"sentence": sentence}))
     sentences = [f"{c.channel}: {c.sentence}" if len(channels) > 1 else c.sentence for c in channels]
     if draft.unmeasured:
         sentences.append(f"Not run on {' or '.join(map(str.upper, draft.unmeasured))} yet.")

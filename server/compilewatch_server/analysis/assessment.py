@@ -29,13 +29,10 @@ Runs = Mapping[str, Mapping[str, Sequence[Attempt]]]
 def assess(runs: Runs, meta: Metadata) -> dict[str, History]:
     """Work out a bug's history in each channel. The order in which runs were stored does not matter."""
     platforms = {channel: current_platform(chain(*builds.values())) for channel, builds in runs.items()}
-    histories = {
-        channel: History(
-            [Point.of(v, builds[v], platforms[channel]) for v in sorted(builds, key=version_key)],
-            platforms[channel],
-        )
-        for channel, builds in runs.items()
-    }
+    histories = {}
+    for channel, builds in runs.items():
+        points = [Point.of(v, builds[v], platforms[channel]) for v in sorted(builds, key=version_key)]
+        histories[channel] = History(points, platforms[channel])
     for history in histories.values():
         ran = [point for point in history.points if point.verdict != "infra"]
         newest = max((point.harness_version for point in ran), default=0)
@@ -57,10 +54,8 @@ def assess(runs: Runs, meta: Metadata) -> dict[str, History]:
     for name, history in histories.items():
         others = [other for other in histories.values() if other is not history]
         history.steps = [with_witness(step, history, others) for step in history.steps]
-        history.steps = sorted(
-            [*history.steps, *fixes_after_fallbacks(history, passes)],
-            key=lambda s: version_key(s.after.build),
-        )
+        steps = [*history.steps, *fixes_after_fallbacks(history, passes)]
+        history.steps = sorted(steps, key=lambda step: version_key(step.after.build))
         fix = (found := fixes[name]) and with_witness(found, history, others)
         history.standing = _standing(history.evidence, fix, references, bool(meta.suite))
         history.requests += requests_for(history, fix)
@@ -130,12 +125,10 @@ def _standing(evidence: list[Point], fix: Step | None, references: set[Failure],
         fallback = last.fallback or newest.fallback
         # A bug that compiles now is fixed since it first did, not since it first fell back to eager.
         later = evidence[next(i for i, point in enumerate(evidence) if point is fix.after) :]
-        since = next(
-            point
-            for point in later
-            if fallback
-            or (point.verdict == "pass" and not point.fallback and point.platform == newest.platform)
+        compiled = (
+            p for p in later if p.verdict == "pass" and not p.fallback and p.platform == newest.platform
         )
+        since = next(iter(later) if fallback else compiled)
         return Standing("fixed", since.build, newest.build, fallback, layer)
     # Once a harness has passed what an older one failed, the older one's failures prove nothing.
     trusted = max((p.harness_version for p in evidence if p.replaced and not p.failures), default=0)

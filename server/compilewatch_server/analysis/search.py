@@ -49,11 +49,9 @@ def narrow(
     totals = {} if step.metric else {end.build: end.required for end in (step.before, step.after)}
     # Luck can hide a failure, but plays no part in whether a build falls back to eager.
     if step.type in ("fixed", "regressed") and (step.before.failures or step.after.failures):
-        failing, passing, outwards = (
-            (step.before, step.after, order[low::-1])
-            if step.type == "fixed"
-            else (step.after, step.before, order[high:])
-        )
+        failing, passing, outwards = step.after, step.before, order[high:]
+        if step.type == "fixed":
+            failing, passing, outwards = step.before, step.after, order[low::-1]
         failures, passes = _sightings(outwards, points)
         search.confidence = round(1 - luck(failures, passes, len(passing.counted)), 4)
         # Any build may turn out to be an end, and attempts are cheap now, while it is installed.

@@ -74,13 +74,10 @@ class Loop:
                 with service.database.read() as session:
                     fleet = self._dispatcher.look(session)
                 # A source that was still at work during the last plan wakes us when it has finished.
-                is_same = (
-                    last
-                    and last.fleet == fleet
-                    and not last.has_sent
-                    and (last.plan.is_whole or not is_woken)
+                has_news = (
+                    not last or last.has_sent or last.fleet != fleet or (is_woken and not last.plan.is_whole)
                 )
-                if time.monotonic() < next_plan and (fleet.is_busy or is_same):
+                if time.monotonic() < next_plan and (fleet.is_busy or not has_news):
                     if not fleet.is_assessed:
                         self._assessing.ask(0)
                     service.wake.wait(_LOOK_SECONDS)

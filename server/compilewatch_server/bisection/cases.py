@@ -92,9 +92,7 @@ def _sides(change: ChangeRow, points: dict[str, Point]) -> Sides | None:
 
 
 def _packages(session: Session, before: Point, after: Point) -> list[PackageChange]:
-    old, new = (
-        session.get_one(RunRow, point.shown.id).environment.facts.get("packages", {})
-        for point in (before, after)
-    )
+    runs = (session.get_one(RunRow, point.shown.id) for point in (before, after))
+    old, new = (run.environment.facts.get("packages", {}) for run in runs)
     names = sorted(name for name in (old.keys() | new.keys()) - {"torch"} if old.get(name) != new.get(name))
     return [PackageChange(name=n, before=old.get(n), after=new.get(n)) for n in names[:_MAX_PACKAGES]]

@@ -10,8 +10,7 @@ from pathlib import Path
 
 from compilewatch_common.git import GitError, git
 from compilewatch_common.overlays import MAX_OVERLAY_BYTES, in_wheel, pack
-from compilewatch_common.targets import CommitOverlay
-from compilewatch_common.wheels import shown_size
+from compilewatch_common.targets import CommitOverlay, shown_size
 from compilewatch_server.bisection import spans
 from compilewatch_server.bisection.spans import Edit, Logged, Span, Unavailable
 

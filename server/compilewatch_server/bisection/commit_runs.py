@@ -84,11 +84,9 @@ def search(order: Sequence[str], runs: Mapping[str, Sequence[Attempt]], sides: S
         return SearchState("searching", {found.probe: sides.first_attempts}, candidates)
     if found.repeats:
         return SearchState("searching", found.repeats, candidates)
-    return (
-        SearchState("found", {}, candidates, found.confidence)
-        if step.is_confirmed
-        else SearchState("untestable")
-    )
+    if step.is_confirmed:
+        return SearchState("found", {}, candidates, found.confidence)
+    return SearchState("untestable")
 
 
 def _prove(

@@ -109,10 +109,8 @@ class Coordinator:
         needs = select(NeedRow.low, NeedRow.high).filter_by(commit=commit).order_by(NeedRow.bug_id)
         with self._database.read() as session:
             ends = session.execute(needs.join(BuildRow).where(channel, BuildRow.version == build.version))
-            sources = [
-                source_commit(*session.execute(builds.filter_by(version=end)).one())
-                for end in ends.first() or ()
-            ]
+            rows = (session.execute(builds.filter_by(version=end)).one() for end in ends.first() or ())
+            sources = [source_commit(*row) for row in rows]
         try:
             match sources:
                 case [str(old), str(new)]:
@@ -130,15 +128,8 @@ def _opened(session: Session, due: datetime, automatic: bool) -> dict[int, _Sear
     is_followed = (
         select(follower.id).where(follower.change_id == ChangeRow.id, follower.requested, is_waiting).exists()
     )
-    own = (
-        BisectionRow.id,
-        BugRow.id,
-        ChangeRow.before,
-        ChangeRow.after,
-        is_followed,
-        BugRow.input_version,
-        BisectionRow.retry_at,
-    )
+    of_the_change = BisectionRow.id, BugRow.id, ChangeRow.before, ChangeRow.after
+    own = *of_the_change, is_followed, BugRow.input_version, BisectionRow.retry_at
     query = (
         select(ChangeRow.cause_id, *own)
         .select_from(BisectionRow)
@@ -153,10 +144,8 @@ def _opened(session: Session, due: datetime, automatic: bool) -> dict[int, _Sear
 
     opened = searches((BisectionRow.stage == "commits") | (BisectionRow.retry_at <= due))
     causes = {cause for cause, _ in opened if cause}
-    firsts = {
-        (cause, each.before, each.after): each
-        for cause, each in reversed(searches(ChangeRow.cause_id.in_(causes)) if causes else [])
-    }
+    sharing = searches(ChangeRow.cause_id.in_(causes)) if causes else []
+    firsts = {(cause, each.before, each.after): each for cause, each in reversed(sharing)}
     # A bug that someone asked about is searched with its own runs.
     return {
         each.id: each

@@ -1,5 +1,7 @@
 """A bisection's page, with its form that cancels it."""
 
+from typing import Any
+
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 from sqlalchemy.orm import Session
@@ -44,7 +46,5 @@ def _bisection(
 ) -> Response:
     found = load_bisection(session, bisection_id)
     change = load_change(session, found.change) if found.change else None
-    shown = {"bisection": found, "change": change, "probes": probes(session, found)}
-    return render(
-        request, "bisection", problem.status if problem else 200, **shown, problem=problem, token=token
-    )
+    shown: dict[str, Any] = {"bisection": found, "change": change, "probes": probes(session, found)}
+    return render(request, "bisection", **shown, problem=problem, token=token)

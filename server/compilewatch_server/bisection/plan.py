@@ -1,37 +1,34 @@
 """The source of the runs with a commit laid over a build, which narrow a change to its commit."""
 
-import threading
 from collections import defaultdict
+from dataclasses import dataclass
 from datetime import datetime
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from compilewatch_common.errors import NotFound
-from compilewatch_common.settings import Settings
 from compilewatch_common.targets import Overlay
 from compilewatch_server.analysis.bug_analysis import Urgency
 from compilewatch_server.bisection.coordinator import Coordinator
 from compilewatch_server.bisection.spans import Unavailable
-from compilewatch_server.db.engine import Database
 from compilewatch_server.db.models import BugRow, BuildRow, NeedRow
 from compilewatch_server.work.background import Background
-from compilewatch_server.work.runs import PLANNABLE, BuildRuns, ByBug, DueRuns, RunOrder
-from compilewatch_server.work.source import Batch, Plan, Scope
+from compilewatch_server.work.runs import BuildRuns, ByBug, DueRuns, RunOrder
+from compilewatch_server.work.source import PLANNABLE, Batch, Plan, Scope
 
 _PATIENCE_SECONDS = 1
 """git and GitHub can take minutes. So all that uses them runs beside the loop, which waits only this long."""
 
 
+@dataclass(eq=False)
 class CommitRuns(BuildRuns):
     name = "commit_runs"
 
-    def __init__(
-        self, database: Database, settings: Settings, wake: threading.Event, stopping: threading.Event
-    ) -> None:
-        super().__init__(database, settings, wake, stopping)
-        self._coordinator = Coordinator(database, settings, stopping)
-        self._advancing, self._overlaying = Background(self._advance, wake), Background(self._prepare, wake)
+    def __post_init__(self) -> None:
+        self._coordinator = Coordinator(self.database, self.settings, self.stopping)
+        self._advancing = Background(self._advance, self.wake)
+        self._overlaying = Background(self._prepare, self.wake)
         self._advanced: dict[str, int] = {}
         """Each bug's `input_version` when its search was last up to date."""
         self._to_overlay: Batch[RunOrder] | None = None
@@ -47,10 +44,8 @@ class CommitRuns(BuildRuns):
         versions = dict(session.execute(select(BugRow.id, BugRow.input_version)).all())
         due, work = DueRuns(self, session, scope, moment), defaultdict[tuple[str, str, str], ByBug](dict)
         query = select(NeedRow, BuildRow.channel, BuildRow.version).join_from(NeedRow, BuildRow).join(BugRow)
-        query = query.where(
-            PLANNABLE, NeedRow.commit != "", BuildRow.channel.in_(scope.names), BuildRow.index != ""
-        )
-        for need, channel, version in session.execute(query):
+        can_run = PLANNABLE, BuildRow.channel.in_(scope.names), BuildRow.index != ""
+        for need, channel, version in session.execute(query.where(NeedRow.commit != "", *can_run)):
             # A run that came after the search last looked may have answered the need.
             if advanced.get(need.bug_id) == versions[need.bug_id]:
                 orders = [RunOrder(need.bug_id, fresh) for fresh in need.fresh]

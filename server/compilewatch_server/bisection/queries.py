@@ -135,17 +135,12 @@ def probes(session: Session, bisection: Bisection) -> Probes:
     query = (
         select(BuildRow.version, PointRow.mark, PointRow.run_id).join_from(PointRow, BuildRow).join(BugRow)
     )
-    query = query.where(
-        BugRow.id == bisection.bug,
-        BugRow.revision == bisection.revision,
-        BuildRow.channel == bisection.channel,
-    )
+    query = query.where(BugRow.id == bisection.bug, BugRow.revision == bisection.revision)
+    query = query.where(BuildRow.channel == bisection.channel)
     before, after = version_key(bisection.finding.before), version_key(bisection.finding.after)
     low, high = min(before, version_key(bisection.low)), max(after, version_key(bisection.high))
-    inside = sorted(
-        (row for row in session.execute(query) if low <= version_key(row.version) <= high),
-        key=lambda row: version_key(row.version),
-    )
+    inside = [row for row in session.execute(query) if low <= version_key(row.version) <= high]
+    inside.sort(key=lambda row: version_key(row.version))
     middle = sum(version_key(row.version) < after for row in inside)
     nearest = inside[max(0, middle - _ON_EACH_SIDE) : middle + _ON_EACH_SIDE]
     return Probes(tried=[Probe(build=v, mark=mark, run=run) for v, mark, run in nearest], total=len(inside))

@@ -47,10 +47,8 @@ class CatalogSync:
     def refresh(self) -> None:
         """Store and assess the bugs whose files have changed since the last call."""
         folders = self.settings.catalog_folders
-        labels = {
-            folder: str(n) if self.settings.catalog else ("bundled", "own")[n]
-            for n, folder in enumerate(folders)
-        }
+        names = map(str, range(len(folders))) if self.settings.catalog else ("bundled", "own")
+        labels = dict(zip(folders, names, strict=True))
         with self._lock:
             scripts = _stamps(bug_files(folders))
             beside = _stamps(path for folder in folders for path in folder.glob("[!.]*/**/*"))

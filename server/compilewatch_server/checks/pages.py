@@ -14,7 +14,7 @@ from compilewatch_server.checks.api import cancel_check, submit_check
 from compilewatch_server.checks.queries import as_own_check, get_check, load_check, select_unfinished
 from compilewatch_server.checks.schemas import CheckRequest, OwnCheck
 from compilewatch_server.checks.submissions import draft_from_check
-from compilewatch_server.web.activity import work
+from compilewatch_server.store.activity import work
 from compilewatch_server.web.dependencies import Context, owner_for, reading, site_of, validate_token
 from compilewatch_server.web.forms import FormRoute, FormText, returns_to
 from compilewatch_server.web.middleware.problems import Refusal
@@ -26,9 +26,7 @@ _LONGEST_TITLE = 200
 
 def _form(request: Request, typed: FormData, problem: Refusal | None = None) -> Response:
     days = request.app.state.context.settings.checks.keep_days
-    return render(
-        request, "check_form", problem.status if problem else 200, typed=typed, problem=problem, days=days
-    )
+    return render(request, "check_form", typed=typed, problem=problem, days=days)
 
 
 @router.get("/checks")
@@ -58,13 +56,8 @@ def check_from_form(
 def _list(
     request: Request, typed: FormData, problem: Refusal | None = None, checks: list[OwnCheck] | None = None
 ) -> Response:
-    shown = {
-        "typed": typed,
-        "problem": problem,
-        "checks": checks,
-        "cancelled": not problem and typed.get("cancel"),
-    }
-    return render(request, "check_list", problem.status if problem else 200, **shown)
+    cancelled = not problem and typed.get("cancel")
+    return render(request, "check_list", typed=typed, problem=problem, checks=checks, cancelled=cancelled)
 
 
 @router.get("/checks/list")
@@ -88,12 +81,9 @@ def list_from_form(
 def _page(request: Request, typed: FormData, problem: Refusal | None = None) -> Response:
     context = request.app.state.context
     with reading(request) as session:
-        check, doing = (
-            load_check(session, site_of(request, context), request.path_params["check_id"]),
-            work(session),
-        )
-    shown = {"check": check, "work": doing, "headings": HEADINGS, "typed": typed, "problem": problem}
-    return render(request, "check", problem.status if problem else 200, **shown)
+        check = load_check(session, site_of(request, context), request.path_params["check_id"])
+        doing = work(session)
+    return render(request, "check", check=check, work=doing, headings=HEADINGS, typed=typed, problem=problem)
 
 
 @router.get("/checks/{check_id}")

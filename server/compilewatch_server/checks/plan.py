@@ -1,8 +1,9 @@
 """Asks for the attempts that unfinished checks still need."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
@@ -12,8 +13,7 @@ from compilewatch_common.outcomes import Outcome
 from compilewatch_common.targets import BuildSpec, Overlay, PatchOverlay
 from compilewatch_common.tasks import Judge, Task
 from compilewatch_server.analysis.bug_analysis import Urgency
-from compilewatch_server.checks.baselines import stored_outcome
-from compilewatch_server.checks.store import IS_OPEN, add_attempt, bug_of, end, unfinished
+from compilewatch_server.checks.store import IS_OPEN, add_attempt, bug_of, end, stored_outcome, unfinished
 from compilewatch_server.db.models import BuildRow, CheckItemRow, CheckRow, now
 from compilewatch_server.work.source import Batch, Done, Plan, Scope, Source
 
@@ -37,6 +37,7 @@ class Checks(Source[CheckOrder]):
     name, order_type, result_type, is_awaited = "checks", CheckOrder, Outcome, True
     at_once: int | None = None
     """How many of a check's bugs are taken at a time: by default all, as changing sides costs a warm-up."""
+    baseline = staticmethod(stored_outcome)
 
     def wanted(self, session: Session, scope: Scope, moment: datetime) -> Plan:
         found = Plan()
@@ -47,10 +48,8 @@ class Checks(Source[CheckOrder]):
             orders = [CheckOrder(check.id, bug, *need) for bug, needs in items for need in needs]
             for side in (True, False):
                 if its := [order for order in orders if order.is_patched == side]:
-                    build = scope.spec(check.build)
-                    found.batches.append(
-                        Batch(self, build, Urgency.CHECK, its, rank, asked_at=check.created_at)
-                    )
+                    batch = Batch(self, scope.spec(check.build), Urgency.CHECK, its, rank)
+                    found.batches.append(replace(batch, asked_at=check.created_at))
         return found
 
     def overlay(self, batch: Batch[CheckOrder]) -> Overlay | None:
@@ -74,14 +73,13 @@ class Checks(Source[CheckOrder]):
     def store(self, session: Session, done: Sequence[Done[CheckOrder]]) -> None:
         for each in done:
             check, item = session.get(CheckRow, each.order.check), session.get(CheckItemRow, each.order[:2])
-            if check and item and not check.finished_at:
-                add_attempt(
-                    session, item, each.id, Judge.read(each.result), each.order.is_patched, self.baseline
-                )
-
-    def baseline(self, session: Session, *place: Any) -> Outcome | None:
-        """Find the stored run that can stand for a result without the patch."""
-        return stored_outcome(session, *place)
+            if not (check and item) or check.finished_at:
+                continue
+            outcome = Judge.read(each.result)
+            if each.order.is_patched and check.script is None and not item.stored:
+                stored = self.baseline(session, each.build, item, outcome.environment)
+                item.stored = stored.model_dump(mode="json", exclude_defaults=True) if stored else {}
+            add_attempt(session, item, each.id, outcome, each.order.is_patched)
 
     def pause(self, session: Session, done: Done[CheckOrder], tries: int) -> None:
         """Ask again at once. Someone is waiting, and a second mishap ends the attempts at that bug."""
@@ -95,13 +93,9 @@ def _check_of(session: Session, order: CheckOrder) -> CheckRow:
 
 def _task(session: Session, check: CheckRow, order: CheckOrder) -> Judge:
     item = session.get_one(CheckItemRow, (check.id, order.item))
-    is_first = len(item.needs) == 1 and all(
-        each["patched"] != order.is_patched for each in item.attempts.values()
-    )
-    bug, finds_layer = bug_of(session, check, item), check.patch is None
-    return Judge(
-        bug=bug, fresh=order.fresh, reuses_kernels=is_first, finds_layer=finds_layer, needs_sandbox=True
-    )
+    is_untried = all(each["patched"] != order.is_patched for each in item.attempts.values())
+    how = {"reuses_kernels": is_untried and len(item.needs) == 1, "finds_layer": check.patch is None}
+    return Judge(bug=bug_of(session, check, item), fresh=order.fresh, needs_sandbox=True, **how)
 
 
 SOURCE = Checks

@@ -1,30 +1,37 @@
 """Stores the results of checks, and works out what each check still needs."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
-from sqlalchemy import Select, Text, cast, delete, select
+from sqlalchemy import Select, Text, and_, cast, delete, select
 from sqlalchemy.orm import Session
 
 from compilewatch_common.bugs import Bug, parse_bug
 from compilewatch_common.messages import shortened
 from compilewatch_common.outcomes import Environment, Outcome
 from compilewatch_common.patch_effects import Sides, is_given_up, is_hopeless, wants_fresh
-from compilewatch_server.db.models import CheckItemRow, CheckRow, RevisionRow, now
+from compilewatch_common.vocabulary import HARNESS_VERSION
+from compilewatch_server.db.models import (
+    BuildRow,
+    CheckItemRow,
+    CheckRow,
+    DigestAliasRow,
+    PointRow,
+    RevisionRow,
+    RunRow,
+    now,
+)
 
 SCRIPT_ID = "script"
 CANCELLED = "it was cancelled"
 IS_OPEN = cast(CheckItemRow.needs, Text) != "[]"
 _KEPT_LOG = 20_000
 
-Baseline = Callable[[Session, str, str, str, str, Environment], Outcome | None]
-"""Finds the stored run that can stand for a result without the patch, as `stored_outcome` does."""
+_FACTS = ("verdict", "kind", "signature", "reason", "graphs", "graph_breaks")
 
 
 def sides_of(item: CheckItemRow) -> Sides:
-    before, after = (
-        [Outcome(**each) for each in item.attempts.values() if each["patched"] == side]
-        for side in (False, True)
-    )
+    before = [Outcome(**each) for each in item.attempts.values() if not each["patched"]]
+    after = [Outcome(**each) for each in item.attempts.values() if each["patched"]]
     return Sides(before, after, Outcome(**item.stored) if item.stored else None)
 
 
@@ -57,24 +64,16 @@ def add_check(session: Session, check: CheckRow, bugs: Iterable[Bug]) -> None:
     )
 
 
-def add_attempt(
-    session: Session, item: CheckItemRow, key: str, outcome: Outcome, is_patched: bool, baseline: Baseline
-) -> None:
+def add_attempt(session: Session, item: CheckItemRow, key: str, outcome: Outcome, is_patched: bool) -> None:
     """Store one attempt under its id, and end its check if nothing more is needed."""
     check = session.get_one(CheckRow, item.check_id)
     # Of a whole catalog's logs, few are ever read.
     is_telling = check.script is not None or outcome.verdict != "pass"
-    is_first = all(
-        each["patched"] != is_patched or each["verdict"] == "infra" for each in item.attempts.values()
-    )
+    earlier = (each for each in item.attempts.values() if each["patched"] == is_patched)
+    is_first = all(each["verdict"] == "infra" for each in earlier)
     kept = outcome.model_dump(mode="json", exclude={"type", "environment"}) | {"patched": is_patched}
     kept["log"] = shortened(outcome.log, _KEPT_LOG) if is_telling and is_first else ""
     item.attempts = item.attempts | {key: kept}
-    if is_patched and check.script is None and not item.stored:
-        stored = baseline(
-            session, check.build.channel, check.build.version, item.bug, item.revision, outcome.environment
-        )
-        item.stored = stored.model_dump(mode="json", exclude_defaults=True) if stored else {}
     item.needs = needs_of(check, sides_of(item))
     check.started_at = check.started_at or now()
     if is_hopeless(outcome):
@@ -98,3 +97,20 @@ def delete_expired(session: Session) -> None:
     expired = CheckRow.expires_at <= now()
     session.execute(delete(CheckItemRow).where(CheckItemRow.check_id.in_(select(CheckRow.id).where(expired))))
     session.execute(delete(CheckRow).where(expired))
+
+
+def stored_outcome(
+    session: Session, build: BuildRow, item: CheckItemRow, here: Environment
+) -> Outcome | None:
+    """Return a bug's steady result on a build, if this harness found it on a machine like `here`."""
+    alias = session.get(DigestAliasRow, here.platform)
+    run = session.scalar(
+        select(RunRow)
+        .join(PointRow, and_(PointRow.run_id == RunRow.id, PointRow.bug_id == item.bug))
+        .join(BuildRow, BuildRow.id == PointRow.build_id)
+        .where(BuildRow.channel == build.channel, BuildRow.version == build.version)
+        .where(PointRow.mark.not_in(("flaky", "infra")))
+        .where(RunRow.revision == item.revision, RunRow.harness_version == HARNESS_VERSION)
+        .where(RunRow.platform == (alias.stored_as if alias else here.platform))
+    )
+    return Outcome(**{name: getattr(run, name) for name in _FACTS}) if run else None

@@ -1,7 +1,8 @@
-"""Takes in checks, within each token's limits."""
+"""Takes in checks, within each token's limits, and chooses their build and their bugs."""
 
+import re
 import secrets
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import timedelta
 
 from sqlalchemy import select
@@ -9,14 +10,15 @@ from sqlalchemy.orm import Session
 
 from compilewatch_common.bugs import Bug, parse_bug
 from compilewatch_common.errors import CompilewatchError, Conflict, LimitReached, NotFound
+from compilewatch_common.operators import operator_names
 from compilewatch_common.patches import Patch
 from compilewatch_common.settings.tables import CheckSettings
+from compilewatch_common.similarity import EVERYDAY, Traits
 from compilewatch_common.versions import pick_version
 from compilewatch_common.vocabulary import Device
 from compilewatch_server.alerts import allowances
 from compilewatch_server.catalog import importer
 from compilewatch_server.catalog.sync import catalog_bugs
-from compilewatch_server.checks.order import likeliest_first
 from compilewatch_server.checks.store import (
     CANCELLED,
     SCRIPT_ID,
@@ -101,10 +103,8 @@ def draft_from_check(session: Session, check: CheckRow, title: str) -> importer.
     new = importer.draft_from_paste(check.script, files=check.files)
     keys: dict[str, object] = {"title": title} if title else {}
     attempts = sides_of(session.get_one(CheckItemRow, (check.id, SCRIPT_ID))).before
-    found, own = (
-        next((each for each in attempts if each.kind), None),
-        parse_bug(SCRIPT_ID, check.script, "", check.files),
-    )
+    found = next((each for each in attempts if each.kind), None)
+    own = parse_bug(SCRIPT_ID, check.script, "", check.files)
     if found and not own.meta.describes_failure and not new.bug.meta.symptom_keys:
         device = session.get_one(ChannelRow, check.build.channel).device
         keys |= {
@@ -114,3 +114,23 @@ def draft_from_check(session: Session, check: CheckRow, title: str) -> importer.
             "devices": new.bug.meta.devices if device in new.bug.meta.devices else [device],
         }
     return importer.amended(new, keys)
+
+
+def likeliest_first(bugs: Iterable[Bug], patch: Patch, known: Mapping[str, Traits]) -> list[Bug]:
+    """Sort bugs by whether the patch names their issue, culprit or operators, or where they raise."""
+    hunks = (f"{hunk.section_header}\n{hunk}" for change in patch.changes for hunk in change.hunks)
+    words = set(re.findall(r"\w+", "\n".join(hunks)))
+    operators, numbers = set(operator_names(words)) - EVERYDAY, set(re.findall(r"\d{4,}", patch.text))
+    files = [change.path.removeprefix("torch/") for change in patch.changes]
+
+    def likelihood(bug: Bug) -> tuple[bool, bool, int, bool]:
+        traits = known.get(bug.id) or Traits.of(bug)
+        culprit = set(re.findall(r"\w+", traits.culprit or "")) - {"aten", "default", "Tensor"}
+        return (
+            (bug.meta.upstream or "").rpartition("#")[2] in numbers,
+            not words.isdisjoint(culprit),
+            len(operators & (traits.operators | traits.reduced)),
+            any(f" at {file}:" in error for error in traits.errors for file in files),
+        )
+
+    return sorted(bugs, key=likelihood, reverse=True)

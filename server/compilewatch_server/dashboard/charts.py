@@ -17,7 +17,7 @@ from compilewatch_server.analysis.timeline import Timeline
 from compilewatch_server.bisection.schemas import Change
 from compilewatch_server.dashboard.queries.bug_view import ChannelHistory
 from compilewatch_server.dashboard.queries.front import Trend
-from compilewatch_server.web.marks import MARKS
+from compilewatch_server.web.rendering import MARKS
 
 Figure = dict[str, Any]
 

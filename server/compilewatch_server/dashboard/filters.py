@@ -10,18 +10,16 @@ from compilewatch_common.vocabulary import Mark, Status
 from compilewatch_server.dashboard import charts
 from compilewatch_server.dashboard.queries.bugs import Standing
 from compilewatch_server.dashboard.queries.grid import Cell
-from compilewatch_server.web.marks import MARKS
-from compilewatch_server.web.rendering import environment
+from compilewatch_server.web.rendering import MARKS, environment
 
 
 def _strip(cells: list[Cell | None], builds: list[str]) -> Markup:
     """Write a row of the grid. A page has over a thousand cells, which a template is slow to write."""
-    return Markup(
-        "".join(
-            f'{_cell(version, cell.mark, cell.confirmed)}{_in_url(cell.run)}"></a>' if cell else "<i></i>"
-            for version, cell in zip(builds, cells, strict=True)
-        )
+    marks = (
+        f'{_cell(version, cell.mark, cell.confirmed)}{_in_url(cell.run)}"></a>' if cell else "<i></i>"
+        for version, cell in zip(builds, cells, strict=True)
     )
+    return Markup("".join(marks))
 
 
 def _in_url(run_id: str) -> str:

@@ -16,11 +16,9 @@ def read_json(session: Session, query: Select[*tuple[Any, ...]]) -> str:
     connection = session.connection()
     is_sqlite = connection.dialect.name == "sqlite"
     cells = [_cell(column, is_sqlite) for column in query.selected_columns]
-    rows = (
-        func.json_group_array(func.json_array(*cells))
-        if is_sqlite
-        else func.json_agg(func.json_build_array(*cells))
-    )
+    rows = func.json_agg(func.json_build_array(*cells))
+    if is_sqlite:
+        rows = func.json_group_array(func.json_array(*cells))
     return connection.scalar(query.with_only_columns(cast(rows, Text))) or "[]"
 
 

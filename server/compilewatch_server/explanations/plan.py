@@ -15,8 +15,8 @@ from compilewatch_server.analysis.bug_analysis import Urgency
 from compilewatch_server.db.models import BugRow, ExplanationRow, PointRow, StandingRow, SummaryRow
 from compilewatch_server.store.bugs import mark_for_assessment
 from compilewatch_server.store.explanations import add_explanation
+from compilewatch_server.work.builds import newest_builds
 from compilewatch_server.work.source import Batch, Done, Plan, Scope, Source
-from compilewatch_server.work.standings import newest_builds
 
 
 class ExplanationOrder(NamedTuple):
@@ -45,9 +45,8 @@ class Explanations(Source[ExplanationOrder]):
         signatures = select(SummaryRow.bug_id, SummaryRow.signature).where(SummaryRow.bug_id.in_(builds))
         for bug_id, signature in session.execute(signatures.order_by(SummaryRow.bug_id)):
             orders[builds[bug_id][0]].append(ExplanationOrder(bug_id, signature or ""))
-        return Plan(
-            [Batch(self, scope.spec(build), Urgency.EXPLANATION, its) for build, its in orders.items()]
-        )
+        batches = [Batch(self, scope.spec(build), Urgency.EXPLANATION, its) for build, its in orders.items()]
+        return Plan(batches)
 
     def tasks(self, session: Session, build: BuildSpec, orders: Sequence[ExplanationOrder]) -> list[Task]:
         bugs = (session.get_one(BugRow, order.bug_id).bug for order in orders)
@@ -58,9 +57,8 @@ class Explanations(Source[ExplanationOrder]):
         for each in (each for each in done if not is_mishap(each.result)):
             content = Explain.read(each.result).model_dump(mode="json")
             place = {"revision": each.revision, "build_id": each.build.id, "finished_at": each.finished_at}
-            add_explanation(
-                session, ExplanationRow(id=each.id, content=content, **each.order._asdict(), **place)
-            )
+            row = ExplanationRow(id=each.id, content=content, **each.order._asdict(), **place)
+            add_explanation(session, row)
             mark_for_assessment(session, [each.order.bug_id])
 
 

@@ -106,13 +106,8 @@ def _compiled(session: Session, build_id: int) -> dict[str, _Sighting]:
         select(RunRow.bug_id, RunRow.harness_version, RunRow.verdict, RunRow.graphs)
         .join(BuildRow)
         .join(BugRow, and_(BugRow.id == RunRow.bug_id, BugRow.revision == RunRow.revision))
-        .where(
-            BuildRow.id == build_id,
-            BugRow.is_tracked,
-            ~RunRow.imported,
-            RunRow.verdict != "infra",
-            is_current,
-        )
+        .where(BuildRow.id == build_id, BugRow.is_tracked)
+        .where(~RunRow.imported, RunRow.verdict != "infra", is_current)
     )
     return {
         bug_id: _Sighting(harness, verdict != "skip" and not is_fallback(verdict, graphs))

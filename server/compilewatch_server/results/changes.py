@@ -96,13 +96,8 @@ def _belied_by_edit(
         step.type in edits.COMES_OR_GOES and version_key(step.after.build) > since for step in history.steps
     ):
         return []
-    contrary = {
-        point.build
-        for point in history.evidence
-        if version_key(point.build) >= since
-        and point.is_confirmed
-        and (point.is_reference if fails else not point.failures)
-    }
+    later = (point for point in history.evidence if version_key(point.build) >= since and point.is_confirmed)
+    contrary = {point.build for point in later if (point.is_reference if fails else not point.failures)}
     runs = edits.earlier_runs(session, analysis.bug.id, analysis.bug.revision)
     latest = {run.build: run for run in runs if run.channel == last.channel and run.build in contrary}
     if all(bool(run.failure) == fails for run in latest.values()):

@@ -33,23 +33,15 @@ def store_points(
     session: Session, analysis: BugAnalysis, channels: dict[str, Channel], tallies: Tallies
 ) -> None:
     """Write the points that differ, which after a night's runs is one or two."""
-    mine, names = (
-        PointRow.bug_id == analysis.bug.id,
-        ("build_id", "mark", "confirmed", "run_id", "harness_version"),
-    )
+    mine = PointRow.bug_id == analysis.bug.id
+    names = "build_id", "mark", "confirmed", "run_id", "harness_version"
     connection = session.connection()
     columns = [getattr(PointRow, name) for name in names]
     old = set(map(tuple, connection.execute(select(*columns).where(mine)).all()))
     new: set[tuple[Any, ...]] = {
-        (
-            channels[name].builds[point.build].id,
-            point.mark,
-            point.is_confirmed,
-            point.shown.id,
-            point.harness_version,
-        )
+        (channels[name].builds[p.build].id, p.mark, p.is_confirmed, p.shown.id, p.harness_version)
         for name, history in analysis.histories.items()
-        for point in history.points
+        for p in history.points
     }
     if gone := old - new:
         connection.execute(delete(PointRow).where(mine, PointRow.build_id.in_([row[0] for row in gone])))
@@ -78,16 +70,9 @@ def store_standings(session: Session, analysis: BugAnalysis) -> None:
     session.execute(delete(StandingRow).filter_by(bug_id=analysis.bug.id))
     for name, history in analysis.histories.items():
         latest = next((point for point in reversed(history.points) if point.verdict != "infra"), None)
-        session.add(
-            StandingRow(
-                **history.standing._asdict(),
-                bug_id=analysis.bug.id,
-                channel=name,
-                harness_version=HARNESS_VERSION,
-                latest=latest.build if latest else None,
-                latest_mark=latest.mark if latest else None,
-            )
-        )
+        place = {"bug_id": analysis.bug.id, "channel": name, "harness_version": HARNESS_VERSION}
+        last = {"latest": latest.build, "latest_mark": latest.mark} if latest else {}
+        session.add(StandingRow(**history.standing._asdict(), **place, **last))
 
 
 def summary(session: Session, analysis: BugAnalysis, channels: dict[str, Channel]) -> SummaryRow:

@@ -14,10 +14,8 @@ def store_bugs(session: Session, bugs: Sequence[Bug], is_tracked: bool) -> list[
     """Store bugs as they are now, keep those revisions, and mark the bugs for assessment."""
     ids, file_ids = [bug.id for bug in bugs], store_suite_files(session, bugs)
     rows = {row.id: row for row in session.scalars(select(BugRow).where(BugRow.id.in_(ids)))}
-    kept = {
-        (row.bug_id, row.revision): row
-        for row in session.scalars(select(RevisionRow).where(RevisionRow.bug_id.in_(ids)))
-    }
+    revisions = session.scalars(select(RevisionRow).where(RevisionRow.bug_id.in_(ids)))
+    kept = {(row.bug_id, row.revision): row for row in revisions}
     mark_for_assessment(session, rows)
     for bug in bugs:
         row = rows.setdefault(bug.id, BugRow(id=bug.id))

@@ -73,15 +73,8 @@ def load_series(session: Session) -> dict[str, Series]:
     found = {row.name: Series(row, []) for row in session.scalars(select(ChannelRow).order_by("name"))}
     # Every page reads every build, and few of them ever change. As text, they need decoding only once.
     texts = (cast(column, Text) for column in (BuildRow.published_at, BuildRow.first_seen_at, BuildRow.tally))
-    query = select(
-        BuildRow.channel,
-        BuildRow.id,
-        BuildRow.version,
-        *texts,
-        BuildRow.tests_run,
-        BuildRow.trouble,
-        BuildRow.build_error,
-    )
+    state = BuildRow.tests_run, BuildRow.trouble, BuildRow.build_error
+    query = select(BuildRow.channel, BuildRow.id, BuildRow.version, *texts, *state)
     for row in session.connection().execute(query.order_by(BuildRow.id)).all():
         found[row[0]].builds.append(_listed(*row[1:]))
     for series in found.values():

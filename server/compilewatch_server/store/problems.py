@@ -51,11 +51,9 @@ def worded(session: Session, row: ProblemRow) -> str:
     """Return as much of a recorded problem as the session's viewer may read."""
     if not row.detail:
         return row.cause
-    return (
-        f"{row.cause}: {row.detail}"
-        if viewer_of(session).may_read(row.subject)
-        else f"{row.cause}. The cause is {WITHHELD}"
-    )
+    if viewer_of(session).may_read(row.subject):
+        return f"{row.cause}: {row.detail}"
+    return f"{row.cause}. The cause is {WITHHELD}"
 
 
 def note_sandbox(session: Session, outcomes: Mapping[str, Outcome]) -> None:

@@ -24,15 +24,10 @@ def load_suite(session: Session, settings: Settings, name: str) -> Suite:
         select(StandingRow).join(BugRow).where(*its).order_by(StandingRow.channel)
     ):
         states[standing.bug_id][standing.channel] = _state(standing)
-    tests = [
-        SuiteTest(
-            bug=bug,
-            test=title,
-            state=min(states[bug].values(), key=STATES.index, default="unknown"),
-            channels=states[bug],
-        )
-        for bug, title in session.execute(select(BugRow.id, BugRow.title).where(*its))
-    ]
+    tests = []
+    for bug, title in session.execute(select(BugRow.id, BugRow.title).where(*its)):
+        worst = min(states[bug].values(), key=STATES.index, default="unknown")
+        tests.append(SuiteTest(bug=bug, test=title, state=worst, channels=states[bug]))
     listed = next((each for each in projects if each.listed_at), None)
     its_problems = select(ProblemRow).filter_by(subject=name).where(ProblemRow.kind.startswith("suite"))
     return Suite(

@@ -32,11 +32,14 @@ def add_listing(session: Session, project: ProjectRow, build: str, result: Resul
     errors = [f"{file or 'pytest'}: {cause}" for file, cause in causes.items()]
     if not tests:
         text = f"The tests of the suite {name} could not be listed on {build}"
-        cause = result.reason if isinstance(result, Outcome) else errors[0] if errors else "pytest finds none"
-        may_quote_project = not result.trouble if isinstance(result, Outcome) else bool(errors)
-        problems.report(
-            session, LISTING, name, *((text, cause) if may_quote_project else (f"{text}: {cause}",))
-        )
+        if isinstance(result, Outcome):
+            cause, may_quote_project = result.reason, not result.trouble
+        else:
+            cause, may_quote_project = next(iter(errors), "pytest finds none"), bool(errors)
+        if may_quote_project:
+            problems.report(session, LISTING, name, text, detail=cause)
+        else:
+            problems.report(session, LISTING, name, f"{text}: {cause}")
         return
     project.listed_at = now()
     store_bugs(session, tests, is_tracked=True)

@@ -14,8 +14,8 @@ from compilewatch_server.analysis.bug_analysis import Urgency
 from compilewatch_server.db.models import BugRow, PointRow, StandingRow
 from compilewatch_server.store.variations import latest_variations
 from compilewatch_server.variants.store import store_report
+from compilewatch_server.work.builds import newest_builds
 from compilewatch_server.work.source import Batch, Done, Plan, Scope, Source
-from compilewatch_server.work.standings import newest_builds
 
 
 class VariantsOrder(NamedTuple):
@@ -34,19 +34,16 @@ class VariantRounds(Source[VariantsOrder]):
             return Plan()
         is_fixed = StandingRow.status == "fixed", PointRow.mark == "pass", ~StandingRow.fallback
         varied, orders = latest_variations(session), defaultdict(list)
-        for bug_id, (build, since) in newest_builds(
-            session, scope, *is_fixed, BugRow.in_catalog.is_(True)
-        ).items():
+        builds = newest_builds(session, scope, *is_fixed, BugRow.in_catalog.is_(True))
+        for bug_id, (build, since) in builds.items():
             if not (bug_id in varied and varied[bug_id].speaks_for(since or build.version)):
                 orders[build].append(VariantsOrder(bug_id))
         return Plan([Batch(self, scope.spec(build), Urgency.VARIATION, its) for build, its in orders.items()])
 
     def tasks(self, session: Session, build: BuildSpec, orders: Sequence[VariantsOrder]) -> list[Task]:
-        bugs, usual = (session.get_one(BugRow, order.bug_id).bug for order in orders), self.settings.variants
-        return [
-            Vary(bug=bug, count=usual.count, seconds=usual.budget, needs_sandbox=not is_bundled(bug))
-            for bug in bugs
-        ]
+        bugs = (session.get_one(BugRow, order.bug_id).bug for order in orders)
+        count, seconds = self.settings.variants.count, self.settings.variants.budget
+        return [Vary(bug=b, count=count, seconds=seconds, needs_sandbox=not is_bundled(b)) for b in bugs]
 
     def store(self, session: Session, done: Sequence[Done[VariantsOrder]]) -> None:
         for each in (each for each in done if not is_mishap(each.result)):

@@ -10,7 +10,7 @@ from compilewatch_common.fleet import (
     HeartbeatReply,
     Receipt,
 )
-from compilewatch_server.store import queue
+from compilewatch_server.store import activity
 from compilewatch_server.web.dependencies import Context, validate_worker
 from compilewatch_server.work import leases
 
@@ -21,7 +21,7 @@ router = APIRouter(include_in_schema=False, dependencies=[Depends(validate_worke
 def heartbeat(beat: Heartbeat, context: Context) -> HeartbeatReply:
     with context.database.write() as session:
         answer = leases.hear(session, context.ledger, beat, context.settings.fleet.lease)
-        is_wanted = not answer.may_run and queue.remaining(session)
+        is_wanted = not answer.may_run and activity.runs_remaining(session)
     if is_wanted:
         context.wake.set()
     return answer

@@ -17,10 +17,19 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer
 
 from compilewatch_common.resources import WEB
-from compilewatch_common.vocabulary import HARNESS_VERSION, Kind, Layer, Way
+from compilewatch_common.vocabulary import HARNESS_VERSION, Kind, Layer, Mark, Way
 from compilewatch_server.db.models import now
-from compilewatch_server.web.marks import MARKS, short_version
 
+# Top to bottom. Each mark has a row and a shape of its own, so colour is never the only cue.
+MARKS: dict[Mark, tuple[str, str, str]] = {
+    "pass": ("pass", "circle", "--good"),
+    "fallback": ("pass (fallback)", "circle-open", "--good"),
+    "flaky": ("flaky", "diamond", "--odd"),
+    "fail": ("fail", "x", "--bad"),
+    "other": ("other failure", "triangle-up", "--odd"),
+    "skip": ("skip", "line-ew-open", "--quiet"),
+    "infra": ("infra", "hourglass", "--quiet"),
+}
 _LONGEST_HIGHLIGHTED = 100_000
 _WAYS: dict[Way, str] = {
     "compile": "torch.compile",
@@ -30,6 +39,12 @@ _WAYS: dict[Way, str] = {
     "inductor": "Inductor, called directly",
     "higher_order": "a higher-order operator",
 }
+
+
+def short_version(version: str) -> str:
+    """Shorten a nightly's version to its date."""
+    day = version.partition(".dev")[2]
+    return f"{day[:4]}-{day[4:6]}-{day[6:]}" if len(day) == 8 else version
 
 
 def _python(code: str) -> str:

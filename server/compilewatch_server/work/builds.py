@@ -1,25 +1,24 @@
-"""Which of a channel's builds are run, and in what order."""
+"""Which builds work is done on, and in what order."""
 
 from collections import deque
 from collections.abc import Iterator, Sequence
 
-from sqlalchemy import select
+from sqlalchemy import ColumnElement, and_, select
 from sqlalchemy.orm import Session
 
 from compilewatch_common.settings import ChannelSettings
-from compilewatch_common.targets import BuildSpec
 from compilewatch_common.versions import pick_version, version_key
+from compilewatch_common.vocabulary import HARNESS_VERSION
 from compilewatch_server.db.models import (
+    BugRow,
     BuildRow,
+    PointRow,
+    StandingRow,
+    SummaryRow,
 )
+from compilewatch_server.work.source import PLANNABLE, Scope
 
 DEFAULT_NIGHTLIES = 14
-
-
-def build_spec(row: BuildRow, channel: ChannelSettings) -> BuildSpec:
-    return BuildSpec(
-        channel=channel.name, device=channel.device, version=row.version, index=row.index, wheels=row.wheels
-    )
 
 
 def wanted_builds(channel: ChannelSettings, listed: list[str], named: Sequence[str] = ()) -> list[str]:
@@ -29,11 +28,8 @@ def wanted_builds(channel: ChannelSettings, listed: list[str], named: Sequence[s
     ordered = sorted(listed, key=version_key)
     if channel.backfill:
         return ordered[-channel.backfill :]
-    minors = {
-        version_key(version).release[:2]: version
-        for version in ordered
-        if not version_key(version).is_prerelease
-    }
+    releases = (version for version in ordered if not version_key(version).is_prerelease)
+    minors = {version_key(version).release[:2]: version for version in releases}
     nightlies = [version for version in ordered if version_key(version).is_prerelease][-DEFAULT_NIGHTLIES:]
     return sorted([*minors.values(), *nightlies], key=version_key)
 
@@ -55,3 +51,25 @@ def wanted_ids(session: Session, channel: ChannelSettings, named: Sequence[str] 
     listed = select(BuildRow.version, BuildRow.id).filter_by(channel=channel.name, listed=True)
     ids = dict(session.execute(listed.where(BuildRow.index != "")).all())
     return {version: ids[version] for version in wanted_builds(channel, list(ids), named)}
+
+
+def newest_builds(
+    session: Session, scope: Scope, *conditions: ColumnElement[bool]
+) -> dict[str, tuple[BuildRow, str | None]]:
+    """Map each bug that meets the conditions to the newest build that bears out its status, and its `since`.
+
+    Only builds that are still offered count, and only if this harness has run the bug on them.
+    """
+    query = (
+        select(BugRow.id, BuildRow, StandingRow.since)
+        .join_from(BugRow, SummaryRow)
+        .join(StandingRow, StandingRow.bug_id == BugRow.id)
+        .join(BuildRow, and_(BuildRow.channel == StandingRow.channel, BuildRow.version == StandingRow.as_of))
+        .join(PointRow, and_(PointRow.bug_id == BugRow.id, PointRow.build_id == BuildRow.id))
+        .where(PLANNABLE, StandingRow.channel.in_(scope.names), PointRow.harness_version == HARNESS_VERSION)
+        .where(BuildRow.listed, BuildRow.index != "", *conditions)
+    )
+    rows = sorted(
+        session.execute(query), key=lambda row: (row[0], version_key(row[1].version), row[1].channel)
+    )
+    return {bug: (build, since) for bug, build, since in rows}

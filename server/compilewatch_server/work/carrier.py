@@ -1,12 +1,15 @@
-"""What the loop asks of a way to reach workers."""
+"""What the loop asks of a way to reach workers, and what it then knows of those workers."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import ClassVar
 
+from sqlalchemy import ColumnElement, exists, func, select
 from sqlalchemy.orm import Session
 
 from compilewatch_common.jobs import Job
+from compilewatch_server.db.models import BugRow, BuildRow, JobRow, WorkerRow
 from compilewatch_server.work.sharing import Share, WorkerInfo
 
 
@@ -38,3 +41,47 @@ class Carrier(ABC):
 
     def note_outage(self) -> None:  # noqa: B027
         """Note that the database could not be reached."""
+
+
+@dataclass(frozen=True)
+class FleetState:
+    """The fleet in brief. While it stays the same, a new plan would give out nothing more."""
+
+    workers: list[WorkerInfo]
+    room: dict[str, int]
+    """By device, the idle workers for which no job is on its way."""
+    jobs: frozenset[str]
+    input_version: int
+    assessed_version: int
+    """Each is the sum over all bugs."""
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self.jobs) and not any(room > 0 for room in self.room.values())
+
+    @property
+    def is_assessed(self) -> bool:
+        return self.input_version == self.assessed_version
+
+
+def read_fleet_state(session: Session, workers: list[WorkerInfo]) -> FleetState:
+    jobs = session.execute(select(JobRow.id, JobRow.device, JobRow.worker)).all()
+    room = {
+        device: sum(worker.is_idle and device in worker.devices for worker in workers)
+        - sum(job.device == device and not job.worker for job in jobs)
+        for device in {device for worker in workers for device in worker.devices}
+    }
+    sums = session.execute(select(func.sum(BugRow.input_version), func.sum(BugRow.assessed_version))).one()
+    return FleetState(workers, room, frozenset(job.id for job in jobs), sums[0] or 0, sums[1] or 0)
+
+
+def worker_infos(session: Session, condition: ColumnElement[bool]) -> list[WorkerInfo]:
+    """Describe the workers that meet a condition and take jobs."""
+    is_idle = ~exists().where(JobRow.worker == WorkerRow.name)
+    query = select(WorkerRow, is_idle, BuildRow.channel, BuildRow.version).order_by(WorkerRow.name)
+    query = query.outerjoin(BuildRow, BuildRow.id == WorkerRow.warm_build_id)
+    found = []
+    for row, idle, channel, version in session.execute(query.where(condition, WorkerRow.problem.is_(None))):
+        warm = (channel, version) if channel else None
+        found.append(WorkerInfo(row.name, row.devices.split(), warm, row.slots, idle, row.machine))
+    return found

@@ -22,9 +22,8 @@ from pypi_simple import (
 
 from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.settings import STANDARD_INDEXES, ChannelSettings
-from compilewatch_common.targets import BuildSpec, Wheel
+from compilewatch_common.targets import BuildSpec, Wheel, runs_on
 from compilewatch_common.vocabulary import Device
-from compilewatch_common.wheels import runs_on
 
 _TIMEOUT = 20
 _FIRST_WITH_COMPILE = Version("2.0.0.dev0")
@@ -98,14 +97,11 @@ def _files(index: str) -> list[_File]:
         raise Unreachable.of(index, f"did not answer ({type(error).__name__})") from error
     except (UnsupportedContentTypeError, UnsupportedRepoVersionError, ValueError) as error:
         raise Unreachable.of(index, "is not a package index") from error
-    return [
-        _File(
-            Wheel(filename=file.filename, url=file.url, sha256=file.digests.get("sha256"), size=file.size),
-            file.upload_time,
-        )
-        for file in page.packages
-        if not file.is_yanked
-    ]
+    files = []
+    for file in (each for each in page.packages if not each.is_yanked):
+        wheel = Wheel(filename=file.filename, url=file.url, sha256=file.digests.get("sha256"), size=file.size)
+        files.append(_File(wheel, file.upload_time))
+    return files
 
 
 def _builds(

@@ -1,6 +1,8 @@
 """Plans once, and gives each idle worker a job."""
 
+import base64
 import logging
+import uuid
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -12,18 +14,23 @@ from sqlalchemy.orm import Session
 from compilewatch_common.errors import CompilewatchError, NotFound
 from compilewatch_common.jobs import Job
 from compilewatch_common.settings import Settings
-from compilewatch_common.targets import BuildSpec
-from compilewatch_common.wheels import download_size, shown_size
+from compilewatch_common.targets import BuildSpec, Target, download_size, shown_size
 from compilewatch_server.analysis.bug_analysis import Urgency
-from compilewatch_server.db.models import BugRow, JobRow, TicketRow, now
-from compilewatch_server.store import problems, queue
-from compilewatch_server.work.carrier import Carrier
-from compilewatch_server.work.jobs import make_job
+from compilewatch_server.db.engine import Database
+from compilewatch_server.db.models import (
+    BugRow,
+    JobRow,
+    ModelCommitRow,
+    ProjectRow,
+    TicketRow,
+    now,
+)
+from compilewatch_server.store import activity, problems
+from compilewatch_server.work.carrier import Carrier, FleetState, read_fleet_state
 from compilewatch_server.work.ledger import Ledger
 from compilewatch_server.work.planner import not_handed_out, plan, queue_rows
 from compilewatch_server.work.sharing import Share, share_out
 from compilewatch_server.work.source import Batch, Plan, Scope
-from compilewatch_server.work.state import FleetState, read_fleet_state
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +70,7 @@ class Dispatcher:
         self._announce([batch.build for batch in wanted.batches])
         if wanted.batches or fleet.is_assessed:
             with self._database.write() as session:
-                queue.publish(session, queue_rows(wanted.batches))
+                activity.publish_queue(session, queue_rows(wanted.batches))
         complaints, obstacles = _unserved(free, fleet)
         jobs, put_off = self._jobs(free, fleet, suspects)
         complaints |= {f"Some work cannot be handed out: {e}" for e in put_off if not isinstance(e, NotFound)}
@@ -156,3 +163,17 @@ def _unserved(batches: Sequence[Batch[Any]], fleet: FleetState) -> tuple[set[str
         elif not any(worker.can_run(build) for worker in fleet.workers):
             builds.add(f"Waiting for a worker of an architecture that {build.channel} {build.version} has")
     return devices, builds
+
+
+def make_job(database: Database, batch: Batch[Any]) -> Job:
+    """Make the job for a batch. Raise `NotFound` if it is no longer wanted, or cannot be made just now."""
+    target = Target(build=batch.build, overlay=batch.source.overlay(batch))
+    with database.read() as session:
+        tasks = batch.source.tasks(session, batch.build, batch.orders)
+        keys = {task.bug.meta.suite for task in tasks} - {None}
+        archives = session.execute(select(ProjectRow.key, ProjectRow.archive).where(ProjectRow.key.in_(keys)))
+        projects = {key: base64.b64encode(archive).decode() for key, archive in archives}
+        commits = dict(session.execute(select(ModelCommitRow.name, ModelCommitRow.commit)).all())
+    pins = ({name: commits[name] for name in task.bug.meta.models if name in commits} for task in tasks)
+    tasks = [task.model_copy(update={"model_commits": its}) for task, its in zip(tasks, pins, strict=True)]
+    return Job(id=uuid.uuid4().hex, target=target, tasks=tasks, projects=projects)

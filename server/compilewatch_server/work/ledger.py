@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from sqlalchemy import delete, insert, select, update
-from sqlalchemy.orm import Session, defer
+from sqlalchemy.orm import Session
 
 from compilewatch_common.fleet import Receipt
 from compilewatch_common.jobs import Job
@@ -20,7 +20,7 @@ from compilewatch_common.tasks import Reply, Result, Task, is_mishap
 from compilewatch_server.analysis.bug_analysis import Urgency
 from compilewatch_server.db.engine import Database
 from compilewatch_server.db.models import BugRow, BuildRow, JobRow, StrikeRow, TicketRow, WorkerRow, now
-from compilewatch_server.store import queue
+from compilewatch_server.store import activity
 from compilewatch_server.store.set_aside import BUILD_LOSSES, TASK_LOSSES
 from compilewatch_server.work.runs import BuildRuns
 from compilewatch_server.work.sharing import Share
@@ -91,12 +91,7 @@ class Ledger:
         query = select(TicketRow, JobRow.urgency).outerjoin(JobRow).where(TicketRow.due_at.is_(None))
         with self.database.write() as session:
             asked = {row[0].id: row for row in session.execute(query.where(TicketRow.id.in_(ids)))}
-            theirs = BuildRow.id.in_({ticket.build_id for ticket, _ in asked.values()})
-            builds = {
-                b.id: b
-                for b in session.scalars(select(BuildRow).options(defer(BuildRow.wheels)).where(theirs))
-            }
-            stored, answered, finished = 0, [], Counter[tuple[int, int]]()
+            stored, answered, finished = 0, [], Counter[tuple[BuildRow, int]]()
             for n, (key, reply) in enumerate(zip(ids, replies, strict=True)):
                 if key not in asked:
                     continue
@@ -105,16 +100,15 @@ class Ledger:
                     stored += 1
                 else:
                     problem = refused.setdefault(n, "it is not the result that was asked for")
-                    log.warning("%s  result refused: %s", _named(ticket, builds[ticket.build_id]), problem)
+                    log.warning("%s  result refused: %s", ticket, problem)
                     reply = Reply(id=key, result=mishap(f"the server refused the worker's result: {problem}"))
                 answered.append((ticket, reply))
                 if urgency is not None:
-                    finished[ticket.build_id, urgency] += 1
-            self._settle(session, answered, builds)
-            for (build_id, urgency), count in finished.items():
-                queue.count_down(
-                    session, builds[build_id].channel, builds[build_id].version, Urgency(urgency), count
-                )
+                    finished[ticket.build, urgency] += 1
+            self._settle(session, answered)
+            for (build, urgency), count in finished.items():
+                activity.count_down(session, build.channel, build.version, Urgency(urgency), count)
+            builds = {ticket.build_id for ticket, _ in answered}
             session.connection().execute(delete(StrikeRow).where(StrikeRow.build_id.in_(builds)))
         return Receipt(stored=stored, ignored=len(ids) - stored - len(refused), refused=refused)
 
@@ -131,15 +125,13 @@ class Ledger:
         was_not_run = isinstance(result, Outcome) and result.verdict in ("infra", "skip")
         return was_not_run or isinstance(result, self.sources[ticket.source].result_type)
 
-    def _settle(
-        self, session: Session, answered: Sequence[tuple[TicketRow, Reply]], builds: Mapping[int, BuildRow]
-    ) -> None:
+    def _settle(self, session: Session, answered: Sequence[tuple[TicketRow, Reply]]) -> None:
         """Have each result stored by its source. Its ticket is kept only if the source asks for a pause."""
         by_source, spent = defaultdict(list), {ticket.id for ticket, _ in answered}
         for ticket, reply in answered:
             # A mishap often hits every attempt of a job. Counting each would use up all the quick retries.
             if not (ticket.is_repeat and is_mishap(reply.result)):
-                by_source[ticket.source].append((ticket, self._done(ticket, builds[ticket.build_id], reply)))
+                by_source[ticket.source].append((ticket, self._done(ticket, reply)))
         for name, its in by_source.items():
             self.sources[name].store(session, [done for _, done in its])
             for ticket, done in its:
@@ -149,42 +141,35 @@ class Ledger:
                     spent.remove(ticket.id)
         session.connection().execute(delete(TicketRow).where(TicketRow.id.in_(spent)))
 
-    def _done(self, ticket: TicketRow, build: BuildRow, reply: Reply) -> Done[Any]:
+    def _done(self, ticket: TicketRow, reply: Reply) -> Done[Any]:
         order = self.sources[ticket.source].order_type(**ticket.order)
         # Retries are timed from this, so a worker's wrong clock must not move it far.
         finished_at = min(max(reply.finished_at, ticket.issued_at), now())
-        return Done(reply.id, order, ticket.revision, build, ticket.commit, reply.result, finished_at)
+        return Done(reply.id, order, ticket.revision, ticket.build, ticket.commit, reply.result, finished_at)
 
     def _blame(self, session: Session, job: JobRow, left: Sequence[TicketRow]) -> None:
         """Count a loss against the tasks that were running: the first ones without a result."""
-        build, worker = session.get_one(BuildRow, job.build_id), session.get(WorkerRow, job.worker)
+        build, worker = left[0].build, session.get(WorkerRow, job.worker)
         place, source = f"{build.channel} {build.version}", self.sources[left[0].source]
-        log.warning(
-            "%s  %s was lost with %d runs to go; they are planned again", place, job.worker, len(left)
-        )
+        log.warning("%s  %s was lost with %d runs to go; they go out again", place, job.worker, len(left))
         suspects = left[: worker.slots if worker else 1]
         for ticket in suspects:
             ticket.losses += 1
         for ticket in {each.subject: each for each in suspects if each.losses == TASK_LOSSES}.values():
-            log.warning("%s  set aside: it keeps killing workers", _named(ticket, build))
+            log.warning("%s  set aside: it keeps killing workers", ticket)
             # Only now does the source hear of the lost attempts, so that nothing waits for them any longer.
             lost = mishap("the worker was lost while this ran")
             replies = (Reply(id=uuid.uuid4().hex, result=lost) for _ in range(TASK_LOSSES))
-            source.store(session, [self._done(ticket, build, reply) for reply in replies])
+            source.store(session, [self._done(ticket, reply) for reply in replies])
             if source.is_awaited:
                 session.execute(delete(TicketRow).filter_by(subject=ticket.subject))
         # Only plain runs of several bugs cast doubt on the build. Any other task may be deadly by itself.
         if source.name == BuildRuns.name and len({ticket.subject for ticket in left}) > 1:
-            strike = session.get(StrikeRow, build.id) or StrikeRow(
-                build_id=build.id, losses=0, lost_at=job.issued_at
-            )
+            first = StrikeRow(build_id=build.id, losses=0, lost_at=job.issued_at)
+            strike = session.get(StrikeRow, build.id) or first
             # Jobs that were lost together, as when the network fails, count once.
             if job.issued_at >= strike.lost_at:
                 strike.losses, strike.lost_at = strike.losses + 1, now()
                 session.add(strike)
                 if strike.losses == BUILD_LOSSES:
                     log.warning("%s  set aside: it keeps killing workers", place)
-
-
-def _named(ticket: TicketRow, build: BuildRow) -> str:
-    return f"{build.channel} {build.version}  {ticket.subject}"

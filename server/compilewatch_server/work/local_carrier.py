@@ -15,19 +15,17 @@ from sqlalchemy.exc import OperationalError
 from sqlalchemy.orm import Session
 
 from compilewatch_common.fleet import Heartbeat
-from compilewatch_common.jobs import Job, RunJob
+from compilewatch_common.jobs import Job, Progress, RunJob
 from compilewatch_common.outcomes import own_error
-from compilewatch_common.progress import Progress
 from compilewatch_common.settings import Settings
 from compilewatch_common.tasks import Reply, Result, Task
 from compilewatch_common.vocabulary import Device
 from compilewatch_server.db.models import JobRow, WorkerRow
 from compilewatch_server.store import activity, problems
 from compilewatch_server.work import leases
-from compilewatch_server.work.carrier import Carrier
+from compilewatch_server.work.carrier import Carrier, worker_infos
 from compilewatch_server.work.ledger import Ledger
 from compilewatch_server.work.sharing import Share, WorkerInfo
-from compilewatch_server.work.state import worker_infos
 
 log = logging.getLogger(__name__)
 

@@ -59,10 +59,8 @@ def queue_rows(batches: Sequence[Batch[Any]]) -> Iterator[QueueRow]:
 def _subjects(session: Session, *conditions: ColumnElement[bool]) -> dict[tuple[str, str, str], set[str]]:
     """Group the subjects of some tickets by channel, version and commit."""
     query = select(BuildRow.channel, BuildRow.version, TicketRow.commit, TicketRow.subject)
-    found = defaultdict(set)
-    for channel, version, commit, subject in session.execute(
-        query.join_from(TicketRow, BuildRow).where(*conditions)
-    ):
+    query, found = query.join_from(TicketRow, BuildRow).where(*conditions), defaultdict(set)
+    for channel, version, commit, subject in session.execute(query):
         found[channel, version, commit].add(subject)
     return found
 

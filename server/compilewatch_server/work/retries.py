@@ -34,10 +34,8 @@ def run_waits(session: Session, build_id: int, commit: str, started_at: datetime
     """Say when the next attempt falls due, for each bug whose latest attempts here were `infra`."""
     facts = select(BuildRow.retry_from, BuildRow.blind_until).filter_by(id=build_id)
     retry_from, blind_until = session.execute(facts).one()
-    is_blind, since = (
-        blind_until == STILL_BLIND and not commit,
-        max(started_at, retry_from or started_at),
-    )
+    is_blind = blind_until == STILL_BLIND and not commit
+    since = max(started_at, retry_from or started_at)
     table = CommitRunRow if commit else RunRow
     here = [table.build_id == build_id, table.harness_version == HARNESS_VERSION]
     here += [CommitRunRow.commit == commit] if commit else []

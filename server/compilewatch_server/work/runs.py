@@ -31,10 +31,8 @@ from compilewatch_server.store import ingest
 from compilewatch_server.store.ingest import NewRun
 from compilewatch_server.work.builds import ends_then_middles, wanted_builds, wanted_ids
 from compilewatch_server.work.retries import run_waits
-from compilewatch_server.work.source import Batch, Done, Plan, Scope, Source
+from compilewatch_server.work.source import PLANNABLE, Batch, Done, Plan, Scope, Source
 
-# A bug that awaits assessment is left for the next plan: its points and needs lack its latest runs.
-PLANNABLE = and_(BugRow.is_tracked, BugRow.input_version == BugRow.assessed_version, BugRow.problem.is_(None))
 # These fetch something, wait out a limit, repeat for timings or build a whole library.
 _SLOW = or_(
     *(
@@ -153,11 +151,8 @@ def is_pending(
     A suite's test is run only on the newest `builds`.
     """
     for channel in (each for each in channels if bug.is_tracked and each.device in bug.bug.meta.devices):
-        listed = dict(
-            session.execute(
-                select(BuildRow.version, BuildRow.id).filter_by(channel=channel.name, listed=True)
-            ).all()
-        )
+        offered = select(BuildRow.version, BuildRow.id).filter_by(channel=channel.name, listed=True)
+        listed = dict(session.execute(offered).all())
         if version in listed:
             place = {"bug_id": bug.id, "build_id": listed[version]}
             is_done = session.scalar(select(PointRow.mark).filter_by(**place).where(_is_done()))

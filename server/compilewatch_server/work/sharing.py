@@ -7,8 +7,7 @@ from itertools import groupby
 from math import ceil
 from typing import Any, NamedTuple
 
-from compilewatch_common.targets import BuildSpec
-from compilewatch_common.wheels import runs_on
+from compilewatch_common.targets import BuildSpec, runs_on
 from compilewatch_server.analysis.bug_analysis import Urgency
 from compilewatch_server.work.source import Batch
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
+from sqlalchemy import and_
 from sqlalchemy.orm import Session
 
 from compilewatch_common.settings import ChannelSettings, Settings
@@ -14,8 +15,7 @@ from compilewatch_common.targets import BuildSpec, Overlay
 from compilewatch_common.tasks import Result, Task, is_mishap
 from compilewatch_server.analysis.bug_analysis import Urgency
 from compilewatch_server.db.engine import Database
-from compilewatch_server.db.models import BuildRow
-from compilewatch_server.work.builds import build_spec
+from compilewatch_server.db.models import BugRow, BuildRow
 from compilewatch_server.work.retries import pause_after
 
 
@@ -37,7 +37,16 @@ class Order(Protocol):
     def _asdict(self) -> dict[str, Any]: ...
 
 
+# A bug that awaits assessment is left for the next plan: its points and needs lack its latest runs.
+PLANNABLE = and_(BugRow.is_tracked, BugRow.input_version == BugRow.assessed_version, BugRow.problem.is_(None))
+
 O = TypeVar("O", bound=Order)  # noqa: E741
+
+
+def build_spec(row: BuildRow, channel: ChannelSettings) -> BuildSpec:
+    return BuildSpec(
+        channel=channel.name, device=channel.device, version=row.version, index=row.index, wheels=row.wheels
+    )
 
 
 @dataclass(frozen=True)
@@ -97,6 +106,7 @@ class Done(NamedTuple, Generic[O]):
     finished_at: datetime
 
 
+@dataclass(eq=False)
 class Source(ABC, Generic[O]):
     """Says which tasks a feature wants, makes them, and stores their results."""
 
@@ -109,10 +119,10 @@ class Source(ABC, Generic[O]):
     is_awaited: ClassVar[bool] = False
     """People wait for its work. So that is looked for even during a job, and is never left set aside."""
 
-    def __init__(
-        self, database: Database, settings: Settings, wake: threading.Event, stopping: threading.Event
-    ) -> None:
-        self.database, self.settings, self.wake, self.stopping = database, settings, wake, stopping
+    database: Database
+    settings: Settings
+    wake: threading.Event
+    stopping: threading.Event
 
     @abstractmethod
     def wanted(self, session: Session, scope: Scope, moment: datetime) -> Plan:

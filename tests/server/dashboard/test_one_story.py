@@ -7,7 +7,7 @@ import pytest
 
 from compilewatch_common.settings.tables import AlertSettings
 from compilewatch_server.alerts.sender import drain
-from compilewatch_server.web.marks import MARKS, short_version
+from compilewatch_server.web.rendering import MARKS, short_version
 from tests.support.factories import list_builds
 from tests.support.pages import read, words
 from tests.support.receivers import WebhookReceiver

@@ -11,7 +11,7 @@ from compilewatch_common.errors import CompilewatchError, Conflict
 from compilewatch_common.outcomes import Environment, Outcome
 from compilewatch_common.settings import ChannelSettings
 from compilewatch_server.analysis.findings import Finding
-from compilewatch_server.app.standalone_bisection import bisect_alone
+from compilewatch_server.app.standalone import bisect_alone
 from compilewatch_server.db.models import BisectionRow, BugRow, BuildRow, ChangeRow, EventRow, RunRow
 from compilewatch_server.results import derived_rows, requested
 from compilewatch_server.store import run_cache

@@ -14,7 +14,7 @@ from compilewatch_server.checks.store import add_attempt
 from compilewatch_server.db.models import BugRow, CheckItemRow
 from compilewatch_server.operations.exporting import export_lines
 from compilewatch_server.store.privacy import Viewer, read_as
-from compilewatch_server.suites.sync import SuiteSync
+from compilewatch_server.suites.plan import SuiteSync
 from tests.server.alerts.story import NEW, OLD, RELEASES, deliver, publish, run
 from tests.support.factories import FINDINGS, list_builds, store, store_explanation
 from tests.support.receivers import Mailbox, WebhookReceiver
@@ -56,7 +56,7 @@ def addresses(service, client, bearer, tests):
     check = client.post("/api/v1/checks", json={"bugs": [first], "torch": NEW}, headers=bearer).json()["id"]
     with service.database.write() as session:
         failure = Outcome(**FINDINGS["F"] | SAID | {"signature": SIGNATURE})
-        add_attempt(session, session.get_one(CheckItemRow, (check, first)), "1", failure, False, None)
+        add_attempt(session, session.get_one(CheckItemRow, (check, first)), "1", failure, False)
     revision = client.get(f"/api/v1/bugs/{first}").json()["revision"]
     routes = [
         path for path, item in client.get("/api/v1/openapi.json").json()["paths"].items() if "get" in item

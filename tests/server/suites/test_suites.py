@@ -20,7 +20,7 @@ from compilewatch_server.operations.importing import import_lines
 from compilewatch_server.store.privacy import OPERATOR, read_as
 from compilewatch_server.store.set_aside import TASK_LOSSES
 from compilewatch_server.suites.snapshots import snapshot
-from compilewatch_server.work.jobs import make_job
+from compilewatch_server.work.dispatcher import make_job
 from tests.server.work.conftest import Desk
 from tests.support.factories import list_builds, store, store_history
 from tests.support.loops import planned

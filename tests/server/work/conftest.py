@@ -7,7 +7,7 @@ from compilewatch_common.outcomes import Outcome
 from compilewatch_common.tasks import Reply
 from compilewatch_server.db.models import BugRow, RunRow, now
 from compilewatch_server.store.set_aside import set_aside
-from compilewatch_server.work.jobs import make_job
+from compilewatch_server.work.dispatcher import make_job
 from compilewatch_server.work.planner import not_handed_out
 from compilewatch_server.work.sharing import Share
 from tests.support.factories import CODE, FINDINGS, list_builds

@@ -15,8 +15,8 @@ import time
 from pathlib import Path
 
 from compilewatch.main import app
+from compilewatch_common.jobs import Progress
 from compilewatch_common.outcomes import Environment, Outcome
-from compilewatch_common.progress import Progress
 from compilewatch_worker.running.worker import Worker
 from compilewatch_worker.system.disk import require_room
 from compilewatch_worker.system.machine import InfraError

@@ -30,8 +30,7 @@ from compilewatch_server.db.models import (
     now,
 )
 from compilewatch_server.work import celery_carrier, dispatcher, polling
-from compilewatch_server.work.broker import Broker
-from compilewatch_server.work.celery_carrier import CeleryCarrier
+from compilewatch_server.work.celery_carrier import Broker, CeleryCarrier
 from compilewatch_server.work.leadership import Leadership
 from tests.support.factories import CODE
 from tests.support.processes import eventually

@@ -10,7 +10,7 @@ from compilewatch_common.targets import Wheel
 from compilewatch_server.db.models import now
 from compilewatch_server.work.builds import ends_then_middles, wanted_builds
 from compilewatch_server.work.discovery import Listed
-from compilewatch_server.work.jobs import make_job
+from compilewatch_server.work.dispatcher import make_job
 from compilewatch_server.work.polling import store_listing
 from tests.support.factories import BUG, build_spec, list_builds, store, write_bug
 from tests.support.loops import planned

@@ -155,10 +155,8 @@ def _pinned_triton(torch: Path, index: str, minor: int) -> Wheel | None:
     python = {"python_version": f"3.{minor}", "python_full_version": f"3.{minor}.0", "extra": ""}
     for pin in map(Requirement, metadata.get("requires_dist", [])):
         if canonicalize_name(pin.name) in _TRITONS and (not pin.marker or pin.marker.evaluate(python)):
-            offered = {
-                (parse_wheel_filename(wheel.filename)[1], wheel.filename): wheel
-                for wheel in _offered(index, pin.name)
-            }
+            wheels = _offered(index, pin.name)
+            offered = {(parse_wheel_filename(wheel.filename)[1], wheel.filename): wheel for wheel in wheels}
             allowed = [key for key in offered if pin.specifier.contains(key[0], prereleases=True)]
             return wheel_for([offered[key] for key in sorted(allowed, reverse=True)], minor)
     return None

@@ -14,7 +14,7 @@ from filelock import FileLock
 from pydantic import BaseModel, StringConstraints, ValidationError
 
 from compilewatch_common.settings import Settings
-from compilewatch_common.wheels import shown_size
+from compilewatch_common.targets import shown_size
 from compilewatch_worker.builds.store import Store
 from compilewatch_worker.system.machine import InfraError
 from compilewatch_worker.system.processes import tethered

@@ -16,8 +16,7 @@ from pathlib import Path
 from filelock import FileLock, ReadWriteLock, Timeout
 
 from compilewatch_common.settings import Settings
-from compilewatch_common.targets import BuildSpec
-from compilewatch_common.wheels import download_size, installed_size, shown_size
+from compilewatch_common.targets import BuildSpec, download_size, installed_size, shown_size
 from compilewatch_worker.builds.archive import Archive
 from compilewatch_worker.builds.installer import Installer
 from compilewatch_worker.builds.interpreters import Choice, choose

@@ -43,10 +43,8 @@ class Frame:
     def of(cls, code: str, way: Way, failure: Failure, layer: Layer | None, is_dynamic: bool) -> "Frame":
         """Read from a script how it compiles. The backend is the simplest that shows the failure."""
         if way != "compile":
-            options, steps = (
-                tuple(text for pattern, text in table.items() if re.search(pattern, code))
-                for table in (_EXPORT_OPTIONS, _EXPORT_STEPS)
-            )
+            options = tuple(text for pattern, text in _EXPORT_OPTIONS.items() if re.search(pattern, code))
+            steps = tuple(text for pattern, text in _EXPORT_STEPS.items() if re.search(pattern, code))
             return cls(way, failure, None, options, steps)
         given = _compile_options(code)
         backend = next((name for name, its in LAYER_BY_BACKEND.items() if its == layer), None)
@@ -66,10 +64,8 @@ class Frame:
         return [("option", text) for text in (*self.options, *self.steps)]
 
     def without(self, dropped: Collection[tuple[str, object]]) -> "Frame":
-        options, steps = (
-            tuple(text for text in texts if ("option", text) not in dropped)
-            for texts in (self.options, self.steps)
-        )
+        options = tuple(text for text in self.options if ("option", text) not in dropped)
+        steps = tuple(text for text in self.steps if ("option", text) not in dropped)
         return replace(self, options=options, steps=steps)
 
 

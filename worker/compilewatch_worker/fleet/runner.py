@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 
 from pydantic import ValidationError
 
-from compilewatch_common.jobs import Job
-from compilewatch_common.progress import Progress
+from compilewatch_common.jobs import Job, Progress
 from compilewatch_common.tasks import Reply, Result, Task, is_mishap
 from compilewatch_worker.fleet.fitness import Fitness
 from compilewatch_worker.fleet.server_client import ServerClient

@@ -235,10 +235,9 @@ class CallComparison:
 
     def _tolerance(self, epsilon: float) -> numerics.Tolerance:
         usual = numerics.tolerance_for(epsilon)
-        return numerics.Tolerance(
-            usual.rtol if self.meta.rtol is None else self.meta.rtol,
-            usual.atol if self.meta.atol is None else self.meta.atol,
-        )
+        rtol = usual.rtol if self.meta.rtol is None else self.meta.rtol
+        atol = usual.atol if self.meta.atol is None else self.meta.atol
+        return numerics.Tolerance(rtol, atol)
 
     def _in_references(self, path: str) -> Iterator[tuple[Trace, Value]]:
         for trace in self.references():

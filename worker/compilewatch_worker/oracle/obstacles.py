@@ -48,11 +48,8 @@ def our_fault(case: Case, trace: Trace) -> Judgement | None:
                 return skip(denied, raised)  # Some debugging options have the compiler write to /tmp.
             return Judgement("infra", f"this machine cannot compile: {found[0]}", detail=raised.traceback)
     detected = trace.ending.vector_bits if trace.ending else None
-    if (
-        detected is not None
-        and detected < (case.vector_bits or 0)
-        and "vec_isa_ok" not in case.bug.text.lower()
-    ):
+    is_narrower = detected is not None and detected < (case.vector_bits or 0)
+    if is_narrower and "vec_isa_ok" not in case.bug.text.lower():
         return infra(f"Inductor's detection lost this CPU's {case.vector_bits}-bit vector instructions")
     return None
 

@@ -2,10 +2,10 @@
 
 import contextlib
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from compilewatch_common.explanations import Explanation
 from compilewatch_common.outcomes import Outcome, Timings
@@ -58,16 +58,19 @@ def attempt(bench: Bench, task: Task, folder: Path, extras: Extras, follower: Fo
 
 def _judge(passes: Passes, task: Judge) -> Outcome:
     passes = replace(passes, confirming=task.fresh, timed=task.timed, kernels=_kernels(passes, task))
-    judgement = judge(passes.case)
+    case = passes.case
+    judgement = judge(case)
     failure, layer = judgement.failure, None
     if failure and task.finds_layer and not any(same_failure(failure, old) for old in task.known_failures):
         layer = failing_layer(
             judgement, lambda backend: judge(passes.with_options(PassOptions(backend)).case)
         )
-    return _outcome(passes, judgement, layer)
+    return _outcome(passes, judgement, layer, case.measured)
 
 
-def _outcome(passes: Passes, judgement: Judgement, layer: Layer | None = None) -> Outcome:
+def _outcome(
+    passes: Passes, judgement: Judgement, layer: Layer | None, measured: Mapping[str, Any]
+) -> Outcome:
     failure, compiled = judgement.failure, passes.done.get("compiled")
     counted = compiled if compiled and compiled.calls else None
     # A compiler that rightly raises has not left the code to eager.
@@ -86,7 +89,7 @@ def _outcome(passes: Passes, judgement: Judgement, layer: Layer | None = None) -
         operators=counted.operators if counted else [],
         dtypes=counted.dtypes if counted else [],
         fresh=passes.confirming or passes.needs_fresh,
-        timings=_timings(passes, judgement).model_copy(update=passes.case.measured),
+        timings=_timings(passes, judgement).model_copy(update=measured),
         environment=passes.bench.warm.environment.model_copy(update=facts),
         log=passes.storable(_log(passes, judgement)),
     )
@@ -96,7 +99,7 @@ def _study(passes: Passes, report: type[R], study: Callable[[Laboratory, Judgeme
     """Judge a script, and then explain or vary it. If that raises, the report says so and no more."""
     judgement = judge(passes.case)
     if judgement.verdict == "infra":
-        return _outcome(passes, judgement)
+        return _outcome(passes, judgement, None, {})
     try:
         return study(Laboratory(passes), judgement)
     except (InfraError, OSError):

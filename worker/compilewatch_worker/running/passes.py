@@ -155,13 +155,8 @@ class Passes:
         """Remove this machine's folders from a text, and whatever a database or JSON cannot hold."""
         text = re.sub(rf"{re.escape(str(self.folder))}/\w+/", "", text)
         warm = self.bench.warm
-        paths = (
-            *warm.facts.paths.all,
-            *self.extras.packages,
-            *self.extras.tools,
-            *self.extras.readable,
-            warm.cache,
-        )
+        own = *self.extras.packages, *self.extras.tools, *self.extras.readable
+        paths = *warm.facts.paths.all, *own, warm.cache
         for folder in sorted({str(path) for path in paths if len(path.parts) > 2}, key=len, reverse=True):
             text = text.replace(folder, f".../{Path(folder).name}")
         return storable(text)

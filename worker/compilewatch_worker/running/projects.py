@@ -115,10 +115,8 @@ class Projects:
             backend=system.get("build-backend", "setuptools.build_meta:__legacy__"),
         )
         requirements = without_torch([*system.get("requires", ["setuptools"]), "wheel"])
-        extras = Extras(
-            packages=[self._store.layer(installed, bench.warm.facts.packages, requirements)],
-            readable=[source],
-        )
+        layer = self._store.layer(installed, bench.warm.facts.packages, requirements)
+        extras = Extras(packages=[layer], readable=[source])
         bug = Bug(id="build", script=script, meta=Metadata(timeout=_BUILD_SECONDS, env=_VARIABLES))
         with tempfile.TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True) as name:
             passes = Passes(bench, bug, Path(name), extras)

@@ -123,11 +123,8 @@ def warmed(
             policy = confinement.sandbox_policy(
                 confined_by, machine, device, paths.readable(confined_by.own_paths), cache, paths.imports
             )
-            said = (
-                _warm_up_confined(forker, spec, policy, confined_by.memory_limit, log)
-                | said
-                | {"forks": False}
-            )
+            confined = _warm_up_confined(forker, spec, policy, confined_by.memory_limit, log)
+            said = confined | said | {"forks": False}
         log.seek(0)
 
         def is_our_fault() -> bool:

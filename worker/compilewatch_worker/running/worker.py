@@ -16,9 +16,8 @@ from typing import NamedTuple
 from packaging.version import Version
 
 from compilewatch_common.errors import CompilewatchError
-from compilewatch_common.jobs import Job, Reporter
+from compilewatch_common.jobs import Job, OnProgress, Progress, Reporter
 from compilewatch_common.outcomes import Environment, Outcome, own_error
-from compilewatch_common.progress import OnProgress, Progress
 from compilewatch_common.settings import Settings
 from compilewatch_common.targets import BuildSpec, Overlay, PatchOverlay
 from compilewatch_common.tasks import Explain, Judge, Result, Task, Vary, is_mishap

@@ -9,7 +9,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from compilewatch_common.errors import CompilewatchError
-from compilewatch_common.wheels import shown_size
+from compilewatch_common.targets import shown_size
 from compilewatch_worker.system.machine import InfraError
 
 LEAST_FREE_BYTES = 100 * 10**6

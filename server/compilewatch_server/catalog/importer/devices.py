@@ -37,12 +37,8 @@ def without_other_accelerators(program: Program, notes: list[str]) -> Program:
     if "is_available" in program.code:
         return program
     formatted = {part for node in program.nodes if isinstance(node, ast.JoinedStr) for part in ast.walk(node)}
-    found = {
-        node: node.value
-        for node in program.nodes
-        if isinstance(node, ast.Constant) and isinstance(node.value, str) and node not in formatted
-        if _OTHER.fullmatch(node.value)
-    }
+    constants = (node for node in program.nodes if isinstance(node, ast.Constant) and node not in formatted)
+    found = {n: n.value for n in constants if isinstance(n.value, str) and _OTHER.fullmatch(n.value)}
     if found:
         notes.append(f"Replaced the device {min(found.values())} with the CPU; the bug may not show there.")
     return program.edited((node, '"cpu"') for node in found)

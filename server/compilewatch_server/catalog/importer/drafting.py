@@ -195,10 +195,8 @@ def _from_thread(thread: Thread, source: object) -> Draft:
     text = "\n".join(thread.posts)
     snippets = find_snippets(thread.posts) if compiling.MENTION.search(text) else []
     if repros := find_repros(snippets):
-        examples = [
-            _draft(thread, repro, source, [], number)
-            for number, repro in enumerate(repros[:_MOST_EXAMPLES], 1)
-        ]
+        numbered = enumerate(repros[:_MOST_EXAMPLES], 1)
+        examples = [_draft(thread, repro, source, [], number) for number, repro in numbered]
         if not (others := len(repros) - 1):
             return examples[0]
         note = f"Passed over {others} other runnable {'script' if others == 1 else 'scripts'}."

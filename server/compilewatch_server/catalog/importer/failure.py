@@ -110,11 +110,8 @@ def reported_failure(title: str, text: str, labels: list[str], code: str = "") -
 
 def evidence(post: str, program: Program) -> str:
     """Return the post's prose, comments and logs, without the code, which only says what might happen."""
-    pasted = [
-        node.value.value
-        for node in program.tree.body
-        if isinstance(node, ast.Expr | ast.Assign) and isinstance(node.value, ast.Constant)
-    ]
+    values = (node.value for node in program.tree.body if isinstance(node, ast.Expr | ast.Assign))
+    pasted = [value.value for value in values if isinstance(value, ast.Constant)]
     script = {line.strip() for line in program.code.split("\n")}
     kept = (_comment(line) if line.strip() in script else line for line in post.split("\n"))
     return "\n".join([*kept, *(text for text in pasted if isinstance(text, str))])

@@ -39,11 +39,8 @@ def without_minifier(program: Program, notes: list[str]) -> Program:
         (node, "") for node in body if _ONE_BUILD_ONLY.match(lines[node.lineno - 1])
     ]
     # The minifier writes out settings that other builds may lack.
-    edits += [
-        (node, f"with suppress(AttributeError): {unparse(node)}")
-        for node in body
-        if _SETTING.match(lines[node.lineno - 1])
-    ]
+    settings = (node for node in body if _SETTING.match(lines[node.lineno - 1]))
+    edits += [(node, f"with suppress(AttributeError): {unparse(node)}") for node in settings]
     for call in kept.calls:
         if dotted(call.func) == "reader.storage" and call.args:
             edits.append((call.args[0], "None"))

@@ -30,12 +30,8 @@ def bound_name(alias: ast.alias) -> str:
 
 
 def names_read(nodes: Iterable[ast.AST]) -> set[str]:
-    return {
-        node.id
-        for root in nodes
-        for node in ast.walk(root)
-        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)
-    }
+    everything = (node for root in nodes for node in ast.walk(root))
+    return {node.id for node in everything if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
 
 
 def names_written(statement: ast.stmt) -> set[str]:

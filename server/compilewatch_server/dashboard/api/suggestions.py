@@ -9,7 +9,7 @@ from compilewatch_server.analysis.specifier import is_release
 from compilewatch_server.dashboard.queries.bugs import BugFilter, search_bugs
 from compilewatch_server.store.known_builds import known_builds
 from compilewatch_server.web.dependencies import PREFIX, Reader
-from compilewatch_server.web.marks import short_version
+from compilewatch_server.web.rendering import short_version
 
 router = APIRouter(prefix=f"{PREFIX}/suggestions", include_in_schema=False)
 

@@ -21,11 +21,11 @@ from compilewatch_server.dashboard.queries.changes import ChangeFilter, change_l
 from compilewatch_server.db.models import RunRow
 from compilewatch_server.explanations.queries import load_cause
 from compilewatch_server.explanations.schemas import Cause
+from compilewatch_server.store.activity import Activity, work
 from compilewatch_server.store.outlines import TABLE_ROWS, ChannelOutline, Outlines, load_outline
 from compilewatch_server.store.references import get_bug
 from compilewatch_server.variants.queries import load_variants
 from compilewatch_server.variants.schemas import Variants
-from compilewatch_server.web.activity import Activity, work
 from compilewatch_server.web.paging import Pager, Paging, pager
 
 _MOST_CHANGES = 30

@@ -105,6 +105,7 @@ def showings(session: Session, bugs: Iterable[str], builds: Iterable[int]) -> di
     counted = map(as_counted, ("verdict", "kind", "signature", "reason", "timings"))
     query = select(PointRow, *counted).join(RunRow, RunRow.id == PointRow.run_id)
     query = query.join(BuildRow, BuildRow.id == PointRow.build_id)
+    rows = session.execute(query.where(PointRow.bug_id.in_(bugs), PointRow.build_id.in_(builds)))
     return {
         (point.bug_id, point.build_id): Showing(
             mark=point.mark,
@@ -114,9 +115,7 @@ def showings(session: Session, bugs: Iterable[str], builds: Iterable[int]) -> di
             detail=signature or ("" if verdict == "pass" else reason),
             compile_seconds=timings.get("compile"),
         )
-        for point, verdict, kind, signature, reason, timings in session.execute(
-            query.where(PointRow.bug_id.in_(bugs), PointRow.build_id.in_(builds))
-        )
+        for point, verdict, kind, signature, reason, timings in rows
     }
 
 

@@ -12,8 +12,8 @@ from compilewatch_common.versions import pick_version, version_key
 from compilewatch_common.vocabulary import Device, Mark
 from compilewatch_server.db.models import BuildRow, ChannelRow
 from compilewatch_server.store import problems
+from compilewatch_server.store.activity import work
 from compilewatch_server.store.freshness import ChannelBuild, Series, freshness, load_series
-from compilewatch_server.web.activity import work
 from compilewatch_server.web.context import WebContext
 from compilewatch_server.web.paging import Paging
 from compilewatch_server.web.schemas import Page, Schema
@@ -76,14 +76,10 @@ def build_list(
 
 
 def load_overview(session: Session, context: WebContext) -> Overview:
-    return Overview(
-        **dict(work(session)),
-        channels=[
-            Channel(**dict(freshness(series)), polled_at=series.row.polled_at)
-            for series in load_series(session).values()
-        ],
-        catalog_problems=[problem.brief for problem in context.catalog.problems],
-    )
+    everything = load_series(session).values()
+    channels = [Channel(**dict(freshness(each)), polled_at=each.row.polled_at) for each in everything]
+    briefs = [problem.brief for problem in context.catalog.problems]
+    return Overview(**dict(work(session)), channels=channels, catalog_problems=briefs)
 
 
 def _build(row: BuildRow) -> Build:
@@ -106,11 +102,7 @@ def nearest_measured(version: str, builds: list[ChannelBuild]) -> str | None:
 
     def distance(other: str) -> tuple[int, ...]:
         key = version_key(other)
-        parts = zip(
-            (key.major, key.minor, key.micro, key.dev or 0),
-            (wanted.major, wanted.minor, wanted.micro, wanted.dev or 0),
-            strict=True,
-        )
+        parts = zip(*((v.major, v.minor, v.micro, v.dev or 0) for v in (key, wanted)), strict=True)
         return key.is_devrelease != wanted.is_devrelease, *(abs(one - another) for one, another in parts)
 
     return min((build.version for build in builds if build.is_measured), key=distance, default=None)

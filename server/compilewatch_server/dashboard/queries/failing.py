@@ -16,11 +16,8 @@ _BUILDS_AT_ONCE = 8
 
 def failing_on(session: Session, torch: str, channel: str | None, device: Device | None) -> set[str]:
     """Find the bugs that show their own failure on a version, or on the builds on both sides of it."""
-    chosen = [
-        each
-        for name, each in known_builds(session).items()
-        if (channel or name) == name and device in (None, each.device)
-    ]
+    named = (each for name, each in known_builds(session).items() if (channel or name) == name)
+    chosen = [each for each in named if device in (None, each.device)]
     version = resolve_version(torch, (version for each in chosen for version in each.order))
     found: set[str] = set()
     for one_device in {each.device for each in chosen}:

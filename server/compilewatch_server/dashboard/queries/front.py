@@ -14,8 +14,8 @@ from compilewatch_server.dashboard.queries.builds import (
 from compilewatch_server.dashboard.queries.changes import ChangeFilter, select_changes
 from compilewatch_server.dashboard.queries.news import News, news
 from compilewatch_server.db.models import ChangeRow
+from compilewatch_server.store.activity import Activity, work
 from compilewatch_server.store.freshness import ChannelBuild, Freshness, Series, freshness
-from compilewatch_server.web.activity import Activity, work
 from compilewatch_server.web.context import WebContext
 
 _CHANGES_OF_A_TYPE = 4

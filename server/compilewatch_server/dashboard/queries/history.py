@@ -10,9 +10,8 @@ from compilewatch_common.outcomes import Environment, Timings
 from compilewatch_common.settings import Settings
 from compilewatch_common.versions import parse_version, resolve_version, version_key
 from compilewatch_common.vocabulary import Device, Kind, Layer, Trouble, Verdict, Way
-from compilewatch_server.analysis.history import History
+from compilewatch_server.analysis.history import Basis, History, point_for
 from compilewatch_server.analysis.history_items import HistoryItem, history_items, point_facts
-from compilewatch_server.analysis.inference import Basis, point_for
 from compilewatch_server.dashboard.queries.bugs import at_revision
 from compilewatch_server.dashboard.queries.builds import validate_channel
 from compilewatch_server.db.models import RunRow

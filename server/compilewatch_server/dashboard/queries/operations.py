@@ -13,7 +13,7 @@ from compilewatch_server.checks.schemas import WaitingCheck
 from compilewatch_server.dashboard.queries.builds import StandingProblem, standing_problems
 from compilewatch_server.db.models import BisectionRow, BugRow, BuildRow, PointRow, QueueRow, RunRow
 from compilewatch_server.results.changes import OPEN
-from compilewatch_server.store import activity, queue
+from compilewatch_server.store import activity
 from compilewatch_server.store.freshness import Freshness, Series, freshness, load_series
 from compilewatch_server.store.privacy import viewer_of
 from compilewatch_server.store.run_cache import as_counted
@@ -97,7 +97,7 @@ def operations(session: Session, context: WebContext) -> Operations:
         worker_count=len(workers),
         queue=list(map(QueuedJob.model_validate, queued)),
         queued_jobs=count(session, select(QueueRow.position)),
-        queued_runs=queue.remaining(session),
+        queued_runs=activity.runs_remaining(session),
         checks=[WaitingCheck(**dict(check)) for check in checks[:PAGE_SIZE]],
         check_count=len(checks),
         requested_bisections=len(bisecting),

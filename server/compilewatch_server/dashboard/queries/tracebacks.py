@@ -52,11 +52,8 @@ def pasted_failures(text: str) -> list[Failure]:
         frames = _frames(traceback)
         if frames and not is_compiled and "/torch/" not in f"/{frames[-1][0]}":
             continue  # Someone's own code raised it, and the compiler had no part.
-        found += [
-            Failure("error", exception_signature(each.type, each.message, frames))
-            for each in quoted_exceptions(traceback)
-            if str(each) in raised
-        ]
+        quoted = (each for each in quoted_exceptions(traceback) if str(each) in raised)
+        found += [Failure("error", exception_signature(each.type, each.message, frames)) for each in quoted]
     found += [Failure("error", clean_message(cause)) for cause in _FAKE_RUN.findall(text)]
     if not (found or raised) and text and text.count("\n") < 3:
         found.append(Failure("error", clean_message(" ".join(text.split()))))

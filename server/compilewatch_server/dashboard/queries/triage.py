@@ -117,15 +117,9 @@ def triage(session: Session, site: str, only: ListName | None, page: int) -> Tri
             for (bug, title, upstream), places in (paging.of(found) if only in (None, name) else [])
         ]
         title, meaning = _HEADINGS[name]
+        why = None if found else unknowable(name, cases.values())
         lists.append(
-            TriageList(
-                name=name,
-                title=title,
-                meaning=meaning,
-                unknowable=None if found else unknowable(name, cases.values()),
-                pager=paging,
-                items=items,
-            )
+            TriageList(name=name, title=title, meaning=meaning, unknowable=why, pager=paging, items=items)
         )
     _add_runs(session, [item for each in lists for item in each.items], everything)
     return Triage(lists=lists)
@@ -142,12 +136,8 @@ def _cases(session: Session, everything: dict[str, KnownBuilds]) -> dict[_Named,
     places: dict[str, dict[str, Place]] = defaultdict(unrun.copy)
     for bug, name, *standing in session.execute(standings.filter_by(harness_version=HARNESS_VERSION)):
         places[bug][name] = Place._make((*unrun[name][:4], *standing))
-    facts = (
-        SummaryRow.upstream,
-        SummaryRow.devices,
-        UPSTREAM_STATE,
-        BugRow.input_version == BugRow.assessed_version,
-    )
+    is_current = BugRow.input_version == BugRow.assessed_version
+    facts = SummaryRow.upstream, SummaryRow.devices, UPSTREAM_STATE, is_current
     query = select(BugRow.id, BugRow.title, *facts).join_from(BugRow, SummaryRow).where(BugRow.is_tracked)
     query = query.outerjoin(UpstreamRow, SAME_ISSUE).where(BugRow.in_catalog | exists().where(*_HAS_FAILED))
     rows = session.execute(query.order_by(SummaryRow.changed_at.desc().nulls_last(), BugRow.id))

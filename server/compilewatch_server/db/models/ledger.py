@@ -4,10 +4,11 @@ from datetime import datetime
 from typing import Any
 
 from sqlalchemy import ForeignKey
-from sqlalchemy.orm import Mapped, mapped_column
+from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from compilewatch_common.vocabulary import Device
 from compilewatch_server.db.models.base import Base
+from compilewatch_server.db.models.records import BuildRow
 
 
 class JobRow(Base):
@@ -54,6 +55,11 @@ class TicketRow(Base):
     issued_at: Mapped[datetime]
     retried_at: Mapped[datetime | None]
     """When an operator last asked for it to be tried again."""
+
+    build: Mapped[BuildRow] = relationship()
+
+    def __str__(self) -> str:
+        return f"{self.build.channel} {self.build.version}  {self.subject}"
 
 
 class StrikeRow(Base):

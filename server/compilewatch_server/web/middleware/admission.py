@@ -57,11 +57,8 @@ class Admission:
         elif self._rate.amount and not path.startswith(_UNCOUNTED):
             self._count(client_of(request))
         # The library stops a body of undeclared length. For a declared one it would not give a document.
-        if (
-            _is_form(request)
-            and not path.startswith("/api/")
-            and most < _length(request) <= FORM_ALLOWANCE * most
-        ):
+        is_a_pages_form = _is_form(request) and not path.startswith("/api/")
+        if is_a_pages_form and most < _length(request) <= FORM_ALLOWANCE * most:
             most *= FORM_ALLOWANCE  # `validate_body` refuses it, once its fields are read.
         _validate_length(request, most)
         is_write = request.method not in ("GET", "HEAD", "OPTIONS")

@@ -1,7 +1,4 @@
-"""One bisection with no server: the same planner and loop, on a small database of its own.
-
-That database stays until the bisection has ended, so an interrupted one resumes.
-"""
+"""One bisection, or one check of a patch, with no server: the same loop, on a small database of its own."""
 
 import base64
 import contextlib
@@ -9,32 +6,45 @@ import hashlib
 import logging
 import re
 import shutil
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from datetime import timedelta
+from pathlib import Path
 from typing import NamedTuple
 
 from filelock import FileLock, Timeout
-from sqlalchemy import select
+from sqlalchemy import select, update
+from sqlalchemy.orm import Session
 
 from compilewatch_common.bugs import ID_PATTERN, Bug
 from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.jobs import RunJob
+from compilewatch_common.outcomes import Environment, Outcome
+from compilewatch_common.patch_effects import Sides
 from compilewatch_common.settings import ChannelSettings, Settings
+from compilewatch_common.targets import BuildSpec
 from compilewatch_common.versions import pick_version, read_version, version_key
 from compilewatch_common.vocabulary import ChangeType
 from compilewatch_server.analysis.findings import Finding
 from compilewatch_server.app.loop import local_loop
 from compilewatch_server.app.service import Service
 from compilewatch_server.bisection.plan import CommitRuns
+from compilewatch_server.checks.plan import CheckOrder, Checks
+from compilewatch_server.checks.store import add_check, sides_of, stored_outcome
 from compilewatch_server.db.engine import Database
-from compilewatch_server.db.models import BisectionRow, BuildRow
+from compilewatch_server.db.models import BisectionRow, BugRow, BuildRow, CheckItemRow, CheckRow, now
 from compilewatch_server.results import requested
+from compilewatch_server.store.bugs import store_bugs
 from compilewatch_server.store.run_cache import histories
-from compilewatch_server.work.builds import build_spec
 from compilewatch_server.work.discovery import Listed, Unreachable, discover
 from compilewatch_server.work.polling import store_listing
 from compilewatch_server.work.runs import BuildRuns
+from compilewatch_server.work.source import Done, build_spec
 
 log = logging.getLogger(__name__)
+_LIFE = timedelta(days=365)
+_BUGS_PER_JOB = 3
+"""Only so many bugs are taken at a time for each core, so that the first effects are known early."""
 
 
 class BisectionOutcome(NamedTuple):
@@ -48,7 +58,10 @@ class BisectionOutcome(NamedTuple):
 def bisect_alone(
     settings: Settings, run_job: RunJob, bug: Bug, good: str, bad: str, name: str | None
 ) -> BisectionOutcome:
-    """Bisect one script between two versions, running its jobs in this process."""
+    """Bisect one script between two versions, running its jobs in this process.
+
+    Its database stays until it has ended, so an interrupted bisection resumes.
+    """
     channel, listing, ends = _builds(settings, bug, good, bad, name)
     if not re.fullmatch(ID_PATTERN, bug.id):
         bug = bug.model_copy(update={"id": "script"})
@@ -142,3 +155,51 @@ def _known_builds(settings: Settings, channel: ChannelSettings) -> dict[str, Lis
     except Unreachable as error:
         log.warning("%s is unreachable: %s", channel.name, error)
     return builds
+
+
+def check_alone(
+    settings: Settings,
+    run_job: RunJob,
+    build: BuildSpec,
+    bugs: Sequence[Bug],
+    patch: str,
+    history: Database | None,
+    settled: Callable[[str, Sides], None],
+) -> None:
+    """Run bugs with a patch and without, in this order, and call `settled` as each one's effect is known.
+
+    A run in `history` may stand for a bug's result without the patch.
+    """
+
+    class Watched(Checks):
+        at_once = _BUGS_PER_JOB * settings.jobs
+
+        @staticmethod
+        def baseline(
+            session: Session, build: BuildRow, item: CheckItemRow, here: Environment
+        ) -> Outcome | None:
+            with history.read() if history else contextlib.nullcontext(session) as earlier:
+                return stored_outcome(earlier, build, item, here)
+
+        def store(self, session: Session, done: Sequence[Done[CheckOrder]]) -> None:
+            items = [session.get_one(CheckItemRow, each.order[:2]) for each in done]
+            were_open = {item for item in items if item.needs}
+            super().store(session, done)
+            for item in (each for each in were_open if not each.needs):
+                settled(item.bug, sides_of(item))
+
+    channel = ChannelSettings(name=build.channel, device=build.device, index="none")
+    with tempfile.TemporaryDirectory() as folder:
+        own = {"data": Path(folder), "database": None, "catalog": [Path(folder, "catalog")]}
+        with contextlib.closing(Service(settings.model_copy(update=own), [Watched])) as service:
+            with service.database.write() as session:
+                store_listing(session, channel, [Listed(build, None)])
+                store_bugs(session, bugs, is_tracked=False)
+                session.execute(update(BugRow).values(assessed_version=1))  # They need no assessment.
+                check = CheckRow(
+                    id="own", token="", files={}, patch=patch, notes=[], expires_at=now() + _LIFE
+                )
+                check.build = session.scalars(select(BuildRow)).one()
+                add_check(session, check, bugs)
+            with local_loop(service, run_job, [channel]) as loop:
+                loop.work()
