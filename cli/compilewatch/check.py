@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated
@@ -63,7 +64,7 @@ def check(
                 outcome = next(outcomes) if isinstance(bug, Bug) else bug
                 judged.append((name, outcome))
                 is_other = isinstance(bug, Bug) and outcome.kind is not None and not outcome.shows(bug)
-                typer.echo((_as_json if as_json else _as_text)(name, outcome, is_other, log))
+                typer.echo((_as_json if as_json else _as_text)(name, outcome, is_other, log), sys.stdout)
             list(outcomes)
         if junit:
             write_junit(junit, judged)

@@ -1,5 +1,6 @@
 """Options and terminal output that several commands share."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -24,4 +25,4 @@ def inert(text: str) -> str:
 
 def say(text: str) -> None:
     """Print progress or a complaint to standard error, leaving standard output to results."""
-    typer.echo(inert(text), err=True)
+    typer.echo(inert(text), sys.stderr)  # Left to choose, `echo` would write past a progress bar.
