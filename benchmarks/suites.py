@@ -24,6 +24,7 @@ _TEST = "def test_{0}():\n" + "    x = {0} + 1\n" * 8 + "    assert x\n"
 
 
 def measure(folder: Path, count: int) -> str:
+    (folder / "bugs").mkdir()
     (folder / "project/tests").mkdir(parents=True)
     (folder / "project/pyproject.toml").write_text('[project]\nname = "many"\nversion = "1"\n')
     (folder / "project/tests/test_many.py").write_text(code := "".join(map(_TEST.format, range(count))))
