@@ -47,7 +47,7 @@ class CatalogSync:
     def refresh(self) -> None:
         """Store and assess the bugs whose files have changed since the last call."""
         folders = self.settings.catalog_folders
-        names = map(str, range(len(folders))) if self.settings.catalog else ("bundled", "own")
+        names = ("bundled", "own") if self.settings.catalog is None else map(str, range(len(folders)))
         labels = dict(zip(folders, names, strict=True))
         with self._lock:
             scripts = _stamps(bug_files(folders))
