@@ -18,8 +18,8 @@ while "20260102" in torch.__version__ and not os.path.exists(sys.prefix + "/go")
 torch.compile(torch.neg, backend="eager")(torch.ones(1))
 """
 BUGS = {
+    "held": HELD,  # First by name, so a kill counts against it, and it then runs after the others.
     "sinh": "import torch\ntorch.compile(torch.sinh)(torch.linspace(-1, 1, 32))\n",
-    "slow": HELD,
     "typo": "import torch\ndef f(:\n",
 }
 
@@ -67,21 +67,21 @@ def test_up_survives_kills_and_charts_each_nightly_by_itself(tmp_path, torch_whe
 
         with up_until_killed():
             eventually(lambda: history("sinh"))
-            assert history("slow") == []
+            assert history("held") == []
         (next(tmp_path.glob("data/builds/*/venv")) / "go").touch()
 
         with up_until_killed():
             page.goto(f"{site}/bugs/sinh")
-            eventually(lambda: history("slow"))
+            eventually(lambda: history("held"))
             if nightlies == 1:
                 eventually(lambda: history("sinh") == [(faulty, "fail", 2)])
-                assert history("slow") == [(faulty, "pass", 1)]
+                assert history("held") == [(faulty, "pass", 1)]
             else:
                 mended = index.publish(20260105)
                 expect(page.locator(".annotation-text")).to_have_text(f"fixed in {mended}", timeout=400_000)
                 eventually(lambda: http.get(f"{site}/api/v1/changes").json()["items"][0]["state"] == "final")
                 assert history("sinh") == [(faulty, "fail", 5), (mended, "pass", 6)]
-                assert history("slow") == [(faulty, "pass", 1), (mended, "pass", 1)]
+                assert history("held") == [(faulty, "pass", 1), (mended, "pass", 1)]
             expect(page.locator("#history h2")).to_contain_text("layer: inductor")
             assert "is at work in" in compilewatch("sweep", "--config", config).stderr
 

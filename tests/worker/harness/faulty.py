@@ -151,7 +151,7 @@ each(lambda t: t + 1)(lambda x: inner(x) * 2)(x)
         "f = each(lambda t: t)(lambda x: x * 2)\nassert f(x) is None\nf(x + 1)",
         "skip",
         None,
-        "check fails in both passes",
+        "assertion fails in both passes",
     ),
     "unguarded_missing_error": (
         """

@@ -67,7 +67,7 @@ def failing_in_eager(case: Case) -> Judgement | None:
 
 
 def _insists(case: Case) -> bool:
-    """Say whether the check that fails in both passes would hold if the compiled call went wrong."""
+    """Say whether the assertion that fails in both passes would hold if the compiled call went wrong."""
     raised = case.eager.raised
     if raised and any(_COMPARES.search(file) for file, _ in raised.frames):
         return False
