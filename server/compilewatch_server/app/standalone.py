@@ -190,7 +190,7 @@ def check_alone(
 
     channel = ChannelSettings(name=build.channel, device=build.device, index="none")
     with tempfile.TemporaryDirectory() as folder:
-        own = {"data": Path(folder), "database": None, "catalog": []}
+        own: dict[str, object] = {"data": Path(folder), "database": None, "catalog": []}
         with contextlib.closing(Service(settings.model_copy(update=own), [Watched])) as service:
             with service.database.write() as session:
                 store_listing(session, channel, [Listed(build, None)])
