@@ -9,12 +9,12 @@ from unidiff.patch import Hunk, PatchedFile, PatchSet
 
 from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.overlays import in_wheel, is_native
+from compilewatch_common.patch_paths import one_name, place
 
 MAX_PATCH_BYTES = 1_000_000
 _NAMED = 5
-_TOP = re.compile(
-    r"(?:^|/)(?=(?:torch|torchgen|functorch|aten|c10|test|docs|benchmarks|tools|third_party|cmake|caffe2)/)"
-)
+# `diff -N` dates a file that is absent at the epoch, in local time.
+_EPOCH = re.compile(r"\b19(69|70)\b")
 _BUILT = re.compile(
     r"(aten|c10|caffe2|cmake|third_party|torch/csrc|tools/autograd)/.+|setup\.py|"
     r"(.+/)?CMakeLists\.txt|.+\.(c|cc|cpp|cu|cuh|h|hpp|mm|metal|bzl)"
@@ -31,10 +31,21 @@ class FileChange:
     """Its path in the repository before the patch, or None for a new file."""
     new: str | None
     hunks: list[Hunk]
+    guessed_from: str | None = None
+    """Its name in the patch, if that does not make clear where it lies."""
 
     @property
     def path(self) -> str:
         return self.new or self.old or ""
+
+    def absence(self) -> str:
+        """Say why a build that lacks the file cannot be patched."""
+        if self.guessed_from is None:
+            return f"the patch does not apply: this build has no file {self.old}"
+        return (
+            f"the patch does not make clear where in torch {self.guessed_from[:200]} lies, and this build "
+            f"has no file {self.old}; write it with `git diff` at the top of the repository"
+        )
 
 
 @dataclass(frozen=True)
@@ -48,15 +59,15 @@ class Patch:
         """Work out the new content of each file, by its path from site-packages. `read` gives the old."""
         files: dict[str, bytes | None] = {}
 
-        def present(place: str) -> bytes | None:
-            return files[place] if place in files else read(place)
+        def present(path: str) -> bytes | None:
+            return files[path] if path in files else read(path)
 
         for change in self.changes:
             sources, targets = in_wheel(change.old or ""), in_wheel(change.new or "")
             before = next((found for found in map(present, sources) if found is not None), None)
             if change.old and before is None:
-                raise BadPatch(f"the patch does not apply: this build has no file {change.old}")
-            if not change.old and any(present(place) is not None for place in targets):
+                raise BadPatch(change.absence())
+            if not change.old and any(present(path) is not None for path in targets):
                 raise BadPatch(f"the patch does not apply: this build has {change.new} already")
             lines = (before or b"").decode(errors="surrogateescape").removesuffix("\n").split("\n")
             after = "".join(f"{line}\n" for line in _patched(lines if before else [], change))
@@ -71,7 +82,7 @@ def read_patch(text: str) -> Patch:
     uncoloured = re.sub(r"\x1b\[[\d;]*m", "", text)
     text = uncoloured.replace("\r\n", "\n").removeprefix("\ufeff").removesuffix("\n") + "\n"
     try:
-        every = [_change(each) for each in PatchSet(text)]
+        every = _changes(PatchSet(text))
     except UnidiffParseError as error:
         raise BadPatch(f"the patch is damaged or cut short: {str(error).strip()[:200]}") from error
     if not every:
@@ -88,25 +99,33 @@ def read_patch(text: str) -> Patch:
     return Patch(text, shipped, notes)
 
 
-def _change(file: PatchedFile) -> FileChange:
-    old, new = _repository_path(file.source_file), _repository_path(file.target_file)
-    # `diff -u lowering.py.orig lowering.py` names one file twice. Only git's header tells of a new name.
-    is_renamed, is_copied = (f"\n{verb} from " in str(file.patch_info) for verb in ("rename", "copy"))
-    if old and new and not (is_renamed or is_copied):
-        old = new = new if in_wheel(new) or not in_wheel(old) else old
-    if in_wheel(new or "") and (file.is_binary_file or is_copied):
-        raise BadPatch(f"the patch does not hold the text of {new}; write it with `git diff --no-renames`")
-    return FileChange(old, new, list(file))
+def _changes(files: PatchSet) -> list[FileChange]:
+    named = [(file, *_names(file)) for file in files]
+    placing = place([name for _, *names in named for name in names if name])
+    changes = []
+    for file, old_name, new_name in named:
+        old, new = (placing.paths[name] if name else None for name in (old_name, new_name))
+        if in_wheel(new or "") and (file.is_binary_file or "\ncopy from " in str(file.patch_info)):
+            raise BadPatch(
+                f"the patch does not hold the text of {new}; write it with `git diff --no-renames`"
+            )
+        changes.append(FileChange(old, new, list(file), old_name if placing.is_doubtful else None))
+    return changes
 
 
-def _repository_path(name: str) -> str | None:
-    """Drop whatever precedes the repository's own folders: `a/`, a clone's path, or site-packages."""
-    if name == "/dev/null":
-        return None
-    name = name.strip('"').rpartition("-packages/")[2]
-    top = _TOP.search(name)
-    path = name[top.end() :] if top else re.sub(r"^[abciw]/", "", name)
-    return path.removeprefix("torch/include/") if path.startswith("torch/include/torch/") else path
+def _names(file: PatchedFile) -> tuple[str | None, str | None]:
+    """Read a file's names before and after the patch. It has none on a side where it is absent."""
+    old, new = (name.strip('"') for name in (file.source_file, file.target_file))
+    is_added = old == "/dev/null" or _is_absent(file.source_timestamp, [h.source_length for h in file])
+    is_removed = new == "/dev/null" or _is_absent(file.target_timestamp, [h.target_length for h in file])
+    # Only git's header tells of a new name.
+    if "/dev/null" not in (old, new) and not re.search(r"\n(rename|copy) from ", str(file.patch_info)):
+        old = new = one_name(old, new)
+    return None if is_added else old, None if is_removed else new
+
+
+def _is_absent(timestamp: str | None, lengths: list[int]) -> bool:
+    return lengths == [0] and bool(_EPOCH.search(timestamp or ""))
 
 
 def _patched(lines: list[str], change: FileChange) -> Iterator[str]:

@@ -1,5 +1,7 @@
+import difflib
 import random
 import re
+import subprocess
 
 import pytest
 
@@ -14,7 +16,7 @@ PATCH = diff(LOWERING, OLD, NEW)
 def applied(patch, files=None):
     files = {LOWERING: OLD} if files is None else files
     found = read_patch(patch).apply(lambda path: files[path].encode() if path in files else None)
-    return {path: content and content.decode() for path, content in found.items()}
+    return {path: None if content is None else content.decode() for path, content in found.items()}
 
 
 @pytest.mark.parametrize(
@@ -95,3 +97,71 @@ def test_tests_and_docs_are_passed_over_with_a_note():
 def test_what_cannot_be_tried_is_refused_with_its_cause(patch, cause):
     with pytest.raises(BadPatch, match=cause):
         applied(patch)
+
+
+def plain(old_name, new_name=None, old=OLD, new=NEW):
+    return "".join(
+        difflib.unified_diff(old.splitlines(True), new.splitlines(True), old_name, new_name or old_name)
+    )
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        [f"/home/me/test/pytorch/{LOWERING}"],
+        [f"/home/me/torch/pytorch/{LOWERING}"],
+        [f"/home/me/torch/{LOWERING}"],
+        [f"test/pytorch/{LOWERING}"],
+        [f"a/third_party/pytorch/{LOWERING}", f"b/third_party/pytorch/{LOWERING}"],
+        [f"/tools/old/{LOWERING}", f"/tools/new/{LOWERING}"],
+        [LOWERING, "/tmp/lowering.py"],
+        ["torch.orig/_inductor/lowering.py", LOWERING],
+        ["a/_inductor/lowering.py", "b/_inductor/lowering.py"],
+        ["old/_inductor/lowering.py", "new/_inductor/lowering.py"],
+        ["./_inductor/lowering.py.orig", "./_inductor/lowering.py"],
+    ],
+    ids=str,
+)
+def test_a_path_may_start_above_torch_or_inside_it(names):
+    assert applied(plain(*names)) == {LOWERING: NEW}
+
+
+@pytest.mark.parametrize("clone", ["", "/home/me/torch/", "/home/me/test/pytorch/"])
+def test_all_files_of_a_patch_lie_in_one_clone(clone):
+    others = ["test/functorch/dim/test_a.py", "mypy_plugins/b.py"]
+    patch = "".join(plain(clone + path) for path in [LOWERING, *others])
+    assert applied(patch) == {LOWERING: NEW}
+    assert read_patch(patch).notes == [f"Passed over, since torch does not run them: {', '.join(others)}."]
+
+
+@pytest.mark.parametrize("header", ["c10/util/Half.h", "ATen/functorch/Macros.h", "torch/csrc/utils.h"])
+def test_a_header_may_be_named_where_the_wheel_has_it(header):
+    path = f"torch/include/{header}"
+    assert applied(plain(f"/v/site-packages/{path}"), {path: OLD}) == {path: NEW}
+
+
+@pytest.mark.parametrize("zone", ["UTC", "EST5"])
+def test_diff_of_two_folders_adds_and_deletes_files(tmp_path, zone):
+    before = {LOWERING: OLD, "torch/old.py": "y\n", "torch/filled.py": "", "torch/emptied.py": "z\n"}
+    after = {LOWERING: NEW, "torch/new.py": "x\n", "torch/filled.py": "w\n", "torch/emptied.py": ""}
+    for side, files in {"a": before, "b": after | {"torch/__pycache__/new.pyc": "\0"}}.items():
+        for path, text in files.items():
+            (tmp_path / side / path).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / side / path).write_text(text)
+    command = ["env", f"TZ={zone}", "diff", "-ruN", "a", "b"]
+    patch = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False).stdout
+    assert applied(patch, before) == after | {"torch/old.py": None}
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("lowering.py", "does not make clear where in torch lowering.py lies.* no file torch/lowering.py"),
+        ("/home/me/torch/pytorch/test/test_a.py", "does not make clear where in torch /home/me/"),
+        ("/home/me/test/pytorch/aten/src/Pad.cpp", "needs a C.. build, since it changes aten/src/Pad.cpp"),
+        ("csrc/Module.cpp", "needs a C.. build, since it changes torch/csrc/Module.cpp"),
+    ],
+)
+def test_a_path_that_leads_nowhere_is_refused_with_its_cause(name, cause):
+    with pytest.raises(BadPatch, match=cause):
+        applied(plain(name))
