@@ -10,6 +10,7 @@ from compilewatch_common.patches import MAX_PATCH_BYTES
 from compilewatch_common.references import parse_issue
 from compilewatch_common.settings import Settings
 from compilewatch_server.github.client import GitHub
+from compilewatch_server.github.errors import GitHubError, Unknown
 
 # The user's own git configuration must not alter the format.
 _DIFF = "diff --no-color --no-ext-diff --no-textconv --no-renames --src-prefix=a/ --dst-prefix=b/ -U3".split()
@@ -21,11 +22,24 @@ def from_file(path: Path) -> str:
     return read_text(path, MAX_PATCH_BYTES)
 
 
-def from_pull_request(settings: Settings, reference: str) -> str:
+def from_pull_request(settings: Settings, reference: str) -> tuple[str, list[str]]:
+    """Fetch a pull request's changes, with its parents' if ghstack made it. Also return notes on that."""
     if (pull := parse_issue(reference)) is None:
         raise CompilewatchError("--pr: give a pull request's number or URL")
     with GitHub.configured(settings.github) as github:
-        return github.pull_diff(pull).decode(errors="replace")
+        branches = github.pull(pull)
+        if branches.stack is None:
+            return github.pull_diff(pull).decode(errors="replace"), []
+        try:
+            diff = github.branch_diff(pull.repository, branches.trunk, branches.stack)
+            note = f"with any parents in its ghstack stack ({branches.trunk}...{branches.stack})"
+        except Unknown as error:
+            # A stack's branches are deleted once it lands or is closed.
+            diff = github.pull_diff(pull)
+            note = f"without the parents that it may need, since {branches.stack} cannot be had ({error})"
+        except GitHubError as error:
+            raise CompilewatchError(f"--pr: cannot fetch {pull} with its ghstack parents: {error}") from error
+    return diff.decode(errors="replace"), [f"{pull} is tried {note}."]
 
 
 def from_tree(tree: Path, base: str, undoing: bool = False) -> str:

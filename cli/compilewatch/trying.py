@@ -69,12 +69,17 @@ def try_patch(
                 "give one of a patch file, --tree and --pr, and not both --json and --markdown"
             )
         settings = judging.settings
+        notes: list[str] = []
         if tree:
             patch = read_patch(patch_sources.from_tree(tree, base))
         elif file:
             patch = read_patch(patch_sources.from_file(file))
         else:
-            patch = read_patch(patch_sources.from_pull_request(settings, pr or ""))
+            text, notes = patch_sources.from_pull_request(settings, pr or "")
+            # Said at once, since a refusal may be due to a parent.
+            for note in notes:
+                say(f"note: {note}")
+            patch = read_patch(text)
         setup = judging.find_setup()
         overlays: tuple[Overlay | None, Overlay] = None, PatchOverlay(text=patch.text)
         if tree and _is_imported_from(tree, setup.torch):
@@ -85,7 +90,7 @@ def try_patch(
         with database.read() if database else contextlib.nullcontext() as session:
             known = known_traits(session) if session else {}
         bugs = likeliest_first(_bugs(settings, setup.device, bug), patch, known)
-        report = PatchReport(bugs, list(patch.notes))
+        report = PatchReport(bugs, [*notes, *patch.notes])
         # A pull request is a stranger's code, as is a bug that was neither named nor bundled.
         confined = {each.id for each in report.bugs if pr or not (bug or is_bundled(each))}
         with displayed() as display:

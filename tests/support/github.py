@@ -16,6 +16,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 SEARCH_CAP = 1000
+# ghstack numbers its branches by itself, not as the pull requests are.
+_STACK_OFFSET = 100
 
 
 @dataclass
@@ -47,6 +49,8 @@ class FakeGitHub:
         """A `tests.support.repository.Repository`, served as pytorch/pytorch."""
         self.pulls = {}
         """The diff of each pull request of pytorch/pytorch, by its number."""
+        self.stacks = {}
+        """For each that ghstack made, its diff with its parents, or None if its branches are deleted."""
         self.transferred = {}
         self.deleted = set()
         self.incomplete_results = False
@@ -78,8 +82,9 @@ class FakeGitHub:
         del self.issues[reference]
         self.deleted.add(reference)
 
-    def answer_next(self, status, body, headers=None):
-        """Queues one answer, whatever is asked."""
+    def answer_next(self, status, body, headers=None, after=0):
+        """Queues one answer, whatever is asked, to follow `after` ordinary ones."""
+        self._scripted += [None] * after
         self._scripted.append((status, body, headers or {}))
 
     def throttle_next(self, status=403, retry_after=None):
@@ -90,8 +95,8 @@ class FakeGitHub:
     def answer(self, path, query, headers):
         resource = "search" if path.startswith("/search/") else "core"
         authorization = headers.get("authorization")
-        if self._scripted:
-            status, body, extra = self._scripted.pop(0)
+        if scripted := self._scripted and self._scripted.pop(0):
+            status, body, extra = scripted
         elif "user-agent" not in headers:
             status, body, extra = _error(403, "Please make sure your request has a User-Agent header")
         elif authorization and authorization != f"Bearer {self.token}":
@@ -100,6 +105,8 @@ class FakeGitHub:
             status, body, extra = _error(403, "API rate limit exceeded")
         elif pull := re.fullmatch(r"/repos/pytorch/pytorch/pulls/(\d+)", path):
             status, body, extra = self._pull(int(pull[1]), headers.get("accept"))
+        elif stack := re.fullmatch(r"/repos/pytorch/pytorch/compare/main\.\.\.gh/ada/(\d+)/orig", path):
+            status, body, extra = self._stack(int(stack[1]) - _STACK_OFFSET, headers.get("accept"))
         else:
             status, body, extra = self._route(path, query)
             if status == 200:
@@ -136,8 +143,18 @@ class FakeGitHub:
         if number not in self.pulls:
             return _error(404, "Not Found")
         if accept != "application/vnd.github.diff":
-            return 200, {"number": number}, {}
+            stem = f"gh/ada/{number + _STACK_OFFSET}"
+            head, base = (f"{stem}/head", f"{stem}/base") if number in self.stacks else ("fix", "main")
+            branches = {"head": {"ref": head}, "base": {"ref": base, "repo": {"default_branch": "main"}}}
+            return 200, {"number": number, **branches}, {}
         return 200, self.pulls[number].encode(), {"content-type": f"{accept}; charset=utf-8"}
+
+    def _stack(self, number, accept):
+        if self.stacks.get(number) is None:
+            return _error(404, "Not Found")
+        if accept != "application/vnd.github.diff":
+            return 200, {"total_commits": 0, "commits": []}, {}
+        return 200, self.stacks[number].encode(), {"content-type": f"{accept}; charset=utf-8"}
 
     def _commits(self, route, subject, path, query):
         commits, history = self.repository.commits, self.repository.history

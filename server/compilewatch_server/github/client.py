@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from http import HTTPStatus
 from typing import Self, TypeVar
-from urllib.parse import urlencode, urljoin, urlsplit
+from urllib.parse import quote, urlencode, urljoin, urlsplit
 
 import requests
 from pydantic import TypeAdapter, ValidationError
@@ -26,6 +26,7 @@ _HEADERS = {
     "X-GitHub-Api-Version": "2022-11-28",
     "User-Agent": "compilewatch",
 }
+_AS_DIFF = {"Accept": "application/vnd.github.diff"}
 _HOPELESS = (HTTPStatus.NOT_FOUND, HTTPStatus.GONE, HTTPStatus.UNPROCESSABLE_ENTITY)
 
 T = TypeVar("T")
@@ -96,13 +97,17 @@ class GitHub:
         pages = self._pages(f"/repos/{repository}/commits", limit, sha=head, path=path, since=since)
         return [commit for response in pages for commit in _parsed(response, list[Commit])]
 
+    def pull(self, pull: IssueRef) -> models.Pull:
+        """Fetch the names of a pull request's branches."""
+        return _parsed(self._get_pull(pull), models.Pull)
+
     def pull_diff(self, pull: IssueRef) -> bytes:
         """Fetch a pull request's changes, as a unified diff."""
-        path = f"/repos/{pull.repository}/pulls/{pull.number}"
-        try:
-            return self._get(path, {"Accept": "application/vnd.github.diff"}).content
-        except Unknown as error:
-            raise Unknown(f"{pull}: no such pull request, or it is private") from error
+        return self._get_pull(pull, _AS_DIFF).content
+
+    def branch_diff(self, repository: str, base: str, head: str) -> bytes:
+        """Fetch what `head` has changed since it left `base`, as a unified diff."""
+        return self._get(f"/repos/{repository}/compare/{quote(base)}...{quote(head)}", _AS_DIFF).content
 
     def find_comment(self, issue: IssueRef, marker: str) -> str | None:
         """Find the earliest comment that holds the marker, since anyone may quote ours afterwards."""
@@ -135,6 +140,12 @@ class GitHub:
         while url and limit > 0:
             yield (response := self._get(url, about=about))
             url, limit = self._next(response), limit - _PAGE_SIZE
+
+    def _get_pull(self, pull: IssueRef, headers: dict[str, str] | None = None) -> requests.Response:
+        try:
+            return self._get(f"/repos/{pull.repository}/pulls/{pull.number}", headers)
+        except Unknown as error:
+            raise Unknown(f"{pull}: no such pull request, or it is private") from error
 
     def _get_issue(
         self, reference: IssueRef | str, headers: dict[str, str] | None = None

@@ -1,5 +1,6 @@
 """Issues and commits, with only the fields of GitHub's answers that we use."""
 
+import re
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
@@ -51,6 +52,18 @@ class Commit(BaseModel):
 class Comparison(BaseModel):
     total_commits: int
     commits: list[Commit]
+
+
+class Pull(BaseModel):
+    head: str = Field(validation_alias=AliasPath("head", "ref"))
+    base: str = Field(validation_alias=AliasPath("base", "ref"))
+    trunk: str = Field(validation_alias=AliasPath("base", "repo", "default_branch"))
+
+    @property
+    def stack(self) -> str | None:
+        """The branch on which ghstack keeps it with its parents, if its own diff leaves those out."""
+        own = re.fullmatch(r"(gh/[^/]+/\d+)/head", self.head)
+        return f"{own[1]}/orig" if own and self.base.startswith("gh/") else None
 
 
 class _Label(BaseModel):
