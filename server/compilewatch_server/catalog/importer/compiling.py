@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 
+from compilewatch_server.catalog.importer.children import child_programs
 from compilewatch_server.catalog.importer.imports import STANDARD_IMPORTS
 from compilewatch_server.catalog.importer.program import Program, dotted, names_read
 
@@ -87,10 +88,17 @@ def _spellings(program: Program) -> tuple[set[str], set[str]]:
     return spelled(_ON_CALL), spelled(_ON_CALL + _AT_ONCE)
 
 
+@lru_cache(maxsize=8)
+def _compiling_children(program: Program) -> set[ast.AST]:
+    return {node for node, child in child_programs(program).items() if compiles(child, child.live_nodes)}
+
+
 def _is_compile(node: ast.AST, program: Program) -> bool:
     match node:
         case ast.Call(func=ast.Attribute(attr="compile") as method, args=[]):  # A module's own method.
             return dotted(method) not in _spellings(program)[1]
+        case ast.Constant(str()) | ast.JoinedStr():
+            return node in _compiling_children(program)
         case ast.Attribute() | ast.Name():
             return node not in program.inner_names and dotted(node) in _spellings(program)[1]
     return False

@@ -21,7 +21,8 @@ from compilewatch_common.errors import BadFile, CompilewatchError
 from compilewatch_server.catalog.importer import compiling, imports, markup, naming
 from compilewatch_server.catalog.importer.controls import without_eager_call
 from compilewatch_server.catalog.importer.devices import devices_of
-from compilewatch_server.catalog.importer.environment import environment_of, reported_version
+from compilewatch_server.catalog.importer.environment import environment_of
+from compilewatch_server.catalog.importer.exceptions import quoted_exceptions
 from compilewatch_server.catalog.importer.failure import (
     ReportedFailure,
     evidence,
@@ -36,6 +37,7 @@ from compilewatch_server.catalog.importer.selection import NEVER_COMPILES, NoRep
 from compilewatch_server.catalog.importer.snippets import find_snippets
 from compilewatch_server.catalog.importer.symptoms import propose_symptom
 from compilewatch_server.catalog.importer.thread import Thread, is_template_heading, read_thread
+from compilewatch_server.catalog.importer.versions import reported_version
 from compilewatch_server.github.models import Issue
 
 MAX_REPORT_BYTES = 500_000
@@ -196,7 +198,8 @@ def _from_thread(thread: Thread, source: object) -> Draft:
     snippets = find_snippets(thread.posts) if compiling.MENTION.search(text) else []
     if repros := find_repros(snippets):
         numbered = enumerate(repros[:_MOST_EXAMPLES], 1)
-        examples = [_draft(thread, repro, source, [], number) for number, repro in numbered]
+        all_code = "\n".join(repro.program.code for repro in repros)
+        examples = [_draft(thread, repro, source, [], number, all_code) for number, repro in numbered]
         if not (others := len(repros) - 1):
             return examples[0]
         note = f"Passed over {others} other runnable {'script' if others == 1 else 'scripts'}."
@@ -209,18 +212,23 @@ def _from_thread(thread: Thread, source: object) -> Draft:
     raise NoRepro(source, f"the report holds no Python code{pointer}")
 
 
-def _draft(thread: Thread, repro: Repro, source: object, declared: list[str], example: int = 1) -> Draft:
+def _draft(
+    thread: Thread, repro: Repro, source: object, declared: list[str], example: int = 1, all_code: str = ""
+) -> Draft:
+    """Draft one example. `all_code` is that of every example, whose own assertions the report may quote."""
     if repro.obstacle:
         raise NoRepro(source, scrub(repro.obstacle))
     program, notes = repro.program, list(repro.notes)
     description, own_post = markup.unquote(thread.posts[0]), markup.unquote(thread.posts[repro.post])
     title = thread.title or naming.opening_sentence(description)
     said = evidence(own_post, program)
-    failure = reported_failure(title or "", said, thread.labels, program.code)
+    all_code = all_code or program.code
+    failure = reported_failure(title or "", said, thread.labels, all_code)
     if repro.post and not failure.error:
-        failure = reported_failure(title or "", f"{said}\n{description}", thread.labels, program.code)
-    if example > 1 and (own := reported_failure(title or "", repro.trail, thread.labels, program.code)).error:
-        failure = own
+        failure = reported_failure(title or "", f"{said}\n{description}", thread.labels, all_code)
+    if example > 1:
+        own = reported_failure(title or "", repro.trail, thread.labels, program.code)
+        failure = own if own.error or (own.kind and quoted_exceptions(repro.trail)) else failure
     symptom = propose_symptom(title or "", said, program, failure)
     if symptom:
         failure = ReportedFailure(SYMPTOM_KINDS[symptom.key])
@@ -234,7 +242,7 @@ def _draft(thread: Thread, repro: Repro, source: object, declared: list[str], ex
         upstream=thread.upstream,
         upstream_state=thread.state if thread.upstream else None,
         labels=thread.labels,
-        devices=devices_of(program),
+        devices=devices_of(program, f"{title}\n{said}", notes),
         reported_version=version,
         reported_kind=None if symptom else failure.kind,
         reported_error=failure.error,

@@ -4,8 +4,10 @@ import ast
 import contextlib
 import re
 
-from compilewatch_server.catalog.importer.compiling import calls_compiled
+from compilewatch_server.catalog.importer.compiling import MENTION, calls_compiled, compiles
+from compilewatch_server.catalog.importer.imports import STANDARD_IMPORTS
 from compilewatch_server.catalog.importer.program import Function, Program, dotted
+from compilewatch_server.catalog.importer.wording import says_it_works
 
 _RUNNERS = {"unittest.main", "run_tests", "pytest.main", "common_utils.run_tests"}
 _TEST_SUITE = re.compile(r"torch\.(testing\._internal\.common_utils|_dynamo\.test_case|_inductor\.test_case)")
@@ -13,6 +15,10 @@ _TEST_MARK = re.compile(
     r"(unittest\.|pytest\.mark\.)?(skip|xfail|expectedFailure|only|requires)", re.IGNORECASE
 )
 _COMMENTED_ASSIGNMENT = re.compile(r"^# ?((\w++) = .+)", re.MULTILINE)
+_COMMENTED = re.compile(r"([ \t]*+)#++ ?([ \t]*+)(@?[\w.]++ ?(?:[(=].*|#.*)?)")
+_BARE_NAME = re.compile(r"[\w.]++")
+# The bound keeps the work linear in a report's size.
+_MOST_COMMENTS = 6
 _ARGUMENTS = {"self": "unittest.TestCase()", "device": '"cpu"', "dtype": "torch.float32"}
 
 
@@ -43,6 +49,38 @@ def with_trigger_restored(program: Program, notes: list[str]) -> Program:
             program = Program(code)
             notes.append("Uncommented a line whose result the script uses.")
     return program
+
+
+def with_compile_restored(program: Program, notes: list[str]) -> Program:
+    """Uncomment the decorators and calls that compile, if nothing else does. Of alternatives, take one."""
+    if compiles(program, program.nodes):
+        return program
+    lines = program.code.split("\n")
+    matches = ((at, _COMMENTED.fullmatch(line.rstrip())) for at, line in enumerate(lines))
+    comments = [(at, match) for at, match in matches if match and MENTION.search(match[3])]
+    last = None
+    for at, match in comments[:_MOST_COMMENTS]:
+        is_alternative = last is not None and all(_is_comment(line) for line in lines[last + 1 : at])
+        if is_alternative or says_it_works(match[3].partition("#")[2]):
+            continue
+        # A bare `torch.compile` can only have been a decorator.
+        statement = "@" * bool(_BARE_NAME.fullmatch(match[3])) + match[3]
+        changed = [*lines[:at], (match[1] or match[2]) + statement, *lines[at + 1 :]]
+        with contextlib.suppress(SyntaxError):
+            restored = Program("\n".join(changed))
+            is_whole = restored.undefined <= program.undefined | STANDARD_IMPORTS.keys()
+            if is_whole and _sites(restored) > _sites(program):
+                program, lines, last = restored, changed, at
+                notes.append(f"Uncommented `{statement[:60]}`, since nothing else compiles.")
+    return program
+
+
+def _is_comment(line: str) -> bool:
+    return not line.strip() or line.lstrip().startswith("#")
+
+
+def _sites(program: Program) -> int:
+    return sum(compiles(program, [node]) for node in program.nodes)
 
 
 def _invocations(definition: Function | ast.ClassDef) -> list[str]:

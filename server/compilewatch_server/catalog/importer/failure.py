@@ -59,6 +59,12 @@ _BOTH_OUTPUTS = [
     for side in ("eager|expected|without compile", "compiled?|actual|with compile")
 ]
 _STRIDES = phrases(r"\bstrides?\b(?! ?=)|memory.format|\bcontiguity|output layout")
+# What may raise an `AssertionError` whose message is neither in the code nor that of a known comparison.
+_WORDS_ITS_OWN = re.compile(
+    r"^[ \t]*+(?:assert\b.*(?:, *+(?:f[\"']|\(|[\w.]++$)|[(\\]$|[\"'](?: %| \+|\.format))"
+    r"|raise AssertionError)|\.assert[A-Z]|\bmsg ?=",
+    re.MULTILINE,
+)
 _SILENT_LABEL = "module: correctness (silent)"
 
 
@@ -89,6 +95,15 @@ def reported_failure(title: str, text: str, labels: list[str], code: str = "") -
     ):
         spelled_out = [item for item in of_eager or raised if item.message and not item.from_compiler]
         return ReportedFailure("missing_error", _most_exact(spelled_out))
+    # "Stride mismatch" may be what torch's own assertion says, and not a difference in the results.
+    asserted = [item for item in raised if item.type == "AssertionError" and item.message]
+    is_the_complaint = not _DIFFERENT_RESULTS.search(title) or _SAYS_IT_RAISES.search(title)
+    if (
+        asserted
+        and is_the_complaint
+        and not (checks or _COMPARISON.search(text) or _WORDS_ITS_OWN.search(code))
+    ):
+        return ReportedFailure("error", _most_exact([item for item in raised if item.message]))
     # A bare assertion outside the compiler is the script's own comparison.
     thrown = [item for item in raised if item.type != "AssertionError"]
     if _NAMES_AN_ERROR.search(title) and not (_COMPARISON.search(text) or _DIFFERENT_RESULTS.search(title)):

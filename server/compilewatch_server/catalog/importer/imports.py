@@ -6,6 +6,7 @@ import sys
 from collections.abc import Mapping
 
 from compilewatch_common.syntax import unparse
+from compilewatch_server.catalog.importer.children import with_children
 from compilewatch_server.catalog.importer.program import Program, bound_name
 
 _MEMBERS = {
@@ -145,8 +146,11 @@ def without_needless_imports(program: Program, notes: list[str]) -> Program:
 
 def third_party(program: Program) -> tuple[list[str], list[str]]:
     """List the packages to install, and the imported modules that belong to no known package."""
-    optional = {child for node in program.nodes if isinstance(node, ast.Try) for child in node.body}
-    roots = {_root(node, alias) for node in program.imports if node not in optional for alias in node.names}
+    programs = with_children(program)
+    tries = (node for each in programs for node in each.nodes if isinstance(node, ast.Try))
+    optional = {child for node in tries for child in node.body}
+    needed = (node for each in programs for node in each.imports if node not in optional)
+    roots = {_root(node, alias) for node in needed for alias in node.names}
     roots -= _IN_EVERY_BUILD
     return sorted({_PACKAGES[root] for root in roots if root in _PACKAGES}), sorted(roots - _PACKAGES.keys())
 

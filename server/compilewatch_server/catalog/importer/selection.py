@@ -6,9 +6,13 @@ from dataclasses import dataclass, field
 
 from compilewatch_common.errors import BadFile
 from compilewatch_server.catalog.importer import compiling, imports, minifier
+from compilewatch_server.catalog.importer.accelerators import without_other_accelerators
 from compilewatch_server.catalog.importer.controls import without_marked_controls
-from compilewatch_server.catalog.importer.devices import without_other_accelerators
-from compilewatch_server.catalog.importer.entry import with_entry_point, with_trigger_restored
+from compilewatch_server.catalog.importer.entry import (
+    with_compile_restored,
+    with_entry_point,
+    with_trigger_restored,
+)
 from compilewatch_server.catalog.importer.joining import Script
 from compilewatch_server.catalog.importer.models import downloads
 from compilewatch_server.catalog.importer.naming import fingerprint
@@ -51,6 +55,7 @@ def repair(program: Program, table: dict[str, str], *, trust_imports: bool = Fal
     notes: list[str] = []
     program = minifier.without_minifier(program, notes)
     program = with_trigger_restored(program, notes)
+    program = with_compile_restored(program, notes)
     program = with_entry_point(program, notes)
     program = without_marked_controls(program, notes)
     program = without_other_accelerators(program, notes)
@@ -76,7 +81,9 @@ def find_repros(snippets: list[Snippet]) -> list[Repro]:
     for script, repro in candidates:
         if script.anchor.is_meant_to_fail and script is not chosen:
             best.notes.append("Left out a control that is meant to fail.")
-        elif not (repro.obstacle or script.anchor in taken or _is_said_to_work(script)):
+        elif not (
+            repro.obstacle or script.anchor in taken or _is_said_to_work(script) or _is_switched_off(script)
+        ):
             found.setdefault(fingerprint(repro.program.code), repro)
             taken.update(script.parts)
     return list(found.values())
@@ -106,6 +113,7 @@ def _drawbacks(script: Script, repro: Repro) -> tuple[bool, ...]:
         not compiling.compiles(program, program.nodes),
         not compiling.calls_compiled(program),
         anchor.is_meant_to_fail or _is_said_to_work(script),
+        _is_switched_off(script),
         downloads(program),
         bool(imports.third_party(program)[0]),
         minifier.is_minified(anchor.program),
@@ -114,6 +122,11 @@ def _drawbacks(script: Script, repro: Repro) -> tuple[bool, ...]:
         not any("torch" in part.program.imported for part in script.parts),
         not says_it_fails(anchor.lead),
     )
+
+
+def _is_switched_off(script: Script) -> bool:
+    """Tell whether it compiles only in comments, as a control beside the real repro does."""
+    return not any(compiling.compiles(part.program, part.program.nodes) for part in script.parts)
 
 
 def _is_said_to_work(script: Script) -> bool:

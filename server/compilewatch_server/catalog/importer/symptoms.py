@@ -1,6 +1,7 @@
 """Proposing the keys for bugs that are no wrong value and no exception, from a report's words.
 
-The title decides which key. Budgets are tight, since a loose one would call a live bug fixed.
+The title decides which key, or else a sentence that complains.
+Budgets are tight, since a loose one would call a live bug fixed.
 """
 
 import math
@@ -22,6 +23,17 @@ _EVERY_TIME = phrases(
 _BREAK = r"(graph.?breaks?\b|breaks? (the )?graph)"
 _BREAKS = phrases(_BREAK)
 _BREAK_IS_CIRCUMSTANCE = phrases(rf"\b(after|across|before|around|without|no|on) (an? |the )?{_BREAK}|resum")
+_COMPLAINT = (
+    r"\b(?:there (?:is|are)|causes?|causing|gets?|getting|see|seeing|hits?|triggers?|introduces?|produces?|"
+    r"results in|leads to|now|it|keeps|unexpected|unnecessary|needless|spurious) (?:[\w-]++ ){0,2}"
+)
+_COMPLAINS_OF_BREAKS = phrases(_COMPLAINT + _BREAK)
+_COMPLAINS_OF_RECOMPILES = phrases(rf"{_COMPLAINT}re-?compil")
+_IN_PASSING = phrases(
+    r"n't\b|\b(no|not|never|without|if|when|unless|also|after|fine|ok|(?<!than )expected|harmless|unrelated|"
+    r"intended|intentional|purpose|deliberate\w*|work-?around|avoid\w*|fix\w*|by the way)\b"
+)
+_OTHER_SUBJECT = phrases(r"memory|leak|\boom\b|warn|\blog|message|\bdoc|resum")
 _WARNS = phrases(r"warn|\bnoisy\b|\bspam")
 _LACKS_WARNING = phrases(r"(\bno|without|should|missing|n't|\bnot|drops?|only) (an? |any |the )?(\w+ )?warn")
 _WARNING = re.compile(
@@ -80,15 +92,28 @@ def propose_symptom(title: str, text: str, program: Program, failure: ReportedFa
         return None
     own_breaks = len(re.findall(r"\bgraph_break\(\)", code))
     if _RECOMPILES.search(title) and not _FAILS_TO_RECOMPILE.search(title):
-        # Shapes and numbers are first taken as constant, so one recompile is normal when they vary.
-        each = 2 if "dynamic=True" not in code and _EVERY_TIME.search(f"{title}\n{text}\n{code}") else 1
-        return Symptom("max_graphs", each * (compile_sites(program) + own_breaks), "complains of recompiles")
+        return _recompiles(f"{title}\n{text}", program, own_breaks)
     if _BREAKS.search(title) and not (is_strict or _BREAK_IS_CIRCUMSTANCE.search(title)):
         return Symptom("max_graph_breaks", own_breaks, "complains of a graph break")
     is_slow_unspecified = _RUNS_SLOWLY.search(title) and "slower" not in title
     if _COMPILES_SLOWLY.search(f"{title}\n{text}" if is_slow_unspecified else title):
         return Symptom("max_compile_ratio", _COMPILE_RATIO, "complains of a long compile")
-    return _slowdown(f"{title}\n{text}") if _RUNS_SLOWLY.search(title) else None
+    if _RUNS_SLOWLY.search(title):
+        return _slowdown(f"{title}\n{text}")
+    if any(p.search(title) for p in (_BREAKS, _RECOMPILES, _OTHER_SUBJECT)):
+        return None
+    complaints = [each for each in re.split(r"[.!?;]\s|\n|\bbut\b", text) if not _IN_PASSING.search(each)]
+    if any(map(_COMPLAINS_OF_RECOMPILES.search, complaints)):
+        return _recompiles(f"{title}\n{text}", program, own_breaks)
+    if any(map(_COMPLAINS_OF_BREAKS.search, complaints)) and not (is_strict or own_breaks):
+        return Symptom("max_graph_breaks", 0, "complains of a graph break")
+    return None
+
+
+def _recompiles(text: str, program: Program, own_breaks: int) -> Symptom:
+    # Shapes and numbers are first taken as constant, so one recompile is normal when they vary.
+    each = 2 if "dynamic=True" not in program.code and _EVERY_TIME.search(f"{text}\n{program.code}") else 1
+    return Symptom("max_graphs", each * (compile_sites(program) + own_breaks), "complains of recompiles")
 
 
 def _refusal(text: str, code: str) -> Symptom | None:

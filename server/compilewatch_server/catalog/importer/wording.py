@@ -11,7 +11,7 @@ def phrases(pattern: str) -> re.Pattern[str]:
 _WORKS = phrases(
     r"\b(works?|working|passes|succeeds|fine|ok|control|work-?arounds?|fix(es|ed)?|avoids?"
     r"|goes away|disappears|correct(ly)?|expected|no (error|crash|problem|issue)"
-    r"|(not|n't|no longer) (fail|crash|happen|repro|occur)\w*)\b"
+    r"|(not|\w+n't|no longer) (fail|crash|happen|repro|occur)\w*)\b"
 )
 _NEGATED_SUCCESS = phrases(r"(not|n't|no longer|never) (\w+ )?(work|pass|succeed|correct|\w+ as expected)\w*")
 _NEGATED_FAILURE = phrases(r"(not|n't|no longer|no|without( an)?) (fail|crash|repro|error|raise)\w*")

@@ -34,6 +34,13 @@ def test_a_further_examples_own_assertion_is_not_the_compilers_error():
     assert (second.bug.meta.reported_kind, second.bug.meta.reported_error) == ("wrong", None)
 
 
+@pytest.mark.parametrize(("log", "first_kind"), [("", "wrong"), ("KeyError: 1\n", "error")])
+def test_one_examples_exception_is_not_taken_for_anothers(log, first_kind):
+    checked = f"{ROLL}assert x.sum() > 0, 'sum is off'\n"
+    body = f"{fenced(SCRIPT)}{log}Likewise:\n{fenced(checked)}AssertionError: sum is off\n"
+    assert [each.bug.meta.reported_kind for each in draft(body).examples] == [first_kind, "wrong"]
+
+
 def test_a_further_example_may_join_its_issues_bug_once(tmp_path):
     text = report(f"{fenced(SCRIPT)}Likewise:\n{fenced(ROLL)}")
     first, second = draft_from_text(text, source="-", upstream="a/b#7").examples

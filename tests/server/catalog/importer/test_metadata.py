@@ -137,6 +137,21 @@ def test_the_scripts_own_assertion_reports_a_wrong_result():
     assert (meta.reported_kind, meta.reported_error) == ("wrong", None)
 
 
+@pytest.mark.parametrize(
+    "title", ["torch.compile crashes on conv2d: stride prediction mismatch", "Incorrect layout for flip"]
+)
+@pytest.mark.parametrize("check", ["", "assert torch.allclose(x, x)\n"])
+def test_an_assertion_that_the_script_cannot_have_raised_is_an_error(title, check):
+    error = "AssertionError: expected size 16==16, stride 64==1 at dim=1"
+    meta = draft(fenced(f"{SCRIPT}{check}# {error}\n"), title=title).bug.meta
+    assert (meta.reported_kind, meta.reported_error, meta.compare_strides) == ("error", error, False)
+
+
+def test_an_assertion_that_the_script_words_as_it_runs_is_its_own():
+    body = fenced(f"{SCRIPT}assert x.sum() == 3, f'got {{x.sum()}}'\n") + "AssertionError: got 4"
+    assert draft(body, title="Mismatch in flip").bug.meta.reported_kind == "wrong"
+
+
 def test_the_scripts_own_messages_are_not_evidence():
     script = f"{SCRIPT}print('wrong results')\nprint('ValueError: maybe')\n"
     assert draft(fenced(script)).bug.meta.reported_kind is None
@@ -171,6 +186,19 @@ def test_strides_are_compared_when_they_are_the_complaint(title, text, compared)
         ("Seen on PyTorch 2.10.", "2.10"),
         ("It passes on torch 2.2 but fails on 2.10.", "2.10"),
         ("PyTorch 2.9 works. On 2.11 it fails.", "2.11"),
+        (
+            "Fine in torch 2.3.1, and dies on the nightly.\n### Versions\n\ntorch2.4.0.dev20240611+cu121",
+            "2.4.0.dev20240611+cu121",
+        ),
+        ("This is fine in torch 2.3.1, and dies on the nightly.", None),
+        ("It worked with torch 2.3 and torch 2.4, but torch 2.5 is off.", "2.5"),
+        ("Works on torch 2.3, torch 2.4 fails.", "2.4"),
+        ("With torch 2.5.1 this compiled without any graph breaks.", None),
+        ("On torch 2.3, it works. I now have torch 2.6.", "2.6"),
+        ("2.5.1 is fine, unlike 2.6.0+cpu.\nPyTorch version: 2.5.1+cu124", "2.6.0+cpu"),
+        ("Eager works on torch 2.5.", "2.5"),
+        ("It has never worked on torch 2.5.", "2.5"),
+        ("Small inputs work on torch 2.5, but large ones fail on 2.5.", "2.5"),
         ("Seen on 2.9.0.dev20250801+cpu.", "2.9.0.dev20250801+cpu"),
         ("### Versions\n\nmain\n\n[user]\n\nI tried torch 2.8", None),
     ],
@@ -246,7 +274,7 @@ def test_an_issue(repository, name):
 def test_a_script_is_titled_by_its_docstring_and_linked_by_its_comment():
     script = f'"""Odd flips."""\n# https://github.com/pytorch/pytorch/issues/7\n{SCRIPT}x.cuda()\n'
     bug = draft_from_text(script, source="mine.py").bug
-    assert (bug.id, bug.title, bug.code, bug.meta.devices) == ("pt7", "Odd flips.", script, ["cuda"])
+    assert (bug.id, bug.title, bug.code, bug.meta.devices) == ("pt7", "Odd flips.", script, ["cpu", "cuda"])
 
 
 def test_a_script_may_declare_its_own_packages():

@@ -183,30 +183,6 @@ def test_home_paths_and_cc_lists_are_dropped():
 
 
 @pytest.mark.parametrize(
-    ("line", "devices"),
-    [
-        ("print('cuda is not needed')  # device='cuda'", ["cpu"]),
-        ("if torch.cuda.is_available(): torch.cuda.manual_seed_all(0)", ["cpu"]),
-        ("if x.device.type == 'cuda': torch.cuda.synchronize()", ["cpu"]),
-        ("x.to('cuda:0')", ["cuda"]),
-        ("torch.ones(1).cuda()", ["cuda"]),
-        ("if not torch.cuda.is_available(): raise SystemExit(2)\nx.cuda()", ["cuda"]),
-        ("x.to('cuda' if torch.cuda.is_available() else 'cpu')", ["cpu", "cuda"]),
-        ("if torch.cuda.is_available(): x.cuda()", ["cpu", "cuda"]),
-    ],
-)
-def test_devices_come_from_the_code(line, devices):
-    assert draft(fenced(f"{SCRIPT}{line}\n")).bug.meta.devices == devices
-
-
-def test_a_device_without_a_channel_becomes_the_cpu():
-    assert (
-        code_of(f"import habana_frameworks.torch\n{SCRIPT}x.to('é' and 'hpu')\n")
-        == f"{SCRIPT}x.to('é' and \"cpu\")\n"
-    )
-
-
-@pytest.mark.parametrize(
     ("text", "env"),
     [
         ("$ TORCH_LOGS=+all TORCHINDUCTOR_FREEZING=1 python a.py", {"TORCHINDUCTOR_FREEZING": "1"}),
