@@ -12,10 +12,10 @@ import typer
 from compilewatch.judging import CANNOT_TELL, Judging, cannot_tell_on_error, judging_options
 from compilewatch.junit import write_junit
 from compilewatch.options import JsonOption, inert, say
-from compilewatch.progress import Display, displayed
-from compilewatch.pytest_files import Row, holds_tests, rows_of_tests
-from compilewatch_common.bugs import Bug, load_bug
-from compilewatch_common.errors import BadFile
+from compilewatch.progress import displayed
+from compilewatch.pytest_files import Finder, may_hold_tests
+from compilewatch_common.bugs import Bug
+from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.jobs import OnProgress
 from compilewatch_common.outcomes import Outcome, combined_verdict, is_fallback
 from compilewatch_common.tasks import Judge
@@ -42,12 +42,20 @@ def check(
     layer: Annotated[bool, typer.Option("--layer", help="Also find the layer that fails.")] = False,
     timings: Annotated[bool, typer.Option("--timings", help="Also measure steady-state times.")] = False,
     log: Annotated[bool, typer.Option("--log", help="Also print each script's log.")] = False,
+    keywords: Annotated[
+        str, typer.Option("-k", metavar="EXPR", help="Pick tests by name, as pytest does.")
+    ] = "",
+    markers: Annotated[
+        str, typer.Option("-m", metavar="EXPR", help="Pick tests by mark, as pytest does.")
+    ] = "",
     junit: Annotated[Path | None, typer.Option(help="Also write the verdicts as JUnit XML.")] = None,
 ) -> None:
     """Judge scripts against eager. Exits 0 if all pass, 1 if any fails or is flaky, else 125."""
     judged: list[tuple[str, Outcome]] = []
     with cannot_tell_on_error():
         setup = judging.find_setup()
+        if (keywords or markers) and not any(map(may_hold_tests, files)):
+            raise CompilewatchError("-k and -m pick among tests, and only scripts were given")
         if junit:
             junit.parent.mkdir(parents=True, exist_ok=True)
             # A bad path is refused now, and an earlier report cannot pass for this one.
@@ -56,7 +64,10 @@ def check(
         if "TORCH_LOGS" in variables and not log:
             say("TORCH_LOGS is passed on to the scripts. Add --log to see what torch logs.")
         with judging.worker(setup, **variables) as worker, displayed() as display:
-            rows = [row for path in files for row in _rows(worker, setup, path, display)]
+            finder = Finder(worker, setup, display.show_unless_running, keywords, markers)
+            rows = [row for path in files for row in finder.rows(path)]
+            if not rows:
+                say("pytest finds no test that -k and -m pick.")
             how = {"fresh": fresh, "timed": timings, "reuses_kernels": repeat == 1 and not timings}
             tasks = [Judge(bug=bug, finds_layer=layer, **how) for _, bug in rows if isinstance(bug, Bug)]
             outcomes = in_order(worker, setup, tasks, display.show, repeat)
@@ -83,16 +94,6 @@ def in_order(
         outcomes[task.id].append(Judge.read(result))
         while waiting and len(waiting[0]) == repeat:
             yield _combined(waiting.pop(0))
-
-
-def _rows(worker: Worker, setup: Setup, path: Path, display: Display) -> list[Row]:
-    if holds_tests(path):
-        return rows_of_tests(worker, setup, path, display.show_unless_running)
-    try:
-        return [(path.stem, load_bug(path))]
-    except BadFile as problem:
-        say(f"error: {problem}")
-        return [(path.stem, Outcome(verdict="skip", reason=str(problem)))]
 
 
 def _is_beside_the_point(name: str, outcome: Outcome) -> bool:

@@ -3,6 +3,8 @@
 import contextlib
 import functools
 import inspect
+import os
+import re
 import shutil
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -26,6 +28,7 @@ from compilewatch_common.versions import pick_version, read_version
 from compilewatch_common.vocabulary import Device
 from compilewatch_worker.builds.existing import import_variables
 from compilewatch_worker.running.worker import Setup, Worker
+from compilewatch_worker.system.confinement import folder_variables
 
 CANNOT_TELL = 125
 """The exit status that makes `git bisect run` skip a commit."""
@@ -44,6 +47,10 @@ class Judging:
     jobs: Annotated[
         int | None, typer.Option(min=1, help="Scripts at a time; by default one per core, and one on CUDA.")
     ] = None
+    env: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME[=VALUE]", help="Give the scripts a variable; may be repeated."),
+    ] = None
     config: ConfigOption = None
     data: DataOption = None
 
@@ -51,9 +58,26 @@ class Judging:
     def settings(self) -> Settings:
         return load_settings(self.config, self.data, jobs=self.jobs)
 
+    @functools.cached_property
+    def variables(self) -> dict[str, str]:
+        """Those of `--env`. One that has no value there has the value that it has here."""
+        found = {}
+        for text in self.env or ():
+            name, has_value, value = text.partition("=")
+            if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+                raise CompilewatchError(
+                    "--env: give NAME or NAME=VALUE, with letters, digits and _ in the name"
+                )
+            if name in (*folder_variables(Path()), "PYTHONPATH"):
+                raise CompilewatchError(f"--env: compilewatch sets {name} for each run by itself")
+            if not (has_value or name in os.environ):
+                raise CompilewatchError(f"--env: {name} is not set here; give it a value, as in {name}=1")
+            found[name] = value if has_value else os.environ[name]
+        return found
+
     def find_setup(self) -> Setup:
         """Find the build that `--torch` names, or the interpreter that `--python` does."""
-        settings = self.settings  # Bad settings are reported before a bad option.
+        settings, _ = self.settings, self.variables  # What is bad in these is reported before any look-up.
         if self.python and not self.torch:
             if found := shutil.which(self.python):
                 return Setup(Path(found).absolute(), self.device)
@@ -67,10 +91,24 @@ class Judging:
                 return Setup(by_version[version], self.device)
         raise CompilewatchError(f"no {self.device} channel offers torch {self.torch}")
 
-    def worker(self, setup: Setup, **variables: str) -> contextlib.closing[Worker]:
-        """Make a worker whose runs import the same torch as the user's own interpreter would."""
+    @contextlib.contextmanager
+    def worker(self, setup: Setup, **variables: str) -> Iterator[Worker]:
+        """Make a worker whose runs import the same torch as the user's own interpreter would.
+
+        When it is done, say which of the user's variables a run has looked for in vain.
+        """
         own = import_variables(setup.torch) if isinstance(setup.torch, Path) else {}
-        return contextlib.closing(Worker(self.settings, variables | own))
+        given = variables | self.variables | own
+        with contextlib.closing(Worker(self.settings, given, keeps_warm_up=not self.variables)) as worker:
+            yield worker
+        if names := sorted(worker.withheld - self._reported):
+            self._reported.update(names)
+            options = " ".join(f"--env {name}" for name in names)
+            say(f"A run looked for variables that are set here but were withheld. To pass them on: {options}")
+
+    @functools.cached_property
+    def _reported(self) -> set[str]:
+        return set()
 
 
 def judging_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -1,17 +1,20 @@
-"""Turns the test files and folders that `check` is given into one bug for each test."""
+"""Turns the files and folders that `check` is given into one bug for each script and each test."""
 
 import ast
+import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 from compilewatch.options import say
-from compilewatch_common.bugs import MAX_SCRIPT_BYTES, Bug, load_bug
+from compilewatch_common.bugs import MAX_SCRIPT_BYTES, Bug, Metadata, load_bug
 from compilewatch_common.errors import BadFile
 from compilewatch_common.files import parse_toml, read_text
 from compilewatch_common.jobs import OnProgress
 from compilewatch_common.outcomes import Environment, Outcome
-from compilewatch_common.projects import PYTEST_CONFIGS, defined_tests, is_named_as_tests, without_torch
+from compilewatch_common.projects import PYTEST_CONFIGS, without_torch
 from compilewatch_common.syntax import parse_python
 from compilewatch_common.targets import BuildSpec
 from compilewatch_common.tasks import Judge, Listing, ListTests
@@ -23,63 +26,144 @@ from compilewatch_worker.system.readable import is_open
 Row = tuple[str, Bug | Outcome]
 """A name, with the bug to judge or else why there is none."""
 _MARKS_A_PROJECT = (*PYTEST_CONFIGS, "setup.py")
-_RUNNERS = ("main", "run_tests")
 
 
-def holds_tests(argument: Path) -> bool:
-    """Say whether a path is a folder, a node id, or a file that defines tests and runs none by itself."""
+def may_hold_tests(argument: Path) -> bool:
+    """Say whether a path is a folder, a node id, or a file that is named as tests are and runs none itself.
+
+    A footer that hands the file to a runner, such as `pytest.main()`, does not make it a script.
+    """
     path, selection = _split(argument)
     if path.is_dir() or selection:
         return True
-    tree = _parsed(path) if is_named_as_tests(path) else None
-    if tree is None or not (tests := defined_tests(tree)):
+    tree = _parsed(path) if path.match("test_*.py") or path.match("*_test.py") else None
+    if tree is None:
         return False
+    functions = (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef))
+    tests = {node.name for node in functions if node.name.startswith("test")}
     definitions = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
     outer = (each for each in tree.body if not isinstance(each, definitions))
-    calls = (node.func for each in outer for node in ast.walk(each) if isinstance(node, ast.Call))
-    return not any(getattr(call, "id", getattr(call, "attr", "")) in (*tests, *_RUNNERS) for call in calls)
+    calls = [node for each in outer for node in ast.walk(each) if isinstance(node, ast.Call)]
+    run = [call.func for call in calls] + [
+        each for call in calls if _last_name(call.func) == "compile" for each in call.args
+    ]
+    return tests.isdisjoint(map(_last_name, run))
 
 
-def rows_of_tests(worker: Worker, setup: Setup, argument: Path, progress: OnProgress) -> list[Row]:
-    """Have pytest list the tests on the build, and give the worker their tree."""
-    path, selection = _split(argument)
-    path = path.resolve()
-    root, is_project = _root(path)
-    files = {str(file.relative_to(root)): file for file in _test_files(path)}
-    loaded = {name: _loaded(file, root, setup) for name, file in files.items()}
-    bugs = {name: bug for name, bug in loaded.items() if isinstance(bug, Bug)}
-    rows: list[Row] = [(name, bug) for name, bug in loaded.items() if name not in bugs]
-    entries = _entries(root, path, is_project, "".join(bug.script for bug in bugs.values()))
-    tree = Tree(root, entries, worker.settings.own_paths)
-    # Files that need the same packages and variables are listed together.
-    groups: dict[str, list[str]] = {}
-    for name, bug in bugs.items():
-        key = bug.meta.model_dump_json(include={"dependencies", "env", "models"})
-        groups.setdefault(key, []).append(name)
-    for names in groups.values():
-        needs = bugs[names[0]].meta.model_copy(update={"files": [], "test": None})
-        worker.projects.trees[str(root)] = tree
-        task = ListTests(project=str(root), meta=needs, files=names)
-        [(_, found)] = worker.attempt_all(setup, [task], progress)
-        if not isinstance(found, Listing):
-            rows += [(name, Judge.read(found)) for name in names]
-            continue
-        skip = Outcome(verdict="skip", environment=worker.environment or Environment(), log=found.log)
-        unlisted = {"its tests could not be listed": found.errors, SKIPPED_BY_PYTEST: found.skipped}
-        for words, causes in unlisted.items():
+def _last_name(node: ast.expr) -> str:
+    return getattr(node, "id", getattr(node, "attr", ""))
+
+
+@dataclass
+class Finder:
+    """Has pytest list tests on the build, and gives the worker their trees."""
+
+    worker: Worker
+    setup: Setup
+    progress: OnProgress
+    keywords: str = ""
+    markers: str = ""
+    _listed: dict[Path, list[Row]] = field(default_factory=dict)
+
+    def rows(self, argument: Path) -> list[Row]:
+        """Return a row for each test that an argument names or, if it is a script, one for that."""
+        path, selection = _split(argument)
+        if may_hold_tests(argument):
+            if path not in self._listed:
+                self._listed[path] = self._tests(path)
+            rows = [(name, bug) for name, bug in self._listed[path] if _is_selected(name, selection)]
+            is_picked = bool(self.keywords or self.markers)
+            if is_picked or any(isinstance(bug, Bug) or _is_skipped(bug) for _, bug in rows):
+                return rows
+            if path.is_dir() or selection:
+                return rows or [(str(argument), Outcome(verdict="skip", reason="pytest finds no test here"))]
+        return [(argument.stem, _or_why_not(lambda: load_bug(argument)))]
+
+    def _tests(self, argument: Path) -> list[Row]:
+        path = argument.resolve()
+        root, is_project = _root(path)
+        texts = {
+            file: _text(file)
+            for file in own_files(path)
+            if file.suffix == ".py" and target_inside(root, file)
+        }
+        tree = Tree(
+            root, _entries(root, path, is_project, "".join(texts.values())), self.worker.settings.own_paths
+        )
+        load = cache(lambda name: _or_why_not(lambda: _loaded(root / name, root, self.setup)))
+        # A file with a block may need packages or variables of its own even to be imported.
+        apart = [
+            str(file.relative_to(root)) for file, text in texts.items() if _needs_own_listing(file, text)
+        ]
+        rows: list[Row] = []
+        for name in [str(path.relative_to(root)), *apart] if path.is_dir() else [str(path.relative_to(root))]:
+            bug = _or_why_not(lambda: _project(root, self.setup)) if (root / name).is_dir() else load(name)
+            if isinstance(bug, Outcome):
+                rows.append((name, bug))
+                continue
+            found = self._listing(tree, name, bug.meta, apart if (root / name).is_dir() else [])
+            if isinstance(found, Outcome):
+                rows.append((name, found))
+                continue
+            rows += self._unlisted(found, str(argument))
+            rows += [(test, self._test(load(test.partition("::")[0]), test, tree)) for test in found.tests]
+        return rows
+
+    def _listing(self, tree: Tree, path: str, meta: Metadata, ignored: list[str]) -> Listing | Outcome:
+        project, needs = str(tree.root), meta.model_copy(update={"files": [], "test": None})
+        self.worker.projects.trees[project] = tree
+        picks = {"keywords": self.keywords, "markers": self.markers}
+        task = ListTests(project=project, meta=needs, paths=[path], ignored=ignored, **picks)
+        [(_, found)] = self.worker.attempt_all(self.setup, [task], self.progress)
+        return found if isinstance(found, Listing) else Judge.read(found)
+
+    def _unlisted(self, found: Listing, argument: str) -> Iterator[Row]:
+        skip = Outcome(verdict="skip", environment=self.worker.environment or Environment(), log=found.log)
+        for words, causes in (
+            ("its tests could not be listed", found.errors),
+            (SKIPPED_BY_PYTEST, found.skipped),
+        ):
             for name, cause in causes.items():
-                rows.append((name or str(argument), skip.model_copy(update={"reason": f"{words}: {cause}"})))
-        for test in found.tests:
-            name, _, rest = test.partition("::")
-            is_selected = (
-                not selection or rest == selection or rest.startswith((f"{selection}[", f"{selection}::"))
-            )
-            if name in bugs and is_selected:
-                meta = bugs[name].meta.model_copy(update={"test": test})
-                bug = Bug(id=f"{root}/{test}", script=bugs[name].script, meta=meta, files=bugs[name].files)
-                rows.append((test, bug))
-                worker.projects.trees[bug.id] = tree
-    return rows or [(str(argument), Outcome(verdict="skip", reason="pytest finds no test here"))]
+                yield name or argument, skip.model_copy(update={"reason": f"{words}: {cause}"})
+
+    def _test(self, file: Bug | Outcome, test: str, tree: Tree) -> Bug | Outcome:
+        if isinstance(file, Outcome):
+            return file
+        meta = file.meta.model_copy(update={"test": test})
+        bug = Bug(id=f"{tree.root}/{test}", script=file.script, meta=meta, files=file.files)
+        self.worker.projects.trees[bug.id] = tree
+        return bug
+
+
+def _is_selected(name: str, selection: str) -> bool:
+    """Say whether a row is of the test or class that follows `::` in a node id, or is about its whole file."""
+    rest = name.partition("::")[2]
+    return (
+        not (selection and rest) or rest == selection or rest.startswith((f"{selection}[", f"{selection}::"))
+    )
+
+
+def _is_skipped(outcome: Outcome) -> bool:
+    """Say whether a file has no tests for a reason that running it as a script would not get past."""
+    return outcome.verdict == "infra" or outcome.reason.startswith(SKIPPED_BY_PYTEST)
+
+
+def _needs_own_listing(file: Path, text: str) -> bool:
+    return "# /// script" in text and may_hold_tests(file)
+
+
+def _text(file: Path) -> str:
+    with contextlib.suppress(BadFile):
+        return read_text(file, MAX_SCRIPT_BYTES)
+    return ""
+
+
+def _or_why_not(load: Callable[[], Bug]) -> Bug | Outcome:
+    try:
+        return load()
+    except BadFile as problem:
+        say(f"error: {problem}")
+        return Outcome(verdict="skip", reason=str(problem))
 
 
 def _split(argument: Path) -> tuple[Path, str]:
@@ -101,12 +185,6 @@ def own_files(path: Path) -> Iterator[Path]:
     for folder, subfolders, names in os.walk(path):
         subfolders[:] = sorted(name for name in subfolders if _is_own(Path(folder, name)))
         yield from (Path(folder, name) for name in sorted(names))
-
-
-def _test_files(path: Path) -> Iterator[Path]:
-    for file in own_files(path):
-        if file == path or (is_named_as_tests(file) and (not (tree := _parsed(file)) or defined_tests(tree))):
-            yield file
 
 
 def _root(path: Path) -> tuple[Path, bool]:
@@ -154,17 +232,20 @@ def _is_own(path: Path) -> bool:
     return is_open(path) and path.name != "__pycache__"
 
 
-def _loaded(file: Path, root: Path, setup: Setup) -> Bug | Outcome:
-    """Load a test file. A build that we install also gets the packages that its project depends on."""
-    try:
-        if not target_inside(root, file):
-            raise BadFile(file, None, "this is hidden or leads out of the project, so a run may not read it")
-        bug, needed = load_bug(file), []
-        if isinstance(setup.torch, BuildSpec) and (root / "pyproject.toml").is_file():
-            config = parse_toml(read_text(root / "pyproject.toml", MAX_SCRIPT_BYTES), root / "pyproject.toml")
-            needed = without_torch(config.get("project", {}).get("dependencies", []))
-    except BadFile as problem:
-        say(f"error: {problem}")
-        return Outcome(verdict="skip", reason=str(problem))
-    meta = bug.meta.model_copy(update={"dependencies": [*needed, *bug.meta.dependencies]})
+def _project(root: Path, setup: Setup) -> Bug:
+    """Make an empty script that needs what a project depends on, if the build is one that we install."""
+    needed = []
+    if isinstance(setup.torch, BuildSpec) and (root / "pyproject.toml").is_file():
+        config = parse_toml(read_text(root / "pyproject.toml", MAX_SCRIPT_BYTES), root / "pyproject.toml")
+        needed = without_torch(config.get("project", {}).get("dependencies", []))
+    return Bug(id="project", script="", meta=Metadata(dependencies=needed))
+
+
+def _loaded(file: Path, root: Path, setup: Setup) -> Bug:
+    """Load a test file, with its project's packages beside its own."""
+    if not target_inside(root, file):
+        raise BadFile(file, None, "this is hidden or leads out of the project, so a run may not read it")
+    bug = load_bug(file)
+    needed = [*_project(root, setup).meta.dependencies, *bug.meta.dependencies]
+    meta = bug.meta.model_copy(update={"dependencies": needed})
     return Bug(id=bug.id, script=bug.script, meta=meta, files=bug.files)

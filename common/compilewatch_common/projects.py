@@ -1,9 +1,7 @@
 """A suite's project as it travels: one zip file, with its source or wheel, and with its tests and data."""
 
-import ast
 import re
 from collections.abc import Iterable
-from pathlib import PurePath
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
@@ -13,22 +11,9 @@ from compilewatch_common.files import decode
 SOURCE, TREE = "project", "tree"
 """The archive's two folders. Tests run in the second, so that they import the package that was built."""
 MAX_PROJECT_BYTES = 20 * 10**6
-PYTEST_CONFIGS = ("pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
+PYTEST_CONFIGS = ("pytest.toml", "pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
 _OF_THE_BUILD = re.compile(r"torch|triton|pytorch-triton")
 _FOLLOWS_THE_BUILD = re.compile(r"torch.*|.*triton.*|nvidia-.*|xformers")
-
-
-def is_named_as_tests(path: PurePath) -> bool:
-    return path.match("test_*.py") or path.match("*_test.py")
-
-
-def defined_tests(tree: ast.Module) -> set[str]:
-    """Name the functions and classes of a module that pytest would collect."""
-    nodes = list(ast.walk(tree))
-    defined = (node for node in nodes if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef))
-    functions = {node for node in defined if node.name.startswith("test")}
-    classes = {node for node in nodes if isinstance(node, ast.ClassDef) and functions.intersection(node.body)}
-    return {node.name for node in functions | classes}
 
 
 def without_torch(requirements: Iterable[str]) -> list[str]:

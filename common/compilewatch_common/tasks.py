@@ -104,13 +104,24 @@ class Varied(Message):
 
 
 class ListTests(BaseTask):
-    """Have pytest list the tests in some files of a project."""
+    """Have pytest list the tests in some files and folders of a project."""
 
     type: Literal["list_tests"] = "list_tests"
     project: str
     meta: Metadata
     """What the tests need: packages, variables and models."""
-    files: list[str]
+    paths: list[str]
+    ignored: list[str] = []
+    """Files in those folders that are listed by another task."""
+    keywords: str = ""
+    markers: str = ""
+    """These two pick tests, as pytest's `-k` and `-m` do."""
+
+    @property
+    def arguments(self) -> list[str]:
+        """What pytest is given."""
+        options = ["-k", self.keywords, "-m", self.markers, *(f"--ignore={path}" for path in self.ignored)]
+        return [*options, *(f"./{path}" for path in self.paths)]
 
     @property
     def bug(self) -> Bug:

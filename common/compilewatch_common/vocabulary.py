@@ -26,4 +26,4 @@ STATUS_ORDER: tuple[Status, ...] = get_args(Status)
 NEVER_FAILED: tuple[Status, ...] = ("never_reproduced", "passing")
 
 # Raise this whenever the same script on the same build could be judged differently.
-HARNESS_VERSION = 2
+HARNESS_VERSION = 3

@@ -21,6 +21,8 @@ class SuiteSettings(BaseModel, extra="forbid"):
     data: _List = []
     models: _List = []
     dependencies: _List = []
+    env: dict[str, str] = {}
+    """Variables for its tests, each with its value. A worker's own are never passed on."""
     devices: list[Device] = Field(default=["cpu"], min_length=1)
     backfill: int = Field(default=3, ge=1)
     public: bool = False
@@ -30,14 +32,17 @@ class SuiteSettings(BaseModel, extra="forbid"):
     def _check(self) -> "SuiteSettings":
         if self.ref and not is_git_url(self.project):
             raise ValueError("ref goes only with a git URL")
-        Metadata(models=self.models, dependencies=self.dependencies)  # It raises for a bad name.
+        Metadata(
+            models=self.models, dependencies=self.dependencies, env=self.env
+        )  # It raises for a bad name.
         return self
 
     @property
     def meta(self) -> Metadata:
         """What all of the suite's tests have in common."""
         return Metadata(
-            labels=[f"suite: {self.name}"], **self.model_dump(include={"models", "dependencies", "devices"})
+            labels=[f"suite: {self.name}"],
+            **self.model_dump(include={"models", "dependencies", "env", "devices"}),
         )
 
 

@@ -74,7 +74,7 @@ class SuiteSync:
             else:
                 log.info("The project of the suite %s is new or has changed", suite.name)
                 meta = suite.meta.model_dump(exclude_defaults=True) | {"suite": key}
-                content = {"archive": found.archive, "files": found.test_files, "commit": found.commit}
+                content = {"archive": found.archive, "files": found.test_paths, "commit": found.commit}
                 session.add(ProjectRow(key=key, suite=suite.name, meta=meta, **content))
         self._commits[suite.name] = commit
 
@@ -119,7 +119,7 @@ class Listings(Source[ListingOrder]):
         if (project := session.get(ProjectRow, orders[0].project)) is None:
             raise NotFound(f"{orders[0].project} has changed again")
         meta = Metadata(**project.meta)
-        return [ListTests(project=project.key, meta=meta, files=project.files, needs_sandbox=True)]
+        return [ListTests(project=project.key, meta=meta, paths=project.files, needs_sandbox=True)]
 
     def store(self, session: Session, done: Sequence[Done[ListingOrder]]) -> None:
         for each in done:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.git import GitError, git
-from compilewatch_common.projects import MAX_PROJECT_BYTES, PYTEST_CONFIGS, SOURCE, TREE, is_named_as_tests
+from compilewatch_common.projects import MAX_PROJECT_BYTES, PYTEST_CONFIGS, SOURCE, TREE
 from compilewatch_common.settings.suites import SuiteSettings, is_git_url
 
 _MAX_UNPACKED = 10 * MAX_PROJECT_BYTES
@@ -23,7 +23,8 @@ class Snapshot(NamedTuple):
     digest: str
     """Of the files and of the settings that can change a verdict."""
     archive: bytes
-    test_files: list[str]
+    test_paths: list[str]
+    """The files and folders in which pytest looks for tests."""
     commit: str | None = None
 
 
@@ -64,9 +65,8 @@ def _packed(suite: SuiteSettings, project: Path, ours: Collection[Path]) -> Snap
     files |= {
         f"{SOURCE}/{file.relative_to(source)}": file for file in _files(project, ours, _MADE_AT_THE_TOP)
     }
-    named = {file for path in tests for file in _files(path, ours) if file == path or is_named_as_tests(file)}
-    if not named:
-        raise CompilewatchError("it has no file named test_*.py or *_test.py under `tests`")
+    if not any(file.suffix == ".py" for path in tests for file in _files(path, ours)):
+        raise CompilewatchError("it has no Python file under `tests`")
     if sum(file.stat().st_size for file in files.values()) > _MAX_UNPACKED:
         raise CompilewatchError(f"its files come to more than {_MAX_UNPACKED:,} bytes")
     digest, packed = hashlib.sha256(suite.meta.model_dump_json(exclude_defaults=True).encode()), io.BytesIO()
@@ -77,7 +77,7 @@ def _packed(suite: SuiteSettings, project: Path, ours: Collection[Path]) -> Snap
     if packed.tell() > MAX_PROJECT_BYTES:
         raise CompilewatchError(f"its files come to more than {MAX_PROJECT_BYTES:,} bytes when packed")
     return Snapshot(
-        digest.hexdigest()[:16], packed.getvalue(), sorted(str(file.relative_to(root)) for file in named)
+        digest.hexdigest()[:16], packed.getvalue(), sorted(str(path.relative_to(root)) for path in tests)
     )
 
 

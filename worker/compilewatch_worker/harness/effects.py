@@ -3,25 +3,14 @@
 from __future__ import annotations
 
 import inspect
-import sys
 from typing import Any, Iterable
 
+from .recording import script_frames
 from .walk import SCALARS, PythonState
 
 
 class Nothing:
     """Stands for a path that leads to no value."""
-
-
-def script_frames(script: str) -> list[Any]:
-    """List the frames on the stack that run the script's code, innermost first."""
-    frames = []
-    frame: Any = sys._getframe()
-    while frame is not None:
-        if frame.f_code.co_filename == script:
-            frames.append(frame)
-        frame = frame.f_back
-    return frames
 
 
 class Effects:
@@ -31,6 +20,7 @@ class Effects:
         self._script = script
         self.too_large: set[str] = set()
         """The variables that hold too many values to be followed."""
+        self.values_read = 0
         self._before = self._read()
         self._marks = {path: _mark(value) for path, value in self._before.items()}
 
@@ -55,6 +45,7 @@ class Effects:
                 if len(walk.found) >= walk.limit:
                     self.too_large.add(name)
                 found.update(walk.found)
+        self.values_read += len(found)
         return found
 
     def _variables(self) -> dict[str, Any]:

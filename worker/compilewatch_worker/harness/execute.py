@@ -20,7 +20,7 @@ from typing import Any, Callable, NoReturn
 
 import numpy
 
-from . import kernels, lanes, listeners, sandbox, testing, vector_isa
+from . import kernels, lanes, listeners, muting, programs, sandbox, testing, threads, vector_isa
 from .recording import Recorder, describe_exception
 
 SEED = 0
@@ -61,6 +61,7 @@ def main(run: dict[str, Any]) -> NoReturn:
     """Run the script, record how it ended, and exit."""
     recorder, first_process = Recorder(run["files"]), os.getpid()
     observers = _prepare(run, recorder, SEED)
+    asked = set() if run["mode"] == "compiled" else listeners.hear_variables()
     sys.argv = [run["script"]]
     sys.path[:0] = [run["scratch"]]
     sys.path.extend(run["extra_paths"])
@@ -72,7 +73,7 @@ def main(run: dict[str, Any]) -> NoReturn:
     elif run["test"]:
         ending = testing.run_test(run["test"], run["script"])
     else:
-        ending = _run_script(module, run["script"])
+        ending = _run_script(module, run["script"], muting.compiler(run, recorder))
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(Exception):
             stream.flush()
@@ -85,6 +86,7 @@ def main(run: dict[str, Any]) -> NoReturn:
         "end",
         **ending,
         alive=alive,
+        asked_for=sorted(asked),
         vector_bits=vector_isa.vector_bits(),
         peak_bytes=peak and int(peak[1]) * 1024,
     )
@@ -102,6 +104,23 @@ def join(run: dict[str, Any], files: dict[str, Any], lane: str) -> None:
     _prepare(run, Recorder(run["files"]), zlib.crc32(lane.encode()))
 
 
+def join_as_program(invitation: dict[str, Any]) -> None:
+    """Observe this interpreter, which the script has started as a program of its own."""
+    run, lane = invitation["run"], programs.own_lane(invitation)
+    run["program"] = "<string>" if sys.argv[0] == "-c" else os.path.abspath(sys.argv[0])  # noqa: PTH100
+    recorder, print_exception = Recorder(run["files"]), sys.excepthook
+
+    def report_and_print(kind: Any, error: BaseException, trace: Any) -> None:
+        raised = describe_exception(error, run["script"])
+        recorder.emit("failed", raised={**raised, "lines": raised["lines"] or run["started_at"][::-1]})
+        print_exception(kind, error, trace)
+
+    sys.excepthook = report_and_print
+    sys.path.extend(run["extra_paths"])
+    recorder.emit("joined", lane=invitation["lane"])
+    join(run, run["files"], lane)
+
+
 def _prepare(run: dict[str, Any], recorder: Recorder, seed: int) -> list[Any]:
     """Set up the hooks of a pass. Return a list that gets the observer once torch has been imported."""
     observers: list[Any] = []
@@ -113,11 +132,16 @@ def _prepare(run: dict[str, Any], recorder: Recorder, seed: int) -> list[Any]:
         if run["mode"] == "compiled" or not lanes.current.lane.is_making:
             recorder.emit("warned")
 
+    def report_clock() -> None:
+        for observer in observers:
+            observer.marks.add("clock")
+
     def prepare_torch(torch: Any) -> None:
         from . import exports, interception
         from .observer import Observer
 
         torch.manual_seed(seed)
+        threads.start(torch)
         if run["default_device"]:
             torch.set_default_device(run["default_device"])
         observer = Observer(run, recorder)
@@ -146,25 +170,28 @@ def _prepare(run: dict[str, Any], recorder: Recorder, seed: int) -> list[Any]:
     hooks.on("multiprocessing.spawn", lambda module: lanes.follow_spawns(module, run))
     # The server would import the script before any child has joined.
     hooks.on("multiprocessing.forkserver", lambda module: module.set_forkserver_preload([]))
+    for loader in muting.LOADERS if run["muted"] or run["passed_over"] else ():
+        hooks.on(loader, lambda module: setattr(module, "compile", muting.compiler(run, recorder)))
     lanes.follow_threads_and_forks(report)
+    programs.follow(run, recorder)
     if run["warning"]:
         listeners.hear_warnings(run["warning"], report_warning)
     if run["kernels"]:
         kernels.follow(run["kernels"]["store"], lambda: recorder.emit("note", what="reused kernels"))
-    if run["mode"] == "eager":
-        listeners.hear_clocks(run["scratch"], lambda: observers[0].marks.add("clock") if observers else None)
-    faulthandler.enable()
+    if run["mode"] in ("eager", "reference"):
+        listeners.hear_clocks(run["scratch"], bool(run["fill"]), report_clock)
+    faulthandler.enable(run["files"]["log"])  # A script may capture what its programs print.
     gc.set_threshold(50_000)  # Importing and tracing make many objects and little garbage.
     random.seed(seed)
     numpy.random.seed(seed)
     return observers
 
 
-def _run_script(module: types.ModuleType, path: str) -> dict[str, Any]:
+def _run_script(module: types.ModuleType, path: str, compile_muted: Callable[..., Any]) -> dict[str, Any]:
     module.__file__ = path
     sys.modules["__main__"] = module
     try:
-        exec(compile(Path(path).read_text("utf-8"), path, "exec", dont_inherit=True), vars(module))
+        exec(compile_muted(Path(path).read_text("utf-8"), path, "exec"), vars(module))
         _wait_for_others()
     except BaseException as error:
         if not isinstance(error, SystemExit):

@@ -11,6 +11,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import hashlib
+import inspect
 import os
 import re
 import sys
@@ -51,6 +52,7 @@ class Exports:
                 "save": self._save,
                 "load": self._load,
             },
+            "torch._dynamo": {"export": self._dynamo_export, "eval_frame.export": self._dynamo_export},
             "torch._inductor": {
                 **dict.fromkeys(("compile", "standalone_compile"), self._inductor),
                 "aoti_compile_and_package": self._package,
@@ -69,6 +71,38 @@ class Exports:
         origin = Origin.of(module, examples, keywords)
         program = self._step("export", lambda: real(*args, **kwargs), origin, _runnable, watched=module)
         return self._remember(program, origin)
+
+    def _dynamo_export(self, real: Any, function: Any, *early: Any, **options: Any) -> Any:
+        """Observe `export(f)(*args)`, or its older form `export(f, *args)`."""
+        keywords = {
+            name: options[name] for name in options.keys() - inspect.signature(real).parameters.keys()
+        }
+        is_early = early or keywords
+        trace = functools.partial(real, function, **options) if is_early else real(function, **options)
+        is_static = not (options.get("dynamic_shapes") or options.get("constraints"))
+
+        def export(*args: Any, **kwargs: Any) -> Any:
+            origin = Origin.of(getattr(function, "_observed_function", function), args, kwargs or keywords)
+            watched = function if isinstance(function, torch.nn.Module) else None
+            result = self._step(
+                "export", lambda: trace(*args, **kwargs), origin, lambda it: it[0], None, watched
+            )
+            if origin:
+                self._watch_graph(result[0], origin, is_static)
+            return result
+
+        return export(*early) if is_early else export
+
+    def _watch_graph(self, graph: Any, origin: Origin, is_static: bool) -> None:
+        """Observe the calls of a graph that checks none of its guards, and so holds only for like inputs."""
+        traced, call = origin.conditions(origin.args, origin.kwargs, is_static), type(graph).__call__
+
+        def eager(holder: Any, args: Any, kwargs: Any) -> Any:
+            if origin.conditions(args, kwargs, is_static) == traced:
+                return origin.run(args, kwargs)
+            return call(holder, *args, **kwargs)
+
+        self._watch_module(graph, eager)
 
     def _transform(self, real: Any, *args: Any, **kwargs: Any) -> Any:
         origin = self._origin(*_leading(args, kwargs, "module"))
@@ -90,11 +124,15 @@ class Exports:
         if origin is None:
             self._observer.note("unknown_origin")
             return module
+        self._watch_module(module, lambda holder, args, kwargs: origin.run(args, kwargs, holder))
+        return module
+
+    def _watch_module(self, module: Any, in_eager: Callable[[Any, Any, Any], Any]) -> None:
         kind, call = type(module), type(module).__call__
 
         def observed(holder: Any, *args: Any, **kwargs: Any) -> Any:
             def eager(*args: Any, **kwargs: Any) -> Any:
-                return origin.run(args, kwargs, holder)
+                return in_eager(holder, args, kwargs)
 
             return self._observer.watch_program(
                 "export", functools.partial(call, holder), eager, args, kwargs, holder
@@ -102,7 +140,6 @@ class Exports:
 
         # The class is this module's own, and editing the graph resets it, which rightly ends the comparison.
         self._observer.replace_outside_calls(kind, "__call__", observed)
-        return module
 
     def _package(self, real: Any, *args: Any, **kwargs: Any) -> Any:
         origin = self._origin(*_leading(args, kwargs, "exported_program"))

@@ -16,7 +16,7 @@ from typing import Any, Iterator
 
 import torch
 
-from . import exports, higher_order, lanes  # noqa: F401 - The warm-up preloads this module alone.
+from . import answers, exports, higher_order, lanes  # noqa: F401 - The warm-up preloads this module alone.
 from .observer import Observer
 
 _TORCH = str(Path(torch.__file__).parent) + "/"
@@ -95,6 +95,7 @@ def install(dynamo: Any, observer: Observer) -> None:
         dynamo.eval_frame.skip_code(function.__code__)
     if not observer.compiling:
         higher_order.replace(lambda: observer.marks.add("plain_operators"))
+        answers.install(observer.pretends, lambda: observer.marks.add("asked"))
     observer.start(dynamo)
 
 

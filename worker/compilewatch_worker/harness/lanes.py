@@ -27,6 +27,10 @@ class Lane:
         self.is_making = False
         """Whether an export or the like is under way. That is real in every pass."""
         self.is_in_backward = False
+        self.way = ""
+        """The way of compiling of the observed call that is under way."""
+        self.is_adrift = False
+        """Whether the script has gone on past a statement that failed, so that its state may be off."""
         self.calls: collections.Counter[str] = collections.Counter()
         self._children: collections.Counter[str] = collections.Counter()
 

@@ -14,15 +14,14 @@ from typing import Any, Callable, Iterator
 import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
-from . import contrary, lanes, randomness, repeats, snapshot, thread_state
-from .effects import Effects, script_frames
+from . import contrary, draws, lanes, listeners, randomness, repeats, snapshot, thread_state, yields
+from .budget import Budget
+from .effects import Effects
 from .inspection import Inspection
-from .recording import MAKING, Recorder, Recording, describe_exception, inputs_digest
+from .recording import MAKING, Recorder, Recording, describe_exception, inputs_digest, script_frames
 from .shadow import Reference
 from .walk import Walk
 
-MAX_CALLS_PER_LINE = 100
-"""Later calls from the same line are watched only for exceptions."""
 _MAX_KEPT_CALLS = 8
 _MAX_DIFFERENTIATED = 1 << 22
 """With more elements, repeating a random call twenty times to test its gradient would take too long."""
@@ -43,7 +42,12 @@ class Observer:
         self.mode: str = run["mode"]
         self.compiling = self.mode == "compiled"
         self.backend: str | None = run["backend"]
+        self.pretends: bool = run["pretends"]
+        """Whether code that asks is told that it is being compiled, although it is not."""
         self.script: str = run["script"]
+        self._program: str = run["program"] or self.script
+        """The file that this process runs, which is another if the script has started it."""
+        self._budget = Budget(recorder)
         self.compile_seconds = 0.0
         self.autograd_compilers = 0
         """Above zero while compiled autograd is on."""
@@ -114,6 +118,7 @@ class Observer:
             stack.enter_context(self.inside())
             stack.callback(setattr, lane, "is_making", lane.is_making)
             lane.is_making = True
+            listeners.stop_hearing_variables()
             if self._reference:
                 stack.enter_context(_disable_current_modes())
             if not self.compiling:
@@ -136,7 +141,10 @@ class Observer:
             walk.add_surroundings(original)
             return walk.found
 
-        return self._watch_either(compiled, original, args, kwargs, reachable, way=way, **facts)
+        name = getattr(original, "__qualname__", type(original).__name__)
+        return self._watch_either(
+            compiled, original, args, kwargs, reachable, way=way, function=name, **facts
+        )
 
     def watch_program(
         self, way: str, real: Any, eager: Any, args: Any, kwargs: Any, holder: Any = None
@@ -203,6 +211,10 @@ class Observer:
                 with contextlib.suppress(Exception):
                     if call.random_inputs:
                         self._recorder.emit("draws", key=call.key, errors=repeats.gradient_errors(call))
+            for call in kept if self.compiling else ():
+                with contextlib.suppress(Exception):
+                    if call.is_random:
+                        self._recorder.emit("lopsided", key=call.key, statistics=draws.lopsided(call))
             if kept and self._run["measures_slowdown"]:
                 with contextlib.suppress(Exception):
                     self._recorder.emit("slowdown", ratio=repeats.slowdown(kept))
@@ -211,7 +223,7 @@ class Observer:
                     self._recorder.emit("timing", **repeats.steady_time(kept[-1], budget))
 
     def _walk(self, args: Any, kwargs: Any) -> Walk:
-        walk = Walk(self.script)
+        walk = Walk(self._program)
         for name, value in (*((f"args[{i}]", arg) for i, arg in enumerate(args)), *kwargs.items()):
             walk.add(name, value)
         return walk
@@ -223,13 +235,16 @@ class Observer:
         event = {"kind": "call", **facts}
         with self.inside():
             result = self._watch(act, reachable, event)
-            drew = event.get("generators", {}).keys() & {"cpu", "cuda"} and torch.is_grad_enabled()
+            in_eager = self._eager.calls.get(event.get("key"), event) if self._eager else event
+            drew = bool(in_eager.get("generators"))
+            is_recording = torch.is_grad_enabled()
             is_wanted = drew or self._run["steady_seconds"] or self._run["measures_slowdown"]
             if is_wanted and self._run["keeps_calls"] and "key" in event and not lanes.current.lane.name:
                 with snapshot.unseen():
-                    inputs = _differentiable(reachable()) if drew else []
-                in_eager = functools.partial(eager, *args, **kwargs)
-                call = repeats.KeptCall(event["key"], act, in_eager, torch.is_grad_enabled(), inputs)
+                    has_slope = event["generators"].keys() & {"cpu", "cuda"}
+                    inputs = _differentiable(reachable()) if has_slope and is_recording else []
+                original = functools.partial(eager, *args, **kwargs)
+                call = repeats.KeptCall(event["key"], act, original, is_recording, drew, inputs)
                 self._kept.pop(event["line"], None)
                 self._kept[event["line"]] = call
                 self._kept = dict(list(self._kept.items())[-_MAX_KEPT_CALLS:])
@@ -245,13 +260,13 @@ class Observer:
             self._begin(event, reachable)
             # Exported programs leave out Python's side effects by design, but exporting may leak a tensor.
             is_python = event["way"] in ("compile", "compiled_autograd") or event["kind"] == "step"
-            effects = (
-                Effects(self.script) if event["detailed"] and is_python and not event["concurrent"] else None
-            )
+            most = event["most_elements"]
+            effects = Effects(self._program) if most and is_python and not event["concurrent"] else None
             generators = randomness.capture()
         self._recorder.emit("enter", key=event["key"])
         self.marks, self.compile_seconds, cpu_seconds = set(), 0.0, _cpu_seconds()
-        result = None
+        lane, result = lanes.current.lane, None
+        outer_way, lane.way = lane.way, event["way"] if lane.depth else ""
         try:
             act = self.inspection.taping(event["key"], act)
             with self._reference.inside(event["key"]) if self._reference else contextlib.nullcontext():
@@ -261,7 +276,7 @@ class Observer:
             return result
         except BaseException as error:
             if type(error).__name__ == "_StopRecomputationError":
-                event.update(stopped=True, detailed=False)
+                event.update(stopped=True, most_elements=0)
             else:
                 event["raised"] = describe_exception(error, self.script)
             raise
@@ -270,36 +285,49 @@ class Observer:
             event.update(cpu_seconds=_cpu_seconds() - cpu_seconds, compile_seconds=self.compile_seconds)
             with snapshot.unseen():
                 event["generators"] = self._align_generators(event, generators)
-                if event["detailed"] and "raised" not in event:
-                    event["outputs"] = self._describe(self._walk((), {"output": result}).found)
-                    event["after"] = self._describe(reachable())
+                outputs = {}
+                if event["most_elements"] and "raised" not in event:
+                    outputs = self._walk((), {"output": result}).found
+                    event.update(
+                        outputs=self._describe(outputs, most), after=self._describe(reachable(), most)
+                    )
                 if effects:
-                    event["effects"] = self._describe_effects(event["key"], effects)
+                    event["effects"] = self._describe_effects(event["key"], effects, most)
+            event["yields"] = yields.look_ahead(
+                outputs,
+                lambda found: self._describe(self._walk((), found).found, most),
+                self._recorder.files.values(),
+            )
+            lane.way = outer_way
             self._end(event)
+            self._budget.charge(event["site"], effects.values_read if effects else 0)
 
     def _begin(self, event: dict[str, Any], reachable: Found) -> None:
-        lane, lines = lanes.current.lane, [frame.f_lineno for frame in script_frames(self.script)]
-        line = lines[0] if lines else 0
-        site = f"{event['way']} {event['kind']} at line {line}"
+        lane, lines = lanes.current.lane, [frame.f_lineno for frame in script_frames(self._program)]
+        site = f"{event['way']} {event['kind']} at line {lines[0] if lines else 0}"
+        lines = lines if self._program == self.script else self._run["started_at"]
         lane.calls[site] += 1
         self._calls += event["kind"] != "backward"
         event.update(key=f"{lane.name}{site} #{lane.calls[site]}", site=site, lane=lane.name, lines=lines)
-        event.update(line=line, detailed=lane.calls[site] <= MAX_CALLS_PER_LINE)
+        # A later pass records just what eager did.
+        in_eager = self._eager.calls.get(event["key"]) if self._eager and not lane.name else None
+        most = in_eager["most_elements"] if in_eager else self._budget.most_elements(site)
+        event.update(line=lines[0] if lines else 0, most_elements=most, adrift=lane.is_adrift)
         event["concurrent"] = lanes.has_company()
         if not event["concurrent"]:
             self._counted = self._graph_counts()
-        if not event["detailed"]:
+        if not most:
             return
         found = reachable()
         if lane.name and self._eager:
             # A pool hands out its tasks in no fixed order.
-            described = snapshot.describe_all(found, self._recorder)
+            described = snapshot.describe_all(found, self._recorder, most)
             event["key"] = self._eager.key_for(event["key"], site, inputs_digest(described))
         if event["kind"] == "call":
             self._remember_leaves(found)
             if self._reference:
                 self._reference.replay(event["key"], found)
-        event["before"] = snapshot.describe_all(found, self._recorder)
+        event["before"] = snapshot.describe_all(found, self._recorder, most)
 
     def _end(self, event: dict[str, Any]) -> None:
         counts, counted = self._graph_counts(), self._counted
@@ -314,23 +342,24 @@ class Observer:
             self.marks.add("erratic")
         self._recorder.emit("call", **event, marks=sorted(self.marks))
 
-    def _describe(self, found: dict[str, Any]) -> dict[str, Any]:
-        facts = snapshot.describe_all(found, self._recorder)
+    def _describe(self, found: dict[str, Any], allowed: int) -> dict[str, Any]:
+        facts = snapshot.describe_all(found, self._recorder, allowed)
         if self._reference:
-            most = snapshot.most_elements(found.values())
+            most = snapshot.most_elements(found.values(), allowed)
             for path, value in found.items():
                 facts[path].update(self._reference.describe(value, self._recorder, most))
         return facts
 
-    def _describe_effects(self, key: str, effects: Effects) -> dict[str, Any]:
+    def _describe_effects(self, key: str, effects: Effects, most: int) -> dict[str, Any]:
         """Describe the old and new value of whatever this call changed, or changed in eager."""
         in_eager = self._eager.calls.get(key, {}).get("effects", {}) if self._eager else {}
         changes = effects.changes(in_eager)
         if effects.too_large:
             self.marks.add("large_variable")
-        new = self._describe({path: value for path, (_, value) in changes.items()})
+        new = self._describe({path: value for path, (_, value) in changes.items()}, most)
         return {
-            path: [snapshot.describe(old, self._recorder), new[path]] for path, (old, _) in changes.items()
+            path: [snapshot.describe(old, self._recorder, most), new[path]]
+            for path, (old, _) in changes.items()
         }
 
     def _remember_leaves(self, found: dict[str, Any]) -> None:

@@ -11,7 +11,7 @@ import torch
 from torch.utils._pytree import tree_map
 
 from . import snapshot
-from .walk import Walk
+from .walk import SCALARS, Walk
 
 
 class Origin(NamedTuple):
@@ -43,6 +43,9 @@ class Origin(NamedTuple):
         """
         module = _replica(self.module, holder)
         buffers = dict(module.named_buffers()) if isinstance(module, torch.nn.Module) else {}
+        args, kwargs = tree_map(
+            lambda each: each, (args, kwargs)
+        )  # New lists and dicts, with the same items.
         result = module(*args, **kwargs)
         for name, old in buffers.items():
             new = _counterpart(module, f".{name}", old)
@@ -52,7 +55,7 @@ class Origin(NamedTuple):
 
     def try_out(self, function: Callable[..., Any]) -> Any:
         """Call `function` on the example inputs, and put back every tensor that it may have changed."""
-        everything = _tensors((self.args, self.kwargs, self.module)).values()
+        everything = filter(snapshot.is_tensor, self._reachable(self.args, self.kwargs).values())
         with snapshot.unseen():
             kept = [(each, each.detach().clone()) for each in everything if snapshot.is_plain(each)]
         try:
@@ -64,6 +67,23 @@ class Origin(NamedTuple):
                 for tensor, values in kept:
                     with contextlib.suppress(RuntimeError):  # Overlapping elements, which nothing can write.
                         tensor.data.copy_(values)
+
+    def conditions(self, args: Any, kwargs: Any, with_sizes: bool) -> list[Any]:
+        """List what a trace of this call takes for granted: Python's values, and the form of each tensor."""
+        return [
+            (path, value.dtype, value.shape if with_sizes else value.dim())
+            if snapshot.is_tensor(value)
+            else (path, value if isinstance(value, SCALARS) else type(value))
+            for path, value in self._reachable(args, kwargs).items()
+        ]
+
+    def _reachable(self, args: Any, kwargs: Any) -> dict[str, Any]:
+        code = getattr(getattr(self.module, "forward", self.module), "__code__", None)
+        walk = Walk(code.co_filename if code and "/torch/" not in code.co_filename else "/nowhere/")
+        with snapshot.unseen():
+            walk.add("", (args, kwargs))
+            walk.add_surroundings(self.module)
+        return walk.found
 
 
 def _tensors(root: Any) -> dict[str, Any]:

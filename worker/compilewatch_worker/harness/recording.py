@@ -9,6 +9,7 @@ import hashlib
 import json
 import os
 import re
+import sys
 import threading
 import traceback
 from pathlib import Path
@@ -33,15 +34,19 @@ class Recorder:
     """Writes a pass's events and bytes at once, so that what was seen survives a crash."""
 
     def __init__(self, files: dict[str, int]) -> None:
-        self._files = files
+        self.files = files
         self._stored: dict[str, dict[str, Any]] = {}
         self._turn = threading.RLock()
-        self.stored_bytes = 0
+        self.stored_bytes = self.event_bytes = 0
+        self.read_bytes = 0
+        """Of all the values that were looked at, whether or not they had been stored already."""
         os.register_at_fork(after_in_child=lambda: setattr(self, "_turn", threading.RLock()))
 
     def emit(self, event: str, **fields: Any) -> None:
         # The first line break ends whatever a killed process left half written.
-        self._append("events", b"\n" + json.dumps({"event": event, **fields}).encode() + b"\n")
+        line = json.dumps({"event": event, **fields}).encode()
+        self.event_bytes += len(line)
+        self._append("events", b"\n" + line + b"\n")
 
     def store(self, data: bytes) -> dict[str, Any]:
         digest = hashlib.sha1(data).hexdigest()
@@ -53,7 +58,7 @@ class Recorder:
 
     def _append(self, name: str, data: bytes) -> int:
         """Add to a file that the script's threads and processes share, and return where the data start."""
-        file = self._files[name]
+        file = self.files[name]
         with self._turn:
             fcntl.lockf(file, fcntl.LOCK_EX)
             try:
@@ -78,7 +83,7 @@ class Recording:
         self.calls = {e["key"]: e for e in read_events(self._folder) if e.get("event") == "call"}
         self._keys: dict[tuple[str, str], list[str]] = {}
         for key, call in self.calls.items():
-            if call["lane"] and call["detailed"]:
+            if call["lane"] and call["most_elements"]:
                 self._keys.setdefault((call["site"], inputs_digest(call["before"])), []).append(key)
 
     def key_for(self, own: str, site: str, inputs: str) -> str:
@@ -112,6 +117,17 @@ def inputs_digest(described: dict[str, Any]) -> str:
     return hashlib.sha1(json.dumps(facts).encode()).hexdigest()
 
 
+def script_frames(script: str) -> list[Any]:
+    """List the frames on the stack that run the script's code, innermost first."""
+    frames = []
+    frame: Any = sys._getframe()
+    while frame is not None:
+        if frame.f_code.co_filename == script:
+            frames.append(frame)
+        frame = frame.f_back
+    return frames
+
+
 def describe_exception(error: BaseException, script: str) -> dict[str, Any]:
     inner = error
     for _ in range(10):
@@ -129,6 +145,9 @@ def describe_exception(error: BaseException, script: str) -> dict[str, Any]:
         "message": str(inner)[:_MAX_MESSAGE],
         "frames": [[frame.filename, frame.name] for frame in traceback.extract_tb(inner.__traceback__)][-30:],
         "lines": [frame.lineno for frame in own_frames][:30],
+        "traced_file": next(
+            (each.filename for each in reversed(getattr(error, "real_stack", None) or ())), ""
+        ),
         "from_compiler": inner is not error or type(error).__module__.startswith("torch._"),
         "traceback": text if len(text) < 2 * _MAX_MESSAGE else text[:_MAX_MESSAGE] + text[-_MAX_MESSAGE:],
     }

@@ -25,6 +25,7 @@ class KeptCall(NamedTuple):
     call: Callable[[], Any]
     eager: Callable[[], Any]
     grad_enabled: bool
+    is_random: bool
     random_inputs: list[Any]
     """If the call drew random numbers, the tensors that it is differentiated by."""
 

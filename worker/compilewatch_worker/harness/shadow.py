@@ -8,6 +8,7 @@ whether random numbers reached it and the coarsest floating type that it was com
 from __future__ import annotations
 
 import contextlib
+import math
 import threading
 from dataclasses import dataclass
 from typing import Any, Iterator
@@ -30,6 +31,7 @@ _CONVOLUTIONS = frozenset(
     "convolution convolution_backward _convolution _cudnn_rnn _cudnn_rnn_backward".split()
 )
 _PRODUCTS = frozenset("mm bmm addmm baddbmm addbmm mv addmv dot _addmm_activation".split())
+_INTEGERS_BY_SIZE = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 _TF32_EPSILON = 2.0**-8
 """TF32 has ten bits. Two more are allowed, since eager may well have used a kernel that is exact."""
 
@@ -40,6 +42,10 @@ class _Twin:
     """A weak reference, which stops another storage from taking this one's key."""
     dtype: Any
     wide: Any = None
+    seen: Any = None
+    """The storage's bits when `wide` last agreed with it. A write behind torch's back changes them unseen."""
+    ties: tuple[Any, Any] | None = None
+    """For the indices from an unstable sort: their strides, and a mask of those that are one among equals."""
     arbitrary: bool = False
     epsilon: float = 0.0
 
@@ -54,7 +60,7 @@ class Reference(TorchDispatchMode):  # type: ignore[misc]
         self._compiled = compiled
         self._fill = fill
         self._inside = 0
-        self._is_seeded_alike = False
+        self._is_seeded_alike = self._has_drawn = False
         self._epsilon = 0.0
         self._twins: dict[int, _Twin] = {}
 
@@ -62,7 +68,7 @@ class Reference(TorchDispatchMode):  # type: ignore[misc]
     def inside(self, key: str) -> Iterator[None]:
         """Shadow one call."""
         self._is_seeded_alike = self._compiled.calls.get(key, {}).get("eager_random", False)
-        self.erratic, self._epsilon = False, 0.0
+        self.erratic, self._has_drawn, self._epsilon = False, False, 0.0
         self._twins = {
             key: twin for key, twin in list(self._twins.items()) if not twin.keeps_address.expired()
         }
@@ -79,7 +85,7 @@ class Reference(TorchDispatchMode):  # type: ignore[misc]
         recorded = self._compiled.calls.get(key, {}).get("before", {})
         for path, value in found.items():
             blob = recorded.get(path, {}).get("values")
-            if blob and snapshot.is_tensor(value) and snapshot.is_plain(value):
+            if blob and blob.get("step") == 1 and snapshot.is_tensor(value) and snapshot.is_plain(value):
                 with contextlib.suppress(RuntimeError):  # Another shape, or overlapping elements.
                     array = numpy.frombuffer(self._compiled.load(blob), blob["format"]).copy()
                     wanted = torch.from_numpy(array).view(value.shape).to(value)
@@ -94,7 +100,10 @@ class Reference(TorchDispatchMode):  # type: ignore[misc]
         wide = (
             snapshot.store_values(self._widened(value), recorder, most) if _has_twin_values(value) else None
         )
-        return {"float64": wide, "arbitrary": twin.arbitrary, "epsilon": twin.epsilon}
+        facts = {"float64": wide, "arbitrary": twin.arbitrary, "epsilon": twin.epsilon}
+        if twin.ties and (twin.ties[0], twin.ties[1].shape) == (value.stride(), value.shape):
+            facts.update(arbitrary=False, ties=snapshot.store_values(twin.ties[1], recorder, most))
+        return facts
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -116,6 +125,7 @@ class Reference(TorchDispatchMode):  # type: ignore[misc]
 
         drew = is_seeded and (randomness.capture() != generators or named.get("generator") is not None)
         is_random = drew and not self._is_seeded_alike
+        self._has_drawn |= is_random
         from_random = any(twin.arbitrary for twin in sources) and not name.endswith("_like")
         if from_random and self._inside and _leaks_into_python(func, name, named):
             self.erratic = True
@@ -127,7 +137,7 @@ class Reference(TorchDispatchMode):  # type: ignore[misc]
         for tensor in created + written:
             twin = self._twin(tensor)
             twin.arbitrary |= from_random or bool(self._inside and (is_random or self.erratic))
-            twin.epsilon = epsilon
+            twin.epsilon, twin.ties = epsilon, None
 
         if name in _UNINITIALISED:
             for tensor in created if self._inside else []:
@@ -140,8 +150,11 @@ class Reference(TorchDispatchMode):  # type: ignore[misc]
             if drew or not self._shadow(func, wide_args, wide_kwargs, result, created):
                 for tensor in written:
                     self._twin(tensor).wide = None
-            if _has_ties(name, named, result):
-                self._twin(result[1]).arbitrary = True
+            for tensor in written:
+                self._note_written(tensor)
+            ties = _ties(name, named, result)
+            if ties is not None and ties.any() and not (twin := self._twin(result[1])).arbitrary:
+                twin.arbitrary, twin.ties = True, (result[1].stride(), ties)
         return result
 
     def _shadow(self, func: Any, args: Any, kwargs: Any, result: Any, created: list[Any]) -> bool:
@@ -176,10 +189,35 @@ class Reference(TorchDispatchMode):  # type: ignore[misc]
     def _widened(self, tensor: Any) -> Any:
         twin = self._twin(tensor)
         length = tensor.untyped_storage().nbytes() // tensor.element_size()
+        whole = tensor.detach().as_strided((length,), (1,), 0)
         if twin.wide is None or twin.dtype != tensor.dtype or len(twin.wide) != length:
-            twin.dtype = tensor.dtype
-            twin.wide = tensor.detach().as_strided((length,), (1,), 0).to(_wide_dtype(twin.dtype), copy=True)
-        return twin.wide.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
+            twin.dtype, twin.seen = tensor.dtype, _bits(whole).clone()
+            twin.wide = whole.to(_wide_dtype(twin.dtype), copy=True)
+        elif not torch.equal(_bits(tensor), _laid_out_as(tensor, twin.seen)):
+            # What was written through a pointer has no float64 form, and may have come from any tensor.
+            twin.wide = torch.where(_bits(whole) == twin.seen, twin.wide, whole.to(twin.wide.dtype))
+            twin.seen, twin.ties = _bits(whole).clone(), None
+            twin.arbitrary |= bool(self._inside and self._has_drawn)
+            twin.epsilon = max(twin.epsilon, self._epsilon)
+        return _laid_out_as(tensor, twin.wide)
+
+    def _note_written(self, tensor: Any) -> None:
+        """Accept what an operator has written to a tensor, since it has written to the twin too."""
+        twin = self._twin(tensor)
+        if twin.wide is not None and _has_twin_values(tensor):
+            try:
+                _laid_out_as(tensor, twin.seen).copy_(_bits(tensor))
+            except RuntimeError:  # It was resized, or its elements overlap.
+                twin.wide = None
+
+
+def _laid_out_as(tensor: Any, flat: Any) -> Any:
+    return flat.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
+
+
+def _bits(tensor: Any) -> Any:
+    """View a tensor as integers, among which a NaN equals itself."""
+    return tensor.detach().view(_INTEGERS_BY_SIZE.get(tensor.element_size(), tensor.dtype))
 
 
 def _tensors(tree: Any) -> list[Any]:
@@ -228,11 +266,14 @@ def _overruled(real: Any, wide: Any) -> bool:
     return bool(real.dtype == torch.bool and real.numel() > 1 and (real != wide).sum() * 2 > real.numel())
 
 
-def _has_ties(name: str, named: dict[str, Any], result: Any) -> bool:
-    """Say whether an operator that promises no order among equal elements met some."""
+def _ties(name: str, named: dict[str, Any], result: Any) -> Any:
+    """For an operator that promises no order among equal elements, mark the results that have an equal."""
     if name not in ("sort", "topk", "kthvalue", "mode", "median") or named.get("stable"):
-        return False
+        return None
     if not isinstance(result, tuple) or not named["self"].dim():
-        return False
-    ordered = named["self"].sort(named.get("dim", -1))[0].movedim(named.get("dim", -1), 0)
-    return bool((ordered[1:] == ordered[:-1]).any())
+        return None
+    every, picked, dim = named["self"], result[0], named.get("dim", -1)
+    kept = picked if picked.dim() == every.dim() else picked.unsqueeze(dim)
+    every, kept = (each.double().nan_to_num(math.inf).movedim(dim, -1).contiguous() for each in (every, kept))
+    first, last = (torch.searchsorted(every.sort()[0], kept, right=side) for side in (False, True))
+    return (last - first > 1).movedim(-1, dim).reshape(picked.shape)

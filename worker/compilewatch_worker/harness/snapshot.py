@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import enum
+import types
 from typing import Any, Iterable, Iterator
 
 import numpy
@@ -14,10 +15,11 @@ from .recording import Recorder
 from .walk import SCALARS
 
 MAX_ELEMENTS = 1 << 24
-"""A larger tensor is recorded as an evenly spaced sample."""
+"""A larger tensor is cut into this many blocks, and each is recorded as one number."""
 _MODEL_ELEMENTS, _ELEMENTS_IN_A_MODEL = 1 << 25, 1 << 16
 """Where one call reaches more elements than the first, as in a real model, each tensor gives the second."""
-MAX_STORED_BYTES = 1 << 29
+MAX_STORED_BYTES = 900 * 10**6
+_ELEMENTS_AT_A_TIME = 1 << 22
 _TRACING_TYPES = frozenset(("FakeTensor", "FunctionalTensor", "Proxy", "SymInt", "SymFloat", "SymBool"))
 
 
@@ -42,14 +44,18 @@ def is_tensor(value: Any) -> bool:
     return issubclass(type(value), torch.Tensor)
 
 
-def most_elements(values: Iterable[Any]) -> int:
-    """Return how many elements to record of each of these values."""
+def is_iterator(value: Any) -> bool:
+    return hasattr(type(value), "__next__")
+
+
+def most_elements(values: Iterable[Any], allowed: int) -> int:
+    """Return how many numbers to record of each of these values."""
     total = sum(each.numel() for each in values if type(each) in (torch.Tensor, torch.nn.Parameter))
-    return MAX_ELEMENTS if total <= _MODEL_ELEMENTS else _ELEMENTS_IN_A_MODEL
+    return min(allowed, MAX_ELEMENTS if total <= _MODEL_ELEMENTS else _ELEMENTS_IN_A_MODEL)
 
 
-def describe_all(found: dict[str, Any], recorder: Recorder) -> dict[str, Any]:
-    most = most_elements(found.values())
+def describe_all(found: dict[str, Any], recorder: Recorder, allowed: int = MAX_ELEMENTS) -> dict[str, Any]:
+    most = most_elements(found.values(), allowed)
     return {path: describe(value, recorder, most) for path, value in found.items()}
 
 
@@ -61,7 +67,7 @@ def describe(value: Any, recorder: Recorder, most: int = MAX_ELEMENTS) -> dict[s
         return _describe_tensor(value, recorder, most)
     if issubclass(kind, (numpy.ndarray, numpy.generic)) and value.dtype.kind in "biufc":
         array = numpy.asarray(value)
-        values = _store_array(array.reshape(-1)[:: _sample_step(array.size, most)], recorder)
+        values = _store_array(array.reshape(-1)[:: block_size(array.size, most)], recorder)
         return {"type": "ndarray", "dtype": array.dtype.name, "shape": array.shape, "values": values}
     if kind in (float, complex):
         return {"type": kind.__name__, "values": _store_array(numpy.array([value]), recorder)}
@@ -70,8 +76,8 @@ def describe(value: Any, recorder: Recorder, most: int = MAX_ELEMENTS) -> dict[s
     if issubclass(kind, (set, frozenset)):
         members = sorted(repr(member) for member in value if isinstance(member, SCALARS))
         return {"type": "set", "text": f"{len(value)} members: {members}"}
-    if hasattr(kind, "__next__"):
-        return {"type": "iterator"}  # Looking inside would use it up.
+    if is_iterator(value):  # A generator can also be sent to, thrown into and closed.
+        return {"type": "generator" if kind is types.GeneratorType else "iterator"}
     return {"type": "callable" if callable(value) and not isinstance(value, type) else kind.__name__}
 
 
@@ -104,8 +110,8 @@ def is_plain(tensor: Any) -> bool:
     )
 
 
-def _sample_step(elements: int, most: int) -> int:
-    """Return an odd step, which does not keep to a few columns as a power of two would."""
+def block_size(elements: int, most: int) -> int:
+    """Return an odd size, whose blocks do not keep to the same columns as those of a power of two would."""
     return -(-elements // most) | 1
 
 
@@ -126,15 +132,29 @@ def store_values(tensor: Any, recorder: Recorder, most: int) -> dict[str, Any] |
         parts = [getattr(part, "trigger_wait", part.detach)() for part in parts if is_tensor(part)]
         tensor = torch.cat([part.reshape(-1) for part in parts])
     # Always a copy: `numpy()` would forbid the script to resize the original.
-    step = _sample_step(tensor.numel(), most)
-    flat = tensor.reshape(-1)[::step].to("cpu", copy=True)
+    step, flat = block_size(tensor.numel(), most), tensor.reshape(-1)
+    if step > 1:
+        recorder.read_bytes += flat.numel() * flat.element_size()
+        flat = torch.cat(
+            [_by_blocks(part, step) for part in flat.split(step * -(-_ELEMENTS_AT_A_TIME // step))]
+        )
+    flat = flat.to("cpu", copy=True)
     if flat.is_floating_point() and flat.dtype not in (torch.float32, torch.float64):
         flat = flat.float()
     stored = _store_array(flat.resolve_conj().resolve_neg().numpy(), recorder)
     return stored and {**stored, "step": step}
 
 
+def _by_blocks(flat: Any, size: int) -> Any:
+    """Reduce each block to a number that every element has a say in: the mean, or the sum of integers."""
+    is_exact = not (flat.is_floating_point() or flat.is_complex())
+    wide = flat.to(torch.int64 if is_exact else torch.complex128 if flat.is_complex() else torch.float64)
+    sums = torch.cat([wide, wide.new_zeros(-len(wide) % size)]).view(-1, size).sum(1)
+    return sums if is_exact else (sums / size).to(flat.dtype if flat.element_size() >= 4 else torch.float32)
+
+
 def _store_array(array: Any, recorder: Recorder) -> dict[str, Any] | None:
+    recorder.read_bytes += array.nbytes
     if recorder.stored_bytes + array.nbytes > MAX_STORED_BYTES:
         return None
     return {**recorder.store(array.tobytes()), "format": array.dtype.name}

@@ -13,7 +13,8 @@ from .recording import Recorder, describe_exception
 # These would run tests elsewhere, in another order, or with another verdict.
 _LEFT_OUT = "cacheprovider faulthandler xdist xdist.looponfail randomly pytest_cov rerunfailures torch_bug"
 _FIXED_OPTIONS = ("-q", "-s", "--runxfail", "--tb=short", "-oaddopts=")
-_CONFIGS = ("pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
+_CONFIGS = ("pytest.toml", "pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
+_SECTION = re.compile(r"^\s*\[(tool[.:])?pytest\b", re.MULTILINE)
 
 
 class _Listener:
@@ -52,8 +53,8 @@ def run_test(node_id: str, script: str) -> dict[str, Any]:
     return {"raised": describe_exception(error, script)} if error else {}
 
 
-def list_tests(files: list[str], recorder: Recorder) -> dict[str, Any]:
-    listener = _pytest(["--collect-only", "--continue-on-collection-errors", *files], None)
+def list_tests(arguments: list[str], recorder: Recorder) -> dict[str, Any]:
+    listener = _pytest(["--collect-only", "--continue-on-collection-errors", *arguments], None)
     skip = importlib.import_module("pytest").skip.Exception
     skipped = {name: str(error) for name, error in listener.errors.items() if isinstance(error, skip)}
     errors = {name: f"{type(e).__name__}: {e}" for name, e in listener.errors.items() if name not in skipped}
@@ -67,6 +68,8 @@ def _pytest(arguments: list[str], wanted: str | None) -> _Listener:
     config = "".join(
         (here / name).read_text("utf-8", "replace") for name in _CONFIGS if (here / name).is_file()
     )
+    if not (_SECTION.search(config) or (here / "pytest.ini").exists()):
+        (here / "pytest.ini").touch()  # Or pytest would look for its settings in every folder above.
     options = [f"--import-mode={mode}" for mode in re.findall(r"--import-mode\W+(\w+)", config)[:1]]
     options += [f"-pno:{name}" for name in _LEFT_OUT.split()]
     options += [*_FIXED_OPTIONS, f"--rootdir={here}", f"--confcutdir={here}"]

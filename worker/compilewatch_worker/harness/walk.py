@@ -8,6 +8,7 @@ import dis
 import enum
 import functools
 import os
+import sys
 import types
 from typing import Any, Iterator
 
@@ -29,7 +30,8 @@ class Walk:
 
     def __init__(self, script: str) -> None:
         self.found: dict[str, Any] = {}
-        self._folder = script.rpartition(os.sep)[0] + os.sep
+        self._script = script
+        self._own_files = script.rpartition(os.sep)[0] + os.sep if os.sep in script else script
         self._entered: set[int] = set()
 
     def add(self, path: str, value: Any, depth: int = 0) -> None:
@@ -72,7 +74,7 @@ class Walk:
             kind = type(value)
             if issubclass(kind, torch.nn.Module):
                 yield name, kind.forward
-            if _is_own_class(kind):
+            if self._is_own_class(kind):
                 yield from (
                     (name, each) for each in vars(kind).values() if isinstance(each, types.FunctionType)
                 )
@@ -86,7 +88,12 @@ class Walk:
 
     def _is_own(self, function: Any) -> bool:
         """Say whether the script, or one of its helper modules, defines a function."""
-        return bool(function.__code__.co_filename.startswith(self._folder))
+        return bool(function.__code__.co_filename.startswith(self._own_files))
+
+    def _is_own_class(self, kind: type) -> bool:
+        """Say whether the script defines a class. A file of tests is imported under its own name."""
+        home = kind.__module__
+        return home in ("__main__", "__mp_main__") or self._script == _file_of(home)
 
     def _named_by(self, function: Any) -> Iterator[tuple[str, Any]]:
         # Real compilation unwraps a compiled function, so both passes look through one.
@@ -145,10 +152,10 @@ class PythonState(Walk):
     It enters the script's own classes, functions and objects, and no library's. Tensors are only listed.
     """
 
-    limit = 500
+    limit = 100_000
 
     def _is_leaf(self, value: Any) -> bool:
-        return super()._is_leaf(value) and not (isinstance(value, type) and _is_own_class(value))
+        return super()._is_leaf(value) and not (isinstance(value, type) and self._is_own_class(value))
 
     def _children(self, value: Any) -> Iterator[tuple[str, Any]]:
         kind = type(value)
@@ -168,13 +175,14 @@ class PythonState(Walk):
                 yield from _attributes(value, _MODULE_INTERNALS)
         elif not issubclass(kind, torch.Tensor) and (
             issubclass(kind, (dict, list, tuple, collections.deque, types.SimpleNamespace))
-            or _is_own_class(kind)
+            or self._is_own_class(kind)
         ):
             yield from super()._children(value)
 
 
-def _is_own_class(kind: type) -> bool:
-    return kind.__module__ in ("__main__", "__mp_main__")
+def _file_of(module: Any) -> str | None:
+    found = sys.modules.get(module) if isinstance(module, str) else None
+    return vars(found).get("__file__") if type(found) is types.ModuleType else None
 
 
 def _closure(function: Any) -> Iterator[tuple[str, Any]]:

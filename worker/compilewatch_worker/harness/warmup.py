@@ -15,7 +15,7 @@ import sysconfig
 from pathlib import Path
 from typing import Any, Iterator
 
-from . import caches, kernels, vector_isa
+from . import caches, kernels, listeners, vector_isa
 from .forking import result_in_child
 from .recording import describe_exception
 
@@ -40,11 +40,15 @@ class StepFailed(Exception):
 
 def warm_up(device: str, cache: Path) -> dict[str, Any]:
     """Import torch, compile a sample and return facts about the build. Raise if no sample works."""
+    packages = _packages()  # Compiling imports setuptools, which puts its own copies of some on the path.
+    asked = listeners.hear_variables()
     with _step("import"):
         import torch
         import torch._dynamo
     import torch._inductor.config
 
+    listeners.stop_hearing_variables()
+    torch.set_num_threads(1)  # A pool of threads does not survive a fork. Each pass starts its own.
     on_gpu = device == "cuda"
     if on_gpu:
         with _step("device"):
@@ -78,6 +82,8 @@ def warm_up(device: str, cache: Path) -> dict[str, Any]:
         "gpu": torch.cuda.get_device_name() if on_gpu else None,
         "driver": _driver() if on_gpu else None,
         **surroundings(),
+        "packages": packages,
+        "asked_for": sorted(asked),
     }
 
 
@@ -86,7 +92,7 @@ def surroundings() -> dict[str, Any]:
     found: Any = importlib.util.find_spec("torch")
     return {
         "python": platform.python_version(),
-        "packages": {dist.metadata["Name"]: dist.version for dist in importlib.metadata.distributions()},
+        "packages": _packages(),
         "paths": {
             "prefixes": [sys.prefix, sys.base_prefix],
             "whole": [sysconfig.get_path("include"), str(Path(__file__).parent)],
@@ -94,6 +100,11 @@ def surroundings() -> dict[str, Any]:
             "imports": list(filter(None, sys.path)),
         },
     }
+
+
+def _packages() -> dict[str, str]:
+    """Return each installed package's version. Of two copies, the first on the path is the one imported."""
+    return {dist.metadata["Name"]: dist.version for dist in list(importlib.metadata.distributions())[::-1]}
 
 
 @contextlib.contextmanager

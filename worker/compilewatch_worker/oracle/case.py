@@ -1,6 +1,6 @@
 """What the oracle is given about a script, and the judgement that it gives back."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Protocol
 
@@ -8,7 +8,7 @@ from compilewatch_common.bugs import Bug
 from compilewatch_common.explanations import Element
 from compilewatch_common.signatures import Failure, with_way
 from compilewatch_common.vocabulary import Device, Kind, Verdict, Way
-from compilewatch_worker.oracle.assertions import Assertions
+from compilewatch_worker.oracle.assertions import Assertions, assertions_in
 from compilewatch_worker.oracle.trace import Raised, Trace
 
 
@@ -20,6 +20,9 @@ class Evidence(Protocol):
     def compiled(self, repeat: int = 0) -> Trace: ...
 
     def references(self) -> list[Trace]: ...
+
+    def with_other_answer(self) -> "Evidence":
+        """Return the same, but with the opposite answer in eager for code that asks if it is compiled."""
 
     def identity(self) -> Trace: ...
 
@@ -63,9 +66,14 @@ class Case:
     def compiled(self) -> Trace:
         return self.evidence.compiled()
 
-    @cached_property
+    @property
     def checks(self) -> Assertions:
-        return Assertions(self.bug.code)
+        return assertions_in(self.bug.code)
+
+    @cached_property
+    def other(self) -> "Case | None":
+        """If code asks whether it is being compiled, this case with the opposite answer given in eager."""
+        return replace(self, evidence=self.evidence.with_other_answer()) if self.eager.has_asked else None
 
 
 @dataclass(frozen=True)

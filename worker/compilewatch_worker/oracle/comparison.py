@@ -3,13 +3,15 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import chain, islice
+from functools import cached_property
+from itertools import islice
 
 import numpy as np
 
 from compilewatch_common.explanations import MOST_ELEMENTS, Element
 from compilewatch_worker.oracle import numerics, source
 from compilewatch_worker.oracle.case import Case
+from compilewatch_worker.oracle.spies import written_by_spies
 from compilewatch_worker.oracle.trace import Call, Trace, Value
 
 _MAX_ALIASED_OUTPUTS = 200
@@ -42,6 +44,8 @@ class CallComparison:
             return False
         inputs = self._got.before
         pairs = [(path, value, inputs[path]) for path, value in self._want.before.items() if path in inputs]
+        if self._want.adrift and not self._is_the_same_call(pairs):
+            return False
         if self._want.lane or self._want.concurrent:
             return all(
                 (a.form, a.text) == (b.form, b.text) for path, a, b in pairs if path.startswith("args")
@@ -51,31 +55,91 @@ class CallComparison:
         )
 
     def first_difference(self) -> Difference | None:
-        if self._want.raised or self._got.raised:
-            return self._thread_state()
+        """Find the first difference that the code does not make on purpose."""
+        return next(
+            (self._named(each) for each in self._differences() if not self._is_meant(each.path)), None
+        )
+
+    def is_drawn(self, path: str) -> bool:
+        """Say whether random numbers reach a result."""
+        drew_in_python = self._want.generators.keys() & {"python", "numpy"}
+        return bool(drew_in_python) or any(value.arbitrary for _, value in self._in_references(path))
+
+    def _is_the_same_call(self, pairs: list[tuple[str, Value, Value]]) -> bool:
+        """Say whether a script that went on past a failure has called the same code with like values."""
+        want, got = self._want, self._got
+        names = [
+            {path for path in call.before if path.isidentifier() and not self._is_fact(path)}
+            for call in (want, got)
+        ]
+        return want.kind == "backward" or (
+            (want.function, want.lines, names[0]) == (got.function, got.lines, names[1])
+            and all(a.text == b.text for path, a, b in pairs if not self._is_fact(path))
+        )
+
+    def _is_meant(self, path: str) -> bool:
+        """Say whether a path differs only because the code asks whether it is being compiled.
+
+        Compiled code gets the answer "no" wherever Dynamo leaves a frame to eager. So it may match eager
+        under either answer or, if there is such a frame, under neither.
+        """
+        other = self._with_other_answer
+        if other is None:
+            return False
+        if path not in other._differing_paths:
+            return True
+        is_mixed = self._want.way != "compile" or self.compiled.breaks > 0
+        return is_mixed and _differ(_results(self._want).get(path), _results(other._want).get(path))
+
+    @cached_property
+    def _with_other_answer(self) -> "CallComparison | None":
+        case = self._case.other
+        call = case and case.eager.calls.get(self.key)
+        if not (case and call and bool(call.raised) == bool(self._got.raised)):
+            return None
+        other = CallComparison(self.key, case)
+        return other if other.is_possible else None
+
+    @cached_property
+    def _differing_paths(self) -> set[str]:
+        return {each.path for each in self._differences()}
+
+    def _differences(self) -> Iterator[Difference]:
+        if not (self._want.raised or self._got.raised):
+            yield from self._differences_in_results()
+        yield from self._thread_state()
+
+    def _differences_in_results(self) -> Iterator[Difference]:
         want, got = _results(self._want), _results(self._got)
         # Whatever only the compiled call changed has, in eager, the value that it had before.
         want = {path: old for path, (old, _) in self._got.effects.items()} | want
-        paths = list(dict.fromkeys([*self._want.outputs, *self._changed_state(), *self._side_effects()]))
-        form = next(self._differences_in_form(paths, want, got), None)
-        if form:
-            return None if self._is_erratic() else self._named(form)
+        paths = list(
+            dict.fromkeys([*self._returned(self._want), *self._changed_state(), *self._side_effects()])
+        )
+        for form in self._differences_in_form(paths, want, got):
+            if self._is_erratic():
+                return
+            yield form
         alike = (path for path in paths if path in got and want[path].form == got[path].form)
-        contents = filter(None, (self._content(path, want[path], got[path]) for path in alike))
-        found = next(chain(contents, self._aliasing()), None)
-        return self._named(found) if found else self._thread_state()
+        yield from filter(None, (self._content(path, want[path], got[path]) for path in alike))
+        yield from self._aliasing()
 
-    def _thread_state(self) -> Difference | None:
+    def _returned(self, call: Call) -> list[str]:
+        """List the paths of a call's outputs, and of what they yield if both passes know that."""
+        is_known = self._want.yields and self._got.yields
+        return [*call.outputs, *((call.yields or ()) if is_known else ())]
+
+    def _thread_state(self) -> Iterator[Difference]:
         (want_before, want), (got_before, got) = self._want.states, self._got.states
         for name, value in got.items():
             is_cut_short = self._got.raised and not self._want.raised and value == got_before.get(name)
             if want_before.get(name) == got_before.get(name) and want.get(name) != value and not is_cut_short:
-                return Difference("state", name, f"eager leaves it {want.get(name)}, compiled {value}")
-        return None
+                yield Difference("state", name, f"eager leaves it {want.get(name)}, compiled {value}")
 
     def _is_fact(self, path: str) -> bool:
         """Say whether a path leads to what the script collects about compiling."""
-        return not self._case.checks.compile_facts.isdisjoint(re.findall(r"(?:^|\.)(\w+)", path))
+        facts = written_by_spies(self._case.bug.code, tuple(self._want.lines))
+        return bool(facts) and not facts.isdisjoint(re.findall(r"(?:^|\.)(\w+)", path))
 
     def _side_effects(self) -> Iterator[str]:
         for path, (old, new) in self._got.effects.items():
@@ -122,7 +186,7 @@ class CallComparison:
             is_new = not any(each.traced for each in (want.get(path), self._got.before.get(path)) if each)
             if value.traced and is_new and not self._is_fact(path):
                 yield Difference("structure", path, f"compiling has left a {value.type} here")
-        for path in self._got.outputs:
+        for path in self._returned(self._got):
             if path not in want:
                 yield Difference("structure", path, "only compiled returns this")
         for path in paths:
@@ -182,27 +246,32 @@ class CallComparison:
         if agree.all() or self._is_explained(path, want, actual, expected):
             return None
         elements = tuple(
-            Element(
-                index=int(index) * want.values.step, eager=str(expected[index]), compiled=str(actual[index])
-            )
+            Element(index=int(index), eager=str(expected[index]), compiled=str(actual[index]))
             for index in np.flatnonzero(~agree)[:MOST_ELEMENTS]
         )
-        return Difference("value", path, numerics.describe_mismatch(actual, expected, agree), elements)
+        detail = numerics.describe_mismatch(actual, expected, agree)
+        if want.values.step > 1:
+            return Difference("value", path, f"with {want.values.step} elements taken as one, {detail}")
+        return Difference("value", path, detail, elements)
 
     def _is_noise(self, want: Value, got: Value) -> bool:
-        """Say whether a Python value is a time or an address, which no two passes share."""
+        """Say whether a Python value differs only by an address, which no two passes share."""
         if want.type == "Tensor":
             return False
-        if "clock" in self._want.marks:
-            return True
         texts = [re.sub(r"(?<=.)0x[0-9a-f]+", "", value.text or "") for value in (want, got)]
         if source.takes_addresses(self._case.bug.code):
             texts = [re.sub(r"-?\d{3,}", "", text) for text in texts]
         return want.text is not None and texts[0] == texts[1]
 
     def _text(self, path: str, want: Value, got: Value) -> Difference | None:
-        seen = {value.text for _, value in self._in_references(path)}
-        if self._is_erratic() or seen - {want.text} or (self._want.generators and want.type != "dtype"):
+        seen = [value.text for _, value in self._in_references(path)]
+        is_unclear = len(seen) < 2 and self._needs_references()
+        if (
+            self._is_erratic()
+            or is_unclear
+            or set(seen) - {want.text}
+            or (self._want.generators and want.type != "dtype")
+        ):
             return None
         return Difference("value", path, f"eager has {want.text!s:.200}, compiled {got.text!s:.200}")
 
@@ -218,12 +287,14 @@ class CallComparison:
             follows_a_draw = self._want.kind == "backward" and any(
                 call.generators and not call.eager_random for call in self.compiled.calls.values()
             )
-            return follows_a_draw or not self._had_same_inputs()
+            return follows_a_draw or self._needs_references() or not self._had_same_inputs()
         trace, reference = references[0]
-        if reference.arbitrary or self._is_erratic():
+        if reference.arbitrary or self._is_erratic() or not self._had_same_inputs(least_step=2):
             return True
         tolerance = self._tolerance(max(reference.epsilon, numerics.epsilon_of(want.dtype)))
         settled = numerics.agreeing(arrays[0], arrays[1], tolerance)
+        if reference.ties:
+            settled &= trace.array(reference.ties) == 0
         if want.type != "Tensor" and not numerics.agreeing(arrays[0], expected, tolerance).all():
             return True
         actual, eager = actual[settled], arrays[0][settled]
@@ -251,10 +322,21 @@ class CallComparison:
             "erratic" in trace.calls[self.key].marks for trace in self.references() if self.key in trace.calls
         )
 
-    def _had_same_inputs(self) -> bool:
+    def _needs_references(self) -> bool:
+        """Say whether a difference means nothing unless the reference passes have seen this call.
+
+        That is so for a call that reads a clock, and for a repeated one that they had no time to reach.
+        """
+        is_repeat = not self.key.endswith("#1")
+        return "clock" in self._want.marks or (is_repeat and any(each.exceeded for each in self.references()))
+
+    def _had_same_inputs(self, least_step: int = 1) -> bool:
+        """Say whether the inputs were alike. A reference pass makes them so, except those kept in blocks."""
         for path, value in self._want.before.items():
             other = self._got.before.get(path)
-            if other and value.values and other.values and value.content != other.content:
+            if not (other and value.values and other.values and value.values.step >= least_step):
+                continue
+            if value.content != other.content:
                 actual, expected = self.compiled.array(other.values), self.eager.array(value.values)
                 if actual.shape != expected.shape or not np.allclose(actual, expected, equal_nan=True):
                     return False
@@ -265,7 +347,12 @@ _FACTS = ("dtype", "shape", "device", "layout", "requires_grad", "subclass")
 
 
 def _results(call: Call) -> dict[str, Value]:
-    return {path: new for path, (_, new) in call.effects.items()} | call.outputs | call.after
+    return (
+        {path: new for path, (_, new) in call.effects.items()}
+        | call.outputs
+        | (call.yields or {})
+        | call.after
+    )
 
 
 def _differ(one: Value | None, other: Value | None) -> bool:

@@ -5,11 +5,13 @@ import re
 from compilewatch_worker.oracle import refusals, source
 from compilewatch_worker.oracle.assertions import block_at
 from compilewatch_worker.oracle.case import Case, Judgement, fail, skip
-from compilewatch_worker.oracle.trace import Raised
+from compilewatch_worker.oracle.spies import written_by_spies
+from compilewatch_worker.oracle.trace import Raised, Trace
 
 _CHECK_TYPES = ("AssertionError", "SystemExit", "Failed")
-_NOT_RAISED = re.compile(r"^(\w+) not raised|DID NOT RAISE (?:<class ')?(?:\w+\.)*(\w+)")
 _COMPARES = re.compile(r"/(torch|numpy)/testing/")
+_NOISE = re.compile(r"0x[0-9a-f]+|-?\d*\.\d*(e[+-]?\d+)?|/\S+|(?s:Mismatched elements.*)|\s")
+"""What differs between two failures of one check, although the checked facts are the same."""
 
 
 def is_assertion(case: Case, raised: Raised) -> bool:
@@ -24,7 +26,10 @@ def is_broken(case: Case) -> bool:
     raised = case.eager.raised
     if raised is None or raised.in_making or any(call.raised for call in case.eager.calls.values()):
         return False
-    return not is_assertion(case, raised) and not case.evidence.identity().succeeded
+    if is_assertion(case, raised) or case.compiled.succeeded:
+        return False
+    may_be_about_compiling = case.bug.meta.test or _speaks_of_compiling(case)
+    return not (may_be_about_compiling and _fails_otherwise(case)) and not case.evidence.identity().succeeded
 
 
 def failure(case: Case) -> Judgement | None:
@@ -33,13 +38,17 @@ def failure(case: Case) -> Judgement | None:
     raised = compiled.raised
     if compiled.succeeded or refusals.is_asked_for(case.bug, raised):
         return None
-    if not (eager.succeeded or evidence.identity().succeeded):
+    if not (eager.succeeded or _fails_otherwise(case) or evidence.identity().succeeded):
         return None
-    is_muted = raised and block_at(case.checks.muted, raised.lines)
+    if case.other and case.other.eager.manner.pretends and raised and _twin(case.other.eager, raised):
+        return skip("the script fails wherever its code is told that it is being compiled", raised)
+    is_about_compiling = not eager.succeeded or (
+        raised and block_at(case.checks.about_compiling, raised.lines)
+    )
     if raised and (block := block_at(case.checks.expecting, raised.lines)):
         if is_assertion(case, raised):
             return _unmet_expectation(case, raised, block)
-    elif raised and is_muted and not (is_assertion(case, raised) or raised.from_compiler):
+    elif raised and is_about_compiling and not raised.from_compiler and refusals.is_absent(raised, case.bug):
         return skip("the script's own assertion cannot be made", raised)
     if any(call.generators for call in eager.calls.values()) and evidence.with_eager_random().succeeded:
         return None
@@ -52,10 +61,50 @@ def failure(case: Case) -> Judgement | None:
     )
 
 
+def _fails_otherwise(case: Case) -> bool:
+    """Say whether a script that fails in both passes fails when compiled for a reason that eager lacks.
+
+    A check about compiling, such as of a counter, cannot hold in eager. What it says when compiled counts.
+    """
+    eager, raised = case.eager, case.compiled.raised
+    if raised is None or eager.raised is None or eager.ended_in_a_call:
+        return False
+    twin = _twin(eager, raised)
+    if twin is None:
+        return True
+    if any(call.raised and call.raised.text == twin.text for call in eager.calls.values()):
+        return False
+    if _NOISE.sub("", twin.text) != _NOISE.sub("", raised.text):
+        return True
+    # pytest's message shows the values that were checked. A script's own may not.
+    is_bare = is_assertion(case, raised) and not (case.bug.meta.test or _is_a_comparison(raised))
+    return is_bare and _speaks_of_compiling(case) and not _insists(case)
+
+
+def _twin(eager: Trace, raised: Raised) -> Raised | None:
+    """Find the exception with which eager failed at the same place."""
+    for stop in eager.stops:
+        shared = zip(reversed(stop.raised.lines), reversed(raised.lines), strict=False)
+        if bool(stop.raised.lines) == bool(raised.lines) and all(one == other for one, other in shared):
+            return stop.raised
+    return None
+
+
+def _speaks_of_compiling(case: Case) -> bool:
+    lines = case.eager.raised.lines if case.eager.raised else []
+    return bool(case.checks.about_compiling or written_by_spies(case.bug.code, tuple(lines)))
+
+
+def _is_a_comparison(raised: Raised) -> bool:
+    return any(_COMPARES.search(file) for file, _ in raised.frames)
+
+
 def failing_in_eager(case: Case) -> Judgement | None:
-    """Skip a script whose own assertion fails in eager, unless it only insists on a bug that is gone."""
+    """Skip a script that fails in eager, unless it is about compiling or insists on a bug that is gone."""
     eager, compiled = case.eager, case.compiled
     if eager.succeeded or eager.ended_in_a_call or refusals.is_asked_for(case.bug, eager.raised):
+        return None
+    if compiled.succeeded and (case.bug.meta.test or not _insists(case)):
         return None
     lines = eager.raised.lines if eager.raised else []
     ends_alike = not compiled.succeeded and lines == (compiled.raised.lines if compiled.raised else [])
@@ -67,9 +116,9 @@ def failing_in_eager(case: Case) -> Judgement | None:
 
 
 def _insists(case: Case) -> bool:
-    """Say whether the assertion that fails in both passes would hold if the compiled call went wrong."""
+    """Say whether the assertion that fails in eager would hold if the compiled call went wrong."""
     raised = case.eager.raised
-    if raised and any(_COMPARES.search(file) for file, _ in raised.frames):
+    if raised and _is_a_comparison(raised):
         return False
     if raised and raised.lines and case.checks.claims_a_difference(raised.lines[-1]):
         return True
@@ -83,13 +132,13 @@ def _unmet_expectation(case: Case, raised: Raised, block: range) -> Judgement | 
         want.raised and got.raised and want.raised.text == got.raised.text for want, got in pairs
     ):
         return skip("the script's own assertion fails in eager", raised)
-    missing, way = _NOT_RAISED.search(raised.message), pairs[-1][1].way
+    missing, way = refusals.NOT_RAISED.search(raised.message), pairs[-1][1].way
     if missing is None:
         reason = f"the exception is not the one that the script expects: {raised.brief}"
         return fail("wrong", "check in the script", reason, raised.traceback, way)
     if case.bug.meta.broad_kind == "error":
         return None  # The exception that it waits for is the bug.
-    name = missing[1] or missing[2]
+    name = missing[1] or missing[2] or "an exception"
     return fail(
         "missing_error", name, f"the script expects {name}, which is not raised", raised.traceback, way
     )

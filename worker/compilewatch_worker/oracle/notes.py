@@ -7,7 +7,6 @@ from compilewatch_worker.oracle import source
 from compilewatch_worker.oracle.case import Case
 
 _RECOMPILE_LIMIT = re.compile(r"hit config\.\w*(recompile|cache_size)_limit")
-_STARTS_PYTHON = re.compile(r"\b(subprocess|os\.(system|exec\w+|spawn\w+))\b|torchrun")
 _READS_CLOCK = re.compile(r"\b(perf_counter|time\.time|monotonic|timeit|do_bench|benchmark)\b")
 _FROM_THE_HARNESS = {
     "capture": "calls during a CUDA graph capture were not observed",
@@ -26,9 +25,9 @@ def notes(case: Case) -> Iterator[str]:
     if any("fake_collectives" in call.marks for call in calls):
         yield "values under a fake process group mean nothing, and were not compared"
     if any(call.generators and not call.eager_random for call in calls if call.kind != "backward"):
-        yield "values that depend on random numbers were not compared (they are under fallback_random)"
+        yield "values that depend on random numbers were compared only by statistics"
     if unpaired := sum(
-        not call.detailed or call.key not in eager.calls
+        not call.most_elements or call.key not in eager.calls
         for call in calls
         if call.kind == "call" and not call.stopped
     ):
@@ -39,15 +38,21 @@ def notes(case: Case) -> Iterator[str]:
     if any(value.values is None and value.device != "meta" for value in results):
         yield "the values of some tensors could not be read"
     if any(value.values and value.values.step > 1 for value in results):
-        yield "large tensors were compared by a sample of their elements"
+        yield "large tensors were compared block by block"
     if any("large_variable" in call.marks for call in calls):
-        yield "a variable holds 500 or more Python values, and side effects on it were not compared"
+        yield "a variable holds 100,000 or more Python values, and side effects on it were not compared"
     if any("clock" in call.marks for call in eager.calls.values()):
-        yield "a call reads a clock, so only its tensors were compared"
+        yield "a call reads a clock, and what depends on that was not compared"
     if any(call.concurrent for call in calls):
         yield "state that threads share was not compared"
-    if _STARTS_PYTHON.search(code):
-        yield "calls in programs that it starts with subprocess are not observed"
+    if compiled.unwatched_programs:
+        yield "a program that it starts could not be watched"
+    if any(call.yields is None for call in (*calls, *eager.calls.values())):
+        yield "what a returned iterator yields could not be read"
+    if eager.has_asked:
+        yield "code asks whether it is being compiled, and what it then does on purpose was allowed"
+    if eager.raised and compiled.succeeded and not eager.ended_in_a_call:
+        yield "the script cannot run to its end in eager, so its own result when compiled counts"
     if source.watches_memory(code):
         yield "memory use is judged only by the script's own assertions and weak references"
     if _READS_CLOCK.search(code) and not (meta.max_slowdown or meta.max_compile_ratio):

@@ -2,6 +2,7 @@
 
 import re
 
+from compilewatch_worker.oracle import neighbours
 from compilewatch_worker.oracle.case import Case, Judgement, infra, skip
 from compilewatch_worker.oracle.trace import Raised, Trace
 
@@ -10,7 +11,9 @@ _OUR_FAULT = re.compile(
     r"Failed to find C compiler|Python\.h: No such file|\[Errno 13\] Permission denied|"
     r"Invalid cross-device link"
 )
-_TAKES_NOTES = re.compile(r"/harness/(snapshot|randomness|recording|walk|effects|thread_state)\.py$")
+_TAKES_NOTES = re.compile(
+    r"/harness/(snapshot|randomness|recording|walk|effects|thread_state|budget|yields)\.py$"
+)
 _CUDA_DID_NOT_START = re.compile(
     r"CUDA driver initialization failed|CUDA unknown error|cudaGetDeviceCount|No CUDA GPUs are available|"
     r"Found no NVIDIA driver|busy or unavailable|CUDA error: (initialization error|OS call failed|"
@@ -24,9 +27,6 @@ _REFUSED = re.compile(r"Operation not permitted|Permission denied")
 _OFFLINE = re.compile(r"Network is unreachable|Name or service not known|failure in name resolution|gaierror")
 _NO_MODEL = re.compile(
     r"OfflineModeIsEnabled|LocalEntryNotFoundError|couldn't connect to 'https://huggingface"
-)
-_NO_MEMORY = re.compile(
-    r"^MemoryError|can't allocate memory|Cannot allocate memory|std::bad_alloc|Unable to allocate"
 )
 _OUTSIDE = re.compile(r"(Permission denied|Read-only file system|No such file or directory)\W+'?(/[^'\s]+)")
 
@@ -51,7 +51,7 @@ def our_fault(case: Case, trace: Trace) -> Judgement | None:
     is_narrower = detected is not None and detected < (case.vector_bits or 0)
     if is_narrower and "vec_isa_ok" not in case.bug.text.lower():
         return infra(f"Inductor's detection lost this CPU's {case.vector_bits}-bit vector instructions")
-    return None
+    return neighbours.interference(trace)
 
 
 def confinement(case: Case, trace: Trace) -> Judgement | None:
@@ -87,7 +87,7 @@ def _denied(case: Case, trace: Trace, raised: Raised) -> str | None:
         return "this torch unpacks a package in /tmp, and the run has no /tmp of its own"
     if "File too large" in text:
         return "it wrote a file larger than the limit for one file"
-    if _NO_MEMORY.search(text) and trace is case.eager:
+    if neighbours.NO_MEMORY.search(text) and trace is case.eager:
         return "it needs more than the memory limit"
     outside = _OUTSIDE.search(text)
     if outside and not outside[2].startswith((str(trace.folder.parent), "/dev/shm/")):

@@ -1,5 +1,6 @@
 """Decides whether an exception is the failure, is what the script asked for, or says nothing."""
 
+import base64
 import re
 
 from compilewatch_common.bugs import Bug, Metadata
@@ -21,6 +22,12 @@ ABSENT = re.compile(
     r"not compiled with \w+|No CUDA GPUs|no NVIDIA driver|not linked with support|has been removed|"
     r"is now removed|no longer supported|Could not run '.*' with arguments from"
 )
+NOT_RAISED = re.compile(r"^(\w+) not raised|DID NOT RAISE (?:<class ')?(?:\w+\.)*(\w+)|^Did not raise when")
+_REQUESTS = {
+    r"\bgraph_break\b": r"Call to `torch._dynamo.graph_break|(skip function|call_function) graph_break\b",
+    r"\bdisable\b": r"torch\.(compiler|_dynamo)\.disable\(\)(`d| wrapped) function",
+}
+"""How a script asks for a graph break, and how Dynamo then refuses under `fullgraph`."""
 
 
 def as_failure(raised: Raised) -> Failure:
@@ -48,10 +55,34 @@ def is_expected(case: Case, call: Call) -> bool:
     """Say whether a compiled call's exception is one that the script waits for, and not its bug."""
     if is_asked_for(case.bug, call.raised):
         return True
-    if not (call.raised and block_at(case.checks.expecting, call.lines)):
+    if not (call.raised and (_is_waited_for(case, call) or _is_caught_on_request(case, call.raised))):
         return False
     meta = case.bug.meta
     return not (meta.reported_kind == "error" and is_reported(Failure("error", call.raised.signature), meta))
+
+
+def _is_waited_for(case: Case, call: Call) -> bool:
+    """Say whether a call lies in a block that expects an exception, or eager failed for want of one."""
+    after_it = (stop.raised for stop in case.eager.stops if stop.after == call.key)
+    return bool(block_at(case.checks.expecting, call.lines)) or any(
+        NOT_RAISED.search(each.message) for each in after_it
+    )
+
+
+def _is_caught_on_request(case: Case, raised: Raised) -> bool:
+    """Say whether Dynamo refused a graph break that the script asked for, and the script caught that."""
+    is_caught = all(stop.raised.text != raised.text for stop in case.compiled.stops)
+    if not (is_caught and "Unsupported" in raised.types) or "/torch/" in raised.traced_file:
+        return False
+    code = "".join(
+        [
+            case.bug.code,
+            *(base64.b64decode(each).decode(errors="replace") for each in case.bug.files.values()),
+        ]
+    )
+    return any(
+        re.search(said, raised.message) and re.search(asked, code) for asked, said in _REQUESTS.items()
+    )
 
 
 def was_refused(case: Case) -> bool:

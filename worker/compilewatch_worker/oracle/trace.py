@@ -3,9 +3,11 @@
 import contextlib
 import re
 import signal
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +17,7 @@ from compilewatch_common.operators import dtype_names, operator_names
 from compilewatch_common.signatures import exception_signature
 from compilewatch_common.vocabulary import Way
 from compilewatch_worker.harness.recording import read_events
+from compilewatch_worker.system.load import Load
 
 _FATAL = re.compile(r"^Fatal Python error: (Segmentation fault|Aborted|Bus error|Floating)", re.MULTILINE)
 _SIGNALS = {
@@ -31,7 +34,7 @@ class Blob(BaseModel, frozen=True):
     size: int
     format: str = "uint8"
     step: int = 1
-    """Above one, it holds a sample of the elements."""
+    """Above one, each of its numbers stands for a block of so many elements."""
 
 
 class Value(BaseModel):
@@ -53,6 +56,8 @@ class Value(BaseModel):
     # Only the reference pass knows these.
     float64: Blob | None = None
     arbitrary: bool = False
+    ties: Blob | None = None
+    """Marks the indices from an unstable sort that might as well be those of equal elements."""
     epsilon: float = 0.0
 
     @property
@@ -72,6 +77,8 @@ class Raised(BaseModel):
     frames: list[tuple[str, str]]
     lines: list[int]
     """The script's own lines in the traceback, outermost first."""
+    traced_file: str = ""
+    """The file whose code Dynamo was tracing when it raised."""
     from_compiler: bool
     in_making: bool = False
     """It came out of an export or the like."""
@@ -105,10 +112,16 @@ class Call(BaseModel):
     lines: list[int]
     """The script's lines on the stack, innermost first."""
     concurrent: bool
-    detailed: bool
+    most_elements: int
+    """How many numbers were kept of each tensor. With none, the call was watched only for exceptions."""
+    adrift: bool = False
+    """The script had gone on past a statement that failed."""
+    function: str = ""
     before: dict[str, Value] = {}
     after: dict[str, Value] = {}
     outputs: dict[str, Value] = {}
+    yields: dict[str, Value] | None = {}
+    """What the iterators among the outputs would yield, and how they would end. None if that is unknown."""
     raised: Raised | None = None
     generators: dict[str, Blob] = {}
     effects: dict[str, tuple[Value, Value]] = {}
@@ -136,6 +149,8 @@ class Ending(BaseModel):
     raised: Raised | None = None
     alive: dict[str, bool] = {}
     """For each of the script's weak references, whether its object still lives."""
+    asked_for: list[str] = []
+    """The environment variables that it looked for in vain."""
     vector_bits: int | None = None
     peak_bytes: int | None = None
 
@@ -151,6 +166,34 @@ class Steady(BaseModel):
     spread: float
 
 
+class Statistic(BaseModel):
+    """Something about a random result that is always higher, or always lower, when compiled."""
+
+    path: str
+    statistic: str
+    eager: float
+    compiled: float
+
+
+class Stop(NamedTuple):
+    """An exception at which the script would have ended, had the pass not gone on."""
+
+    raised: Raised
+    is_foreseen: bool
+    """Its statement was known beforehand to fail in eager, which so does not count as having failed."""
+    after: str | None
+    """The key of the last call before it."""
+
+
+class Manner(NamedTuple):
+    """How an eager pass is run. The passes that explain its values are run in the same manner."""
+
+    pretends: bool = True
+    """Code that asks is told that it is being compiled."""
+    passed_over: Sequence[int] = ()
+    """The first lines of further statements whose failure does not end the script."""
+
+
 @dataclass
 class Trace:
     folder: Path
@@ -160,6 +203,8 @@ class Trace:
     """Negative for a signal."""
     exceeded: str | None = None
     """The limit for which the pass was killed."""
+    load: Load = field(default_factory=Load)
+    manner: Manner = field(default_factory=Manner)
     output: str = ""
     started: bool = False
     sandbox_gaps: list[str] = field(default_factory=list)
@@ -168,12 +213,14 @@ class Trace:
     calls: dict[str, Call] = field(default_factory=dict)
     unfinished: set[str] = field(default_factory=set)
     errors: list[Raised] = field(default_factory=list)
-    failures: list[Raised] = field(default_factory=list)
-    """Those of the script's tests, threads and child processes."""
+    stops: list[Stop] = field(default_factory=list)
+    """Every exception that ended the script or a part of it, or would have."""
+    unwatched_programs: set[str] = field(default_factory=set)
     notes: set[str] = field(default_factory=set)
     warned: bool = False
     ending: Ending | None = None
     draws: dict[str, list[float]] = field(default_factory=dict)
+    lopsided: dict[str, list[Statistic]] = field(default_factory=dict)
     slowdown: float | None = None
     steady: Steady | None = None
     captured: list[Graph] = field(default_factory=list)
@@ -184,7 +231,7 @@ class Trace:
                 self._apply(event)
 
     def _apply(self, event: dict[str, Any]) -> None:
-        if self.ending and event["event"] not in ("timing", "draws", "slowdown"):
+        if self.ending and event["event"] not in ("timing", "draws", "lopsided", "slowdown"):
             return
         match event["event"]:
             case "sandbox" if not self.started:
@@ -196,7 +243,15 @@ class Trace:
             case "leave":
                 self.unfinished.discard(event["key"])
             case "failed" if event["raised"]["lines"]:
-                self.failures.append(Raised.model_validate(event["raised"]))
+                self._stop(event["raised"])
+            case "passed_over":
+                self._stop(event["raised"], bool(event["is_foreseen"]))
+            case "invited":
+                self.unwatched_programs.add(event["lane"])
+            case "joined":
+                self.unwatched_programs.discard(event["lane"])
+            case "lopsided":
+                self.lopsided[event["key"]] = list(map(Statistic.model_validate, event["statistics"]))
             case "note":
                 self.notes.add(event["what"])
             case "warned":
@@ -214,8 +269,13 @@ class Trace:
                 self.captured.append(Graph.model_validate(event))
             case "end":
                 self.ending = Ending.model_validate(event)
+                if self.ending.raised:
+                    self._stop(event["raised"])
             case "timing":
                 self.steady = Steady.model_validate(event)
+
+    def _stop(self, raised: object, is_foreseen: bool = False) -> None:
+        self.stops.append(Stop(Raised.model_validate(raised), is_foreseen, next(reversed(self.calls), None)))
 
     def array(self, blob: Blob) -> NDArray[Any]:
         dtype = np.dtype(blob.format)
@@ -224,13 +284,19 @@ class Trace:
     @property
     def raised(self) -> Raised | None:
         """The exception that made the script fail."""
-        return next(iter(self.failures), self.ending.raised if self.ending else None)
+        return next((stop.raised for stop in self.stops if not stop.is_foreseen), None)
 
     @property
     def exceptions(self) -> list[Raised]:
         """Every exception that was seen, caught or not."""
-        every = (*self.errors, *(call.raised for call in self.calls.values()), *self.failures, self.raised)
+        stops = (stop.raised for stop in self.stops if not stop.is_foreseen)
+        every = (*self.errors, *(call.raised for call in self.calls.values()), *stops)
         return [raised for raised in every if raised]
+
+    @cached_property
+    def has_asked(self) -> bool:
+        """Whether code outside torch has asked, in an observed call, if it is being compiled."""
+        return any("asked" in call.marks for call in self.calls.values())
 
     @property
     def graphs(self) -> int:
@@ -295,4 +361,4 @@ class Trace:
 
     @property
     def succeeded(self) -> bool:
-        return not self.raised if self.ending else not (self.died or self.exit_code or self.failures)
+        return not (self.raised or (self.ending is None and (self.died or self.exit_code)))

@@ -7,7 +7,6 @@ from dataclasses import replace
 from compilewatch_common.vocabulary import Way
 from compilewatch_worker.harness.recording import MAKING
 from compilewatch_worker.oracle import budgets, endings, obstacles, refusals
-from compilewatch_worker.oracle.assertions import block_at
 from compilewatch_worker.oracle.case import Case, Judgement, fail, skip
 from compilewatch_worker.oracle.comparison import CallComparison
 from compilewatch_worker.oracle.notes import notes
@@ -46,7 +45,9 @@ def _unusable_in_eager(case: Case) -> Judgement | None:
         return denied
     if eager.died and MAKING not in eager.unfinished:
         return skip(f"{eager.death} even in eager" if eager.exceeded else f"broken in eager: {eager.death}")
-    if not calls and eager.raised and case.evidence.identity().succeeded and case.compiled.raised:
+    if not calls and eager.raised and case.compiled.calls and case.compiled.succeeded:
+        return None  # It checks something about compiling before its first call.
+    if not calls and eager.raised and case.compiled.raised and case.evidence.identity().succeeded:
         return None  # What `torch.compile` returned fails before any call, where the original works.
     if not calls:
         return skip("broken in eager" if eager.raised else NO_COMPILED_CALL, eager.raised)
@@ -66,7 +67,8 @@ def _observed_failure(case: Case) -> Judgement | None:
             return fail("error", error.signature, f"the compiler raised {error.brief}", error.traceback)
     for name, way, want in _named_calls(case):
         got = compiled.calls.get(want.key)
-        if want.raised and refusals.is_absent(want.raised, case.bug) and (got is None or got.raised):
+        is_alike = not want.adrift if got is None else got.raised and not refusals.is_expected(case, got)
+        if want.raised and is_alike and refusals.is_absent(want.raised, case.bug):
             return skip("needs something that is absent here", want.raised)
         if got and (failure := _differing_call(case, name, way, want, got)):
             return replace(failure, call=want.key)
@@ -100,6 +102,9 @@ def _differing_call(case: Case, name: str, way: Way, want: Call, got: Call) -> J
     comparison = CallComparison(want.key, case)
     if not comparison.is_possible:
         return None
+    if bool(want.raised) != bool(got.raised) and (other := case.other) and _ends_alike(other, got):
+        case, want = other, other.eager.calls[want.key]
+        comparison = CallComparison(want.key, case)
     way = "compiled_autograd" if "compiled_autograd" in got.marks else way
     if got.raised and not want.raised and not refusals.is_expected(case, got):
         if got.kind == "step" and not got.made and got.raised.is_at_the_door:
@@ -123,28 +128,41 @@ def _differing_call(case: Case, name: str, way: Way, want: Call, got: Call) -> J
     return None
 
 
+def _ends_alike(case: Case, got: Call) -> bool:
+    """Say whether eager's call returns as the compiled one does, or raises what it raises."""
+    want = case.eager.calls.get(got.key)
+    if want is None or not (want.raised and got.raised):
+        return want is not None and want.raised is got.raised
+    return want.raised.type == got.raised.type or want.raised.message in got.raised.message
+
+
 def _reason_not_to_pass(case: Case) -> Judgement | None:
     eager, compiled = case.eager, case.compiled
     if refusals.was_refused(case):
         return None
     is_random = any(call.generators for call in eager.calls.values())
     reached = {call.line for call in compiled.calls.values()}
-    missed = (call for call in eager.calls.values() if call.line not in reached)
-    # An expected exception may have cut its block short.
-    if not is_random and not all(block_at(case.checks.expecting, call.lines) for call in missed):
+    is_missed = any(call.line not in reached and not call.adrift for call in eager.calls.values())
+    is_cut_short = any(refusals.is_expected(case, call) for call in compiled.calls.values())
+    if is_missed and not (is_random or is_cut_short):
         return skip("the script takes another path when compiled, so some calls were not compared")
     shared = [key for key, call in eager.calls.items() if key in compiled.calls and call.is_compiled]
-    if not any(CallComparison(key, case).is_possible for key in shared):
+    is_its_own_judge = compiled.succeeded and (case.bug.meta.test or not eager.succeeded) and compiled.calls
+    if not (is_its_own_judge or any(CallComparison(key, case).is_possible for key in shared)):
         return skip("no call had inputs of the same shape in both passes")
     if eager.died:
         return skip(f"broken in eager: {eager.death}")
-    if all(eager.calls[key].raised for key in shared) and (denied := obstacles.confinement(case, eager)):
+    if (
+        shared
+        and all(eager.calls[key].raised for key in shared)
+        and (denied := obstacles.confinement(case, eager))
+    ):
         return denied
     return refusals.unclear_refusal(case) or endings.failing_in_eager(case)
 
 
 def _lasting_difference(case: Case) -> Judgement | None:
-    """Find what shows only once the script has ended: a kept object, or a backward with its own draw."""
+    """Find what shows only once the script has ended: a kept object, or random numbers that are off."""
     eager, compiled = case.eager, case.compiled
     for name, is_alive in compiled.ending.alive.items() if compiled.ending and eager.ending else ():
         if is_alive and eager.ending and eager.ending.alive.get(name) is False:
@@ -158,4 +176,11 @@ def _lasting_difference(case: Case) -> Judgement | None:
                 f"{signature}: backward is {max(errors):.0%} off the slope of forward under the same draw"
             )
             return fail("wrong", signature, reason, way=way)
+        for found in compiled.lopsided.get(call.key, []) if "asked" not in call.marks else ():
+            if CallComparison(call.key, case).is_drawn(found.path):
+                signature = f"distribution of {found.path} in {name}"
+                sides = f"{found.eager:.3g} in eager and {found.compiled:.3g} compiled"
+                return fail(
+                    "wrong", signature, f"{signature}: its {found.statistic} is about {sides}", way=way
+                )
     return None

@@ -53,7 +53,7 @@ def attempt(bench: Bench, task: Task, folder: Path, extras: Extras, follower: Fo
             report = _study(passes, VariantReport, lambda lab, own: vary(lab, own, task, follower))
             return report if isinstance(report, Outcome) else Varied(report=report)
         case ListTests():
-            return _list_tests(passes, task.files)
+            return _list_tests(passes, task.arguments)
 
 
 def _judge(passes: Passes, task: Judge) -> Outcome:
@@ -75,7 +75,7 @@ def _outcome(
     counted = compiled if compiled and compiled.calls else None
     # A compiler that rightly raises has not left the code to eager.
     refused = counted.refused_graphs if counted and judgement.verdict == "pass" else 0
-    gaps = passes.done["eager"].sandbox_gaps if passes.done else []
+    gaps = passes.eager().sandbox_gaps if passes.done else []
     facts = {"sandbox_gaps": gaps, "models": passes.extras.models}
     return Outcome(
         verdict=judgement.verdict,
@@ -110,8 +110,8 @@ def _study(passes: Passes, report: type[R], study: Callable[[Laboratory, Judgeme
         return report(verdict=judgement.verdict, reason=passes.storable(judgement.reason), notes=[note])
 
 
-def _list_tests(passes: Passes, files: list[str]) -> Listing | Outcome:
-    trace = passes.collecting(files)
+def _list_tests(passes: Passes, arguments: list[str]) -> Listing | Outcome:
+    trace = passes.collecting(arguments)
     for event in reversed([each for each in read_events(trace.folder) if each.get("event") == "collected"]):
         with contextlib.suppress(ValueError, KeyError, AttributeError):  # A test file can write anything.
             errors, skipped = (

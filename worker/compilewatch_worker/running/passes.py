@@ -2,10 +2,12 @@
 
 import base64
 import math
+import os
 import re
 import tempfile
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from compilewatch_common.bugs import Bug
 from compilewatch_common.messages import storable
@@ -16,9 +18,9 @@ from compilewatch_worker.builds.trees import Tree
 from compilewatch_worker.harness.kernels import NEW_KERNELS
 from compilewatch_worker.harness.recording import DISK_FULL
 from compilewatch_worker.oracle import source
-from compilewatch_worker.oracle.assertions import Assertions
+from compilewatch_worker.oracle.assertions import assertions_in
 from compilewatch_worker.oracle.case import Case, PassOptions
-from compilewatch_worker.oracle.trace import Trace
+from compilewatch_worker.oracle.trace import Manner, Trace
 from compilewatch_worker.running.forks import new_records
 from compilewatch_worker.running.warm import WarmProcess
 from compilewatch_worker.system import confinement, disk
@@ -49,6 +51,8 @@ class Bench:
     """What every run may read of the build's own paths."""
     sandbox_gaps: list[str] = field(default_factory=list)
     """The parts of the sandbox that did not start when the build was proved."""
+    withheld: set[str] = field(default_factory=set)
+    """This gets the names of the worker's own variables that a run has looked for and was not given."""
 
 
 @dataclass(frozen=True)
@@ -108,7 +112,22 @@ class Passes:
         return bool(has_own_environment or is_about_first_use) or not self.bench.warm.facts.forks
 
     def eager(self) -> Trace:
-        return self._once("eager", "eager", timed=self.timed)
+        """Run eager, and keep the pass that gets furthest if code asks whether it is being compiled."""
+        if "eager" not in self.done:
+            first = self.done["eager"] = self._whole_eager(pretends=True)
+            if (
+                first.has_asked
+                and not first.succeeded
+                and (other := self.with_other_answer().eager()).succeeded
+            ):
+                self.done.update({"eager": other, "other answer": first})
+        return self.done["eager"]
+
+    def with_other_answer(self) -> "Passes":
+        if "other answer" not in self.done:
+            self.done["other answer"] = self._whole_eager(not self.eager().manner.pretends)
+        shared = {name: trace for name, trace in self.done.items() if name == "compiled"}
+        return replace(self, done=shared | {"eager": self.done["other answer"]})
 
     def compiled(self, repeat: int = 0) -> Trace:
         name = f"compiled {repeat}" if repeat else "compiled"
@@ -116,9 +135,8 @@ class Passes:
 
     def references(self) -> list[Trace]:
         eager, compiled = self.eager(), self.compiled()
-        return [
-            self._once(f"reference {n}", "reference", eager=eager, replay=compiled, fill=n) for n in (0, 1)
-        ]
+        how: dict[str, Any] = {"eager": eager, "replay": compiled, "manner": eager.manner}
+        return [self._once(f"reference {n}", "reference", **how, fill=n) for n in (0, 1)]
 
     def identity(self) -> Trace:
         return self._once("identity", "identity")
@@ -127,7 +145,7 @@ class Passes:
         return self._once("eager random", "compiled", eager=self.eager(), fallback_random=True)
 
     def spoilt(self, how: str) -> Trace:
-        return self._once(f"spoilt {how}", "eager", spoil=how)
+        return self._once(f"spoilt {how}", "eager", manner=Manner(self.eager().manner.pretends), spoil=how)
 
     def sample(self, repeat: int) -> Trace:
         meta = self.bug.meta.model_copy(update={"test": None})
@@ -136,11 +154,11 @@ class Passes:
 
     def taped(self, key: str) -> Trace:
         """Run eager, writing down what the call with this key does."""
-        return self._once(f"tape {key}", "eager", tape=key)
+        return self._once(f"tape {key}", "eager", manner=self.eager().manner, tape=key)
 
-    def collecting(self, files: list[str]) -> Trace:
-        """List the tests in some files of the tree, and run none."""
-        return self._once("collect", "identity", collect=files)
+    def collecting(self, arguments: list[str]) -> Trace:
+        """List the tests that pytest finds in the tree when given these arguments, and run none."""
+        return self._once("collect", "identity", collect=arguments)
 
     def with_options(self, options: PassOptions) -> "Passes":
         """Return passes over the same script, with the compiler changed."""
@@ -161,6 +179,20 @@ class Passes:
             text = text.replace(folder, f".../{Path(folder).name}")
         return storable(text)
 
+    def _whole_eager(self, pretends: bool) -> Trace:
+        """Run eager. If it stops between calls, as at a check about compiling, run it again past that."""
+        first = self._once(f"eager {pretends}", "eager", timed=self.timed, manner=Manner(pretends))
+        stopped = [stop.raised.lines for stop in first.stops if not stop.is_foreseen]
+        code = self.bug.code
+        has_more = any(source.has_work_after(code, lines) for lines in stopped)
+        if not (first.calls and has_more) or first.ended_in_a_call:
+            return first
+        manner = Manner(
+            pretends, assertions_in(code).statements_from([line for lines in stopped for line in lines])
+        )
+        again = self._once(f"eager {manner}", "eager", timed=self.timed, manner=manner)
+        return again if again.ending and again.raised else first
+
     def _once(
         self,
         name: str,
@@ -169,12 +201,16 @@ class Passes:
         eager: Trace | None = None,
         replay: Trace | None = None,
         timed: bool = False,
+        manner: Manner | None = None,
         **special: object,
     ) -> Trace:
         """Run the pass with this name, unless it has been run. `special` overrides `_ORDINARY_PASS`."""
         if name not in self.done:
+            manner = manner or Manner()
             options: dict[str, object] = {
                 "mode": mode,
+                "muted": [] if mode == "compiled" else assertions_in(self.bug.code).muted,
+                **manner._asdict(),
                 **asdict(self.options),
                 **(_ORDINARY_PASS | special),
                 "eager": eager and str(eager.folder),
@@ -186,6 +222,7 @@ class Passes:
             }
             earlier = [trace.folder for trace in (eager, replay) if trace]
             self.done[name] = self._run(options, earlier, self.kernels if name == "compiled" else None)
+            self.done[name].manner = manner
         return self.done[name]
 
     def _run(self, options: dict[str, object], earlier: list[Path], kernels: Kernels | None) -> Trace:
@@ -194,7 +231,7 @@ class Passes:
         scratch = Path(tempfile.mkdtemp(dir=self.folder))
         trace = Trace(Path(tempfile.mkdtemp(dir=self.folder)), scratch)
         log = trace.folder / "log"
-        default_device = self._write_files(scratch, is_compiled=options["mode"] == "compiled")
+        default_device = self._write_files(scratch)
         packages = [*self.extras.packages, *self.extras.tools]
         readable = [*bench.readable, warm.cache, *packages, *self.extras.readable, *earlier]
         browsed = warm.facts.paths.imports
@@ -212,6 +249,8 @@ class Passes:
             "run": options
             | {
                 "script": str(scratch / self.bug.script_name),
+                "program": None,
+                "started_at": [],
                 "test": self.bug.meta.test,
                 "scratch": str(scratch),
                 "warm_cache": str(warm.cache),
@@ -224,16 +263,17 @@ class Passes:
         seconds = min(seconds, self.most_seconds)
         memory = bench.settings.memory_limit
         trace.exit_code, trace.exceeded = warm.fork(
-            request, lambda pid: confinement.Watch(pid, log, scratch, seconds, memory)
+            request, lambda pid: confinement.Watch(pid, log, scratch, seconds, memory, trace.load)
         )
         trace.read_events()
+        bench.withheld.update(os.environ.keys() & (trace.ending.asked_for if trace.ending else ()))
         trace.output = _ends_of(log)
         _require_unhindered(trace)
         if kernels and kernels.adds:
             add_kernels(scratch / NEW_KERNELS, kernels.folder)
         return trace
 
-    def _write_files(self, scratch: Path, is_compiled: bool) -> Device | None:
+    def _write_files(self, scratch: Path) -> Device | None:
         """Put the script and its files into a pass's folder. Return the default device to set, if any."""
         code, default_device, device = self.bug.code, None, self.bench.device
         if self.bug.on_either_device or (device == "cuda" and "cuda" not in code):
@@ -243,7 +283,7 @@ class Passes:
             (scratch / name).write_bytes(base64.b64decode(content))
         script = scratch / self.bug.script_name
         script.parent.mkdir(parents=True, exist_ok=True)
-        script.write_text(code if is_compiled else Assertions(code).code_for_eager, "utf-8")
+        script.write_text(code, "utf-8")
         if self.extras.tree:
             self.extras.tree.link_into(scratch, Path(self.bug.script_name))
         return default_device

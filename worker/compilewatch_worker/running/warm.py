@@ -3,10 +3,10 @@
 import contextlib
 import json
 import re
+import selectors
 import shutil
 import subprocess
 import tempfile
-import threading
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import IO, Any
@@ -23,8 +23,9 @@ from compilewatch_worker.oracle.trace import Raised
 from compilewatch_worker.running import diagnosis
 from compilewatch_worker.running.forks import Forker, new_records
 from compilewatch_worker.system import confinement
+from compilewatch_worker.system.load import OwnTime
 from compilewatch_worker.system.machine import InfraError, Machine
-from compilewatch_worker.system.processes import kill_group, tethered
+from compilewatch_worker.system.processes import group_members, kill_group, tethered
 from compilewatch_worker.system.readable import importable, installation, is_within, open_parts
 
 _START = Path(__file__).parents[1] / "harness" / "start.py"
@@ -74,6 +75,8 @@ class Facts(BaseModel):
     gpu: str | None
     driver: str | None
     packages: dict[str, str]
+    asked_for: list[str] = []
+    """The environment variables that torch looked for in vain as it was imported."""
     paths: Paths
 
 
@@ -144,13 +147,14 @@ def warmed(
 
 
 def _greeting(process: "subprocess.Popen[bytes]") -> dict[str, Any]:
-    deadline = threading.Timer(_WARM_UP_SECONDS, kill_group, [process.pid])
-    deadline.daemon = True
-    deadline.start()
     assert process.stdout
-    line = process.stdout.readline()
-    deadline.cancel()
-    return dict(json.loads(line or "{}"))
+    clock = OwnTime()
+    with selectors.DefaultSelector() as waiting:
+        waiting.register(process.stdout, selectors.EVENT_READ)
+        while not waiting.select(timeout=1):
+            if clock.seconds(group_members(process.pid)) > _WARM_UP_SECONDS:
+                kill_group(process.pid)
+    return dict(json.loads(process.stdout.readline() or "{}"))
 
 
 def _warm_up_confined(

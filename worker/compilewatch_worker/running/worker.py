@@ -63,10 +63,18 @@ class Setup(NamedTuple):
 class Worker:
     """Runs jobs on this machine. The last build stays warm, since the next job often needs it too."""
 
-    def __init__(self, settings: Settings, variables: dict[str, str] | None = None) -> None:
-        """Prepare to run jobs. `variables` are added to the environment of every run."""
+    def __init__(
+        self, settings: Settings, variables: dict[str, str] | None = None, keeps_warm_up: bool = True
+    ) -> None:
+        """Prepare to run jobs. `variables` are added to the environment of every run.
+
+        Without `keeps_warm_up`, what a build's warm-up finds under those variables reaches no other worker.
+        """
+        self._keeps_warm_up = keeps_warm_up
         self.settings = settings
         self._variables = variables or {}
+        self.withheld: set[str] = set()
+        """The names of this process's variables that a run has looked for and was not given."""
         self._machine = inspect_machine()
         self._store = Store(settings)
         self._models = Models(settings, self._store)
@@ -213,7 +221,8 @@ class Worker:
         require_room(installed.folder)
         # A precompiled header serves only the very compiler that made it, down to its patch level.
         name = f"{device}-{hashlib.sha256(repr(self._machine).encode()).hexdigest()[:12]}"
-        view, variables = views.View(installed.python, installed.folder / "warm"), dict(self._variables)
+        kept_in = installed.folder if self._keeps_warm_up else Path(tempfile.mkdtemp(dir=self._scratch))
+        view, variables = views.View(installed.python, kept_in / "warm"), dict(self._variables)
         if is_patched and isinstance(torch, BuildSpec) and not view.caches.exists():
             # No confined import can write bytecode, and without it each would take many times as long.
             with warmed(view.python, device, view.caches / name, self._machine, variables):
@@ -233,7 +242,10 @@ class Worker:
                 raise _WrongWheel(f"asked for torch {torch.version}, but its wheel holds {warm.facts.torch}")
             self._store.trim()
         readable = warm.facts.paths.readable(settings.own_paths)
-        return Bench(settings, self._machine, device, warm, self._kernels, is_patched, readable)
+        self.withheld.update(os.environ.keys() & warm.facts.asked_for)
+        return Bench(
+            settings, self._machine, device, warm, self._kernels, is_patched, readable, [], self.withheld
+        )
 
     def _needs_sandbox(self, task: Task) -> bool:
         return task.needs_sandbox and self.settings.sandbox != "optional"

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -14,8 +13,12 @@ import psutil
 from compilewatch_common.settings import Settings
 from compilewatch_common.vocabulary import Device
 from compilewatch_worker.system import readable
+from compilewatch_worker.system.load import Load, OwnTime
 from compilewatch_worker.system.machine import InfraError, Machine
+from compilewatch_worker.system.processes import group_members
 
+THREADS = 4
+"""Of torch's, on every machine. Inductor generates other kernels for one thread than for several."""
 MAX_PROCESSES = 64
 MAX_OUTPUT_BYTES = 16 * 10**6
 MAX_FILE_BYTES = 10**9
@@ -45,8 +48,8 @@ def base_variables(python: Path, device: Device) -> dict[str, str]:
         "PYTHONUNBUFFERED": "1",
         "PYTHONNOUSERSITE": "1",
         "PYTHONBREAKPOINT": "0",
-        # Thread pools do not survive a fork, and runs side by side already fill the cores.
-        "OMP_NUM_THREADS": "1",
+        "OMP_NUM_THREADS": str(THREADS),
+        "OMP_WAIT_POLICY": "PASSIVE",  # A thread that spins takes a core from the others.
         "OPENBLAS_NUM_THREADS": "1",
         "TORCHINDUCTOR_COMPILE_THREADS": "1",
         **({"CUDA_VISIBLE_DEVICES": ""} if device == "cpu" else {}),
@@ -125,28 +128,26 @@ class Watch:
     scratch: Path
     seconds: float
     memory: int
-    started: float = field(default_factory=time.monotonic)
+    load: Load = field(default_factory=Load)
+    """This is filled in as the run goes on."""
+    clock: OwnTime = field(default_factory=OwnTime)
 
     def exceeded(self) -> str | None:
-        if time.monotonic() - self.started > self.seconds:
+        members = group_members(self.leader)
+        seconds, resident = self.clock.seconds(members), _memory(members, exact=False)
+        load, free = self.load, psutil.virtual_memory().available
+        load.waiting_share, load.memory_limit = 1 - seconds / self.clock.elapsed, self.memory
+        load.least_free, load.least_room = min(load.least_free, free), min(load.least_room, free + resident)
+        if seconds > self.seconds:
             return "time"
         if self.log.stat().st_size > MAX_OUTPUT_BYTES:
             return "output"
-        members = self._members()
         if len(members) > MAX_PROCESSES:
             return "process"
         # Resident sizes count shared pages once per process; the exact figure is slow to get.
-        if _memory(members, exact=False) > self.memory and _memory(members, exact=True) > self.memory:
+        if resident > self.memory and _memory(members, exact=True) > self.memory:
             return "memory"
         return "disk" if self._scratch_bytes() > MAX_SCRATCH_BYTES else None
-
-    def _members(self) -> list[int]:
-        members = []
-        for pid in psutil.pids():
-            with contextlib.suppress(OSError):
-                if os.getpgid(pid) == self.leader:
-                    members.append(pid)
-        return members
 
     def _scratch_bytes(self) -> int:
         total = 0

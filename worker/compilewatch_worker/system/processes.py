@@ -7,6 +7,8 @@ import subprocess
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import psutil
+
 
 @contextlib.contextmanager
 def tethered(command: Sequence[object], **options: Any) -> Iterator["subprocess.Popen[bytes]"]:
@@ -29,6 +31,15 @@ def tethered(command: Sequence[object], **options: Any) -> Iterator["subprocess.
             finally:
                 kill_group(process.pid)
                 guard.kill()
+
+
+def group_members(leader: int) -> list[int]:
+    members = []
+    for pid in psutil.pids():
+        with contextlib.suppress(OSError):
+            if os.getpgid(pid) == leader:
+                members.append(pid)
+    return members
 
 
 def kill_group(leader: int) -> None:

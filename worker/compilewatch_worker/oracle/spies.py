@@ -1,0 +1,92 @@
+"""Finds the variables in which a script collects facts about compiling.
+
+A spy is code that the script hands to the compiler, such as a backend, a graph pass or a fake kernel. Eager
+never calls it, so what it writes differs between the passes by nature.
+"""
+
+import ast
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+from compilewatch_common.syntax import parse_python
+from compilewatch_worker.oracle.source import dotted_name, lines_of
+
+# What is handed to these, the compiler calls, and eager does not or does in another way.
+_HANDS_TO_THE_COMPILER = re.compile(
+    r"backend|compiler$|_pass$|guard_\w+_fn|register_(fake|meta|lowering|\w*pattern|replacement|decomposition)|"
+    r"impl_abstract|allow_in_graph|nonstrict_trace|assume_constant_result|comptime|on_compile|callback_handler|"
+    r"addHandler|addFilter|\bpatch\b|(^|\.)(optimize|optimize_assert|aot_autograd|_enable)$"
+)
+_SPYING_METHODS = frozenset(("__torch_dispatch__", "emit"))
+_CHANGES_ITS_OWNER = frozenset("append extend add update insert setdefault write put appendleft".split())
+
+
+@lru_cache(maxsize=256)
+def written_by_spies(code: str, lines: tuple[int, ...]) -> frozenset[str]:
+    """Name the variables and attributes that spies write to, as seen from a call at these lines."""
+    nodes = list(_nodes_around(_parsed(code), lines))
+    handed = [inner for node in nodes for argument in _handed_over(node) for inner in ast.walk(argument)]
+    names = {node.id for node in handed if isinstance(node, ast.Name)}
+    spies: list[ast.AST] = [node for node in handed if isinstance(node, ast.Lambda)]
+    for node in nodes:
+        if isinstance(node, ast.FunctionDef | ast.ClassDef):
+            decorators = (dotted_name(getattr(each, "func", each)) for each in node.decorator_list)
+            is_registered = any(
+                _HANDS_TO_THE_COMPILER.search(name) and not re.search("optimize|patch", name)
+                for name in decorators
+            )
+            spies += [node] if node.name in names | _SPYING_METHODS or is_registered else []
+    # An object that is handed over, such as a counter, keeps its own books.
+    made = (
+        node.targets[0] for node in nodes if isinstance(node, ast.Assign) and isinstance(node.value, ast.Call)
+    )
+    objects = names.intersection(name for target in made for name in _bound(target))
+    return frozenset(objects.union(*map(_written_by, spies)))
+
+
+_parsed = lru_cache(maxsize=16)(parse_python)
+
+
+def _nodes_around(tree: ast.AST, lines: tuple[int, ...]) -> Iterator[ast.AST]:
+    """Yield a script's nodes, leaving out the tests that hold none of these lines."""
+    waiting = [tree]
+    while waiting:
+        node = waiting.pop()
+        is_test = isinstance(node, ast.FunctionDef) and node.name.startswith("test")
+        if not (is_test and isinstance(node, ast.stmt) and set(lines).isdisjoint(lines_of(node))):
+            yield node
+            waiting += ast.iter_child_nodes(node)
+
+
+def _handed_over(node: ast.AST) -> list[ast.expr]:
+    """List the expressions that a node gives the compiler to call."""
+    if isinstance(node, ast.keyword) and _HANDS_TO_THE_COMPILER.search(node.arg or ""):
+        return [node.value]
+    if isinstance(node, ast.Call) and _HANDS_TO_THE_COMPILER.search(dotted_name(node.func)):
+        return node.args
+    if isinstance(node, ast.Assign) and re.search(
+        r"\b(_dynamo|_inductor|config)\.", dotted_name(node.targets[0])
+    ):
+        return [node.value]
+    return []
+
+
+def _written_by(spy: ast.AST) -> set[str]:
+    """Name what a piece of code changes outside itself."""
+    nodes = list(ast.walk(spy))
+    stored = (node for node in nodes if isinstance(getattr(node, "ctx", None), ast.Store))
+    methods = (node for node in nodes if isinstance(node, ast.Attribute) and node.attr in _CHANGES_ITS_OWNER)
+    written = {name for node in (*stored, *(method.value for method in methods)) for name in _bound(node)}
+    local = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+    local |= {node.arg for node in nodes if isinstance(node, ast.arg)}
+    shared = {name for node in nodes if isinstance(node, ast.Global | ast.Nonlocal) for name in node.names}
+    return written - (local - shared)
+
+
+def _bound(target: ast.AST) -> Iterator[str]:
+    """Yield the variable, or the last attribute, that an assignment to `target` changes."""
+    if isinstance(target, ast.Name | ast.Attribute):
+        yield target.id if isinstance(target, ast.Name) else target.attr
+    elif isinstance(target, ast.Subscript):
+        yield from _bound(target.value)
