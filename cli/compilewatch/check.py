@@ -67,7 +67,7 @@ def check(
             finder = Finder(worker, setup, display.show_unless_running, keywords, markers)
             rows = [row for path in files for row in finder.rows(path)]
             if not rows:
-                say("pytest finds no test that -k and -m pick.")
+                say("Every test was left out, by -k, -m or the project's own plug-ins.")
             how = {"fresh": fresh, "timed": timings, "reuses_kernels": repeat == 1 and not timings}
             tasks = [Judge(bug=bug, finds_layer=layer, **how) for _, bug in rows if isinstance(bug, Bug)]
             outcomes = in_order(worker, setup, tasks, display.show, repeat)

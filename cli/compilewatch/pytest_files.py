@@ -63,6 +63,8 @@ class Finder:
     progress: OnProgress
     keywords: str = ""
     markers: str = ""
+    _picked_over: set[Path] = field(default_factory=set)
+    """The paths with tests that `-k`, `-m` or a plug-in has left out."""
     _listed: dict[Path, list[Row]] = field(default_factory=dict)
 
     def rows(self, argument: Path) -> list[Row]:
@@ -72,8 +74,8 @@ class Finder:
             if path not in self._listed:
                 self._listed[path] = self._tests(path)
             rows = [(name, bug) for name, bug in self._listed[path] if _is_selected(name, selection)]
-            is_picked = bool(self.keywords or self.markers)
-            if is_picked or any(isinstance(bug, Bug) or _is_skipped(bug) for _, bug in rows):
+            has_tests = any(isinstance(bug, Bug) or _is_skipped(bug) for _, bug in rows)
+            if has_tests or (path in self._picked_over and not selection):
                 return rows
             if path.is_dir() or selection:
                 return rows or [(str(argument), Outcome(verdict="skip", reason="pytest finds no test here"))]
@@ -105,6 +107,8 @@ class Finder:
             if isinstance(found, Outcome):
                 rows.append((name, found))
                 continue
+            if found.left_out:
+                self._picked_over.add(argument)
             rows += self._unlisted(found, str(argument))
             rows += [(test, self._test(load(test.partition("::")[0]), test, tree)) for test in found.tests]
         return rows
@@ -136,7 +140,7 @@ class Finder:
 
 
 def _is_selected(name: str, selection: str) -> bool:
-    """Say whether a row is of the test or class that follows `::` in a node id, or is about its whole file."""
+    """Say whether a row is of the test or class that follows `::` in a node id, or of its whole file."""
     rest = name.partition("::")[2]
     return (
         not (selection and rest) or rest == selection or rest.startswith((f"{selection}[", f"{selection}::"))

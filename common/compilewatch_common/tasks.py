@@ -136,6 +136,8 @@ class Listing(Message):
     """By file, why pytest could not collect it."""
     skipped: dict[Line, Line] = Field(default={}, max_length=MOST_TESTS)
     """By file, why its author has skipped all of it."""
+    left_out: int = 0
+    """How many further tests were found and not picked."""
     pins: list[Line] = Field(default=[], max_length=1000)
     """The packages that were installed for the project, each as `name==version`."""
     log: Evidence = ""

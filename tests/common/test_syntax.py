@@ -46,7 +46,7 @@ y = {expression}
 assert counter.frame_count == {expression}
 """
     (tmp_path / "test_deep.py").write_text(code)
-    assert Assertions(code).muted == [range(7, 8)]
+    assert Assertions(code).muted == [7]
     assert list(find_markers([tmp_path])) == ["7"]
     assert fingerprint(code) == fingerprint(f"{code}# A comment.\n")
     assert "abs" in Traits.of(parse_bug("deep", code.replace("abs", "torch.abs"), ""), None, None).operators

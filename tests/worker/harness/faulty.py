@@ -155,15 +155,11 @@ each(lambda t: t + 1)(lambda x: inner(x) * 2)(x)
     ),
     "unguarded_missing_error": (
         """
-def f(x):
-    if not torch.compiler.is_compiling():
-        raise ValueError("negative size")
-    return x * 2
-torch.compile(f, backend="eager")(x)
+torch.compile(lambda x: x[x.long() * 9], backend=lambda graph, inputs: lambda x: [x * 2])(x)
 """,
         "fail",
         "missing_error",
-        "ValueError: negative size",
+        "IndexError: index N is out of bounds",
     ),
     "missing_error_whose_result_is_used": (
         """

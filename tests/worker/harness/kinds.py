@@ -162,10 +162,10 @@ def g(x):
 sound(f)(x), sound(g)(x)
 """,
         "pass",
-        "a call reads a clock, so only its tensors were compared",
+        "a call reads a clock",
     ),
     "large_variable": Kind(
-        "table = list(range(600))\nsound(lambda x: (table.append(0), x * 2)[1])(x)",
+        "table = list(range(100_000))\nsound(lambda x: (table.append(0), x * 2)[1])(x)",
         "pass",
         "side effects on it were not compared",
     ),
@@ -219,9 +219,7 @@ except IndexError:
     ),
     # Random numbers
     "backward_draws_again": Kind(_OWN_DRAW.format(mask="(torch.rand_like(g) > 0.5)"), "fail", "random draw"),
-    "backward_keeps_the_draw": Kind(
-        _OWN_DRAW.format(mask="ctx.mask"), "pass", "random numbers were not compared"
-    ),
+    "backward_keeps_the_draw": Kind(_OWN_DRAW.format(mask="ctx.mask"), "pass", "compared only by statistics"),
     "other_draws_under_fallback_random": Kind(
         _RANDOM.format(True) + "each(lambda t: t.flip(0))(lambda x: x + torch.rand(8))(x * 0)",
         "fail",

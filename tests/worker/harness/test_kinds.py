@@ -4,15 +4,17 @@ import pytest
 
 from compilewatch_common.bugs import Bug, Metadata
 from compilewatch_common.tasks import Judge
-from tests.worker.harness.kinds import KINDS, PREAMBLE
+from tests.worker.harness import habits, kinds
 
 pytestmark = pytest.mark.torch
+
+KINDS = kinds.KINDS | habits.HABITS
 
 
 @pytest.fixture(scope="module")
 def outcomes(judge_all, task):
     """Timed, as on a first attempt, which must change no verdict."""
-    tasks = [task(PREAMBLE + kind.script, kind.meta, timed=True) for kind in KINDS.values()]
+    tasks = [task(kinds.PREAMBLE + kind.script, kind.meta, timed=True) for kind in KINDS.values()]
     return dict(zip(KINDS, judge_all(tasks), strict=True))
 
 
@@ -27,17 +29,17 @@ def test_each_kind_of_report_gets_its_verdict(outcomes, name):
 
 
 def test_each_key_gives_the_kind_that_is_promised_and_counts_as_the_reported_failure(outcomes):
-    kinds = {
+    promised = {
         "too_many_graphs": "recompile",
         "too_many_breaks": "graph_break",
         "warning": "warning",
         "refusal_missing": "missing_error",
         "slow_code": "slow_call",
     }
-    assert {name: outcomes[name].kind for name in kinds} == kinds
+    assert {name: outcomes[name].kind for name in promised} == promised
     bugs = {
         name: Bug(id="bug", script="", meta=Metadata(**KINDS[name].meta))
-        for name in [*kinds, "another_refusal"]
+        for name in [*promised, "another_refusal"]
     }
     assert [name for name, bug in bugs.items() if not outcomes[name].shows(bug)] == ["another_refusal"]
     assert outcomes["slow_code"].timings.slowdown > 20 > outcomes["waiting_is_not_slow_code"].timings.slowdown

@@ -1,6 +1,7 @@
 import pytest
 
 from compilewatch_worker.oracle.assertions import Assertions
+from compilewatch_worker.oracle.spies import written_by_spies
 
 SPY = """
 seen = []
@@ -14,25 +15,26 @@ out = fast(x)
 
 
 def muted(code):
-    return [
-        line for block in Assertions(code).muted for line in code.split("\n")[block.start - 1 : block.start]
-    ]
+    return [code.split("\n")[line - 1] for line in Assertions(code).muted]
 
 
 def test_what_a_backend_collects_is_a_fact_and_what_the_compiled_function_returns_is_not():
-    facts = Assertions(SPY + "first = seen[0]\nsize = out.shape").compile_facts
-    assert facts == {"spy", "seen", "first"}
+    assert written_by_spies(SPY + "size = out.shape", ()) == {"seen"}
+
+
+def test_one_tests_backend_hides_nothing_in_another():
+    code = "def test_one():" + SPY.replace("\n", "\n    ") + "\ndef test_other():\n    fast(seen)\n"
+    assert [written_by_spies(code, (line,)) for line in (8, 11)] == [{"seen"}, set()]
 
 
 @pytest.mark.parametrize(
     "check",
     [
-        "assert len(seen) == 1",
         "assert counter.frame_count == 1",
         "self.assertEqual(torch._dynamo.utils.counters['stats']['unique_graphs'], 1)",
         "assert torch._inductor.metrics.generated_kernel_count == 1",
         "_, codes = run_and_get_code(fast, x)",
-        "if not seen: raise SystemExit(1)",
+        "if not counter.op_count: raise SystemExit(1)",
         "with pytest.raises(Unsupported): fast(x)",
         "self.assertRaises(Unsupported, fast, x)",
         "with self.assertWarns(UserWarning): fast(x)",
@@ -42,27 +44,26 @@ def test_a_check_about_compiling_is_muted_and_an_ordinary_one_is_not(check):
     assert muted(f"{SPY}assert out.sum() > 0\n{check}\ntorch.testing.assert_close(out, f(x))") == [check]
 
 
-def test_muted_checks_let_eager_go_on_and_every_line_keeps_its_number():
-    code = """import sys, unittest
-class counter: frame_count = 0
-text = "é"; other = 1
-assert counter.frame_count == 1, (
-    "one frame"
-)
-if "é" and counter.frame_count != 1 or other:
-    sys.exit(1)
-with unittest.TestCase().assertRaises(KeyError):
-    pass
-line = sys._getframe().f_lineno
+def test_eager_goes_on_past_what_is_left_of_a_function_but_not_past_what_it_would_catch():
+    code = """def test():
+    first()
+    for each in range(2):
+        check()
+        def inner():
+            compiled()
+    try:
+        caught()
+    except KeyError:
+        pass
+    last()
+test()
 """
-    scope = {}
-    exec(Assertions(code).code_for_eager, scope)
-    assert scope["line"] == 11
+    assert Assertions(code).statements_from([4]) == [3, 4, 5, 7, 11]
 
 
 def test_a_script_without_such_checks_runs_as_it_is():
     code = "metrics = train()\nassert metrics.loss < 1\nassert torch.equal(torch.compile(f)(x), f(x))\n"
-    assert Assertions(code).code_for_eager == code
+    assert muted(code) == []
 
 
 @pytest.mark.parametrize(

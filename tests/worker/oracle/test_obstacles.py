@@ -7,14 +7,16 @@ import pytest
 
 from compilewatch_common.bugs import Bug
 from compilewatch_worker.oracle.case import Case
-from compilewatch_worker.oracle.trace import Ending, Raised, Trace
+from compilewatch_worker.oracle.trace import Ending, Raised, Stop, Trace
 from compilewatch_worker.oracle.verdict import judge
 
 
 def judged(device, text, frames=(), **facts):
     kind, _, message = text.partition(": ")
     raised = Raised(type=kind, message=message, frames=frames, lines=[1], from_compiler=False, traceback=text)
-    eager = Trace(Path("/scratch/pass"), started=True, ending=Ending(raised=raised), **facts)
+    eager = Trace(
+        Path("/scratch/pass"), started=True, ending=Ending(), stops=[Stop(raised, False, None)], **facts
+    )
     return judge(Case(Bug(id="bug", script="pass"), device, None, SimpleNamespace(eager=lambda: eager)))
 
 

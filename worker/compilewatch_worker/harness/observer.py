@@ -168,7 +168,8 @@ class Observer:
         def reachable() -> dict[str, Any]:
             return self._walk((), {"self": module}).found
 
-        generators = randomness.capture()
+        with snapshot.unseen():
+            generators = randomness.capture()
         try:
             with self.inside():
                 self._watch(act, reachable, {"kind": "step", "way": way, "made": made})

@@ -82,7 +82,7 @@ class Origin(NamedTuple):
         walk = Walk(code.co_filename if code and "/torch/" not in code.co_filename else "/nowhere/")
         with snapshot.unseen():
             walk.add("", (args, kwargs))
-            walk.add_surroundings(self.module)
+            walk.add_surroundings(self.module, with_constants=True)
         return walk.found
 
 

@@ -23,7 +23,11 @@ class _Listener:
     def __init__(self, wanted: str | None) -> None:
         self.wanted = wanted
         self.tests: list[str] = []
+        self.left_out = 0
         self.errors: dict[str, BaseException] = {}
+
+    def pytest_deselected(self, items: list[Any]) -> None:
+        self.left_out += len(items)
 
     def pytest_collection_finish(self, session: Any) -> None:
         session.items[:] = [item for item in session.items if self.wanted in (None, item.nodeid)]
@@ -58,7 +62,9 @@ def list_tests(arguments: list[str], recorder: Recorder) -> dict[str, Any]:
     skip = importlib.import_module("pytest").skip.Exception
     skipped = {name: str(error) for name, error in listener.errors.items() if isinstance(error, skip)}
     errors = {name: f"{type(e).__name__}: {e}" for name, e in listener.errors.items() if name not in skipped}
-    recorder.emit("collected", tests=listener.tests, errors=errors, skipped=skipped)
+    recorder.emit(
+        "collected", tests=listener.tests, left_out=listener.left_out, errors=errors, skipped=skipped
+    )
     return {}
 
 
@@ -76,5 +82,5 @@ def _pytest(arguments: list[str], wanted: str | None) -> _Listener:
     pytest = importlib.import_module("pytest")
     status = pytest.main([*options, *arguments], plugins=[listener])
     if status == pytest.ExitCode.USAGE_ERROR and not listener.errors:
-        listener.errors[""] = RuntimeError("pytest could not start, as when a conftest.py fails; see the log")
+        listener.errors[""] = RuntimeError("pytest refused its options or a conftest.py; see the log")
     return listener

@@ -49,7 +49,7 @@ class Walk:
                     break
         self._entered.discard(id(value))
 
-    def add_surroundings(self, function: Any) -> None:
+    def add_surroundings(self, function: Any, with_constants: bool = False) -> None:
         """Add what `function`, and the functions found so far, reach by their object, closure and globals."""
         queue, seen = collections.deque([("self", function), *self._code_in("self", 0)]), set()
         while queue:
@@ -68,6 +68,8 @@ class Walk:
                 known = len(self.found)
                 self.add(name + "'" * sum(path.rstrip("'") == name for path in self.found), value)
                 queue.extend(self._code_in(name, known))
+            elif with_constants:
+                self.found[name] = value
 
     def _code_in(self, name: str, start: int) -> Iterator[tuple[str, Any]]:
         for value in list(self.found.values())[start:]:

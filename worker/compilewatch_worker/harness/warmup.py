@@ -6,6 +6,7 @@ import contextlib
 import importlib
 import importlib.metadata
 import importlib.util
+import multiprocessing
 import os
 import platform
 import signal
@@ -68,6 +69,7 @@ def warm_up(device: str, cache: Path) -> dict[str, Any]:
             sample, errors = _compile_sample(device)
     torch._dynamo.reset()
     torch._dynamo.utils.counters.clear()
+    multiprocessing.set_start_method(None, force=True)  # Compiling has fixed it, and a script may choose it.
     # Older builds link kernels with -ffast-math, and loading one changes eager's arithmetic too.
     torch.set_flush_denormal(False)
 

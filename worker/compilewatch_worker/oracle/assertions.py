@@ -17,6 +17,7 @@ _ABOUT_COMPILING = re.compile(
     r"get_compilation_metrics|catch_warnings|assertWarns\w*|assert(No)?Logs|warns|logs_to_string)\b|"
     r"\bmetrics\.\w*(kernel|num_|_count)|\.(graph|graph_module|graph_signature|range_constraints)\b"
 )
+CAPTURES_WARNINGS = re.compile(r"[wW]arns|Logs\(|catch_warnings")
 _COMPILES = re.compile(r"(^|\.)(compile|optimize|export)$")
 _EXPECTS_EXCEPTION = re.compile(r"(^|\.)(assertRaises\w*|assertExpectedRaises\w*|raises)$")
 _SAME = re.compile(r"(^|\.)(equal|allclose|isclose|array_equal|same)$")
@@ -93,7 +94,8 @@ def _is_about_compiling(node: ast.stmt) -> bool:
     if isinstance(node, ast.If):
         return any(map(_stops, node.body)) and not node.orelse and _names_a_fact(node.test)
     if isinstance(node, ast.With):
-        return any(re.search(r"[wW]arns|Logs\(", unparse(item.context_expr)) for item in node.items)
+        heads = (unparse(item.context_expr) for item in node.items)
+        return any(CAPTURES_WARNINGS.search(head) and "catch_warnings" not in head for head in heads)
     return isinstance(node, _SIMPLE) and _names_a_fact(getattr(node, "value", None) or node)
 
 

@@ -81,6 +81,13 @@ def _fails_otherwise(case: Case) -> bool:
     return is_bare and _speaks_of_compiling(case) and not _insists(case)
 
 
+def is_demanded(case: Case, key: str) -> bool:
+    """Say whether a test asks a call for other tensors than eager gives, as a test of a graph pass may."""
+    after_it = (stop.raised for stop in case.eager.stops if stop.after == key)
+    is_refused_in_eager = any(_is_a_comparison(each) and "Tensor-likes" in each.message for each in after_it)
+    return bool(case.bug.meta.test) and case.compiled.succeeded and is_refused_in_eager
+
+
 def _twin(eager: Trace, raised: Raised) -> Raised | None:
     """Find the exception with which eager failed at the same place."""
     for stop in eager.stops:

@@ -9,7 +9,8 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from compilewatch_common.syntax import parse_python
+from compilewatch_common.syntax import parse_python, unparse
+from compilewatch_worker.oracle.assertions import CAPTURES_WARNINGS
 from compilewatch_worker.oracle.source import dotted_name, lines_of
 
 # What is handed to these, the compiler calls, and eager does not or does in another way.
@@ -24,7 +25,7 @@ _CHANGES_ITS_OWNER = frozenset("append extend add update insert setdefault write
 
 @lru_cache(maxsize=256)
 def written_by_spies(code: str, lines: tuple[int, ...]) -> frozenset[str]:
-    """Name the variables and attributes that spies write to, as seen from a call at these lines."""
+    """Name what spies write to, and what holds captured warnings, as seen from a call at these lines."""
     nodes = list(_nodes_around(_parsed(code), lines))
     handed = [inner for node in nodes for argument in _handed_over(node) for inner in ast.walk(argument)]
     names = {node.id for node in handed if isinstance(node, ast.Name)}
@@ -42,6 +43,13 @@ def written_by_spies(code: str, lines: tuple[int, ...]) -> frozenset[str]:
         node.targets[0] for node in nodes if isinstance(node, ast.Assign) and isinstance(node.value, ast.Call)
     )
     objects = names.intersection(name for target in made for name in _bound(target))
+    for node in nodes:
+        if (
+            isinstance(node, ast.withitem)
+            and node.optional_vars
+            and CAPTURES_WARNINGS.search(unparse(node.context_expr))
+        ):
+            objects.update(_bound(node.optional_vars))
     return frozenset(objects.union(*map(_written_by, spies)))
 
 

@@ -120,6 +120,7 @@ def _list_tests(passes: Passes, arguments: list[str]) -> Listing | Outcome:
             )
             return Listing(
                 tests=event["tests"],
+                left_out=event["left_out"],
                 errors=errors,
                 skipped=skipped,
                 pins=passes.extras.pins,

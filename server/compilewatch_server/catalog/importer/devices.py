@@ -39,7 +39,7 @@ def devices_of(program: Program, prose: str, notes: list[str]) -> list[Device]:
     if is_tied or not can_move or any(map(says_it_works, remarks)):
         return ["cuda"]
     notes.append("The code is written for CUDA, and is run on the CPU too, where the bug may not show.")
-    return ["cpu", "cuda"]
+    return ["cuda", "cpu"]  # The first is the one that it was reported on.
 
 
 def _written_for(program: Program) -> list[Device]:

@@ -4,7 +4,7 @@ import pytest
 
 from tests.server.catalog.importer.samples import SCRIPT, VERSIONS, draft, fenced
 
-BOTH = ["cpu", "cuda"]
+BOTH, EITHER = ["cuda", "cpu"], ["cpu", "cuda"]
 
 
 @pytest.mark.parametrize(
@@ -15,8 +15,8 @@ BOTH = ["cpu", "cuda"]
         ("if x.device.type == 'cuda': torch.cuda.synchronize()", ["cpu"]),
         ("x.to('cuda:0')", BOTH),
         ("torch.ones(1).cuda().cpu()", BOTH),
-        ("x.to('cuda' if torch.cuda.is_available() else 'cpu')", BOTH),
-        ("if torch.cuda.is_available(): x.cuda()", BOTH),
+        ("x.to('cuda' if torch.cuda.is_available() else 'cpu')", EITHER),
+        ("if torch.cuda.is_available(): x.cuda()", EITHER),
         ("if not torch.cuda.is_available(): raise SystemExit(2)\nx.cuda()", ["cuda"]),
         ("x.cuda(1)", ["cuda"]),
         ("x.to('cuda').to('cpu')", ["cuda"]),
