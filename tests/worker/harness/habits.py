@@ -111,8 +111,7 @@ HABITS = {
         "value of output in call 1",
     ),
     "expects_what_it_does_only_in_eager": Kind(
-        _ASKS
-        + "assert sound(f)(x)[2] == 'plain'",
+        _ASKS + "assert sound(f)(x)[2] == 'plain'",
         "skip",
         "told that it is being compiled",
     ),
@@ -136,6 +135,11 @@ HABITS = {
         "assert not torch.equal(each(lambda t: t * (1 + 2e-7))(lambda x: x * 2)(x), x * 2)",
         "skip",
         "fails in eager",
+    ),
+    "torchs_own_helper_compiles": Kind(
+        "import unittest, torch._dynamo.testing\ntorch._dynamo.testing.standard_test(unittest.TestCase(), lambda a: a + 1, 1)",
+        "pass",
+        "its own result",
     ),
     "captured_warnings": Kind(
         "import warnings\nwith warnings.catch_warnings(record=True) as caught:\n"

@@ -8,14 +8,11 @@ from __future__ import annotations
 
 import sys
 import types
-from pathlib import Path
 from typing import Any, Callable
 
-import torch
-
 from . import lanes
+from .callers import is_torchs_own
 
-_TORCH = str(Path(torch.__file__).parent) + "/"
 _HOMES = ("torch.compiler", "torch._dynamo.external_utils", "torch._utils")
 _QUESTIONS = ("is_compiling", "is_dynamo_compiling", "is_exporting")
 _FORWARDING_MODULES = ("typing_extensions", "warnings", "_py_warnings")
@@ -53,8 +50,8 @@ def _reroute(function: Any, answer: Callable[[str, Callable[[], bool]], bool]) -
 def _is_asked_by_torch() -> bool:
     frame: Any = sys._getframe(3)
     while frame.f_back and (
-        (frame.f_code.co_name in _QUESTIONS and frame.f_code.co_filename.startswith(_TORCH))
+        (frame.f_code.co_name in _QUESTIONS and is_torchs_own(frame.f_code.co_filename))
         or frame.f_globals.get("__name__") in _FORWARDING_MODULES
     ):
         frame = frame.f_back
-    return bool(frame.f_code.co_filename.startswith(_TORCH))
+    return is_torchs_own(frame.f_code.co_filename)

@@ -23,10 +23,10 @@ from typing import Any, Callable
 import torch
 
 from . import lanes
+from .callers import is_torchs_own
 from .observer import Observer
 from .origins import Origin
 
-_TORCH = str(Path(torch.__file__).parent) + "/"
 # A script that loads its package tries it by itself, and one built without its weights cannot be tried.
 _NEEDS_NO_TEST_RUN = re.compile(r"load_package|aot_load|package_constants|package_cpp_only")
 
@@ -276,7 +276,7 @@ def _replace(entries: dict[str, Any], module: Any) -> None:
 def _entry_point(real: Any, observe: Any) -> Any:
     @functools.wraps(real)
     def entry_point(*args: Any, **kwargs: Any) -> Any:
-        if lanes.current.lane.depth or sys._getframe(1).f_code.co_filename.startswith(_TORCH):
+        if lanes.current.lane.depth or is_torchs_own(sys._getframe(1).f_code.co_filename):
             return real(*args, **kwargs)
         return observe(real, *args, **kwargs)
 

@@ -17,9 +17,9 @@ from typing import Any, Iterator
 import torch
 
 from . import answers, exports, higher_order, lanes  # noqa: F401 - The warm-up preloads this module alone.
+from .callers import TORCH, is_torchs_own
 from .observer import Observer
 
-_TORCH = str(Path(torch.__file__).parent) + "/"
 _HARNESS = str(Path(__file__).parent) + "/"
 _PUBLIC_ROUTES = frozenset(
     "__init__.py compiler/__init__.py _dynamo/__init__.py _dynamo/eval_frame.py nn/modules/module.py".split()
@@ -139,9 +139,11 @@ def _observed(observer: Observer, way: str, original: Any, compiled: Any, option
 def _way_of_caller() -> str | None:
     """Name the way in which a compilation was asked for. Return None if torch wants it for its own ends."""
     frame: Any = sys._getframe(1)
-    while frame is not None and frame.f_code.co_filename.startswith((_TORCH, _HARNESS)):
+    while frame is not None and (
+        is_torchs_own(frame.f_code.co_filename) or frame.f_code.co_filename.startswith(_HARNESS)
+    ):
         code, frame = frame.f_code, frame.f_back
-        file = code.co_filename[len(_TORCH) :]
+        file = code.co_filename[len(TORCH) :]
         if code.co_filename.startswith(_HARNESS) or file == "_higher_order_ops/utils.py":
             continue
         if file in higher_order.FILES:
