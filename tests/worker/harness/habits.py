@@ -217,7 +217,7 @@ HABITS = {
     "dropout_that_is_not_scaled": Kind(
         "each(lambda t: t / 2)(lambda t: torch.nn.functional.dropout(t))(torch.ones(999))",
         "fail",
-        "distribution of output in call 1",
+        "value of output in call 1: over many draws",
     ),
     "the_same_draw_every_time": Kind(
         "first = []\ndef once(t):\n    first.append(t)\n    return first[0].clone()\neach(once)(lambda: torch.rand(999))()",
@@ -248,6 +248,11 @@ HABITS = {
         "graph(x)",
         "fail",
         "value of output in call 1 [export]",
+    ),
+    "tracing_changes_the_example_list": Kind(
+        "def f(pair):\n    total = pair[0] + pair[1]\n    pair[0] = pair[1]\n    return total\n"
+        "torch._dynamo.export(f)([x, x * 2])",
+        "pass",
     ),
     "export_under_a_fake_mode": Kind(
         "with torch._subclasses.FakeTensorMode():\n    torch._dynamo.export(torch.nn.Linear(2, 2))(torch.ones(2))",

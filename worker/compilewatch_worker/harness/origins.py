@@ -25,7 +25,7 @@ class Origin(NamedTuple):
     def of(cls, module: Any, args: Any, kwargs: Any) -> Origin | None:
         """Return None for a module that cannot be copied."""
         try:
-            return cls(_replica(module), args, kwargs or {})
+            return cls(_replica(module), *_in_new_containers((args, kwargs or {})))
         except Exception:
             return None
 
@@ -43,9 +43,7 @@ class Origin(NamedTuple):
         """
         module = _replica(self.module, holder)
         buffers = dict(module.named_buffers()) if isinstance(module, torch.nn.Module) else {}
-        args, kwargs = tree_map(
-            lambda each: each, (args, kwargs)
-        )  # New lists and dicts, with the same items.
+        args, kwargs = _in_new_containers((args, kwargs))
         result = module(*args, **kwargs)
         for name, old in buffers.items():
             new = _counterpart(module, f".{name}", old)
@@ -84,6 +82,11 @@ class Origin(NamedTuple):
             walk.add("", (args, kwargs))
             walk.add_surroundings(self.module, with_constants=True)
         return walk.found
+
+
+def _in_new_containers(root: Any) -> Any:
+    """Copy the lists and dicts of a call's arguments, which tracing or running the module may change."""
+    return tree_map(lambda each: each, root)
 
 
 def _tensors(root: Any) -> dict[str, Any]:

@@ -178,9 +178,12 @@ def _lasting_difference(case: Case) -> Judgement | None:
             return fail("wrong", signature, reason, way=way)
         for found in compiled.lopsided.get(call.key, []) if "asked" not in call.marks else ():
             if CallComparison(call.key, case).is_drawn(found.path):
-                signature = f"distribution of {found.path} in {name}"
+                signature = f"value of {found.path} in {name}"
                 sides = f"{found.eager:.3g} in eager and {found.compiled:.3g} compiled"
                 return fail(
-                    "wrong", signature, f"{signature}: its {found.statistic} is about {sides}", way=way
+                    "wrong",
+                    signature,
+                    f"{signature}: over many draws, its {found.statistic} is {sides}",
+                    way=way,
                 )
     return None
