@@ -19,6 +19,15 @@ def parse_python(code: str) -> ast.Module:
         raise SyntaxError(str(error)) from error
 
 
+def dotted(node: ast.AST) -> str:
+    """Spell a chain of attributes as `a.b.c`, or as `.b.c` if it starts at an expression."""
+    parts = []
+    while isinstance(node, ast.Attribute):
+        parts.append(node.attr)
+        node = node.value
+    return ".".join([node.id if isinstance(node, ast.Name) else "", *reversed(parts)])
+
+
 def unparse(tree: ast.AST) -> str:
     """Write a tree as `ast.unparse` does. An expression that lies very deep gets a pair of brackets."""
     top = copy.copy(tree)

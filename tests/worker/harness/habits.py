@@ -97,6 +97,13 @@ HABITS = {
         _ASKS + "plain = torch.compiler.disable(lambda x: f(x)[1])\nsound(lambda x: plain(f(x)[1] * 2))(x)",
         "pass",
     ),
+    "wrong_beside_a_break_where_the_answer_only_picks_a_formula": Kind(
+        _ASKS
+        + "def g(x):\n    print()\n    return x.exp() / 3 if is_compiling() else x.exp() * (1 / 3) + 1e-4\n"
+        "each(lambda t: t * 2)(g)(x)",
+        "fail",
+        "value of output",
+    ),
     "validates_only_in_eager": Kind(
         _ASKS
         + "def g(x):\n    if not is_compiling():\n        raise ValueError\n    return x * 2\nsound(g)(x)",

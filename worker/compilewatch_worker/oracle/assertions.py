@@ -8,8 +8,8 @@ import re
 from collections.abc import Iterator
 from functools import cached_property, lru_cache
 
-from compilewatch_common.syntax import parse_python, unparse
-from compilewatch_worker.oracle.source import dotted_name, lines_of
+from compilewatch_common.syntax import dotted, parse_python, unparse
+from compilewatch_worker.oracle.source import lines_of
 
 _ABOUT_COMPILING = re.compile(
     r"CompileCounter|\w+RecordGraphs|\b(frame_count|op_count|counters|run_and_get_\w+|get_(triton_)?code|"
@@ -104,9 +104,9 @@ def _names_a_fact(node: ast.AST) -> bool:
     waiting = [node]
     while waiting:
         node = waiting.pop()
-        if isinstance(node, ast.Name | ast.Attribute) and _ABOUT_COMPILING.search(dotted_name(node)):
+        if isinstance(node, ast.Name | ast.Attribute) and _ABOUT_COMPILING.search(dotted(node)):
             return True
-        if not (isinstance(node, ast.Call) and _COMPILES.search(dotted_name(node.func))):
+        if not (isinstance(node, ast.Call) and _COMPILES.search(dotted(node.func))):
             waiting += ast.iter_child_nodes(node)
     return False
 
@@ -121,14 +121,12 @@ def _expects_exception(node: ast.stmt) -> bool:
         calls = [item.context_expr for item in node.items]
     else:
         calls = [node.value] if isinstance(node, ast.Expr | ast.Assign) else []
-    return any(
-        isinstance(call, ast.Call) and _EXPECTS_EXCEPTION.search(dotted_name(call.func)) for call in calls
-    )
+    return any(isinstance(call, ast.Call) and _EXPECTS_EXCEPTION.search(dotted(call.func)) for call in calls)
 
 
 def _stops(node: ast.stmt) -> bool:
     if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
-        return bool(_STOPS.search(dotted_name(node.value.func)))
+        return bool(_STOPS.search(dotted(node.value.func)))
     return isinstance(node, ast.Raise)
 
 
@@ -137,7 +135,7 @@ def _sameness(test: ast.expr) -> bool | None:
     if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
         inner = _sameness(test.operand)
         return None if inner is None else not inner
-    if isinstance(test, ast.Call) and _SAME.search(dotted_name(test.func)):
+    if isinstance(test, ast.Call) and _SAME.search(dotted(test.func)):
         return True
     if isinstance(test, ast.Compare) and not isinstance(test.comparators[0], ast.Constant):
         return {ast.Eq: True, ast.NotEq: False}.get(type(test.ops[0]))

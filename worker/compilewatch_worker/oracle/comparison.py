@@ -9,10 +9,11 @@ from itertools import islice
 import numpy as np
 
 from compilewatch_common.explanations import MOST_ELEMENTS, Element
-from compilewatch_worker.oracle import numerics, source
+from compilewatch_worker.oracle import numerics
 from compilewatch_worker.oracle.case import Case
+from compilewatch_worker.oracle.excuses import Excuses
 from compilewatch_worker.oracle.spies import written_by_spies
-from compilewatch_worker.oracle.trace import Call, Trace, Value
+from compilewatch_worker.oracle.trace import Call, Value
 
 _MAX_ALIASED_OUTPUTS = 200
 
@@ -26,11 +27,11 @@ class Difference:
 
 
 class CallComparison:
-    """Compares one call. The reference passes are run only once something differs."""
+    """Compares one call."""
 
     def __init__(self, key: str, case: Case) -> None:
         self.key, self.eager, self.compiled, self.meta = key, case.eager, case.compiled, case.bug.meta
-        self.references, self._case = case.evidence.references, case
+        self._case, self._excuses = case, Excuses(key, case)
         self._want, self._got = self.eager.calls[key], self.compiled.calls[key]
         self._is_dynamo = self._want.way == "compile" and "plain_operators" not in self._want.marks
 
@@ -60,11 +61,6 @@ class CallComparison:
             (self._named(each) for each in self._differences() if not self._is_meant(each.path)), None
         )
 
-    def is_drawn(self, path: str) -> bool:
-        """Say whether random numbers reach a result."""
-        drew_in_python = self._want.generators.keys() & {"python", "numpy"}
-        return bool(drew_in_python) or any(value.arbitrary for _, value in self._in_references(path))
-
     def _is_the_same_call(self, pairs: list[tuple[str, Value, Value]]) -> bool:
         """Say whether a script that went on past a failure has called the same code with like values."""
         want, got = self._want, self._got
@@ -86,10 +82,18 @@ class CallComparison:
         other = self._with_other_answer
         if other is None:
             return False
-        if path not in other._differing_paths:
+        is_changed = path in self._got.effects and _differ(*self._got.effects[path])
+        if path not in other._differing_paths and (path in other._want.results or not is_changed):
             return True
         is_mixed = self._want.way != "compile" or self.compiled.breaks > 0
-        return is_mixed and _differ(_results(self._want).get(path), _results(other._want).get(path))
+        return is_mixed and self._depends_on_the_answer(path, other)
+
+    def _depends_on_the_answer(self, path: str, other: "CallComparison") -> bool:
+        """Say whether the two eager passes differ at a path, by more than another formula would."""
+        one, two = self._want.results.get(path), other._want.results.get(path)
+        if not (one and two and one.values and two.values and one.form == two.form):
+            return _differ(one, two)
+        return numerics.are_far_apart(self.eager.array(one.values), other.eager.array(two.values))
 
     @cached_property
     def _with_other_answer(self) -> "CallComparison | None":
@@ -110,14 +114,14 @@ class CallComparison:
         yield from self._thread_state()
 
     def _differences_in_results(self) -> Iterator[Difference]:
-        want, got = _results(self._want), _results(self._got)
+        want, got = self._want.results, self._got.results
         # Whatever only the compiled call changed has, in eager, the value that it had before.
         want = {path: old for path, (old, _) in self._got.effects.items()} | want
         paths = list(
             dict.fromkeys([*self._returned(self._want), *self._changed_state(), *self._side_effects()])
         )
         for form in self._differences_in_form(paths, want, got):
-            if self._is_erratic():
+            if self._excuses.is_erratic():
                 return
             yield form
         alike = (path for path in paths if path in got and want[path].form == got[path].form)
@@ -233,17 +237,23 @@ class CallComparison:
                     yield Difference("aliasing", path, f"shares memory with {other} {where}")
 
     def _content(self, path: str, want: Value, got: Value) -> Difference | None:
-        if want.content == got.content or "fake_collectives" in self._got.marks or self._is_noise(want, got):
+        if (
+            want.content == got.content
+            or "fake_collectives" in self._got.marks
+            or self._excuses.is_address(want, got)
+        ):
             return None
         if want.values is None or got.values is None:
-            return self._text(path, want, got) if want.text != got.text else None
+            if want.text == got.text or self._excuses.explains_text(path, want):
+                return None
+            return Difference("value", path, f"eager has {want.text!s:.200}, compiled {got.text!s:.200}")
         if want.values.step != got.values.step:
             return None
         actual, expected = self.compiled.array(got.values), self.eager.array(want.values)
         if actual.shape != expected.shape:
             return Difference("shape", path, f"eager has {expected.size} elements, compiled {actual.size}")
-        agree = numerics.agreeing(actual, expected, self._tolerance(numerics.epsilon_of(want.dtype)))
-        if agree.all() or self._is_explained(path, want, actual, expected):
+        agree = numerics.agreeing(actual, expected, self._excuses.tolerance(numerics.epsilon_of(want.dtype)))
+        if agree.all() or self._excuses.explains_numbers(path, want, actual, expected):
             return None
         elements = tuple(
             Element(index=int(index), eager=str(expected[index]), compiled=str(actual[index]))
@@ -254,115 +264,14 @@ class CallComparison:
             return Difference("value", path, f"with {want.values.step} elements taken as one, {detail}")
         return Difference("value", path, detail, elements)
 
-    def _is_noise(self, want: Value, got: Value) -> bool:
-        """Say whether a Python value differs only by an address, which no two passes share."""
-        if want.type == "Tensor":
-            return False
-        texts = [re.sub(r"(?<=.)0x[0-9a-f]+", "", value.text or "") for value in (want, got)]
-        if source.takes_addresses(self._case.bug.code):
-            texts = [re.sub(r"-?\d{3,}", "", text) for text in texts]
-        return want.text is not None and texts[0] == texts[1]
-
-    def _text(self, path: str, want: Value, got: Value) -> Difference | None:
-        seen = [value.text for _, value in self._in_references(path)]
-        is_unclear = len(seen) < 2 and self._needs_references()
-        if (
-            self._is_erratic()
-            or is_unclear
-            or set(seen) - {want.text}
-            or (self._want.generators and want.type != "dtype")
-        ):
-            return None
-        return Difference("value", path, f"eager has {want.text!s:.200}, compiled {got.text!s:.200}")
-
-    def _is_explained(self, path: str, want: Value, actual: numerics.Array, expected: numerics.Array) -> bool:
-        """Say whether randomness, uninitialised memory, earlier noise or rounding accounts for a mismatch."""
-        references = [(trace, value) for trace, value in self._in_references(path) if value.values]
-        arrays = [trace.array(value.values) for trace, value in references if value.values]
-        is_traced = len(arrays) == 2 and all(array.shape == actual.shape for array in arrays)
-        # The reference follows torch's random numbers from tensor to tensor, but not out of torch.
-        if self._want.generators.keys() - ({"cpu", "cuda"} if is_traced and want.type == "Tensor" else set()):
-            return True
-        if not is_traced:
-            follows_a_draw = self._want.kind == "backward" and any(
-                call.generators and not call.eager_random for call in self.compiled.calls.values()
-            )
-            return follows_a_draw or self._needs_references() or not self._had_same_inputs()
-        trace, reference = references[0]
-        if reference.arbitrary or self._is_erratic() or not self._had_same_inputs(least_step=2):
-            return True
-        tolerance = self._tolerance(max(reference.epsilon, numerics.epsilon_of(want.dtype)))
-        settled = numerics.agreeing(arrays[0], arrays[1], tolerance)
-        if reference.ties:
-            settled &= trace.array(reference.ties) == 0
-        if want.type != "Tensor" and not numerics.agreeing(arrays[0], expected, tolerance).all():
-            return True
-        actual, eager = actual[settled], arrays[0][settled]
-        if numerics.agreeing(actual, eager, tolerance).all():
-            return True
-        if reference.float64 is None or self.meta.rtol is not None or self.meta.atol is not None:
-            return False
-        return numerics.is_rounding(actual, eager, trace.array(reference.float64)[settled], tolerance)
-
-    def _tolerance(self, epsilon: float) -> numerics.Tolerance:
-        usual = numerics.tolerance_for(epsilon)
-        rtol = usual.rtol if self.meta.rtol is None else self.meta.rtol
-        atol = usual.atol if self.meta.atol is None else self.meta.atol
-        return numerics.Tolerance(rtol, atol)
-
-    def _in_references(self, path: str) -> Iterator[tuple[Trace, Value]]:
-        for trace in self.references():
-            if self.key in trace.calls and path in (results := _results(trace.calls[self.key])):
-                yield trace, results[path]
-
-    def _is_erratic(self) -> bool:
-        if self._want.generators.keys() & {"python", "numpy"} and self._want.kind == "call":
-            return _shapes(self._want) != _shapes(self._got)
-        return bool(self._want.generators) and any(
-            "erratic" in trace.calls[self.key].marks for trace in self.references() if self.key in trace.calls
-        )
-
-    def _needs_references(self) -> bool:
-        """Say whether a difference means nothing unless the reference passes have seen this call.
-
-        That is so for a call that reads a clock, and for a repeated one that they had no time to reach.
-        """
-        is_repeat = not self.key.endswith("#1")
-        return "clock" in self._want.marks or (is_repeat and any(each.exceeded for each in self.references()))
-
-    def _had_same_inputs(self, least_step: int = 1) -> bool:
-        """Say whether the inputs were alike. A reference pass makes them so, except those kept in blocks."""
-        for path, value in self._want.before.items():
-            other = self._got.before.get(path)
-            if not (other and value.values and other.values and value.values.step >= least_step):
-                continue
-            if value.content != other.content:
-                actual, expected = self.compiled.array(other.values), self.eager.array(value.values)
-                if actual.shape != expected.shape or not np.allclose(actual, expected, equal_nan=True):
-                    return False
-        return True
-
 
 _FACTS = ("dtype", "shape", "device", "layout", "requires_grad", "subclass")
-
-
-def _results(call: Call) -> dict[str, Value]:
-    return (
-        {path: new for path, (_, new) in call.effects.items()}
-        | call.outputs
-        | (call.yields or {})
-        | call.after
-    )
 
 
 def _differ(one: Value | None, other: Value | None) -> bool:
     if one is None or other is None:
         return one is not other
     return (one.form, one.content, one.strides) != (other.form, other.content, other.strides)
-
-
-def _shapes(call: Call) -> list[list[int] | None]:
-    return [value.shape for value in call.outputs.values()]
 
 
 def _changed(path: str, call: Call) -> bool:

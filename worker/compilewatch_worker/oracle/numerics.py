@@ -10,6 +10,8 @@ Mask = NDArray[np.bool_]
 
 _ERROR_MULTIPLE = 3.0
 """Compiled may be this many times as far from the float64 result as eager is, as in PyTorch's own tests."""
+_FAR = 0.05
+"""Of the largest element. This is several times what bfloat16 loses in a model."""
 
 
 class Tolerance(NamedTuple):
@@ -61,6 +63,14 @@ def is_rounding(got: Array, eager: Array, exact: Array, tolerance: Tolerance) ->
             excess.max() <= _ERROR_MULTIPLE * eager_error.max()
             and np.linalg.norm(excess) <= _ERROR_MULTIPLE * np.linalg.norm(eager_error)
         )
+
+
+def are_far_apart(one: Array, other: Array) -> bool:
+    """Say whether two arrays hold other results, and not the same result computed in two ways."""
+    if one.shape != other.shape:
+        return True
+    largest = float(np.abs(one[np.isfinite(one)]).max(initial=0))
+    return not agreeing(one, other, Tolerance(0, _FAR * largest)).all()
 
 
 def describe_mismatch(got: Array, want: Array, agree: Mask) -> str:

@@ -41,15 +41,6 @@ def moved_to(device: Device, code: str) -> tuple[str, Device | None]:
     return (_DEVICE_NAME.sub(device, code) if len(named) == 1 else code), None
 
 
-def dotted_name(node: ast.AST) -> str:
-    """Spell a dotted name. Anything else gives an empty text."""
-    parts = []
-    while isinstance(node, ast.Attribute):
-        parts.append(node.attr)
-        node = node.value
-    return ".".join([node.id if isinstance(node, ast.Name) else "", *reversed(parts)])
-
-
 def lines_of(node: ast.stmt | ast.ExceptHandler) -> range:
     return range(node.lineno, (node.end_lineno or node.lineno) + 1)
 

@@ -9,9 +9,9 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from compilewatch_common.syntax import parse_python, unparse
+from compilewatch_common.syntax import dotted, parse_python, unparse
 from compilewatch_worker.oracle.assertions import CAPTURES_WARNINGS
-from compilewatch_worker.oracle.source import dotted_name, lines_of
+from compilewatch_worker.oracle.source import lines_of
 
 # What is handed to these, the compiler calls, and eager does not or does in another way.
 _HANDS_TO_THE_COMPILER = re.compile(
@@ -32,7 +32,7 @@ def written_by_spies(code: str, lines: tuple[int, ...]) -> frozenset[str]:
     spies: list[ast.AST] = [node for node in handed if isinstance(node, ast.Lambda)]
     for node in nodes:
         if isinstance(node, ast.FunctionDef | ast.ClassDef):
-            decorators = (dotted_name(getattr(each, "func", each)) for each in node.decorator_list)
+            decorators = (dotted(getattr(each, "func", each)) for each in node.decorator_list)
             is_registered = any(
                 _HANDS_TO_THE_COMPILER.search(name) and not re.search("optimize|patch", name)
                 for name in decorators
@@ -71,11 +71,9 @@ def _handed_over(node: ast.AST) -> list[ast.expr]:
     """List the expressions that a node gives the compiler to call."""
     if isinstance(node, ast.keyword) and _HANDS_TO_THE_COMPILER.search(node.arg or ""):
         return [node.value]
-    if isinstance(node, ast.Call) and _HANDS_TO_THE_COMPILER.search(dotted_name(node.func)):
+    if isinstance(node, ast.Call) and _HANDS_TO_THE_COMPILER.search(dotted(node.func)):
         return node.args
-    if isinstance(node, ast.Assign) and re.search(
-        r"\b(_dynamo|_inductor|config)\.", dotted_name(node.targets[0])
-    ):
+    if isinstance(node, ast.Assign) and re.search(r"\b(_dynamo|_inductor|config)\.", dotted(node.targets[0])):
         return [node.value]
     return []
 

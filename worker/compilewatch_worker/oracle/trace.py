@@ -139,6 +139,12 @@ class Call(BaseModel):
     breaks: int = 0
     compile_seconds: float = 0.0
 
+    @cached_property
+    def results(self) -> dict[str, Value]:
+        """All that it returned or could reach, as it left them."""
+        changed = {path: new for path, (_, new) in self.effects.items()}
+        return changed | self.outputs | (self.yields or {}) | self.after
+
     @property
     def is_compiled(self) -> bool:
         """Whether the script asked for it to be compiled, which it does not of an ordinary backward."""

@@ -9,6 +9,7 @@ from compilewatch_worker.harness.recording import MAKING
 from compilewatch_worker.oracle import budgets, endings, obstacles, refusals
 from compilewatch_worker.oracle.case import Case, Judgement, fail, skip
 from compilewatch_worker.oracle.comparison import CallComparison
+from compilewatch_worker.oracle.excuses import Excuses
 from compilewatch_worker.oracle.notes import notes
 from compilewatch_worker.oracle.trace import Call
 
@@ -177,7 +178,7 @@ def _lasting_difference(case: Case) -> Judgement | None:
             )
             return fail("wrong", signature, reason, way=way)
         for found in compiled.lopsided.get(call.key, []) if "asked" not in call.marks else ():
-            if CallComparison(call.key, case).is_drawn(found.path):
+            if Excuses(call.key, case).is_drawn(found.path):
                 signature = f"value of {found.path} in {name}"
                 sides = f"{found.eager:.3g} in eager and {found.compiled:.3g} compiled"
                 return fail(

@@ -3,7 +3,8 @@
 import ast
 import re
 
-from compilewatch_server.catalog.importer.program import Program, dotted
+from compilewatch_common.syntax import dotted
+from compilewatch_server.catalog.importer.program import Program
 
 _NAME = "(hpu|xpu|mps|npu|mlu|mtia)"
 _DEVICE = re.compile(rf"{_NAME}(:\d+)?")

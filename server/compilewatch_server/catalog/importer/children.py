@@ -5,7 +5,8 @@ import contextlib
 import textwrap
 from functools import lru_cache
 
-from compilewatch_server.catalog.importer.program import Program, dotted
+from compilewatch_common.syntax import dotted
+from compilewatch_server.catalog.importer.program import Program
 
 
 @lru_cache(maxsize=8)

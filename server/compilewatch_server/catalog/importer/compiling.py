@@ -5,9 +5,10 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 
+from compilewatch_common.syntax import dotted
 from compilewatch_server.catalog.importer.children import child_programs
 from compilewatch_server.catalog.importer.imports import STANDARD_IMPORTS
-from compilewatch_server.catalog.importer.program import Program, dotted, names_read
+from compilewatch_server.catalog.importer.program import Program, names_read
 
 # These return a function, which is compiled when it is called.
 _ON_CALL = "torch.compile torch.compiler.compile torch._dynamo.optimize torchdynamo.optimize".split()

@@ -2,12 +2,11 @@
 
 import ast
 
-from compilewatch_common.syntax import unparse
+from compilewatch_common.syntax import dotted, unparse
 from compilewatch_server.catalog.importer.compiling import compiles, only_wraps
 from compilewatch_server.catalog.importer.program import (
     Definition,
     Program,
-    dotted,
     names_read,
     names_written,
 )

@@ -3,9 +3,10 @@
 import ast
 import re
 
+from compilewatch_common.syntax import dotted
 from compilewatch_common.vocabulary import Device
 from compilewatch_server.catalog.importer.children import with_children
-from compilewatch_server.catalog.importer.program import Program, dotted
+from compilewatch_server.catalog.importer.program import Program
 from compilewatch_server.catalog.importer.wording import phrases, says_it_fails, says_it_works
 
 _CUDA = re.compile(r"cuda(:\d*)?")

@@ -4,9 +4,10 @@ import ast
 import contextlib
 import re
 
+from compilewatch_common.syntax import dotted
 from compilewatch_server.catalog.importer.compiling import MENTION, calls_compiled, compiles
 from compilewatch_server.catalog.importer.imports import STANDARD_IMPORTS
-from compilewatch_server.catalog.importer.program import Function, Program, dotted
+from compilewatch_server.catalog.importer.program import Function, Program
 from compilewatch_server.catalog.importer.wording import says_it_works
 
 _RUNNERS = {"unittest.main", "run_tests", "pytest.main", "common_utils.run_tests"}

@@ -3,8 +3,8 @@
 import ast
 import re
 
-from compilewatch_common.syntax import unparse
-from compilewatch_server.catalog.importer.program import Program, bound_name, dotted
+from compilewatch_common.syntax import dotted, unparse
+from compilewatch_server.catalog.importer.program import Program, bound_name
 
 _SIGN = re.compile(r"run_repro|compile_fx_inner|run_fwd_maybe_bwd|minifier|isolate_fails|same_two_models")
 _BACKEND = re.compile(r"""(?:backend=|compiler_name=|optimize\()["'](?!dynamo_)(\w+)""")

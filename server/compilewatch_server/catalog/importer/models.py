@@ -6,7 +6,8 @@ import re
 from pydantic import ValidationError
 
 from compilewatch_common.bugs import Metadata
-from compilewatch_server.catalog.importer.program import Program, dotted
+from compilewatch_common.syntax import dotted
+from compilewatch_server.catalog.importer.program import Program
 
 # Each function that loads a repository, with the position and the keyword of its name.
 _LOADERS = {

@@ -5,9 +5,9 @@ import hashlib
 import re
 import textwrap
 
-from compilewatch_common.syntax import parse_python, unparse
+from compilewatch_common.syntax import dotted, parse_python, unparse
 from compilewatch_server.catalog.importer.privacy import scrub
-from compilewatch_server.catalog.importer.program import Program, dotted
+from compilewatch_server.catalog.importer.program import Program
 from compilewatch_server.catalog.importer.thread import PYTORCH, is_template_heading, without_pleasantries
 
 _LONGEST_TITLE = 160

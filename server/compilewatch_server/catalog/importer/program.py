@@ -16,15 +16,6 @@ Definition = Function | ast.ClassDef
 _REST_OF_LINE = re.compile(rb"[ \t]*(#.*)?\n")
 
 
-def dotted(node: ast.AST) -> str:
-    """Spell a chain of attributes as `a.b.c`, or as `.b.c` if it starts at an expression."""
-    parts = []
-    while isinstance(node, ast.Attribute):
-        parts.append(node.attr)
-        node = node.value
-    return ".".join([node.id if isinstance(node, ast.Name) else "", *reversed(parts)])
-
-
 def bound_name(alias: ast.alias) -> str:
     return alias.asname or alias.name.partition(".")[0]
 

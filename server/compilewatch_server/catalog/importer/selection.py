@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass, field
 
 from compilewatch_common.errors import BadFile
+from compilewatch_common.syntax import dotted
 from compilewatch_server.catalog.importer import compiling, imports, minifier
 from compilewatch_server.catalog.importer.accelerators import without_other_accelerators
 from compilewatch_server.catalog.importer.controls import without_marked_controls
@@ -16,7 +17,7 @@ from compilewatch_server.catalog.importer.entry import (
 from compilewatch_server.catalog.importer.joining import Script
 from compilewatch_server.catalog.importer.models import downloads
 from compilewatch_server.catalog.importer.naming import fingerprint
-from compilewatch_server.catalog.importer.program import Program, dotted
+from compilewatch_server.catalog.importer.program import Program
 from compilewatch_server.catalog.importer.snippets import Snippet
 from compilewatch_server.catalog.importer.wording import says_it_fails, says_it_works
 
