@@ -1,6 +1,8 @@
 import pytest
 
+from compilewatch_common.bugs import Bug, Metadata
 from compilewatch_worker.oracle.assertions import Assertions
+from compilewatch_worker.oracle.source import own_code
 from compilewatch_worker.oracle.spies import written_by_spies
 
 SPY = """
@@ -19,12 +21,16 @@ def muted(code):
 
 
 def test_what_a_backend_collects_is_a_fact_and_what_the_compiled_function_returns_is_not():
-    assert written_by_spies(SPY + "size = out.shape", ()) == {"seen"}
+    assert written_by_spies(SPY + "size = out.shape") == {"seen"}
 
 
 def test_one_tests_backend_hides_nothing_in_another():
     code = "def test_one():" + SPY.replace("\n", "\n    ") + "\ndef test_other():\n    fast(seen)\n"
-    assert [written_by_spies(code, (line,)) for line in (8, 11)] == [{"seen"}, set()]
+    bugs = [
+        Bug(id="bug", script=code, meta=Metadata(test=f"a.py::{name}"))
+        for name in ("test_one_cpu[1]", "test_other")
+    ]
+    assert [written_by_spies(own_code(bug)) for bug in bugs] == [{"seen"}, set()]
 
 
 @pytest.mark.parametrize(

@@ -301,7 +301,7 @@ class Observer:
             )
             lane.way = outer_way
             self._end(event)
-            self._budget.charge(event["site"], effects.values_read if effects else 0)
+            self._budget.charge(event["site"], effects.values_read if effects else 0, event["yields"] != {})
 
     def _begin(self, event: dict[str, Any], reachable: Found) -> None:
         lane, lines = lanes.current.lane, [frame.f_lineno for frame in script_frames(self._program)]

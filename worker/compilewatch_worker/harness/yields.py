@@ -18,7 +18,7 @@ def look_ahead(
     outputs: dict[str, Any], describe: Callable[[dict[str, Any]], Any], records: Collection[int]
 ) -> dict[str, Any] | None:
     """Return what `describe` says of the items and of how each iterator ends, or None if that is unknown."""
-    iterators = {path: value for path, value in outputs.items() if snapshot.is_iterator(value)}
+    iterators = {path: value for path, value in outputs.items() if _is_opaque(value)}
 
     def read() -> Any:
         resource.setrlimit(resource.RLIMIT_CPU, (_PROCESSOR_SECONDS, _PROCESSOR_SECONDS))
@@ -33,6 +33,16 @@ def look_ahead(
             return describe(found) if randomness.capture() == generators else None
 
     return result_in_child(read, None, open_files=records) if iterators else {}
+
+
+def _is_opaque(value: Any) -> bool:
+    """Say whether a value is one of Python's own iterators. Any other has attributes, which are compared."""
+    return snapshot.is_iterator(value) and type(value).__module__ in (
+        "builtins",
+        "itertools",
+        "collections",
+        "_collections",
+    )
 
 
 def _drained(path: str, iterator: Any) -> dict[str, Any]:

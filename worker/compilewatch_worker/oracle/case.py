@@ -8,6 +8,7 @@ from compilewatch_common.bugs import Bug
 from compilewatch_common.explanations import Element
 from compilewatch_common.signatures import Failure, with_way
 from compilewatch_common.vocabulary import Device, Kind, Verdict, Way
+from compilewatch_worker.oracle import source
 from compilewatch_worker.oracle.assertions import Assertions, assertions_in
 from compilewatch_worker.oracle.trace import Raised, Trace
 
@@ -69,6 +70,10 @@ class Case:
     @property
     def checks(self) -> Assertions:
         return assertions_in(self.bug.code)
+
+    @cached_property
+    def own_code(self) -> str:
+        return source.own_code(self.bug)
 
     @cached_property
     def other(self) -> "Case | None":

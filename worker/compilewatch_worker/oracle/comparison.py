@@ -86,10 +86,12 @@ class CallComparison:
         if path not in other._differing_paths and (path in other._want.results or not is_changed):
             return True
         is_mixed = self._want.way != "compile" or self.compiled.breaks > 0
-        return is_mixed and self._depends_on_the_answer(path, other)
+        return is_mixed and self.depends_on_the_answer(path)
 
-    def _depends_on_the_answer(self, path: str, other: "CallComparison") -> bool:
-        """Say whether the two eager passes differ at a path, by more than another formula would."""
+    def depends_on_the_answer(self, path: str) -> bool:
+        """Say whether eager gives quite another result if the code is told that it is being compiled."""
+        if (other := self._with_other_answer) is None:
+            return False
         one, two = self._want.results.get(path), other._want.results.get(path)
         if not (one and two and one.values and two.values and one.form == two.form):
             return _differ(one, two)
@@ -142,7 +144,7 @@ class CallComparison:
 
     def _is_fact(self, path: str) -> bool:
         """Say whether a path leads to what the script collects about compiling."""
-        facts = written_by_spies(self._case.bug.code, tuple(self._want.lines))
+        facts = written_by_spies(self._case.own_code)
         return bool(facts) and not facts.isdisjoint(re.findall(r"(?:^|\.)(\w+)", path))
 
     def _side_effects(self) -> Iterator[str]:

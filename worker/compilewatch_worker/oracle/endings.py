@@ -98,8 +98,7 @@ def _twin(eager: Trace, raised: Raised) -> Raised | None:
 
 
 def _speaks_of_compiling(case: Case) -> bool:
-    lines = case.eager.raised.lines if case.eager.raised else []
-    return bool(case.checks.about_compiling or written_by_spies(case.bug.code, tuple(lines)))
+    return bool(case.checks.about_compiling or written_by_spies(case.own_code))
 
 
 def _is_a_comparison(raised: Raised) -> bool:

@@ -28,7 +28,7 @@ class Excuses:
         if want.type == "Tensor":
             return False
         texts = [re.sub(r"(?<=.)0x[0-9a-f]+", "", value.text or "") for value in (want, got)]
-        if source.takes_addresses(self._case.bug.code):
+        if source.takes_addresses(self._case.own_code):
             texts = [re.sub(r"-?\d{3,}", "", text) for text in texts]
         return want.text is not None and texts[0] == texts[1]
 

@@ -16,7 +16,7 @@ _FROM_THE_HARNESS = {
 
 def notes(case: Case) -> Iterator[str]:
     """Yield each thing that a reader of this pass should know."""
-    meta, code, eager, compiled = case.bug.meta, case.bug.code, case.eager, case.compiled
+    meta, code, eager, compiled = case.bug.meta, case.own_code, case.eager, case.compiled
     calls = compiled.calls.values()
     if meta.max_graphs is None and _RECOMPILE_LIMIT.search(compiled.output):
         yield "the recompile limit was hit, and later calls ran uncompiled (max_graphs makes that a failure)"
@@ -25,7 +25,8 @@ def notes(case: Case) -> Iterator[str]:
     if any("fake_collectives" in call.marks for call in calls):
         yield "values under a fake process group mean nothing, and were not compared"
     if any(call.generators and not call.eager_random for call in calls if call.kind != "backward"):
-        yield "values that depend on random numbers were compared only by statistics"
+        how = "compared only by statistics" if compiled.lopsided else "not compared"
+        yield f"values that depend on random numbers were {how}"
     if unpaired := sum(
         not call.most_elements or call.key not in eager.calls
         for call in calls

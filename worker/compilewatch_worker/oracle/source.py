@@ -2,7 +2,9 @@
 
 import ast
 import re
+from functools import lru_cache
 
+from compilewatch_common.bugs import Bug
 from compilewatch_common.syntax import parse_python
 from compilewatch_common.vocabulary import Device
 
@@ -15,6 +17,34 @@ _WATCHES_MEMORY = re.compile(
 _TAKES_ADDRESSES = re.compile(r"\b(id|hash)\(|data_ptr|getpid|get_ident")
 _DEVICE_NAME = re.compile(r"""(?<=["'])(cpu|cuda)(?::\d+)?(?=["'])|(?<=\.)cuda(?=\(\))""")
 _CLOSING_CALLS = frozenset(("print", "exit", "_exit", "SystemExit", "flush", "format", "str", "repr"))
+
+
+def own_code(bug: Bug) -> str:
+    """Return a script or, for a test, its file without the other tests, whose habits are not this one's."""
+    return _without_other_tests(bug.code, bug.meta.test) if bug.meta.test else bug.code
+
+
+@lru_cache(maxsize=16)
+def _without_other_tests(code: str, test: str) -> str:
+    name, lines = test.partition("[")[0].rpartition("::")[2], code.split("\n")
+    for node in _test_functions(code):
+        if node.name not in name:  # A generated test's name holds that of its template.
+            first = min([node.lineno, *(each.lineno for each in node.decorator_list)])
+            last = lines_of(node)[-1]
+            lines[first - 1 : last] = [
+                f"{lines[node.lineno - 1][: node.col_offset]}pass",
+                *[""] * (last - first),
+            ]
+    return "\n".join(lines)
+
+
+@lru_cache(maxsize=16)
+def _test_functions(code: str) -> list[ast.FunctionDef]:
+    body = parse_python(code).body
+    members = [each for node in body if isinstance(node, ast.ClassDef) for each in node.body]
+    return [
+        node for node in body + members if isinstance(node, ast.FunctionDef) and node.name.startswith("test")
+    ]
 
 
 def sets_variables(code: str) -> bool:

@@ -11,7 +11,6 @@ from functools import lru_cache
 
 from compilewatch_common.syntax import dotted, parse_python, unparse
 from compilewatch_worker.oracle.assertions import CAPTURES_WARNINGS
-from compilewatch_worker.oracle.source import lines_of
 
 # What is handed to these, the compiler calls, and eager does not or does in another way.
 _HANDS_TO_THE_COMPILER = re.compile(
@@ -23,10 +22,10 @@ _SPYING_METHODS = frozenset(("__torch_dispatch__", "emit"))
 _CHANGES_ITS_OWNER = frozenset("append extend add update insert setdefault write put appendleft".split())
 
 
-@lru_cache(maxsize=256)
-def written_by_spies(code: str, lines: tuple[int, ...]) -> frozenset[str]:
-    """Name what spies write to, and what holds captured warnings, as seen from a call at these lines."""
-    nodes = list(_nodes_around(_parsed(code), lines))
+@lru_cache(maxsize=16)
+def written_by_spies(code: str) -> frozenset[str]:
+    """Name the variables and attributes that spies write to, and those that hold captured warnings."""
+    nodes = list(ast.walk(parse_python(code)))
     handed = [inner for node in nodes for argument in _handed_over(node) for inner in ast.walk(argument)]
     names = {node.id for node in handed if isinstance(node, ast.Name)}
     spies: list[ast.AST] = [node for node in handed if isinstance(node, ast.Lambda)]
@@ -51,20 +50,6 @@ def written_by_spies(code: str, lines: tuple[int, ...]) -> frozenset[str]:
         ):
             objects.update(_bound(node.optional_vars))
     return frozenset(objects.union(*map(_written_by, spies)))
-
-
-_parsed = lru_cache(maxsize=16)(parse_python)
-
-
-def _nodes_around(tree: ast.AST, lines: tuple[int, ...]) -> Iterator[ast.AST]:
-    """Yield a script's nodes, leaving out the tests that hold none of these lines."""
-    waiting = [tree]
-    while waiting:
-        node = waiting.pop()
-        is_test = isinstance(node, ast.FunctionDef) and node.name.startswith("test")
-        if not (is_test and isinstance(node, ast.stmt) and set(lines).isdisjoint(lines_of(node))):
-            yield node
-            waiting += ast.iter_child_nodes(node)
 
 
 def _handed_over(node: ast.AST) -> list[ast.expr]:

@@ -177,8 +177,10 @@ def _lasting_difference(case: Case) -> Judgement | None:
                 f"{signature}: backward is {max(errors):.0%} off the slope of forward under the same draw"
             )
             return fail("wrong", signature, reason, way=way)
-        for found in compiled.lopsided.get(call.key, []) if "asked" not in call.marks else ():
-            if Excuses(call.key, case).is_drawn(found.path):
+        for found in compiled.lopsided.get(call.key, []):
+            if Excuses(call.key, case).is_drawn(found.path) and not CallComparison(
+                call.key, case
+            ).depends_on_the_answer(found.path):
                 signature = f"value of {found.path} in {name}"
                 sides = f"{found.eager:.3g} in eager and {found.compiled:.3g} compiled"
                 return fail(

@@ -106,7 +106,10 @@ class Passes:
         """
         meta = self.bug.meta
         has_own_environment = (
-            meta.env or self.extras.packages or self.extras.variables or source.sets_variables(self.bug.code)
+            meta.env
+            or self.extras.packages
+            or self.extras.variables
+            or source.sets_variables(source.own_code(self.bug))
         )
         is_about_first_use = meta.reported_warning or meta.max_compile_ratio
         return bool(has_own_environment or is_about_first_use) or not self.bench.warm.facts.forks
@@ -218,7 +221,8 @@ class Passes:
                 "steady_seconds": _STEADY_SECONDS if timed else 0,
                 "warning": self.bug.meta.reported_warning,
                 "measures_slowdown": mode == "compiled" and bool(self.bug.meta.max_slowdown),
-                "keeps_calls": mode in ("eager", "compiled") and not source.watches_memory(self.bug.code),
+                "keeps_calls": mode in ("eager", "compiled")
+                and not source.watches_memory(source.own_code(self.bug)),
             }
             earlier = [trace.folder for trace in (eager, replay) if trace]
             self.done[name] = self._run(options, earlier, self.kernels if name == "compiled" else None)

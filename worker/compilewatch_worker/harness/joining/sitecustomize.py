@@ -15,6 +15,7 @@ _hidden = importlib.machinery.PathFinder.find_spec("sitecustomize")
 if _hidden and _hidden.loader:
     _hidden.loader.exec_module(importlib.util.module_from_spec(_hidden))
 
-_invitation = json.loads(os.environ.get("COMPILEWATCH_JOIN", "{}"))
+# The invitation is for this program alone. What it starts in turn gets a new one, or none.
+_invitation = json.loads(os.environ.pop("COMPILEWATCH_JOIN", "{}"))
 if _invitation.get("prefix") == sys.prefix:  # Another environment has another torch, or none.
     runpy.run_path(str(_FOLDER.with_name("start.py")))["load"]("execute").join_as_program(_invitation)
