@@ -206,3 +206,17 @@ def test_a_listing_that_fails_is_tried_again_after_a_pause_or_a_restart(
     assert [desk.post(replies).stored for _ in range(2)] == [1, 0]
     due = [bool(planned(service, channel, later=60 * minutes + shift)) for shift in (-30, 30)]
     assert (due, len(desk.hand_out().tasks)) == ([False, True], 1)
+
+
+def test_a_suites_variables_go_to_its_tests_as_written_and_pytest_is_given_its_folders(
+    suite, service, monkeypatch
+):
+    monkeypatch.setenv("BACKEND", "the server's own")
+    [settings] = service.settings.suite
+    settings.env = {"BACKEND": "$BACKEND"}
+    bug = ids(suite())[HEALTHY]
+    with service.database.write() as session:
+        assert session.get(BugRow, bug).bug.meta.env == {"BACKEND": "$BACKEND"}
+    assert snapshot(settings, ()).test_paths == ["tests"]
+    with pytest.raises(ValueError, match="env"):
+        SuiteSettings(name="tiny", project=".", env=["BACKEND"])

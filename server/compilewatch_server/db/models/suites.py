@@ -21,7 +21,7 @@ class ProjectRow(Base):
     archive: Mapped[bytes] = mapped_column(LargeBinary, deferred=True)
     meta: Mapped[dict[str, Any]]
     files: Mapped[list[Any]]
-    """Those that hold tests."""
+    """The files and folders in which pytest looks for tests."""
     created_at: Mapped[datetime] = mapped_column(default=now)
     listed_at: Mapped[datetime | None]
     """When its tests became the suite's."""
