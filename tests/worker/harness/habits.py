@@ -287,6 +287,9 @@ HABITS = {
         "could not be watched",
     ),
     # The machine
+    "touches_a_file": Kind(
+        "import pathlib\npathlib.Path('a').touch()\nopen('a')\nsound(torch.neg)(x)", "pass"
+    ),
     "deadlock": Kind(
         "import threading\neach(lambda t: threading.Event().wait())(lambda x: x * 2)(x)",
         "fail",

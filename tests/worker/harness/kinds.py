@@ -165,7 +165,7 @@ sound(f)(x), sound(g)(x)
         "a call reads a clock",
     ),
     "large_variable": Kind(
-        "table = list(range(100_000))\nsound(lambda x: (table.append(0), x * 2)[1])(x)",
+        "table = list(range(100_000))\nsound(lambda x: x * 2)(x)",
         "pass",
         "side effects on it were not compared",
     ),

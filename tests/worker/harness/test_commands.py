@@ -53,7 +53,7 @@ def test_check_prints_a_line_per_file_in_order(lab, tmp_path):
 
 def test_check_exits_0_when_all_pass(lab):
     done = compilewatch("check", FIXED, "--torch", TORCH_VERSION, "--config", lab)
-    note = "values that depend on random numbers were not compared (they are under fallback_random)"
+    note = "values that depend on random numbers were not compared"
     assert (done.returncode, done.stdout) == (
         0,
         f"pt120292: pass: compiled behaviour matches eager; {note}\n",

@@ -13,6 +13,7 @@ import sys, types
 for name in ("_dynamo", "_inductor", "_inductor.config"):
     sys.modules[f"torch.{name}"] = sys.modules[__name__]
 _inductor = config = sys.modules[__name__]
+set_num_threads = int
 def fail(*arguments, **options):
     raise ERROR
 """

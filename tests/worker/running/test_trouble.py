@@ -11,7 +11,7 @@ from compilewatch_common.bugs import Bug, Metadata
 from compilewatch_common.settings import load_settings
 from compilewatch_worker.builds.kernel_store import KernelStore
 from compilewatch_worker.harness.recording import DISK_FULL
-from compilewatch_worker.oracle.trace import Ending, Raised, Trace
+from compilewatch_worker.oracle.trace import Raised, Stop, Trace
 from compilewatch_worker.running.passes import Bench, Extras, Passes, _require_unhindered
 from compilewatch_worker.running.worker import Worker
 from compilewatch_worker.system import disk
@@ -69,7 +69,7 @@ def test_a_script_that_could_not_write_is_infra_though_there_is_room_again(tmp_p
         raised = Raised(
             type="OSError", message=message, frames=[], lines=[], from_compiler=False, traceback=""
         )
-        return Trace(tmp_path, ending=Ending(raised=raised))
+        return Trace(tmp_path, stops=[Stop(raised, False, None)])
 
     _require_unhindered(ended("[Errno 2] No such file or directory"))
     with pytest.raises(InfraError, match="the disk is full"):

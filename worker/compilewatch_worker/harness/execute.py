@@ -163,6 +163,7 @@ def _prepare(run: dict[str, Any], recorder: Recorder, seed: int) -> list[Any]:
             config.fallback_random = True
 
     sandbox.allow_renames()
+    sandbox.allow_touch()
     hooks = _AfterImport()
     hooks.on("torch", prepare_torch)
     hooks.on("unittest.result", lambda module: listeners.hear_unittest(module, report))

@@ -139,6 +139,22 @@ def allow_renames() -> None:
     os.rename = os.replace = rename_or_copy
 
 
+def allow_touch() -> None:
+    """Have `os.utime` refuse a missing file again. `Path.touch` makes a file only after that refusal.
+
+    The system call itself does nothing inside the sandbox, and reports success.
+    """
+    set_times = os.utime
+
+    @functools.wraps(set_times)
+    def set_times_if_there(path: Any, *args: Any, **options: Any) -> None:
+        place = {name: value for name, value in options.items() if name not in ("times", "ns")}
+        os.stat(path, **place)  # noqa: PTH116
+        set_times(path, *args, **options)
+
+    os.utime = set_times_if_there
+
+
 def _move_by_copying(source: Path, target: Path) -> None:
     """Copy beside the target and rename there, so that it still appears whole or not at all."""
     copy = target.with_name(f"tmp.{os.urandom(8).hex()}")

@@ -32,6 +32,7 @@ _CONVOLUTIONS = frozenset(
 )
 _PRODUCTS = frozenset("mm bmm addmm baddbmm addbmm mv addmv dot _addmm_activation".split())
 _INTEGERS_BY_SIZE = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+_SUMS, _ONE_STEP = ("sum", "mean"), 1 + 2.0**-23
 _TF32_EPSILON = 2.0**-8
 """TF32 has ten bits. Two more are allowed, since eager may well have used a kernel that is exact."""
 
@@ -168,8 +169,15 @@ class Reference(TorchDispatchMode):  # type: ignore[misc]
             is_new = any(real is tensor for tensor in created)
             if is_new and _has_twin_values(real) and real.shape == wide.shape and not _overruled(real, wide):
                 with contextlib.suppress(RuntimeError):  # Overlapping elements.
-                    self._widened(real).copy_(wide)
+                    self._widened(real).copy_(wide * _ONE_STEP if self._is_nudged(func, real) else wide)
         return True
+
+    def _is_nudged(self, func: Any, real: Any) -> bool:
+        """Say whether a twin is moved by one step of float32, as adding in another order may move a sum.
+
+        Only the second pass does this, which shows how far such a step carries.
+        """
+        return bool(self._fill) and real.dtype == torch.float32 and func.overloadpacket.__name__ in _SUMS
 
     def _twin(self, tensor: Any) -> _Twin:
         storage = tensor.untyped_storage()

@@ -75,7 +75,7 @@ def _pytest(arguments: list[str], wanted: str | None) -> _Listener:
         (here / name).read_text("utf-8", "replace") for name in _CONFIGS if (here / name).is_file()
     )
     if not (_SECTION.search(config) or (here / "pytest.ini").exists()):
-        (here / "pytest.ini").touch()  # Or pytest would look for its settings in every folder above.
+        (here / "pytest.ini").write_text("")  # Or pytest would look for settings in every folder above.
     options = [f"--import-mode={mode}" for mode in re.findall(r"--import-mode\W+(\w+)", config)[:1]]
     options += [f"-pno:{name}" for name in _LEFT_OUT.split()]
     options += [*_FIXED_OPTIONS, f"--rootdir={here}", f"--confcutdir={here}"]

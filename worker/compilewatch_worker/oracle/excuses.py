@@ -68,7 +68,8 @@ class Excuses:
             return True
         if reference.float64 is None or self._meta.rtol is not None or self._meta.atol is not None:
             return False
-        return numerics.is_rounding(actual, eager, trace.array(reference.float64)[settled], tolerance)
+        exact, *nudged = (each.array(value.float64)[settled] for each, value in references if value.float64)
+        return numerics.is_rounding(actual, eager, exact, tolerance, *nudged)
 
     def tolerance(self, epsilon: float) -> numerics.Tolerance:
         usual = numerics.tolerance_for(epsilon)

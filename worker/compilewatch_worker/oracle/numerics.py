@@ -42,8 +42,13 @@ def agreeing(got: Array, want: Array, tolerance: Tolerance) -> Mask:
         return np.isclose(got, want, tolerance.rtol, tolerance.atol, equal_nan=True)
 
 
-def is_rounding(got: Array, eager: Array, exact: Array, tolerance: Tolerance) -> bool:
-    """Say whether `got` is about as near to the float64 result, `exact`, as eager is."""
+def is_rounding(
+    got: Array, eager: Array, exact: Array, tolerance: Tolerance, nudged: Array | None = None
+) -> bool:
+    """Say whether `got` is about as near to the float64 result, `exact`, as eager is.
+
+    Eager may be near by luck. `nudged` is the float64 result had each sum been rounded another way.
+    """
     if got.dtype.kind not in "fc":
         # An integer that hangs on a rounding (an argmax, a floor) may fall either way, about as often.
         return bool((got != exact).sum() <= _ERROR_MULTIPLE * (eager != exact).sum())
@@ -52,12 +57,13 @@ def is_rounding(got: Array, eager: Array, exact: Array, tolerance: Tolerance) ->
         return False
     if not finite.any():
         return True
+    nudged = (exact if nudged is None else nudged)[finite]
     got, eager, exact = got[finite], eager[finite], exact[finite]
     with np.errstate(all="ignore"):
         # An element near zero is usually what is left of terms as large as its neighbours.
         allowed = tolerance.atol + tolerance.rtol * np.maximum(np.abs(exact), np.median(np.abs(exact)))
         excess = np.maximum(np.abs(got - exact) - allowed, 0)
-        eager_error = np.nan_to_num(np.abs(eager - exact), nan=0, posinf=0)
+        eager_error = np.nan_to_num(np.abs([eager - exact, nudged - exact]), nan=0, posinf=0).max(axis=0)
         # The maximum finds one bad element among millions; the norm finds many slightly bad ones.
         return bool(
             excess.max() <= _ERROR_MULTIPLE * eager_error.max()
