@@ -16,7 +16,6 @@ import torch
 
 from . import snapshot
 from .repeats import KeptCall
-from .walk import Walk
 
 _ROUNDS = 30
 _ROUND_SECONDS, _MOST_CALLS = 0.02, 64
@@ -79,16 +78,12 @@ def _statistics(call: Callable[[], Any], count: int) -> dict[tuple[str, str], fl
 
 
 def _numbers(result: Any) -> dict[str, Any]:
-    walk = Walk("/nowhere/")
+    found = snapshot.tensors_in(result, "output")
     with snapshot.unseen():
-        walk.add("output", result)
         tensors = [
             (path, value.reshape(-1))
-            for path, value in walk.found.items()
-            if snapshot.is_tensor(value)
-            and snapshot.is_plain(value)
-            and value.numel()
-            and not value.is_complex()
+            for path, value in found.items()
+            if snapshot.is_plain(value) and value.numel() and not value.is_complex()
         ]
         return {
             path: flat[:: snapshot.block_size(len(flat), _MOST_ELEMENTS)].to("cpu", torch.float64, copy=True)

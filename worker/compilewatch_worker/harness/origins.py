@@ -32,7 +32,9 @@ class Origin(NamedTuple):
     def frozen(self) -> Origin:
         """Copy the tensors too, as packaging does."""
         memo = {
-            id(each): each.detach().clone() for each in _tensors(self.module).values() if not each.is_leaf
+            id(each): each.detach().clone()
+            for each in snapshot.tensors_in(self.module).values()
+            if not each.is_leaf
         }
         return self._replace(module=copy.deepcopy(self.module, memo))
 
@@ -89,17 +91,10 @@ def _in_new_containers(root: Any) -> Any:
     return tree_map(lambda each: each, root)
 
 
-def _tensors(root: Any) -> dict[str, Any]:
-    walk = Walk("/nowhere/")
-    with snapshot.unseen():
-        walk.add("", root)
-    return {path: value for path, value in walk.found.items() if snapshot.is_tensor(value)}
-
-
 def _replica(root: Any, holder: Any = None) -> Any:
     """Copy everything but the tensors."""
     return copy.deepcopy(
-        root, {id(each): _counterpart(holder, path, each) for path, each in _tensors(root).items()}
+        root, {id(each): _counterpart(holder, path, each) for path, each in snapshot.tensors_in(root).items()}
     )
 
 

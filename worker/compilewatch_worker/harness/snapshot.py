@@ -12,7 +12,7 @@ import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
 from .recording import Recorder
-from .walk import SCALARS
+from .walk import SCALARS, Walk
 
 MAX_ELEMENTS = 1 << 24
 """A larger tensor is cut into this many blocks, and each is recorded as one number."""
@@ -44,6 +44,14 @@ def is_tensor(value: Any) -> bool:
     return issubclass(type(value), torch.Tensor)
 
 
+def tensors_in(root: Any, name: str = "") -> dict[str, Any]:
+    """Find the tensors in a value, by their paths from `name`."""
+    walk = Walk("/nowhere/")
+    with unseen():
+        walk.add(name, root)
+    return {path: value for path, value in walk.found.items() if is_tensor(value)}
+
+
 def is_iterator(value: Any) -> bool:
     return hasattr(type(value), "__next__")
 
@@ -54,7 +62,7 @@ def most_elements(values: Iterable[Any], allowed: int) -> int:
     return min(allowed, MAX_ELEMENTS if total <= _MODEL_ELEMENTS else _ELEMENTS_IN_A_MODEL)
 
 
-def describe_all(found: dict[str, Any], recorder: Recorder, allowed: int = MAX_ELEMENTS) -> dict[str, Any]:
+def describe_all(found: dict[str, Any], recorder: Recorder, allowed: int) -> dict[str, Any]:
     most = most_elements(found.values(), allowed)
     return {path: describe(value, recorder, most) for path, value in found.items()}
 

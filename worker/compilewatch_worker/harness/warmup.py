@@ -41,7 +41,8 @@ class StepFailed(Exception):
 
 def warm_up(device: str, cache: Path) -> dict[str, Any]:
     """Import torch, compile a sample and return facts about the build. Raise if no sample works."""
-    packages = _packages()  # Compiling imports setuptools, which puts its own copies of some on the path.
+    # Compiling imports setuptools, which puts its own copies of some packages on the path.
+    packages = installed_packages()
     asked = listeners.hear_variables()
     with _step("import"):
         import torch
@@ -83,18 +84,17 @@ def warm_up(device: str, cache: Path) -> dict[str, Any]:
         "forks": not on_gpu and _survives_fork(),
         "gpu": torch.cuda.get_device_name() if on_gpu else None,
         "driver": _driver() if on_gpu else None,
-        **surroundings(),
-        "packages": packages,
+        **surroundings(packages),
         "asked_for": sorted(asked),
     }
 
 
-def surroundings() -> dict[str, Any]:
+def surroundings(packages: dict[str, str]) -> dict[str, Any]:
     """Return the facts that take no import of torch, so that a patched one has no say in them."""
     found: Any = importlib.util.find_spec("torch")
     return {
         "python": platform.python_version(),
-        "packages": _packages(),
+        "packages": packages,
         "paths": {
             "prefixes": [sys.prefix, sys.base_prefix],
             "whole": [sysconfig.get_path("include"), str(Path(__file__).parent)],
@@ -104,7 +104,7 @@ def surroundings() -> dict[str, Any]:
     }
 
 
-def _packages() -> dict[str, str]:
+def installed_packages() -> dict[str, str]:
     """Return each installed package's version. Of two copies, the first on the path is the one imported."""
     return {dist.metadata["Name"]: dist.version for dist in list(importlib.metadata.distributions())[::-1]}
 

@@ -34,7 +34,8 @@ def main(spec: dict[str, Any]) -> None:
     faulthandler.enable()
     gc.disable()  # Importing torch makes a million objects that all stay.
     if spec["confined"]:
-        greeting = warmup.surroundings()  # A patched torch is never imported here. A request warms it up.
+        # A patched torch is never imported here. A request warms it up.
+        greeting = warmup.surroundings(warmup.installed_packages())
     elif spec["device"] == "cuda":
         # This process keeps no CUDA context: a GPU in exclusive-process mode allows one, and runs need it.
         greeting = result_in_child(lambda: _warm_up(spec), {})

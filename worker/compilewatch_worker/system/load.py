@@ -46,7 +46,7 @@ class OwnTime:
     def elapsed(self) -> float:
         return time.monotonic() - self._started
 
-    def seconds(self, pids: Iterable[int] = ()) -> float:
+    def seconds(self, pids: Iterable[int]) -> float:
         """Look at these processes again, and return the group's time so far."""
         for pid in pids:
             with contextlib.suppress(OSError):
