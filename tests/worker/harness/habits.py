@@ -286,6 +286,11 @@ HABITS = {
         "pass",
         "could not be watched",
     ),
+    "refusal_excuses_no_call_beyond_its_block": Kind(
+        _REFUSED.format("torch._dynamo.graph_break()", f"sys.exit()\n{_WRONG}(torch.neg)(x)"),
+        "skip",
+        "another path",
+    ),
     # The machine
     "touches_a_file": Kind(
         "import pathlib\npathlib.Path('a').touch()\nopen('a')\nsound(torch.neg)(x)", "pass"

@@ -62,6 +62,11 @@ class Assertions:
             found.update(node.lineno for node in _uncaught(scope) if lines_of(node).stop > line)
         return sorted(found)
 
+    def catcher(self, lines: list[int]) -> range:
+        """Return the lines of the nearest statement that may catch what is raised with these on the stack."""
+        blocks = sorted((lines_of(node) for node in self._statements if _catches(node)), key=len)
+        return next((block for line in lines for block in blocks if line in block), range(0))
+
     def claims_a_difference(self, line: int) -> bool:
         """Say whether the check at `line` holds only if two things differ, as `assert a != b` does."""
         for node in self._nodes:
@@ -85,9 +90,12 @@ def _uncaught(parent: ast.AST) -> Iterator[ast.stmt]:
     for node in ast.iter_child_nodes(parent):
         if isinstance(node, ast.stmt):
             yield node
-            catches = (isinstance(node, ast.Try) and node.handlers) or _expects_exception(node)
-            if not (catches or isinstance(node, _FUNCTION | ast.ClassDef)):
+            if not (_catches(node) or isinstance(node, _FUNCTION | ast.ClassDef)):
                 yield from _uncaught(node)
+
+
+def _catches(node: ast.stmt) -> bool:
+    return bool(isinstance(node, ast.Try) and node.handlers) or _expects_exception(node)
 
 
 def _is_about_compiling(node: ast.stmt) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from compilewatch_common.vocabulary import Way
 from compilewatch_worker.harness.recording import MAKING
 from compilewatch_worker.oracle import budgets, endings, obstacles, refusals
+from compilewatch_worker.oracle.assertions import block_at
 from compilewatch_worker.oracle.case import Case, Judgement, fail, skip
 from compilewatch_worker.oracle.comparison import CallComparison
 from compilewatch_worker.oracle.excuses import Excuses
@@ -142,10 +143,7 @@ def _reason_not_to_pass(case: Case) -> Judgement | None:
     if refusals.was_refused(case):
         return None
     is_random = any(call.generators for call in eager.calls.values())
-    reached = {call.line for call in compiled.calls.values()}
-    is_missed = any(call.line not in reached and not call.adrift for call in eager.calls.values())
-    is_cut_short = any(refusals.is_expected(case, call) for call in compiled.calls.values())
-    if is_missed and not (is_random or is_cut_short):
+    if not is_random and _has_missed_a_call(case):
         return skip("the script takes another path when compiled, so some calls were not compared")
     shared = [key for key, call in eager.calls.items() if key in compiled.calls and call.is_compiled]
     is_its_own_judge = compiled.succeeded and (case.bug.meta.test or not eager.succeeded) and compiled.calls
@@ -160,6 +158,17 @@ def _reason_not_to_pass(case: Case) -> Judgement | None:
     ):
         return denied
     return refusals.unclear_refusal(case) or endings.failing_in_eager(case)
+
+
+def _has_missed_a_call(case: Case) -> bool:
+    """Say whether only eager reached a call, other than in a block that an expected exception cut short."""
+    calls = case.compiled.calls.values()
+    reached = {call.line for call in calls}
+    cut_short = [case.checks.catcher(call.lines) for call in calls if refusals.is_expected(case, call)]
+    return any(
+        not (call.line in reached or call.adrift or block_at(cut_short, call.lines))
+        for call in case.eager.calls.values()
+    )
 
 
 def _lasting_difference(case: Case) -> Judgement | None:
