@@ -111,7 +111,7 @@ def main() -> None:
     scripts = [script.absolute() for script in options.scripts] or [
         path
         for path in bug_files([BUNDLED_CATALOG])
-        if "cpu" in (meta := load_bug(path).meta).devices and meta.reported_kind != "timeout"
+        if "cpu" in (meta := load_bug(path).meta).expected_on and meta.reported_kind != "timeout"
     ]
     check(python, scripts[:1], 1)  # So that no way pays for compiling torch's bytecode.
     ours = seconds(partial(check, python, scripts, jobs))

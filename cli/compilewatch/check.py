@@ -72,7 +72,7 @@ def check(
             tasks = [Judge(bug=bug, finds_layer=layer, **how) for _, bug in rows if isinstance(bug, Bug)]
             outcomes = in_order(worker, setup, tasks, display.show, repeat)
             for name, bug in rows:
-                outcome = next(outcomes) if isinstance(bug, Bug) else bug
+                outcome = next(outcomes).as_written() if isinstance(bug, Bug) else bug
                 judged.append((name, outcome))
                 is_other = isinstance(bug, Bug) and outcome.kind is not None and not outcome.shows(bug)
                 typer.echo((_as_json if as_json else _as_text)(name, outcome, is_other, log), sys.stdout)

@@ -36,7 +36,9 @@ def exposure(
         if outcome.verdict in ("skip", "infra"):
             raise CompilewatchError(f"{script} could not be run: {outcome.reason}")
         catalog = load_catalog(judging.settings.catalog_folders).bugs
-        known = load_bundled({name: bug for name, bug in catalog.items() if setup.device in bug.meta.devices})
+        known = load_bundled(
+            {name: bug for name, bug in catalog.items() if setup.device in bug.meta.expected_on}
+        )
     # Where nothing was captured, as when Dynamo itself raises, the script's text is all there is.
     features = Features.of(outcome.operators or operators_in(model.code), outcome.dtypes, model.code)
     matches = likely_bugs(features, {name: cause_of(each) for name, each in known.items()})

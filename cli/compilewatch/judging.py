@@ -44,9 +44,9 @@ class Judging:
     ] = None
     python: Annotated[str | None, typer.Option(help="An interpreter that has torch already.")] = None
     device: Annotated[Device, typer.Option(help="Where to run.")] = "cpu"
-    jobs: Annotated[
-        int | None, typer.Option(min=1, help="Scripts at a time; by default one per core, and one on CUDA.")
-    ] = None
+    jobs: Annotated[int | None, typer.Option(min=1, help="Scripts at a time; by default one per core.")] = (
+        None
+    )
     env: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME[=VALUE]", help="Give the scripts a variable; may be repeated."),

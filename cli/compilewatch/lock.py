@@ -16,7 +16,7 @@ from compilewatch_common.errors import BadFile, CompilewatchError
 from compilewatch_common.files import read_text
 from compilewatch_common.settings import load_settings
 from compilewatch_common.versions import parse_version, version_key
-from compilewatch_common.vocabulary import Device
+from compilewatch_common.vocabulary import AnyDevice, Device
 from compilewatch_server.analysis.lock_entries import Results, is_clear_from, results_by_device
 
 app = typer.Typer(add_completion=False)
@@ -27,7 +27,7 @@ class Entry(BaseModel):
     title: str
     bugs: list[str]
     workaround: str | None = None
-    reported_on: list[Device]
+    reported_on: list[AnyDevice]
     devices: dict[Device, Results]
     kept: bool = False
     """It was given with `--bug`, and so stays although no marker names it."""
@@ -107,7 +107,7 @@ def _entry(bugs: list[Found], is_kept: bool) -> Entry:
         bugs=[each.bug for each in bugs],
         workaround=next((each.workaround for each in bugs if each.workaround), None),
         reported_on=sorted({device for each in bugs for device in each.devices}),
-        devices=results_by_device([tracked for each in bugs for tracked in each.tracked]),
+        devices=results_by_device([tracked for each in bugs for tracked in each.counted]),
         kept=is_kept,
     )
 

@@ -12,7 +12,7 @@ from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.http import Api
 from compilewatch_common.references import pick_bugs
 from compilewatch_common.settings import Settings
-from compilewatch_common.vocabulary import Device
+from compilewatch_common.vocabulary import AnyDevice
 from compilewatch_server.analysis.history_items import HistoryItem, history_items
 from compilewatch_server.analysis.lock_entries import Tracked
 from compilewatch_server.operations.bundled import load_bundled
@@ -26,8 +26,14 @@ class Found(NamedTuple):
     bug: str
     title: str
     workaround: str | None
-    devices: list[Device]
+    devices: list[AnyDevice]
     tracked: list[Tracked]
+
+    @property
+    def counted(self) -> list[Tracked]:
+        """Its results on the devices that it was reported on, or has shown on."""
+        shown_on = {each.device for each in self.tracked if any(item.is_reference for item in each.items)}
+        return [each for each in self.tracked if each.device in (*self.devices, *shown_on)]
 
 
 def from_bundled(settings: Settings, references: list[str]) -> dict[str, list[Found]]:

@@ -166,7 +166,7 @@ def _bugs(settings: Settings, device: Device, chosen: list[str] | None) -> list[
     catalog = load_catalog(settings.catalog_folders)
     for problem in catalog.problems:
         say(f"Left out of the catalog: {problem}")
-    if bugs := [bug for bug in catalog.bugs.values() if device in bug.meta.devices]:
+    if bugs := [bug for bug in catalog.bugs.values() if device in bug.meta.runs_on]:
         return bugs
     raise CompilewatchError(f"the catalog has no bug for {device}")
 

@@ -42,7 +42,9 @@ class Verification:
 def verify(bug: Bug, settings: Settings) -> Iterator[Verification]:
     meta = bug.meta
     with contextlib.closing(Worker(settings)) as worker:
-        for device in meta.devices:
+        # The CPU stands in for an accelerator that this machine lacks.
+        wanted = {*meta.devices, *([] if "cuda" in meta.devices and has_gpu() else ["cpu"])}
+        for device in (each for each in meta.runs_on if each in wanted):
             if device == "cuda" and not has_gpu():
                 yield Verification(device, None, "skip", "this machine has no GPU")
                 continue
@@ -54,6 +56,7 @@ def verify(bug: Bug, settings: Settings) -> Iterator[Verification]:
                 task = Judge(bug=bug, needs_sandbox=True)
                 with displayed() as display:
                     (outcome,) = in_order(worker, Setup(build, device), [task], display.show)
+                outcome = outcome.as_written()
                 found = (outcome.verdict, outcome.reason, outcome.signature, outcome.shows(bug))
                 yield Verification(device, build.version, *found)
 

@@ -26,7 +26,7 @@ from pydantic import (
 from compilewatch_common.errors import BadFile
 from compilewatch_common.files import invalid_key, parse_toml, read_bytes, read_text
 from compilewatch_common.syntax import parse_python
-from compilewatch_common.vocabulary import Device, Kind
+from compilewatch_common.vocabulary import DEVICES, AnyDevice, Device, Kind
 
 MAX_SCRIPT_BYTES = 1_000_000
 MAX_FILES_BYTES = 2_000_000
@@ -95,7 +95,10 @@ class Metadata(BaseModel):
     upstream_state: Literal["open", "closed"] | None = None
     parent: Annotated[str, StringConstraints(pattern=f"^{ID_PATTERN}$")] | None = None
     labels: list[str] = []
-    devices: list[Device] = Field(default=["cpu"], min_length=1)
+    devices: list[AnyDevice] = Field(default=["cpu"], min_length=1)
+    """Where the bug was reported."""
+    tied_to: Device | None = None
+    """The only device on which it is run."""
     reported_version: str | None = None
     reported_kind: Kind | None = None
     reported_error: str | None = None
@@ -132,6 +135,27 @@ class Metadata(BaseModel):
         if meant and not self.reported_error:
             object.__setattr__(self, "reported_kind", meant[0])
         return self
+
+    @model_validator(mode="after")
+    def _check_the_tie(self) -> Self:
+        if self.tied_to and set(self.devices) != {self.tied_to}:
+            raise ValueError(f'a bug with tied_to = "{self.tied_to}" needs devices = ["{self.tied_to}"]')
+        return self
+
+    @property
+    def runs_on(self) -> list[Device]:
+        """Every device, unless the bug is tied to one. A suite's test runs only where its suite says."""
+        return [each for each in DEVICES if each in self.devices or not (self.tied_to or self.suite)]
+
+    @property
+    def expected_on(self) -> list[Device]:
+        """Where it is looked for before any run. A bug from an accelerator is not expected elsewhere."""
+        return [each for each in self.runs_on if {each, "cpu"}.intersection(self.devices)]
+
+    @property
+    def home_device(self) -> Device:
+        """The device that is meant where none is named: the first reported one that can be run."""
+        return next((each for name in self.devices for each in DEVICES if each == name), "cpu")
 
     @property
     def broad_kind(self) -> Kind | None:
@@ -187,11 +211,22 @@ class Bug(BaseModel):
 
     def line_in_script(self, line: int) -> int:
         """Turn the number of a line of `code` into its number in the file."""
-        lines = self.text.split("\n")
+        kept = self._places_of_code(self.text.split("\n"))
+        return kept[min(max(line, 1), len(kept)) - 1] + 1
+
+    def with_code(self, code: str) -> "Bug":
+        """Return this bug with other code of as many lines, each in the place of the old one."""
+        if self.test_file:
+            return Bug(**self.model_dump(), test_file=code)
+        lines = self.script.split("\n")
+        for place, line in zip(self._places_of_code(lines), code.split("\n"), strict=False):
+            lines[place] = line
+        return Bug(**self.model_dump() | {"script": "\n".join(lines)})
+
+    def _places_of_code(self, lines: list[str]) -> list[int]:
         block = _find_block(lines, self.id)
         outside: list[int] = [*range(block.start), *range(block.stop, len(lines))]
-        kept = list(dropwhile(lambda index: not lines[index], outside))
-        return kept[min(max(line, 1), len(kept)) - 1] + 1
+        return list(dropwhile(lambda index: not lines[index], outside))
 
     @cached_property
     def title(self) -> str:
@@ -210,17 +245,13 @@ class Bug(BaseModel):
             affecting["files"] = self.files
         # This is the hash of the JSON list of all three.
         digest = _hash_of_code(self.code).copy()
-        digest.update(json.dumps([affecting, self.on_either_device], sort_keys=True)[1:].encode())
+        digest.update(json.dumps([affecting, len(set(self.meta.devices)) > 1], sort_keys=True)[1:].encode())
         return digest.hexdigest()[:16]
 
     @property
     def script_name(self) -> str:
         """The script's path in a run's working folder."""
         return self.meta.test.partition("::")[0] if self.meta.test else SCRIPT_NAME
-
-    @property
-    def on_either_device(self) -> bool:
-        return len(set(self.meta.devices)) > 1
 
 
 # A file may define thousands of tests, so what follows from the code alone is worked out once.

@@ -11,7 +11,7 @@ from compilewatch_common.bugs import Bug
 from compilewatch_common.messages import Message
 from compilewatch_common.operators import MOST_NAMES, Name
 from compilewatch_common.signatures import Failure, is_reported
-from compilewatch_common.vocabulary import Kind, Layer, Trouble, Verdict, Way
+from compilewatch_common.vocabulary import AnyDevice, Kind, Layer, Trouble, Verdict, Way
 
 COMMIT_PATTERN = r"[0-9A-Za-z_]{0,64}"
 """What a server takes for a build's commit. torch says `Unknown` where it was built without git."""
@@ -82,6 +82,8 @@ class Outcome(Message):
     """Those in the compiled graphs."""
     dtypes: list[Name] = Field(default=[], max_length=MOST_NAMES)
     fresh: bool = False
+    moved_from: AnyDevice | None = None
+    """The device that the script was written for, if it was rewritten for the one that it ran on."""
     timings: Timings = Timings()
     environment: Environment = Environment()
     log: str = ""
@@ -96,6 +98,13 @@ class Outcome(Message):
     def brief(self) -> str:
         """The verdict and its reason, short enough for a line of the program's log."""
         return self.verdict if self.verdict == "pass" else f"{self.verdict}: {self.reason[:120]}"
+
+    def as_written(self) -> "Outcome":
+        """Return the verdict on the script as written. A pass elsewhere says nothing of its accelerator."""
+        if self.verdict != "pass" or self.moved_from in (None, "cpu"):
+            return self
+        reason = f"this says nothing about {str(self.moved_from).upper()}: {self.reason}"
+        return self.model_copy(update={"verdict": "skip", "reason": reason})
 
     def shows(self, bug: Bug) -> bool:
         """Say whether this is the bug's reported failure. With none reported, any failure is."""

@@ -3,6 +3,9 @@
 from typing import Literal, get_args
 
 Device = Literal["cpu", "cuda"]
+"""Where scripts are run."""
+AnyDevice = Literal["cpu", "cuda", "xpu", "mps", "hpu", "npu", "mlu", "mtia"]
+"""What a script may be written for, and a bug reported on."""
 Verdict = Literal["pass", "fail", "flaky", "skip", "infra"]
 Kind = Literal[
     "error", "wrong", "missing_error", "crash", "timeout",
@@ -22,6 +25,8 @@ BisectionStage = Literal["builds", "commits", "done", "cancelled"]
 Mark = Literal["fail", "other", "flaky", "pass", "fallback", "skip", "infra"]
 """A verdict as a grid shows it. `other` fails, but not as the bug does; `fallback` passes only in eager."""
 
+DEVICES: tuple[Device, ...] = get_args(Device)
+ACCELERATORS: tuple[AnyDevice, ...] = get_args(AnyDevice)[1:]
 STATUS_ORDER: tuple[Status, ...] = get_args(Status)
 NEVER_FAILED: tuple[Status, ...] = ("never_reproduced", "passing")
 

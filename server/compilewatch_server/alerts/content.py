@@ -16,7 +16,7 @@ from sqlalchemy.orm import Session
 
 from compilewatch_common.resources import WEB
 from compilewatch_common.versions import version_key
-from compilewatch_common.vocabulary import ChangeState, ChangeType, Device, Kind, Layer
+from compilewatch_common.vocabulary import AnyDevice, ChangeState, ChangeType, Device, Kind, Layer
 from compilewatch_server.alerts.outbox import enqueue
 from compilewatch_server.analysis.findings import Finding
 from compilewatch_server.db.models import (
@@ -50,6 +50,8 @@ class Told(BaseModel):
     cause_url: str | None
     """For a failure that has come, where its explanation is or will be."""
     channel: str
+    device: Device
+    reported_on: list[AnyDevice]
     type: ChangeType
     state: ChangeState
     before: str
@@ -159,6 +161,8 @@ def _told(site: str, viewer: Viewer, row: Row[*tuple[Any, ...]], varied: Variant
     return Told(
         **own,
         bug=change.bug_id,
+        device=row.device,
+        reported_on=row.meta.get("devices", ["cpu"]),
         title=row.title,
         upstream=row.meta.get("upstream"),
         url=f"{site}/bugs/{change.bug_id}",

@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 from compilewatch_common.errors import CompilewatchError, Conflict, NotFound
 from compilewatch_common.settings import Settings
 from compilewatch_common.versions import version_key
-from compilewatch_common.vocabulary import ChangeType, Device
+from compilewatch_common.vocabulary import DEVICES, ChangeType, Device
 from compilewatch_server.db.models import BugRow, ChannelRow, SummaryRow
 from compilewatch_server.db.models.alerts import Topic
 from compilewatch_server.store import references
@@ -80,7 +80,7 @@ def validated(session: Session, settings: Settings, wanted: Wanted) -> Validated
     validate_channel(session, settings, wanted.channel)
     issue = references.issue_named(wanted.bug, bug) if wanted.bug and bug else None
     bugs = [session.get_one(BugRow, key) for key in references.find_bugs(session, issue)] if issue else [bug]
-    devices = sorted({device for row in bugs if row and row.is_tracked for device in row.bug.meta.devices})
+    devices = sorted({device for row in bugs if row and row.is_tracked for device in row.bug.meta.runs_on})
     _validate_reach(wanted, bug, devices, channels(session, settings))
     return Validated(**dict(wanted) | {"bug": bug and bug.id, "issue": issue})
 
@@ -131,6 +131,8 @@ def _validate_reach(
         return
     if wanted.channel and not usable[wanted.channel].has_releases:
         raise Conflict(f"{wanted.channel} has no releases; choose another channel, or ask for every change")
-    if not any(each.has_releases for each in usable.values()):
-        which = f" that {bug.id} runs on" if bug else ""
+    # Unless a channel is named, only a fix on a device of the report is taken for the fix.
+    reported = bug.bug.meta.devices if bug and not wanted.channel else DEVICES
+    if not any(each.has_releases and each.device in reported for each in usable.values()):
+        which = f" for {' or '.join(reported).upper()}, where {bug.id} was reported" if bug else ""
         raise Conflict(f"this server watches no channel of releases{which}; ask for every change instead")

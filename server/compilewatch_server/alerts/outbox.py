@@ -13,6 +13,7 @@ from compilewatch_server.db.models import (
     BugRow,
     BuildRow,
     ChangeRow,
+    ChannelRow,
     EventRow,
     RevisionRow,
     RunRow,
@@ -97,6 +98,9 @@ def _wanting(session: Session, change: ChangeRow, *only: ColumnElement[bool]) ->
     meta = session.get_one(BugRow, change.bug_id).meta
     labels, issue = meta.get("labels", []), meta.get("upstream", "").lower()
     row = SubscriptionRow
+    if session.get_one(ChannelRow, change.channel).device not in meta.get("devices", ["cpu"]):
+        # A fix on another device is not the fix, except to someone who has asked about that channel.
+        only += (or_(row.topic != "release_fix", row.channel.is_not(None)),)
     query = select(row.id, row.subscriber_id, row.types, row.created_at).where(
         row.state == "active",
         *only,

@@ -7,7 +7,8 @@ from pydantic import BaseModel, Field
 
 from compilewatch_common.bugs import Metadata
 from compilewatch_common.versions import version_key
-from compilewatch_common.vocabulary import Device, Layer, Status
+from compilewatch_common.vocabulary import AnyDevice, Device, Layer, Status
+from compilewatch_server.analysis.devices import ByDevice, Disagreement
 from compilewatch_server.analysis.history import History
 from compilewatch_server.analysis.sentence import story, unknown_after
 from compilewatch_server.analysis.specifier import Affected, affected, is_release, with_implied
@@ -39,7 +40,16 @@ class Answer(BaseModel):
     bug: str
     sentence: str = Field(examples=["Fails from 2.9.0 to 2.11.0; fixed in 2.12.0."])
     channels: list[ChannelAnswer] = Field(description="Those that have run it, releases first.")
-    unmeasured: list[Device] = Field(description="Devices that it was reported on and has not been run on.")
+    unmeasured: list[AnyDevice] = Field(
+        description="Devices that it was reported on and has not been run on."
+    )
+    only_on: Device | None = Field(
+        description="The one device that has shown it, if the other has passed a version that failed there."
+    )
+    disagreement: Disagreement | None = Field(
+        description="If the devices differ on the newest version of both."
+    )
+    devices_sentence: str = Field(description="Those two in words, or empty.")
     affected: dict[str, Affected] = Field(description="By device, where a release has shown the bug.")
     workaround: str | None
 
@@ -59,6 +69,7 @@ def draft_answer(
     ran = sorted(found, key=lambda name: (builds[name].device, is_nightly(builds[name]), name))
     is_seen = any(point.is_reference for history in found.values() for point in history.points)
     devices = list(dict.fromkeys(builds[name].device for name in ran))
+    compared = ByDevice(meta, found, {name: builds[name].device for name in ran})
     specifiers = {}
     for device in devices:
         versions = (version for each in builds.values() if each.device == device for version in each.order)
@@ -66,7 +77,13 @@ def draft_answer(
     return Answer(
         bug=bug_id,
         sentence="",
-        channels=[_channel(name, builds[name], found[name], is_seen) for name in ran],
+        channels=[
+            _channel(name, builds[name], found[name], is_seen or builds[name].device not in meta.devices)
+            for name in ran
+        ],
+        only_on=compared.only_on,
+        disagreement=compared.disagreement,
+        devices_sentence=_of_devices(compared.only_on, compared.disagreement),
         unmeasured=[device for device in meta.devices if device not in devices],
         affected={device: each for device, each in specifiers.items() if each},
         workaround=meta.workaround,
@@ -79,18 +96,29 @@ def finish_answer(draft: Answer, builds: Mapping[str, Builds]) -> Answer:
     for each in draft.channels:
         sentence = each.sentence + unknown_after(each.as_of, builds[each.channel].order)
         channels.append(each.model_copy(update={"sentence": sentence}))
-    sentences = [f"{c.channel}: {c.sentence}" if len(channels) > 1 else c.sentence for c in channels]
+    is_plain = len(channels) == 1 and not draft.unmeasured
+    sentences = [c.sentence if is_plain else f"{c.channel}: {c.sentence}" for c in channels]
+    sentences += filter(None, [draft.devices_sentence])
     if draft.unmeasured:
         sentences.append(f"Not run on {' or '.join(map(str.upper, draft.unmeasured))} yet.")
     return draft.model_copy(update={"channels": channels, "sentence": " ".join(sentences)})
 
 
-def _channel(name: str, builds: Builds, history: History, is_seen: bool) -> ChannelAnswer:
+def _of_devices(only_on: Device | None, split: Disagreement | None) -> str:
+    now = split and f"{split.build} fails on {split.fails_on.upper()} and passes on {split.passes_on.upper()}"
+    if only_on:
+        return (
+            f"It shows on {only_on.upper()} only: {now}." if now else f"It showed on {only_on.upper()} only."
+        )
+    return f"The devices disagree: {now}." if now else ""
+
+
+def _channel(name: str, builds: Builds, history: History, is_from_elsewhere: bool) -> ChannelAnswer:
     known = with_implied(builds.order) if any(map(is_release, builds.order)) else builds.order
     return ChannelAnswer(
         **history.standing._asdict(),
         channel=name,
         device=builds.device,
-        sentence=story(history, known, is_seen),
+        sentence=story(history, known, is_from_elsewhere),
         latest=history.points[-1].build,
     )

@@ -1,6 +1,6 @@
 """Works out a bug's history and status in every channel."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import chain
 
@@ -26,8 +26,18 @@ Runs = Mapping[str, Mapping[str, Sequence[Attempt]]]
 """One bug revision's attempts, by channel and then by build, oldest attempt first."""
 
 
-def assess(runs: Runs, meta: Metadata) -> dict[str, History]:
-    """Work out a bug's history in each channel. The order in which runs were stored does not matter."""
+def assess(runs: Runs, meta: Metadata, unreported: Container[str] = ()) -> dict[str, History]:
+    """Work out a bug's history in each channel. The order in which runs were stored does not matter.
+
+    `unreported` are the channels of devices that the bug was not reported on. They learn from the others what
+    its failure is, and change nothing in them.
+    """
+    own = _histories({name: each for name, each in runs.items() if name not in unreported}, meta, [])
+    known = [point for history in own.values() for point in history.evidence]
+    return own | _histories({name: each for name, each in runs.items() if name in unreported}, meta, known)
+
+
+def _histories(runs: Runs, meta: Metadata, known: list[Point]) -> dict[str, History]:
     platforms = {channel: current_platform(chain(*builds.values())) for channel, builds in runs.items()}
     histories = {}
     for channel, builds in runs.items():
@@ -39,14 +49,14 @@ def assess(runs: Runs, meta: Metadata) -> dict[str, History]:
         for point in ran:
             point.is_outdated = point.harness_version < newest
     everywhere = [point for history in histories.values() for point in history.evidence]
-    references = _reference_failures(histories.values(), meta)
+    references = _reference_failures(histories.values(), meta, known)
     layers = {a.failure: a.layer for point in everywhere for a in point.attempts if a.layer and a.failure}
     layer_of = cache(lambda one: next((x for other, x in layers.items() if same_failure(one, other)), None))
     for point in (point for point in everywhere if point.failures):
         own = next((attempt for attempt in point.counted if attempt.failure in references), None)
         point.shown, point.is_reference = own or point.shown, own is not None
         point.layer = point.shown.layer or layer_of(point.shown.failure)
-    passes = passes_for_a_fix(everywhere)
+    passes = passes_for_a_fix(everywhere + known)
     fixes = {}
     for name, history in histories.items():
         _mark_fallbacks(history.evidence)
@@ -64,12 +74,12 @@ def assess(runs: Runs, meta: Metadata) -> dict[str, History]:
     return histories
 
 
-def _reference_failures(histories: Collection[History], meta: Metadata) -> set[Failure]:
+def _reference_failures(histories: Collection[History], meta: Metadata, known: list[Point]) -> set[Failure]:
     attempts = (a for history in histories for point in history.evidence for a in point.attempts if a.kind)
     seen = set(filter(None, {attempt.failure for attempt in attempts}))
     if meta.describes_failure:
         direct = {failure for failure in seen if is_reported(failure, meta)}
-    else:
+    elif not (direct := {p.shown.failure for p in known if p.is_reference and p.shown.failure}):
         believed = [each for history in histories for each in _believed_failures(history.evidence)]
         direct = {max(believed)[-1]} if believed else set()
     # One step further finds the releases whose wording is too far from the report's, but no drift.

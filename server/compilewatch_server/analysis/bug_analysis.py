@@ -10,6 +10,7 @@ from typing import NamedTuple
 from compilewatch_common.bugs import Bug
 from compilewatch_common.versions import version_key
 from compilewatch_common.vocabulary import NEVER_FAILED, Device
+from compilewatch_server.analysis.devices import ByDevice
 from compilewatch_server.analysis.findings import Conclusion, Finding
 from compilewatch_server.analysis.history import History
 from compilewatch_server.analysis.points import Point
@@ -123,6 +124,11 @@ class BugAnalysis:
     """By channel, the last build on which the bug was known to fail before its script was edited."""
     searches: dict[str, list[ChangeSearch]] = field(default_factory=dict)
     needs: list[Need] = field(default_factory=list)
+
+    def by_device(self, channels: Mapping[str, Channel]) -> ByDevice:
+        return ByDevice(
+            self.bug.meta, self.histories, {name: channels[name].device for name in self.histories}
+        )
 
 
 def interpret(analysis: BugAnalysis, channels: Mapping[str, Channel], automatic: bool) -> BugAnalysis:

@@ -118,7 +118,7 @@ def _builds(
     """List the builds between two versions: one channel's, or else with releases for nightlies now gone."""
     read_version(good), read_version(bad)
     configured = settings.channels(has_gpu=True)
-    device = min(bug.meta.devices)
+    device = "cpu" if "cpu" in bug.meta.devices else bug.meta.home_device
     channels = [c for c in configured if c.name == name or (not name and c.device == device)]
     if not channels:
         known = ", ".join(channel.name for channel in configured)

@@ -67,6 +67,7 @@ def add_check(session: Session, check: CheckRow, bugs: Iterable[Bug]) -> None:
 def add_attempt(session: Session, item: CheckItemRow, key: str, outcome: Outcome, is_patched: bool) -> None:
     """Store one attempt under its id, and end its check if nothing more is needed."""
     check = session.get_one(CheckRow, item.check_id)
+    outcome = outcome.as_written() if check.patch is None else outcome
     # Of a whole catalog's logs, few are ever read.
     is_telling = check.script is not None or outcome.verdict != "pass"
     earlier = (each for each in item.attempts.values() if each["patched"] == is_patched)

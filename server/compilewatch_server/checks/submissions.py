@@ -15,7 +15,7 @@ from compilewatch_common.patches import Patch
 from compilewatch_common.settings.tables import CheckSettings
 from compilewatch_common.similarity import EVERYDAY, Traits
 from compilewatch_common.versions import pick_version
-from compilewatch_common.vocabulary import Device
+from compilewatch_common.vocabulary import ACCELERATORS, Device
 from compilewatch_server.alerts import allowances
 from compilewatch_server.catalog import importer
 from compilewatch_server.catalog.sync import catalog_bugs
@@ -91,7 +91,7 @@ def chosen_bugs(session: Session, names: Sequence[str] | None, device: Device) -
         for row in (each for each in rows if each.suite and not each.is_tracked):
             raise Conflict(f"{row.id} is no longer a test of its suite, so there is no project to run it in")
         return list({row.id: row.bug for row in rows}.values())
-    if bugs := [bug for bug in catalog_bugs(session) if device in bug.meta.devices]:
+    if bugs := [bug for bug in catalog_bugs(session) if device in bug.meta.runs_on]:
         return bugs
     raise Conflict(f"the catalog has no bug for {device}")
 
@@ -107,11 +107,12 @@ def draft_from_check(session: Session, check: CheckRow, title: str) -> importer.
     own = parse_bug(SCRIPT_ID, check.script, "", check.files)
     if found and not own.meta.describes_failure and not new.bug.meta.symptom_keys:
         device = session.get_one(ChannelRow, check.build.channel).device
+        devices = new.bug.meta.devices
         keys |= {
             "reported_version": check.build.version,
             "reported_kind": found.kind,
             "reported_error": found.signature if found.kind in ("error", "crash") else None,
-            "devices": new.bug.meta.devices if device in new.bug.meta.devices else [device],
+            "devices": devices if device in devices or found.moved_from in ACCELERATORS else [device],
         }
     return importer.amended(new, keys)
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from compilewatch_common.versions import version_key
-from compilewatch_common.vocabulary import Device
+from compilewatch_common.vocabulary import DEVICES, AnyDevice, Device
 from compilewatch_server.analysis.answer import Builds
 from compilewatch_server.dashboard.queries.bugs import BugSummary, Standing
 from compilewatch_server.dashboard.queries.history import VersionStatus
@@ -14,15 +14,15 @@ def of_bug(
     bug: BugSummary, channels: Mapping[str, Builds], channel: str | None = None, device: Device | None = None
 ) -> BadgeText:
     """Word a bug's state in every channel, or in one channel or on one device."""
-    wanted = [device] if device else bug.devices
-    standings: dict[Device, list[Standing]] = {} if channel else {each: [] for each in wanted}
+    wanted: list[AnyDevice] = [device] if device else [*DEVICES] if channel else bug.counted_on
+    standings: dict[AnyDevice, list[Standing]] = {} if channel else {each: [] for each in wanted}
     for name, each in channels.items():
         if each.device in wanted and name in bug.standing and name == (channel or name):
             standings.setdefault(each.device, []).append(bug.standing[name])
     return of_standings(standings)
 
 
-def of_standings(by_device: Mapping[Device, list[Standing]]) -> BadgeText:
+def of_standings(by_device: Mapping[AnyDevice, list[Standing]]) -> BadgeText:
     """Word a bug's standings: `fixed` only where no channel says otherwise, with its devices if not all."""
     standings = [each for found in by_device.values() for each in found]
     failing = {device for device, found in by_device.items() if any(s.status == "failing" for s in found)}

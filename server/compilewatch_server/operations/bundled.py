@@ -44,7 +44,10 @@ class Recorded:
 
     @cached_property
     def histories(self) -> dict[str, History]:
-        return assess(self.runs, self.bug.meta)
+        meta = self.bug.meta
+        return assess(
+            self.runs, meta, [name for name, each in self.channels.items() if each.device not in meta.devices]
+        )
 
     @cached_property
     def answer(self) -> Answer:

@@ -18,7 +18,7 @@ from compilewatch_common.settings import CHANNEL_PATTERN
 from compilewatch_common.signatures import symptom
 from compilewatch_common.variants import VariantReport
 from compilewatch_common.versions import parse_version
-from compilewatch_common.vocabulary import Device, Kind, Layer, Trouble, Verdict, Way
+from compilewatch_common.vocabulary import AnyDevice, Device, Kind, Layer, Trouble, Verdict, Way
 
 FORMAT = "compilewatch-history"
 VERSION = 3
@@ -78,6 +78,7 @@ class RunRecord(BaseModel, allow_inf_nan=False):
     graphs: int | None = None
     graph_breaks: int | None = None
     fresh: bool = False
+    moved_from: AnyDevice | None = None
     probe: bool = False
     timings: Timings = Timings()
     log: str = ""

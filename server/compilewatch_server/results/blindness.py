@@ -53,7 +53,7 @@ def _judged(tally: Mapping[str, int]) -> int:
 def _suspects(session: Session, series: Series) -> Iterator[tuple[ChannelBuild, ChannelBuild]]:
     """Yield each build where most bugs do not compile, with the last one before it on which most were run."""
     bugs = select(func.count()).join_from(BugRow, SummaryRow).where(BugRow.in_catalog)
-    catalog_size = session.scalar(bugs.where(SummaryRow.devices.contains(series.row.device))) or 0
+    catalog_size = session.scalar(bugs.where(SummaryRow.runs_on.contains(series.row.device))) or 0
     previous = None
     for build in series.builds:
         if (is_dim(build.tally) and _unseen(build.tally) >= LEAST_BUGS) or build.trouble == "blind":

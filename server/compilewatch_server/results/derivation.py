@@ -96,7 +96,7 @@ def _assess(database: Database, settings: Settings, bug_ids: list[str]) -> bool:
                 store_cache(session, cache)
                 session.merge(outline)
                 store_points(session, analysis, channels, tallies)
-                store_standings(session, analysis)
+                store_standings(session, analysis, channels)
                 session.merge(summary(session, analysis, channels))
                 store_needs(session, analysis, channels)
                 causes |= store_changes(session, analysis)

@@ -66,24 +66,35 @@ def add_tallies(session: Session, tallies: Tallies) -> None:
         session.execute(update(BuildRow), [{"id": key, "tally": dict(+tallies[key])} for key in tallies])
 
 
-def store_standings(session: Session, analysis: BugAnalysis) -> None:
+def store_standings(session: Session, analysis: BugAnalysis, channels: dict[str, Channel]) -> None:
     session.execute(delete(StandingRow).filter_by(bug_id=analysis.bug.id))
+    counted = analysis.by_device(channels).counted
     for name, history in analysis.histories.items():
         latest = next((point for point in reversed(history.points) if point.verdict != "infra"), None)
         place = {"bug_id": analysis.bug.id, "channel": name, "harness_version": HARNESS_VERSION}
         last = {"latest": latest.build, "latest_mark": latest.mark} if latest else {}
-        session.add(StandingRow(**history.standing._asdict(), **place, **last))
+        session.add(
+            StandingRow(
+                **history.standing._asdict(), **place, **last, counts=channels[name].device in counted
+            )
+        )
 
 
 def summary(session: Session, analysis: BugAnalysis, channels: dict[str, Channel]) -> SummaryRow:
     bug, meta, found = analysis.bug, analysis.bug.meta, analysis.histories
     failing = [point for history in found.values() for point in history.points if point.failures]
-    own = max((p for p in failing if p.is_reference), key=lambda p: version_key(p.build), default=None)
+    devices = analysis.by_device(channels)
+    shown = ((name, p) for name, history in found.items() for p in history.points if p.is_reference)
+    _, own = max(
+        shown,
+        key=lambda each: (channels[each[0]].device in meta.devices, version_key(each[1].build)),
+        default=(None, None),
+    )
     signature = own.shown.signature if own else None
     dates = [
         channels[n].builds[s.after.build].date for n, h in found.items() for s in h.steps if s.is_confirmed
     ]
-    statuses = [history.standing.status for history in found.values()] or [STATUS_ORDER[-1]]
+    statuses = [h.standing.status for name, h in found.items() if channels[name].device in devices.counted]
     seen_on = defaultdict(set)
     for point in failing:
         seen_on[f"{point.shown.kind} {point.shown.signature or ''}"].add(point.build)
@@ -100,12 +111,16 @@ def summary(session: Session, analysis: BugAnalysis, channels: dict[str, Channel
         traits=TRAITS.dump_python(traits, mode="json"),
         cause=_cause(own.shown.failure if own else None, traits, names),
         labels="".join(f"\n{label}\n" for label in meta.labels),
-        devices=" ".join(meta.devices),
+        devices=" ".join(devices.counted),
+        runs_on=" ".join(meta.runs_on),
+        listed_on=" ".join(devices.listed_on),
+        only_on=devices.only_on,
+        devices_disagree=devices.disagreement is not None,
         upstream=meta.upstream,
         upstream_state=meta.upstream_state,
         kind=own.shown.kind if own else meta.kind,
         signature=signature,
-        rank=min(map(STATUS_ORDER.index, statuses)),
+        rank=min(map(STATUS_ORDER.index, statuses), default=len(STATUS_ORDER) - 1),
         changed_at=max(dates, default=None),
         failures=sorted({(p.shown.kind, p.shown.signature or "", p.is_reference) for p in failing}),
         seen_on={key: sorted(builds, key=version_key)[-_SEEN_ON:] for key, builds in seen_on.items()},
@@ -126,7 +141,8 @@ def store_needs(session: Session, analysis: BugAnalysis, channels: dict[str, Cha
     session.execute(delete(NeedRow).filter_by(bug_id=analysis.bug.id, commit=""))
     chosen: dict[int, Need] = {}
     for need in sorted(analysis.needs, key=lambda need: (need.urgency, -len(need.fresh))):
-        chosen.setdefault(channels[need.channel].builds[need.build].id, need)
+        if channels[need.channel].device in analysis.bug.meta.runs_on:
+            chosen.setdefault(channels[need.channel].builds[need.build].id, need)
     for key, need in chosen.items():
         wanted = {"urgency": int(need.urgency), "fresh": need.fresh, "low": need.low, "high": need.high}
         session.add(NeedRow(bug_id=analysis.bug.id, build_id=key, **wanted))

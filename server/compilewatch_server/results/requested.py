@@ -81,8 +81,10 @@ def _open(session: Session, bug_id: str) -> list[BisectionRow]:
 
 
 def _ends(session: Session, bug: BugRow, good: str, bad: str, wanted: str | None) -> tuple[str, list[str]]:
-    channels = select(ChannelRow.name).where(ChannelRow.device.in_(bug.bug.meta.devices))
-    names = [n for n in session.scalars(channels.order_by("device", "name")) if wanted in (None, n)]
+    meta = bug.bug.meta
+    channels = select(ChannelRow.name).where(ChannelRow.device.in_(meta.runs_on))
+    channels = channels.order_by(ChannelRow.device.not_in(meta.devices), "device", "name")
+    names = [name for name in session.scalars(channels) if wanted in (None, name)]
     if wanted and not names:
         raise NotFound(f"there is no channel {wanted} for this bug's devices")
     for name in names:

@@ -21,7 +21,7 @@ from compilewatch_server.store.known_builds import KnownBuilds, known_builds
 from compilewatch_server.store.run_cache import histories
 
 TABLE_ROWS = 25
-_FORMAT = f"1 {version('compilewatch')}"
+_FORMAT = f"2 {version('compilewatch')}"
 """Raise the number when an outline's shape or wording changes."""
 
 

@@ -16,7 +16,7 @@ from compilewatch_server.analysis.assessment import assess
 from compilewatch_server.analysis.history import History
 from compilewatch_server.analysis.points import Attempt
 from compilewatch_server.db.bulk import read_json
-from compilewatch_server.db.models import BugRow, BuildRow, RunCacheRow, RunRow
+from compilewatch_server.db.models import BugRow, BuildRow, ChannelRow, RunCacheRow, RunRow
 
 IS_BLIND = RunRow.finished_at < BuildRow.blind_until
 """Whether a run was made while its build was blind. It needs the builds joined."""
@@ -45,7 +45,7 @@ def histories(session: Session, bug_id: str, revision: str, meta: Metadata) -> d
     """Read a bug's history by channel, from its cache unless something has been stored since."""
     current = select(RunCacheRow.content).filter_by(bug_id=bug_id, key=_key(revision))
     content = session.scalar(current.join(BugRow).where(RunCacheRow.input_version == BugRow.input_version))
-    return _assessed(zlib.decompress(content) if content else _runs(session, bug_id, revision), meta)
+    return _assessed(session, zlib.decompress(content) if content else _runs(session, bug_id, revision), meta)
 
 
 def cache_runs(session: Session, bug: BugRow) -> tuple[RunCacheRow, dict[str, History]]:
@@ -53,7 +53,7 @@ def cache_runs(session: Session, bug: BugRow) -> tuple[RunCacheRow, dict[str, Hi
     runs = _runs(session, bug.id, bug.revision)
     content = zlib.compress(runs, level=1)
     row = RunCacheRow(bug_id=bug.id, input_version=bug.input_version, key=_key(bug.revision), content=content)
-    return row, _assessed(runs, bug.bug.meta)
+    return row, _assessed(session, runs, bug.bug.meta)
 
 
 def store_cache(session: Session, cache: RunCacheRow) -> None:
@@ -72,8 +72,9 @@ def _runs(session: Session, bug_id: str, revision: str) -> bytes:
     return read_json(session, query).encode()
 
 
-def _assessed(rows: bytes, meta: Metadata) -> dict[str, History]:
+def _assessed(session: Session, rows: bytes, meta: Metadata) -> dict[str, History]:
     runs: dict[str, dict[str, list[Attempt]]] = defaultdict(lambda: defaultdict(list))
     for row in sorted(_ROWS.validate_json(rows), key=_BY_TIME):
         runs[row[0]][row[1]].append(Attempt._make(row[2:]))
-    return assess(runs, meta)
+    unreported = select(ChannelRow.name).where(ChannelRow.device.not_in(meta.devices))
+    return assess(runs, meta, session.scalars(unreported).all())

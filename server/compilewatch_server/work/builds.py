@@ -12,6 +12,7 @@ from compilewatch_common.vocabulary import HARNESS_VERSION
 from compilewatch_server.db.models import (
     BugRow,
     BuildRow,
+    ChannelRow,
     PointRow,
     StandingRow,
     SummaryRow,
@@ -58,18 +59,21 @@ def newest_builds(
 ) -> dict[str, tuple[BuildRow, str | None]]:
     """Map each bug that meets the conditions to the newest build that bears out its status, and its `since`.
 
-    Only builds that are still offered count, and only if this harness has run the bug on them.
+    Only builds that are still offered count, and only if this harness has run the bug on them. A device that
+    the bug was reported on comes before another.
     """
     query = (
-        select(BugRow.id, BuildRow, StandingRow.since)
+        select(BugRow.id, BuildRow, StandingRow.since, ChannelRow.device, BugRow.meta["devices"].as_string())
         .join_from(BugRow, SummaryRow)
         .join(StandingRow, StandingRow.bug_id == BugRow.id)
         .join(BuildRow, and_(BuildRow.channel == StandingRow.channel, BuildRow.version == StandingRow.as_of))
+        .join(ChannelRow, ChannelRow.name == BuildRow.channel)
         .join(PointRow, and_(PointRow.bug_id == BugRow.id, PointRow.build_id == BuildRow.id))
         .where(PLANNABLE, StandingRow.channel.in_(scope.names), PointRow.harness_version == HARNESS_VERSION)
         .where(BuildRow.listed, BuildRow.index != "", *conditions)
     )
     rows = sorted(
-        session.execute(query), key=lambda row: (row[0], version_key(row[1].version), row[1].channel)
+        session.execute(query),
+        key=lambda row: (row[0], row[3] in (row[4] or "cpu"), version_key(row[1].version), row[1].channel),
     )
-    return {bug: (build, since) for bug, build, since in rows}
+    return {bug: (build, since) for bug, build, since, *_ in rows}

@@ -150,7 +150,7 @@ def is_pending(
 
     A suite's test is run only on the newest `builds`.
     """
-    for channel in (each for each in channels if bug.is_tracked and each.device in bug.bug.meta.devices):
+    for channel in (each for each in channels if bug.is_tracked and each.device in bug.bug.meta.runs_on):
         offered = select(BuildRow.version, BuildRow.id).filter_by(channel=channel.name, listed=True)
         listed = dict(session.execute(offered).all())
         if version in listed:
@@ -166,7 +166,7 @@ def _first_runs(
     session: Session, channel: ChannelSettings, wanted: dict[str, int], suites: Mapping[str, int]
 ) -> _Work:
     work: _Work = defaultdict(dict)
-    bugs = select(BugRow.id).join(SummaryRow).where(PLANNABLE, SummaryRow.devices.contains(channel.device))
+    bugs = select(BugRow.id).join(SummaryRow).where(PLANNABLE, SummaryRow.runs_on.contains(channel.device))
     newest = next(reversed(wanted), None)
     for age, (version, build_id) in enumerate(reversed(wanted.items())):
         is_due = BugRow.in_catalog | BugRow.suite.in_([name for name, count in suites.items() if age < count])

@@ -18,6 +18,8 @@ _PLACE = re.compile(r"(\b[a-z+]{1,20}://|(?<![\w.])/(?=[\w.]))[^\s`'\")]+")
 _WHEEL = re.compile(r"(?<=/)[\w.+%-]+\.whl\b")
 # These allow nightlies. And the first releases pin no torch, so a resolver would settle for one of them.
 _FLOORS = "torchvision>=0.15.dev0\ntorchaudio>=2.0.dev0\n"
+_COMPILED_AGAINST_TORCH = ("torchvision", "torchaudio")
+_VARIANT = re.compile(r"\+(cpu|cu\d+)$")
 
 
 class UnavailablePackages(Exception):
@@ -71,7 +73,12 @@ class Installer:
             raise
         if re.search(r"^ - ", plan, re.MULTILINE):
             raise UnavailablePackages(plan)
-        if additions := re.findall(r"^ \+ (\S+==\S+)", plan, re.MULTILINE):
+        additions = re.findall(r"^ \+ (\S+==\S+)", plan, re.MULTILINE)
+        if misfits := [
+            each for each in additions if _is_for_another_variant(each, installed.get("torch", ""))
+        ]:
+            raise UnavailablePackages(f"{misfits[0]} is not built for torch {installed['torch']}\n{plan}")
+        if additions:
             self._pip(python, *sources, "--no-deps", "--compile-bytecode", "--target", layer, *additions)
 
     def install_wheel(self, python: Path, wheel: Path, folder: Path) -> None:
@@ -83,7 +90,7 @@ class Installer:
         self._uv("cache", "clean", *packages)
 
     def _pip(self, python: Path, *arguments: object) -> str:
-        options = ["--python", python, "--only-binary", ":all:", "--index-strategy", "unsafe-first-match"]
+        options = ["--python", python, "--only-binary", ":all:", "--index-strategy", "unsafe-best-match"]
         return self._uv("pip", "install", *options, *self._default_index, *arguments)
 
     def _uv(self, *arguments: object) -> str:
@@ -100,6 +107,14 @@ class Installer:
             cause = " ".join(output[max(0, output.find("error:")) :].split())
             raise InfraError(f"the install failed: {cause[:400]}", output)
         return output
+
+
+def _is_for_another_variant(pin: str, torch: str) -> bool:
+    """Say whether a package is compiled against torch, and lacks the build's variant, such as `+cpu`."""
+    variant = _VARIANT.search(torch)
+    return bool(
+        variant and pin.partition("==")[0] in _COMPILED_AGAINST_TORCH and not pin.endswith(variant[0])
+    )
 
 
 def _without_places(output: str) -> str:

@@ -17,8 +17,9 @@ from filelock import FileLock, ReadWriteLock, Timeout
 
 from compilewatch_common.settings import Settings
 from compilewatch_common.targets import BuildSpec, download_size, installed_size, shown_size
+from compilewatch_worker.builds import cuda_toolkit
 from compilewatch_worker.builds.archive import Archive
-from compilewatch_worker.builds.installer import Installer
+from compilewatch_worker.builds.installer import Installer, UnavailablePackages
 from compilewatch_worker.builds.interpreters import Choice, choose
 from compilewatch_worker.system.machine import InfraError
 
@@ -92,6 +93,21 @@ class Store:
                 if is_needed:
                     self._installer.install_layer(installed.python, installed.index, present, wanted, layer)
         return layer
+
+    def toolkit(self, installed: Installed, present: dict[str, str]) -> Path | None:
+        """Give a CUDA build the toolkit of its own CUDA version, or return None if no wheels offer that."""
+        if not (wanted := cuda_toolkit.requirement(present)):
+            return None
+        try:
+            layer = self.layer(installed, present, [wanted])
+        except UnavailablePackages:
+            return None
+        folder = installed.folder / "toolkit"
+        if not (folder / _READY).exists():
+            with self.filling(folder, 0) as is_needed:
+                if is_needed:
+                    cuda_toolkit.assemble([*installed.folder.glob("venv/lib/*/site-packages"), layer], folder)
+        return folder
 
     def project(self, installed: Installed, name: str, make: Callable[[Path], Path]) -> Path:
         """Install a project into a folder that is evicted with the build.

@@ -32,7 +32,7 @@ _ABOUT_A_CLAIM = re.compile(
     r"^(UserError|ConstraintViolationError|GuardOnDataDependentSymNode)|: Guard failed"
 )
 """What the script declares of its sizes. With lines gone, that can rightly be broken."""
-CARRIED_KEYS = ("devices", "env", "compare_strides", "rtol", "atol", "timeout", "reported_warning")
+CARRIED_KEYS = ("devices", "tied_to", "env", "compare_strides", "rtol", "atol", "timeout", "reported_warning")
 _NEEDED_BY_SOURCE = ("dependencies", "models", "files")
 
 

@@ -24,6 +24,7 @@ from compilewatch_worker.fleet.runner import Runner
 from compilewatch_worker.fleet.server_client import ServerClient
 from compilewatch_worker.fleet.spool import Spool
 from compilewatch_worker.running.worker import Worker
+from compilewatch_worker.system.gpu import runs_at_once
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +40,10 @@ def join_fleet(settings: Settings, broker: SecretStr, device: Device) -> None:
             "a worker needs `fleet.token`: the server's own, or one with the scope `worker`"
         )
     stopping, app = threading.Event(), celery_app(broker)
-    server, slots = settings.fleet.server or settings.site, 1 if device == "cuda" else settings.jobs
+    server, slots = (
+        settings.fleet.server or settings.site,
+        runs_at_once(settings.jobs) if device == "cuda" else settings.jobs,
+    )
     client = Api(server, _REQUEST_SECONDS, settings.fleet.token.get_secret_value())
     with (
         contextlib.closing(Worker(settings)) as worker,

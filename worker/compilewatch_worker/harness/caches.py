@@ -1,4 +1,4 @@
-"""Shares the precompiled header between runs.
+"""Shares the precompiled header, and Triton's module for loading kernels, between runs.
 
 Each run compiles into an empty cache of its own. The warm-up's cache is read-only to it.
 """
@@ -38,7 +38,7 @@ def filling(cache: Path, on_cpu: bool, compile_sample: Callable[[], object]) -> 
     if builder:
         os.waitpid(builder, 0)
     files = [path for path in cache.rglob("*") if path.is_file()]
-    shared = [path for path in files if path.suffix in (".gch", ".pch")]
+    shared = [path for path in files if path.suffix in (".gch", ".pch") or path.match("cuda_utils*.so")]
     # With the sample's kernel gone, the next warm-up proves again that the compiler works.
     for path in files:
         if path not in shared and path.suffix != ".h" and path.name != vector_isa.ANSWERS:

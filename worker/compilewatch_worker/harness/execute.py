@@ -142,8 +142,6 @@ def _prepare(run: dict[str, Any], recorder: Recorder, seed: int) -> list[Any]:
 
         torch.manual_seed(seed)
         threads.start(torch)
-        if run["default_device"]:
-            torch.set_default_device(run["default_device"])
         observer = Observer(run, recorder)
         observers.append(observer)
         hooks.on("torch._dynamo", lambda dynamo: interception.install(dynamo, observer))

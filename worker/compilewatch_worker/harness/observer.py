@@ -14,7 +14,7 @@ from typing import Any, Callable, Iterator
 import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
-from . import contrary, draws, lanes, listeners, randomness, repeats, snapshot, thread_state, yields
+from . import contrary, draws, lanes, listeners, randomness, repeats, snapshot, thread_state, turns, yields
 from .budget import Budget
 from .effects import Effects
 from .inspection import Inspection
@@ -206,7 +206,7 @@ class Observer:
 
     def repeat_calls(self) -> None:
         """Make the measurements that repeat calls. The script has ended, so they cannot disturb it."""
-        kept, budget = list(self._kept.values()), self._run["steady_seconds"]
+        kept = list(self._kept.values())
         with self.inside():
             for call in kept if self._has_run_backward else ():
                 with contextlib.suppress(Exception):
@@ -216,12 +216,18 @@ class Observer:
                 with contextlib.suppress(Exception):
                     if call.is_random:
                         self._recorder.emit("lopsided", key=call.key, statistics=draws.lopsided(call))
-            if kept and self._run["measures_slowdown"]:
-                with contextlib.suppress(Exception):
-                    self._recorder.emit("slowdown", ratio=repeats.slowdown(kept))
-            if kept and budget:
-                with contextlib.suppress(Exception):
-                    self._recorder.emit("timing", **repeats.steady_time(kept[-1], budget))
+            if kept and (self._run["steady_seconds"] or self._run["measures_slowdown"]):
+                alone = turns.gpu_alone(self._recorder.files["turn"])
+                with alone if self._run["shares_gpu"] else contextlib.nullcontext():
+                    self._time(kept)
+
+    def _time(self, kept: list[repeats.KeptCall]) -> None:
+        if self._run["measures_slowdown"]:
+            with contextlib.suppress(Exception):
+                self._recorder.emit("slowdown", ratio=repeats.slowdown(kept))
+        if self._run["steady_seconds"]:
+            with contextlib.suppress(Exception):
+                self._recorder.emit("timing", **repeats.steady_time(kept[-1], self._run["steady_seconds"]))
 
     def _walk(self, args: Any, kwargs: Any) -> Walk:
         walk = Walk(self._program)
@@ -255,6 +261,7 @@ class Observer:
         if torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
             self.note("capture")  # Reading a tensor now would end the capture with an error.
             return act()
+        snapshot.wait_for_device()  # The fault of an earlier kernel is not this call's.
         self.inspection.prepare()
         state = thread_state.capture()
         with snapshot.unseen():
@@ -339,6 +346,8 @@ class Observer:
             event["graphs"] = int(event["made"])
         if _has_fake_collectives():
             self.marks.add("fake_collectives")
+        if _has_cuda_graphs():
+            self.marks.add("cuda_graphs")
         if self._reference and self._reference.erratic:
             self.marks.add("erratic")
         self._recorder.emit("call", **event, marks=sorted(self.marks))
@@ -378,7 +387,7 @@ class Observer:
 
     def _align_generators(self, event: dict[str, Any], before: dict[str, bytes]) -> dict[str, Any]:
         """Leave the generators where the eager pass left them, and return those that this call advanced."""
-        advanced = {name: state for name, state in randomness.capture().items() if state != before.get(name)}
+        advanced = randomness.advanced_since(before)
         if self._eager and event["key"] in self._eager.calls and not event["concurrent"]:
             recorded = self._eager.calls[event["key"]]["generators"]
             if recorded or advanced:
@@ -410,6 +419,11 @@ def _cpu_seconds() -> float:
     """Return the processor time of this process and its finished children, which load does not change."""
     children = resource.getrusage(resource.RUSAGE_CHILDREN)
     return time.process_time() + children.ru_utime + children.ru_stime
+
+
+def _has_cuda_graphs() -> bool:
+    of_this_thread = getattr(sys.modules.get("torch._inductor.cudagraph_trees"), "local", None)
+    return bool(getattr(of_this_thread, "tree_manager_containers", None))
 
 
 def _has_fake_collectives() -> bool:

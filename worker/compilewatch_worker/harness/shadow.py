@@ -8,6 +8,7 @@ whether random numbers reached it and the coarsest floating type that it was com
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
 import threading
 from dataclasses import dataclass
@@ -112,6 +113,9 @@ class Reference(TorchDispatchMode):  # type: ignore[misc]
         inputs = _tensors((args, kwargs))
         if not self._inside and not any(t.untyped_storage()._cdata in self._twins for t in inputs):
             return func(*args, **kwargs)
+        if _is_composite(func):  # Autograd, which takes these apart, is off under `inference_mode`.
+            with self:
+                return func._op_dk(torch._C.DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
         if name == "set_":  # It changes no value, and a twin must not read that storage as float64.
             return func(*args, **kwargs)
 
@@ -217,6 +221,16 @@ class Reference(TorchDispatchMode):  # type: ignore[misc]
                 _laid_out_as(tensor, twin.seen).copy_(_bits(tensor))
             except RuntimeError:  # It was resized, or its elements overlap.
                 twin.wide = None
+
+
+@functools.lru_cache(maxsize=None)
+def _is_composite(func: Any) -> bool:
+    """Say whether an operator of torch's only calls others, as `linear` and `conv2d` do."""
+    has_kernel = functools.partial(torch._C._dispatch_has_kernel_for_dispatch_key, func.name())
+    with contextlib.suppress(RuntimeError):  # The dispatcher does not know the operator.
+        keys = [key for key in ("CompositeImplicitAutograd", "CPU", "CUDA") if has_kernel(key)]
+        return func.namespace == "aten" and keys == ["CompositeImplicitAutograd"]
+    return False
 
 
 def _laid_out_as(tensor: Any, flat: Any) -> Any:

@@ -44,9 +44,10 @@ class Settings:
                 self._defaults[name, key] = _setting(name, key)
 
     def changed(self) -> list[str]:
-        """Spell each change as a statement."""
+        """Spell each change as a statement, that of the default device included."""
         values = {path: _setting(*path) for path in self._defaults}
-        return [
+        device = torch.empty(0).device.type
+        return [f'torch.set_default_device("{device}")'] * (device != "cpu") + [
             f"{name}.{key} = {value!r}"
             for (name, key), value in values.items()
             if value != self._defaults[name, key] and isinstance(value, (int, float, str, type(None)))

@@ -17,6 +17,8 @@ import torch
 SCALARS = (type(None), bool, int, float, complex, str, bytes, torch.dtype, torch.device)
 _OPAQUE = (type, types.ModuleType, types.BuiltinFunctionType, types.CodeType, types.FrameType)
 _CALLABLES = (types.FunctionType, types.MethodType, functools.partial)
+_NOT_ENTERED = frozenset(("torch", "triton", "helion", "logging", "threading"))
+"""The packages whose objects keep only their own books, such as a kernel's cache."""
 _MODULE_INTERNALS = frozenset(vars(torch.nn.Module())) - {"training"}
 _HOOK_TABLES = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
 _MAX_DEPTH = 24
@@ -142,7 +144,7 @@ class Walk:
             if "_orig_mod" not in attributes["_modules"]:
                 yield from _attributes(value, _MODULE_INTERNALS)
         elif not issubclass(kind, (types.FunctionType, enum.Enum)) and (
-            kind.__module__.split(".")[0] not in ("torch", "logging", "threading")
+            kind.__module__.split(".")[0] not in _NOT_ENTERED
             or kind.__module__.startswith(("torch.optim", "torch.distributions"))
         ):
             yield from _attributes(value, frozenset())

@@ -27,6 +27,10 @@ _PRELOADED = (
     "torch._inductor.compiler_bisector torch._inductor.select_algorithm torch._dynamo.graph_break_hints "
     "torch._inductor.choices torch._inductor.kernel_template_choice compilewatch_harness.interception"
 )
+_PRELOADED_FOR_CUDA = "torch._inductor.codegen.triton torch._inductor.runtime.triton_heuristics"
+_KEYS = (("torch._inductor.codecache", "torch_key"), ("torch._inductor.runtime.triton_compat", "triton_key"))
+_ASK_NVML = "PYTORCH_NVML_BASED_CUDA_CHECK"
+"""With this set, `torch.cuda.is_available()` does not start the driver."""
 # Tried in turn. No operator is in all of them, so one broken operator leaves a sample that works.
 # The odd constant keeps these kernels from ever standing in for a script's.
 SAMPLES = ("(x * 0.318273).sin().sum(1)", "(x * 0.318273).sin()", "x + 0.318273")
@@ -62,9 +66,7 @@ def warm_up(device: str, cache: Path) -> dict[str, Any]:
         with contextlib.suppress(Exception):
             vector_isa.remember(importlib.import_module(name), cache)
     with caches.filling(cache, device == "cpu", lambda: _compile_sample(device)):
-        for name in _PRELOADED.split():
-            with contextlib.suppress(Exception):
-                importlib.import_module(name)
+        _preload(_PRELOADED)
         _exercise_python(device)
         with kernels.learning_headers():
             sample, errors = _compile_sample(device)
@@ -87,6 +89,27 @@ def warm_up(device: str, cache: Path) -> dict[str, Any]:
         **surroundings(packages),
         "asked_for": sorted(asked),
     }
+
+
+def load_without_cuda() -> bool:
+    """Import what a pass on CUDA needs, and return whether that has left CUDA unstarted."""
+    os.environ[_ASK_NVML] = "1"
+    import torch
+
+    torch.set_num_threads(1)
+    _preload(f"torch._dynamo {_PRELOADED} {_PRELOADED_FOR_CUDA}")
+    # Each of these hashes a whole package, once in a process.
+    for name, function in _KEYS:
+        with contextlib.suppress(Exception):
+            getattr(importlib.import_module(name), function)()
+    del os.environ[_ASK_NVML]
+    return not torch.cuda.is_initialized()
+
+
+def _preload(names: str) -> None:
+    for name in names.split():
+        with contextlib.suppress(Exception):
+            importlib.import_module(name)
 
 
 def surroundings(packages: dict[str, str]) -> dict[str, Any]:

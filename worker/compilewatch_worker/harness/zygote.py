@@ -37,8 +37,10 @@ def main(spec: dict[str, Any]) -> None:
         # A patched torch is never imported here. A request warms it up.
         greeting = warmup.surroundings(warmup.installed_packages())
     elif spec["device"] == "cuda":
-        # This process keeps no CUDA context: a GPU in exclusive-process mode allows one, and runs need it.
+        # CUDA cannot be used in a fork of a process that has started it.
         greeting = result_in_child(lambda: _warm_up(spec), {})
+        if "paths" in greeting:
+            greeting["forks"] = warmup.load_without_cuda()
     else:
         greeting = _warm_up(spec)
     gc.freeze()  # Collections in a child would otherwise copy every page.

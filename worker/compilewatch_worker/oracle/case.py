@@ -7,7 +7,7 @@ from typing import Protocol
 from compilewatch_common.bugs import Bug
 from compilewatch_common.explanations import Element
 from compilewatch_common.signatures import Failure, with_way
-from compilewatch_common.vocabulary import Device, Kind, Verdict, Way
+from compilewatch_common.vocabulary import AnyDevice, Device, Kind, Verdict, Way
 from compilewatch_worker.oracle import source
 from compilewatch_worker.oracle.assertions import Assertions, assertions_in
 from compilewatch_worker.oracle.trace import Raised, Trace
@@ -56,6 +56,8 @@ class Case:
     device: Device
     vector_bits: int | None
     evidence: Evidence
+    moved_from: AnyDevice | None = None
+    """The device that the script was written for, if `bug` is a rewriting of it."""
     measured: dict[str, float] = field(default_factory=dict)
     """The ratios that budgets were held against, by their names in `Timings`."""
 

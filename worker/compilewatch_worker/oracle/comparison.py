@@ -175,7 +175,7 @@ class CallComparison:
             if self._is_fact(path) or (shares_state and not path.startswith("args")):
                 continue
             if value.type == "Tensor":
-                if _changed(path, want) or _changed(path, got):
+                if (_changed(path, want) or _changed(path, got)) and not self._is_stale(path):
                     yield path
             # Libraries keep their own books when compiled, and exported programs leave Python's state be.
             elif (
@@ -184,6 +184,10 @@ class CallComparison:
                 and not _differ(want.before.get(path), got.before.get(path))
             ):
                 yield path
+
+    def _is_stale(self, path: str) -> bool:
+        """Say whether a path is an earlier step's gradient, whose memory a CUDA graph is free to reuse."""
+        return "cuda_graphs" in self._got.marks and path.endswith(".grad") and not _changed(path, self._want)
 
     def _differences_in_form(
         self, paths: list[str], want: dict[str, Value], got: dict[str, Value]
@@ -230,6 +234,7 @@ class CallComparison:
             return
         want, got = self._want.outputs | self._want.after, self._got.outputs | self._got.after
         tensors = [path for path, value in want.items() if value.span and path in got and got[path].span]
+        tensors = [path for path in tensors if path in self._want.outputs or not self._is_stale(path)]
         outputs = (path for path in tensors if path in self._want.outputs and self._want.kind == "call")
         for path in islice(outputs, _MAX_ALIASED_OUTPUTS):
             for other in tensors:

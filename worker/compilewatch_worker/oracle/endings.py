@@ -45,6 +45,8 @@ def failure(case: Case) -> Judgement | None:
     is_about_compiling = not eager.succeeded or (
         raised and block_at(case.checks.about_compiling, raised.lines)
     )
+    if case.moved_from and is_about_compiling and source.reads_generated_code(case.own_code):
+        return skip(f"the script checks the code that is generated for {case.moved_from.upper()}", raised)
     if raised and (block := block_at(case.checks.expecting, raised.lines)):
         if is_assertion(case, raised):
             return _unmet_expectation(case, raised, block)

@@ -2,6 +2,7 @@
 
 import re
 
+from compilewatch_common.vocabulary import ACCELERATORS
 from compilewatch_worker.oracle import neighbours
 from compilewatch_worker.oracle.case import Case, Judgement, infra, skip
 from compilewatch_worker.oracle.trace import Raised, Trace
@@ -19,8 +20,18 @@ _CUDA_DID_NOT_START = re.compile(
     r"Found no NVIDIA driver|busy or unavailable|CUDA error: (initialization error|OS call failed|"
     r"no CUDA-capable device|system not yet initialized|uncorrectable ECC)"
 )
-_NEEDS_CUDA = re.compile(
-    r"not compiled with CUDA|No CUDA GPUs|no NVIDIA driver|from the 'CUDA' backend|re-initialize CUDA in fork"
+_NO_ACCELERATOR = re.compile(
+    r"(?i:(not compiled with|not linked with support for|from the|No|without ATen_|re-initialize|"
+    r"No module named 'torch\.|'torch' has no attribute|start of device string:)"
+    rf" ?'?({'|'.join(ACCELERATORS)})\b)|"
+    r"no NVIDIA driver|Cannot access accelerator device|instantiate dummy base class|0 active drivers|"
+    r"requires CUDA|"
+    r"'torch\.cuda\.\w+Tensor' is not available|torch\.cuda\.\w+Tensor not available"
+)
+_DEVICE_LOST = re.compile(r"CUDA (driver )?error|\[CUDA\]")
+_NO_TOOLKIT = re.compile(
+    r"CUDA_HOME environment variable is not set|fatal error: (cuda\w*\.h|crt/\w+\.h|nv/target): No such file|"
+    r"cannot find -lcuda|No such file or directory: '[^']*nvcc'|nvcc: (command )?not found"
 )
 _SOCKET = re.compile(r"socket|gloo|TCPStore|connection\.py|resource_sharer|urllib|http/client", re.IGNORECASE)
 _REFUSED = re.compile(r"Operation not permitted|Permission denied")
@@ -36,13 +47,15 @@ def our_fault(case: Case, trace: Trace) -> Judgement | None:
     if not trace.started:
         cause = "; ".join(trace.sandbox_gaps) or trace.output.strip().rpartition("\n")[2]
         return infra(f"the run could not start: {cause}")
-    # What is raised while the harness waits for the GPU comes from the call before.
-    frames = trace.raised.frames if trace.raised else []
-    if any(_TAKES_NOTES.search(file) and function != "wait_for_device" for file, function in frames):
+    # A GPU reports a kernel's fault to whoever next asks it for anything, the harness included.
+    frames = trace.raised.frames if trace.raised and not _DEVICE_LOST.search(trace.raised.message) else []
+    if any(_TAKES_NOTES.search(file) for file, _ in frames):
         return infra("the harness does not work on this build", trace.raised)
     for raised in trace.exceptions:
         if case.device == "cuda" and _CUDA_DID_NOT_START.search(raised.message):
             return infra("CUDA did not start", raised)
+        if _NO_TOOLKIT.search(raised.text) and not _NO_TOOLKIT.search(case.bug.meta.reported_error or ""):
+            return skip("it needs a CUDA toolkit, which this machine lacks", raised)
         if (raised.from_compiler or raised.in_making) and (found := _OUR_FAULT.search(raised.text)):
             if _REFUSED.search(found[0]) and (denied := _denied(case, trace, raised)):
                 return skip(denied, raised)  # Some debugging options have the compiler write to /tmp.
@@ -62,16 +75,23 @@ def confinement(case: Case, trace: Trace) -> Judgement | None:
     return None
 
 
-def without_gpu(case: Case) -> Judgement | None:
-    if case.device == "cpu" and "cpu" not in case.bug.meta.devices:
-        return skip("this bug shows only on CUDA, and this run is on the CPU")
-    return None
+def other_device(case: Case) -> Judgement | None:
+    """Skip a bug that is not to be run on this device."""
+    runs_on = case.bug.meta.runs_on
+    if case.device in runs_on:
+        return None
+    return skip(f"this bug is tied to {runs_on[0].upper()}, and this run is on {case.device.upper()}")
+
+
+def lacks_accelerator(trace: Trace) -> bool:
+    """Say whether a pass asked for an accelerator that is not there."""
+    return any(_NO_ACCELERATOR.search(raised.text) for raised in trace.exceptions)
 
 
 def _denied(case: Case, trace: Trace, raised: Raised) -> str | None:
     text, where = raised.text, " ".join(file for file, _ in raised.frames)
-    if case.device == "cpu" and _NEEDS_CUDA.search(text):
-        return "it needs a CUDA GPU, and this run is on the CPU"
+    if case.device == "cpu" and _NO_ACCELERATOR.search(text):
+        return "it needs a GPU, and this run is on the CPU"
     if _NO_MODEL.search(f"{text} {raised.traceback}"):
         return "it loads a model that its `models` do not list, and the sandbox has no network"
     if _REFUSED.search(text) and trace.not_private:

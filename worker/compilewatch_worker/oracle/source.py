@@ -6,7 +6,6 @@ from functools import lru_cache
 
 from compilewatch_common.bugs import Bug
 from compilewatch_common.syntax import parse_python
-from compilewatch_common.vocabulary import Device
 
 _SETS_VARIABLES = re.compile(
     r"\benviron\s*(\[[^\]\n]*\]\s*\+?=(?!=)|\.(update|setdefault|pop)\b|\|=)|\bputenv\("
@@ -15,7 +14,9 @@ _WATCHES_MEMORY = re.compile(
     r"weakref|\bgc\.|getrefcount|tracemalloc|memory_(allocated|info)|ru_maxrss|__del__"
 )
 _TAKES_ADDRESSES = re.compile(r"\b(id|hash)\(|data_ptr|getpid|get_ident")
-_DEVICE_NAME = re.compile(r"""(?<=["'])(cpu|cuda)(?::\d+)?(?=["'])|(?<=\.)cuda(?=\(\))""")
+_READS_GENERATED_CODE = re.compile(
+    r"run_and_get_\w*(code|kernel)|get_(triton_)?code|\bmetrics\.|cuda_?graph|output_code"
+)
 _CLOSING_CALLS = frozenset(("print", "exit", "_exit", "SystemExit", "flush", "format", "str", "repr"))
 
 
@@ -62,13 +63,9 @@ def takes_addresses(code: str) -> bool:
     return bool(_TAKES_ADDRESSES.search(code))
 
 
-def moved_to(device: Device, code: str) -> tuple[str, Device | None]:
-    """Rewrite a script for either device to run on `device`. Also return the default device to set."""
-    named = {name or "cuda" for name in _DEVICE_NAME.findall(code)}
-    if not named:
-        return code, device if device != "cpu" else None
-    # A script that names both devices chooses between them itself.
-    return (_DEVICE_NAME.sub(device, code) if len(named) == 1 else code), None
+def reads_generated_code(code: str) -> bool:
+    """Say whether a script looks at what Inductor made, which is not the same on two devices."""
+    return bool(_READS_GENERATED_CODE.search(code))
 
 
 def lines_of(node: ast.stmt | ast.ExceptHandler) -> range:

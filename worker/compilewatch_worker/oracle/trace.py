@@ -299,6 +299,18 @@ class Trace:
         every = (*self.errors, *(call.raised for call in self.calls.values()), *stops)
         return [raised for raised in every if raised]
 
+    def has_used(self, device: str) -> bool:
+        """Say whether the script made a compiled call. On a GPU, the call must have a tensor there."""
+        calls = [call for call in self.calls.values() if call.is_compiled]
+        values = (value for call in calls for value in (call.before | call.outputs | call.after).values())
+        # A call that raises may have been about to make its tensors.
+        is_unknown = any(
+            call.raised and not any(each.device for each in call.before.values()) for call in calls
+        )
+        return bool(calls) and (
+            device == "cpu" or is_unknown or any(each.device == device for each in values)
+        )
+
     @cached_property
     def has_asked(self) -> bool:
         """Whether code outside torch has asked, in an observed call, if it is being compiled."""

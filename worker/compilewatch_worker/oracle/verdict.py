@@ -21,8 +21,16 @@ _SOUND_SLOPE, _WRONG_SLOPE = 0.01, 0.05
 
 def judge(case: Case) -> Judgement:
     """Give the verdict, running only the passes that it takes."""
+    found = _first_verdict(case)
+    if case.moved_from and found.verdict in ("pass", "fail"):
+        move = f"moved from {case.moved_from.upper()} to {case.device.upper()}"
+        return replace(found, reason=f"{move}, {found.reason}")
+    return found
+
+
+def _first_verdict(case: Case) -> Judgement:
     return (
-        obstacles.without_gpu(case)
+        obstacles.other_device(case)
         or obstacles.our_fault(case, case.eager)
         or _unusable_in_eager(case)
         or obstacles.our_fault(case, case.compiled)
@@ -53,8 +61,7 @@ def _unusable_in_eager(case: Case) -> Judgement | None:
         return None  # What `torch.compile` returned fails before any call, where the original works.
     if not calls:
         return skip("broken in eager" if eager.raised else NO_COMPILED_CALL, eager.raised)
-    devices = {value.device for call in calls for value in (call.before | call.outputs | call.after).values()}
-    if case.device == "cuda" and "cuda" not in devices:
+    if not eager.has_used(case.device):
         return skip("no compiled call involves a CUDA tensor")
     return None
 

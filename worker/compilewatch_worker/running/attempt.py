@@ -32,6 +32,7 @@ from compilewatch_worker.oracle.layers import failing_layer
 from compilewatch_worker.oracle.verdict import judge
 from compilewatch_worker.running.laboratory import Laboratory
 from compilewatch_worker.running.passes import Bench, Extras, Kernels, Passes
+from compilewatch_worker.running.placement import placed
 from compilewatch_worker.running.projects import Projects
 from compilewatch_worker.system.machine import InfraError
 from compilewatch_worker.varying.varier import vary
@@ -57,7 +58,7 @@ def attempt(bench: Bench, task: Task, folder: Path, extras: Extras, follower: Fo
 
 
 def _judge(passes: Passes, task: Judge) -> Outcome:
-    passes = replace(passes, confirming=task.fresh, timed=task.timed, kernels=_kernels(passes, task))
+    passes = placed(replace(passes, confirming=task.fresh, timed=task.timed, kernels=_kernels(passes, task)))
     case = passes.case
     judgement = judge(case)
     failure, layer = judgement.failure, None
@@ -89,6 +90,7 @@ def _outcome(
         operators=counted.operators if counted else [],
         dtypes=counted.dtypes if counted else [],
         fresh=passes.confirming or passes.needs_fresh,
+        moved_from=passes.moved_from,
         timings=_timings(passes, judgement).model_copy(update=measured),
         environment=passes.bench.warm.environment.model_copy(update=facts),
         log=passes.storable(_log(passes, judgement)),
@@ -97,6 +99,7 @@ def _outcome(
 
 def _study(passes: Passes, report: type[R], study: Callable[[Laboratory, Judgement], R]) -> R | Outcome:
     """Judge a script, and then explain or vary it. If that raises, the report says so and no more."""
+    passes = placed(passes)
     judgement = judge(passes.case)
     if judgement.verdict == "infra":
         return _outcome(passes, judgement, None, {})

@@ -19,7 +19,7 @@ _WATCH_SECONDS = 0.2
 
 def new_records(folder: Path) -> dict[str, str]:
     """Make the empty files to which one child reports."""
-    records = {name: folder / name for name in ("events", "blobs", "log")}
+    records = {name: folder / name for name in ("events", "blobs", "log", "turn")}
     for path in records.values():
         path.touch()
     return {name: str(path) for name, path in records.items()}

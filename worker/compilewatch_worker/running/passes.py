@@ -12,7 +12,7 @@ from typing import Any
 from compilewatch_common.bugs import Bug
 from compilewatch_common.messages import storable
 from compilewatch_common.settings import Settings
-from compilewatch_common.vocabulary import Device
+from compilewatch_common.vocabulary import AnyDevice, Device
 from compilewatch_worker.builds.kernel_store import KernelStore, add_kernels
 from compilewatch_worker.builds.trees import Tree
 from compilewatch_worker.harness.kernels import NEW_KERNELS
@@ -24,6 +24,7 @@ from compilewatch_worker.oracle.trace import Manner, Trace
 from compilewatch_worker.running.forks import new_records
 from compilewatch_worker.running.warm import WarmProcess
 from compilewatch_worker.system import confinement, disk
+from compilewatch_worker.system.gpu_turns import GpuTurns
 from compilewatch_worker.system.machine import InfraError, Machine
 
 _KEPT_OUTPUT_BYTES = 32_000
@@ -53,6 +54,7 @@ class Bench:
     """The parts of the sandbox that did not start when the build was proved."""
     withheld: set[str] = field(default_factory=set)
     """This gets the names of the worker's own variables that a run has looked for and was not given."""
+    turns: GpuTurns = field(default_factory=GpuTurns)
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,8 @@ class Passes:
     options: PassOptions = field(default_factory=PassOptions)
     most_seconds: float = math.inf
     """A further limit on each pass."""
+    moved_from: AnyDevice | None = None
+    """The device that the script was written for, if `bug` is a rewriting of it."""
     done: dict[str, Trace] = field(default_factory=dict)
 
     @property
@@ -170,7 +174,7 @@ class Passes:
 
     @property
     def case(self) -> Case:
-        return Case(self.bug, self.bench.device, self.bench.warm.facts.vector_bits, self)
+        return Case(self.bug, self.bench.device, self.bench.warm.facts.vector_bits, self, self.moved_from)
 
     def storable(self, text: str) -> str:
         """Remove this machine's folders from a text, and whatever a database or JSON cannot hold."""
@@ -235,7 +239,7 @@ class Passes:
         scratch = Path(tempfile.mkdtemp(dir=self.folder))
         trace = Trace(Path(tempfile.mkdtemp(dir=self.folder)), scratch)
         log = trace.folder / "log"
-        default_device = self._write_files(scratch)
+        self._write_files(scratch)
         packages = [*self.extras.packages, *self.extras.tools]
         readable = [*bench.readable, warm.cache, *packages, *self.extras.readable, *earlier]
         browsed = warm.facts.paths.imports
@@ -259,16 +263,17 @@ class Passes:
                 "scratch": str(scratch),
                 "warm_cache": str(warm.cache),
                 "extra_paths": [str(path) for path in packages],
-                "default_device": default_device,
+                "shares_gpu": bench.device == "cuda",
                 "kernels": kernels and {"store": str(kernels.folder) if kernels.reuses else None},
             },
         }
         seconds = (self.bug.meta.timeout or bench.settings.timeout) + (_START_UP_SECONDS if fresh else 0)
         seconds = min(seconds, self.most_seconds)
         memory = bench.settings.memory_limit
-        trace.exit_code, trace.exceeded = warm.fork(
-            request, lambda pid: confinement.Watch(pid, log, scratch, seconds, memory, trace.load)
-        )
+        with bench.turns.place(trace.folder / "turn") as tend:
+            trace.exit_code, trace.exceeded = warm.fork(
+                request, lambda pid: confinement.Watch(pid, log, scratch, seconds, memory, trace.load, tend)
+            )
         trace.read_events()
         bench.withheld.update(os.environ.keys() & (trace.ending.asked_for if trace.ending else ()))
         trace.output = _ends_of(log)
@@ -277,20 +282,16 @@ class Passes:
             add_kernels(scratch / NEW_KERNELS, kernels.folder)
         return trace
 
-    def _write_files(self, scratch: Path) -> Device | None:
-        """Put the script and its files into a pass's folder. Return the default device to set, if any."""
-        code, default_device, device = self.bug.code, None, self.bench.device
-        if self.bug.on_either_device or (device == "cuda" and "cuda" not in code):
-            code, default_device = source.moved_to(device, code)
+    def _write_files(self, scratch: Path) -> None:
+        """Put the script and its files into a pass's folder."""
         for name, content in self.bug.files.items():
             (scratch / name).parent.mkdir(parents=True, exist_ok=True)
             (scratch / name).write_bytes(base64.b64decode(content))
         script = scratch / self.bug.script_name
         script.parent.mkdir(parents=True, exist_ok=True)
-        script.write_text(code, "utf-8")
+        script.write_text(self.bug.code, "utf-8")
         if self.extras.tree:
             self.extras.tree.link_into(scratch, Path(self.bug.script_name))
-        return default_device
 
 
 def _ends_of(log: Path) -> str:

@@ -2,18 +2,21 @@
 
 import base64
 import io
+import os
 import shutil
 import tempfile
 import threading
 import tomllib
 import zipfile
 from collections.abc import Mapping
+from dataclasses import replace
 from importlib.metadata import distributions
 from pathlib import Path
 
 from compilewatch_common.bugs import Bug, Metadata
 from compilewatch_common.projects import SOURCE, TREE, can_be_pinned, read_test_file, without_torch
 from compilewatch_common.tasks import ListTests, Task
+from compilewatch_worker.builds import cuda_toolkit
 from compilewatch_worker.builds.store import Installed, Store
 from compilewatch_worker.builds.trees import Tree
 from compilewatch_worker.running.passes import Bench, Extras, Passes
@@ -56,7 +59,7 @@ class Projects:
         self._archives, self._failed = archives, {}
 
     def extras(self, bench: Bench, installed: Installed, task: Task) -> Extras:
-        """Install what a bug needs beyond the build: its packages, pytest, and its suite's project."""
+        """Install what a bug needs beyond the build: packages, pytest, its suite's project, a toolkit."""
         bug = task.bug
         present, wanted, tree = bench.warm.facts.packages, bug.meta.dependencies, self.trees.get(bug.id)
         packages, tools, pins = [], [], []
@@ -72,7 +75,14 @@ class Projects:
             pins = sorted(f"{dist.name}=={dist.version}" for dist in added if can_be_pinned(dist.name))
         if (bug.meta.test or isinstance(task, ListTests)) and "pytest" not in present:
             tools.append(self._store.layer(installed, present, ["pytest"]))
-        return Extras(packages=packages, tools=tools, tree=tree, pins=pins)
+        extras = Extras(packages=packages, tools=tools, tree=tree, pins=pins)
+        # Only a build that we have installed has an index. Someone else's uses the machine's toolkit.
+        may_get_toolkit = bench.device == "cuda" and installed.index and "CUDA_HOME" not in os.environ
+        wants_toolkit = may_get_toolkit and cuda_toolkit.is_needed_by(self.with_file(bug, extras))
+        if wants_toolkit and (toolkit := self._store.toolkit(installed, present)):
+            variables = {"CUDA_HOME": str(toolkit), "CUDACXX": str(toolkit / "bin" / "nvcc")}
+            return replace(extras, readable=[toolkit], variables=variables)
+        return extras
 
     @staticmethod
     def with_file(bug: Bug, extras: Extras) -> Bug:

@@ -4,6 +4,7 @@ Two samples take the same observed, sandboxed path as a bug. A sound one must pa
 and a wrong one must be caught.
 """
 
+import logging
 import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,8 @@ from compilewatch_common.outcomes import Outcome
 from compilewatch_common.tasks import Judge
 from compilewatch_worker.running.passes import Bench
 from compilewatch_worker.system.machine import InfraError
+
+log = logging.getLogger(__name__)
 
 _SECONDS = 600
 # The warm-up found this expression to work. With other sizes it is a new kernel, built inside the sandbox.
@@ -30,7 +33,21 @@ _ABOUT_THE_MACHINE = re.compile(r"over the \w+ limit|SIGKILL|sandbox|Landlock|se
 
 
 def prove(bench: Bench, attempt: Callable[[Judge], Outcome], jobs: int) -> list[str]:
-    """Attempt both samples, and raise unless each gets its verdict. Return the gaps in their sandbox."""
+    """Raise unless the build can be seen, and return the gaps in the sandbox.
+
+    CUDA may not start in a fork. If only new interpreters pass the proof, every pass gets one from now on.
+    """
+    facts = bench.warm.facts
+    if bench.device == "cuda" and facts.forks:
+        try:
+            return _judge_samples(bench, attempt, jobs)
+        except InfraError as error:
+            log.warning("Forks of torch %s are not used, which is slower: %s", facts.torch, error)
+            facts.forks = False
+    return _judge_samples(bench, attempt, jobs)
+
+
+def _judge_samples(bench: Bench, attempt: Callable[[Judge], Outcome], jobs: int) -> list[str]:
     meta = Metadata(devices=[bench.device], timeout=_SECONDS)
     scripts = (text.format(sample=bench.warm.facts.sample, device=bench.device) for text in (_SOUND, _WRONG))
     tasks = [Judge(bug=Bug(id="proof", script=script, meta=meta)) for script in scripts]

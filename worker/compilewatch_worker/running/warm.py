@@ -71,7 +71,7 @@ class Facts(BaseModel):
     python: str
     vector_bits: int | None
     forks: bool
-    """False where a fork of it cannot be trusted, as after CUDA has started, or with a patch."""
+    """False where a fork of it cannot be trusted, as where CUDA does not start in one, or with a patch."""
     gpu: str | None
     driver: str | None
     packages: dict[str, str]

@@ -6,10 +6,11 @@ import logging
 import os
 import re
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,7 +37,7 @@ from compilewatch_worker.running.proof import prove
 from compilewatch_worker.running.warm import warmed
 from compilewatch_worker.system.confinement import sandbox_refusal
 from compilewatch_worker.system.disk import claim_scratch, require_room
-from compilewatch_worker.system.gpu import GpuSupport
+from compilewatch_worker.system.gpu import GpuSupport, runs_at_once
 from compilewatch_worker.system.machine import InfraError, gpu_problem, inspect_machine
 
 log = logging.getLogger(__name__)
@@ -117,13 +118,15 @@ class Worker:
         if raised := bench.warm.build_error:
             progress(Progress("warning", f"Warning: on this build a healthy sample raises {raised}"))
         is_healthy, has_ended = True, False
-        with ThreadPoolExecutor(self._jobs(setup.device)) as pool:
-            futures = {pool.submit(self._attempt, bench, installed, task): task for task in tasks}
+        jobs = self._jobs(setup.device)
+        with ThreadPoolExecutor(jobs) as pool:
             try:
-                for done, future in enumerate(as_completed(futures), 1):
-                    result = future.result()
+                results = _side_by_side(
+                    pool, partial(self._attempt, bench, installed), tasks, setup.device == "cuda" and jobs > 1
+                )
+                for done, (task, result) in enumerate(results, 1):
                     is_healthy &= not is_mishap(result) or result.trouble in _OF_ONE_TASK
-                    yield futures[future], result
+                    yield task, result
                     progress(running._replace(done=done))
                 has_ended = True
             finally:
@@ -252,7 +255,7 @@ class Worker:
 
     def _jobs(self, device: Device) -> int:
         """Say how many scripts are run side by side."""
-        return 1 if device == "cuda" else self.settings.jobs
+        return runs_at_once(self.settings.jobs) if device == "cuda" else self.settings.jobs
 
     def _attempt(
         self, bench: Bench, installed: Installed, task: Task, follower: Follower | None = None
@@ -292,8 +295,13 @@ class Worker:
             }
             extras = replace(
                 extras,
-                readable=[folder / "hub", *(model.files for model in models.values())] if models else [],
-                variables=offline_cache(folder / "hub", models.values()) if models else {},
+                readable=[
+                    *extras.readable,
+                    *[folder / "hub"] * bool(models),
+                    *(each.files for each in models.values()),
+                ],
+                variables=extras.variables
+                | (offline_cache(folder / "hub", models.values()) if models else {}),
                 models={entry: model.commit for entry, model in models.items()},
             )
             outcome = attempt(bench, task, folder, extras, follower or Follower())
@@ -313,6 +321,20 @@ class Worker:
             log=f"infra: {error}\n\n{error.log}",
             environment=self._machine.environment(),
         )
+
+
+def _side_by_side(
+    pool: ThreadPoolExecutor, attempt_one: Callable[[Task], Result], tasks: Sequence[Task], shares_gpu: bool
+) -> Iterator[tuple[Task, Result]]:
+    """Yield each task's result. After a mishap on a GPU that runs share, a task is attempted again alone."""
+    futures, crowded_out = {pool.submit(attempt_one, task): task for task in tasks}, []
+    for future in as_completed(futures):
+        result = future.result()
+        if shares_gpu and len(tasks) > 1 and is_mishap(result) and not result.trouble:
+            crowded_out.append(futures[future])
+        else:
+            yield futures[future], result
+    yield from ((task, attempt_one(task)) for task in crowded_out)
 
 
 def _without_packages(wanted: list[str], environment: Environment, log: str) -> Outcome:

@@ -2,7 +2,8 @@
 
 import contextlib
 import os
-from collections.abc import Sequence
+import shutil
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -31,9 +32,12 @@ _SYSTEM = (
     "/etc/alternatives /etc/ld.so.cache /etc/ld.so.conf /etc/ld.so.conf.d /etc/localtime /etc/nsswitch.conf "
     "/etc/os-release /etc/passwd /etc/group /etc/hosts /etc/ssl/openssl.cnf"
 )
-_SEARCH_PATHS = ("LD_LIBRARY_PATH", "CPATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "CUDA_HOME")
+_SEARCH_PATHS = (
+    "LD_LIBRARY_PATH CPATH CPLUS_INCLUDE_PATH LIBRARY_PATH CUDA_HOME CUDA_PATH TRITON_PTXAS_PATH "
+    "TRITON_PTXAS_BLACKWELL_PATH TRITON_LIBCUDA_PATH TRITON_LIBDEVICE_PATH"
+).split()
 _WSL_GPU = Path("/dev/dxg")
-_INHERITED = ("CXX", "CC", *_SEARCH_PATHS, "CUDA_VISIBLE_DEVICES", "OPENBLAS_CORETYPE")
+_INHERITED = ("CXX", "CC", *_SEARCH_PATHS, "CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "OPENBLAS_CORETYPE")
 
 
 def base_variables(python: Path, device: Device) -> dict[str, str]:
@@ -78,7 +82,8 @@ def sandbox_policy(
 ) -> dict[str, Any]:
     """Describe a run's sandbox. In the folders of `browse`, it may list names even of what it cannot read."""
     searched = (entry for name in _SEARCH_PATHS for entry in os.environ.get(name, "").split(os.pathsep))
-    toolchain = _toolchain(machine.compiler_path, tuple(filter(os.path.isabs, searched)), settings.own_paths)
+    places = (*filter(os.path.isabs, searched), *(_nvcc() if device == "cuda" else ()))
+    toolchain = _toolchain(machine.compiler_path, places, settings.own_paths)
     write = [scratch, Path("/dev/null"), Path("/dev/zero")]
     limits = {"RLIMIT_CORE": 0, "RLIMIT_FSIZE": MAX_FILE_BYTES}
     if device == "cuda":
@@ -108,6 +113,15 @@ def sandbox_refusal(gaps: Sequence[str]) -> InfraError:
     return InfraError(reason, trouble="sandbox")
 
 
+def _nvcc() -> list[str]:
+    """Find the `nvcc` on the path, which torch runs on each compilation, and the toolkit around it."""
+    if not (found := shutil.which("nvcc")):
+        return []
+    home = Path(found).resolve().parents[1]
+    is_toolkit = (home / "include" / "cuda.h").exists()
+    return [found, *map(str, readable.installation(home) if is_toolkit else ())]
+
+
 @cache
 def _toolchain(compiler: Path, searched: tuple[str, ...], closed: tuple[Path, ...]) -> list[Path]:
     """List the system's programs and libraries, the compiler's own, and those that variables point to."""
@@ -115,7 +129,7 @@ def _toolchain(compiler: Path, searched: tuple[str, ...], closed: tuple[Path, ..
     found = [compiler, *(part for prefix in prefixes for part in readable.installation(prefix))]
     for folder in map(Path, searched):
         is_covered = readable.is_within(folder.resolve(), map(Path.resolve, found))
-        found += [folder] if is_covered else readable.open_parts(folder, closed)
+        found += [folder] if is_covered or folder.is_file() else readable.open_parts(folder, closed)
     return found
 
 
@@ -130,9 +144,12 @@ class Watch:
     memory: int
     load: Load = field(default_factory=Load)
     """This is filled in as the run goes on."""
+    tend: Callable[["Watch"], None] = lambda _: None
+    """What else is done at each check."""
     clock: OwnTime = field(default_factory=OwnTime)
 
     def exceeded(self) -> str | None:
+        self.tend(self)
         members = group_members(self.leader)
         seconds, resident = self.clock.seconds(members), _memory(members, exact=False)
         load, free = self.load, psutil.virtual_memory().available

@@ -13,6 +13,7 @@ from packaging.version import Version
 from compilewatch_common.targets import BuildSpec
 from compilewatch_worker.system.machine import InfraError, nvidia_smi
 
+_MIB_FOR_A_RUN = 4000
 _TRITON_CAPABILITY = 7.0
 _CUDA_13_CAPABILITY = 7.5
 _BLACKWELL_CAPABILITY, _BLACKWELL_CUDA = 10.0, (12, 8)
@@ -84,6 +85,16 @@ class GpuSupport:
         """Refuse builds of this kind until the driver or the GPU changes."""
         self._refusal.parent.mkdir(parents=True, exist_ok=True)
         self._refusal.write_text(reason)
+
+
+def runs_at_once(jobs: int) -> int:
+    """Say how many runs, up to `jobs`, may share the GPU. In exclusive mode it takes only one."""
+    try:
+        answer = nvidia_smi("--query-gpu=compute_mode,memory.total", "--format=csv,noheader,nounits").stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return 1
+    sizes = [int(each) // _MIB_FOR_A_RUN for each in re.findall(r", (\d+)$", answer, re.MULTILINE)]
+    return 1 if "exclusive" in answer.lower() else max(1, min([jobs, *sizes]))
 
 
 def _inspect() -> Gpus:

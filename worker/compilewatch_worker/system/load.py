@@ -39,12 +39,20 @@ class OwnTime:
 
     def __init__(self) -> None:
         self._started = time.monotonic()
+        self._paused_at: float | None = None
         self._threads: dict[Path, tuple[int, int]] = {}
         """How many nanoseconds each thread has run, and has waited to run. Threads that ended stay."""
 
     @property
     def elapsed(self) -> float:
-        return time.monotonic() - self._started
+        return (self._paused_at or time.monotonic()) - self._started
+
+    def pause(self) -> None:
+        """Stop counting, since the group is being kept from running."""
+        self._paused_at = time.monotonic()
+
+    def resume(self) -> None:
+        self._started, self._paused_at = time.monotonic() - self.elapsed, None
 
     def seconds(self, pids: Iterable[int]) -> float:
         """Look at these processes again, and return the group's time so far."""

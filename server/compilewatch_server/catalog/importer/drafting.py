@@ -242,7 +242,7 @@ def _draft(
         upstream=thread.upstream,
         upstream_state=thread.state if thread.upstream else None,
         labels=thread.labels,
-        devices=devices_of(program, f"{title}\n{said}", notes),
+        devices=devices_of(program, f"{title}\n{said}"),
         reported_version=version,
         reported_kind=None if symptom else failure.kind,
         reported_error=failure.error,

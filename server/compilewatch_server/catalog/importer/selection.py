@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from compilewatch_common.errors import BadFile
 from compilewatch_common.syntax import dotted
 from compilewatch_server.catalog.importer import compiling, imports, minifier
-from compilewatch_server.catalog.importer.accelerators import without_other_accelerators
 from compilewatch_server.catalog.importer.controls import without_marked_controls
 from compilewatch_server.catalog.importer.entry import (
     with_compile_restored,
@@ -59,7 +58,6 @@ def repair(program: Program, table: dict[str, str], *, trust_imports: bool = Fal
     program = with_compile_restored(program, notes)
     program = with_entry_point(program, notes)
     program = without_marked_controls(program, notes)
-    program = without_other_accelerators(program, notes)
     program = imports.with_missing_imports(program, table, notes)
     program = imports.without_needless_imports(program, notes)
     if not compiling.calls_compiled(program):

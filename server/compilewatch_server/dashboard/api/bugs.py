@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Depends
+from fastapi import APIRouter, Depends, Query
 
 from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.vocabulary import Device
@@ -46,7 +46,7 @@ def get_status(
     context: Context,
     bug_id: str,
     torch: Annotated[str, TYPED_VERSION],
-    device: Device = "cpu",
+    device: Annotated[Device | None, Query(description="By default, where the bug was reported.")] = None,
 ) -> VersionStatus:
     """Say whether one version has the bug."""
     return version_status(session, bug_id, torch, device, context.settings)
@@ -66,7 +66,7 @@ def get_badge(
     if torch:
         if channel:
             raise CompilewatchError("give `torch` or `channel`, not both")
-        status = version_status(session, bug_id, torch, device or bug.devices[0])
+        status = version_status(session, bug_id, torch, device)
         label, message = f"torch {status.torch} {status.device}", badges.of_version(status)
     else:
         label = channel or f"torch.compile {device or ''}".strip()

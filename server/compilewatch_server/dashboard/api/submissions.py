@@ -4,7 +4,7 @@ from fastapi import APIRouter, Depends, Response
 from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy import select
 
-from compilewatch_common.vocabulary import Device
+from compilewatch_common.vocabulary import AnyDevice
 from compilewatch_server.catalog import candidates, submissions
 from compilewatch_server.dashboard.queries.candidates import Candidate, described
 from compilewatch_server.db.models import CandidateRow
@@ -35,7 +35,7 @@ class Submitted(Schema):
     id: str
     title: str
     script: str
-    devices: list[Device]
+    devices: list[AnyDevice]
     reported_version: str | None
     reported_error: str | None
     notes: list[str]

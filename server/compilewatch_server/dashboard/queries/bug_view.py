@@ -1,5 +1,6 @@
 """Everything on a bug's page."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 from urllib.parse import quote
@@ -9,7 +10,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from compilewatch_common.versions import version_key
-from compilewatch_common.vocabulary import Device, Way
+from compilewatch_common.vocabulary import DEVICES, Device, Way
 from compilewatch_server.alerts.content import reproduce
 from compilewatch_server.analysis.answer import Answer, ChannelAnswer
 from compilewatch_server.analysis.history_items import HistoryItem
@@ -18,6 +19,7 @@ from compilewatch_server.bisection.queries import BisectionFilter, bisection_lis
 from compilewatch_server.bisection.schemas import Bisection, Change
 from compilewatch_server.dashboard.queries.bugs import BugDetail, Standing, at_revision, load_bug
 from compilewatch_server.dashboard.queries.changes import ChangeFilter, change_list
+from compilewatch_server.dashboard.queries.grid import Cell
 from compilewatch_server.db.models import RunRow
 from compilewatch_server.explanations.queries import load_cause
 from compilewatch_server.explanations.schemas import Cause
@@ -30,6 +32,7 @@ from compilewatch_server.web.paging import Pager, Paging, pager
 
 _MOST_CHANGES = 30
 _MOST_REQUESTS = 10
+_MOST_SHARED = 5
 
 
 class ChannelHistory(BaseModel):
@@ -40,10 +43,18 @@ class ChannelHistory(BaseModel):
     items: list[HistoryItem] = Field(description="One page of its builds in full, newest first.")
 
 
+class DeviceRow(BaseModel):
+    build: str
+    results: dict[Device, Cell] = Field(description="Each is `[mark, confirmed, run]`.")
+
+
 class BugView(BaseModel):
     bug: BugDetail
     revision: str = Field(description="The one shown. Only the present one has changes and bisections.")
     answer: Answer
+    side_by_side: list[DeviceRow] = Field(
+        description=f"The {_MOST_SHARED} newest releases and nightlies that ran on both devices."
+    )
     histories: list[ChannelHistory]
     changes: list[Change] = Field(description=f"The {_MOST_CHANGES} found last, newest build first.")
     requested: list[Bisection] = Field(description="The latest bisections that someone asked for.")
@@ -68,15 +79,18 @@ def bug_view(session: Session, site: str, bug_id: str, revision: str = "", page:
     revision = revision or row.revision
     answer, outlines = load_outline(session, row, revision, meta, page)
     changes, requested = _differences(session, row.id) if revision == row.revision else ([], [])
-    reported = _Sighting(meta.reported_version or "latest", meta.devices[0], None)
+    reported = _Sighting(meta.reported_version or "latest", meta.home_device, None)
     version, device, run = max(
-        _sightings(answer, outlines), key=lambda each: version_key(each.version), default=reported
+        _sightings(answer, outlines),
+        key=lambda each: (each.device in meta.devices, version_key(each.version)),
+        default=reported,
     )
     name = quote(row.id)
     return BugView(
         bug=bug,
         revision=revision,
         answer=answer,
+        side_by_side=_side_by_side(answer, outlines),
         histories=[_history(each, outlines[each.channel], page, bug.withheld) for each in answer.channels],
         changes=changes,
         requested=requested,
@@ -98,6 +112,25 @@ def _sightings(answer: Answer, outlines: Outlines) -> Iterator[_Sighting]:
         line, build = outlines[each.channel].timeline, outlines[each.channel].last_failing
         if build:
             yield _Sighting(build, each.device, line.runs[line.builds.index(build)])
+
+
+def _side_by_side(answer: Answer, outlines: Outlines) -> list[DeviceRow]:
+    if len({each.device for each in answer.channels}) < len(DEVICES):
+        return []
+    found: dict[str, dict[Device, Cell]] = defaultdict(dict)
+    for each in answer.channels:
+        line = outlines[each.channel].timeline
+        for build, mark, confirmed, run in zip(
+            line.builds, line.marks, line.confirmed, line.runs, strict=True
+        ):
+            # Of two channels for one device, the one that fails is shown.
+            if mark and run and (mark == "fail" or each.device not in found[build]):
+                found[build][each.device] = Cell(mark, bool(confirmed), run)
+    shared = sorted((b for b, results in found.items() if len(results) > 1), key=version_key, reverse=True)
+    kinds = (
+        [b for b in shared if version_key(b).is_devrelease == is_nightly] for is_nightly in (True, False)
+    )
+    return [DeviceRow(build=build, results=found[build]) for kind in kinds for build in kind[:_MOST_SHARED]]
 
 
 def _history(answer: ChannelAnswer, outline: ChannelOutline, page: int, withheld: bool) -> ChannelHistory:

@@ -4,18 +4,18 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from fastapi import Query
 from pydantic import BaseModel, Field
-from sqlalchemy import ColumnElement, and_, case, exists, func, or_, select
+from sqlalchemy import ColumnElement, ColumnExpressionArgument, and_, case, exists, func, literal, or_, select
 from sqlalchemy.orm import Session
 
 from compilewatch_common.bugs import SYMPTOM_KINDS, Metadata
 from compilewatch_common.errors import NotFound
 from compilewatch_common.operators import operator_name
 from compilewatch_common.references import parse_issue
-from compilewatch_common.vocabulary import STATUS_ORDER, Device, Kind, Layer, Status
+from compilewatch_common.vocabulary import STATUS_ORDER, AnyDevice, Device, Kind, Layer, Status
 from compilewatch_server.dashboard.queries.failing import failing_on
 from compilewatch_server.db.models import (
     BugRow,
@@ -79,7 +79,15 @@ class BugSummary(Schema):
     upstream: str | None
     upstream_state: str | None
     labels: list[str]
-    devices: list[Device]
+    devices: list[AnyDevice] = Field(description="Where it was reported.")
+    runs_on: list[Device] = Field(description="Every device, unless it is tied to one.")
+    counted_on: list[AnyDevice] = Field(
+        description="The devices that each need a proof of a fix: `devices`, and any other that has shown it."
+    )
+    only_on: Device | None = Field(
+        description="The one device that has shown it, if the other has passed a version that failed there."
+    )
+    devices_disagree: bool = Field(description="The newest version that ran on both fails on only one.")
     reported_kind: Kind | None
     kind: Kind | None = Field(None, description="Of the reference failure, or else of the report.")
     signature: str | None = Field(None, description="The reference failure, as last worded.")
@@ -124,13 +132,19 @@ class BugFilter:
         str | None,
         Query(description="Words in the id, title, signature or operators; or an issue's number or URL."),
     ] = None
-    status: Annotated[Status | None, Query(description="In `channel`, or else in any channel.")] = None
+    status: Annotated[
+        Status | None,
+        Query(description="In `channel`, or else in any channel of `device`, or of a device that counts."),
+    ] = None
     channel: str | None = None
     label: str | None = None
     kind: Kind | None = None
     layer: Layer | None = None
     include_removed: Annotated[bool, Query(description="Also bugs that have left the catalog.")] = False
-    device: Device | None = None
+    device: Annotated[
+        Device | None,
+        Query(description="Bugs that run on it. One from another accelerator must also have shown there."),
+    ] = None
     upstream: Annotated[str | None, Query(description="An issue, as `owner/repo#123`.")] = None
     upstream_state: Literal["open", "closed"] | None = None
     signature: Annotated[str | None, Query(description="Exactly this one.")] = None
@@ -144,6 +158,9 @@ class BugFilter:
     ] = None
     cause: Annotated[str | None, Query(description="Exactly this one.")] = None
     suite: Annotated[str | None, Query(description="The tests of this suite, in place of the bugs.")] = None
+    devices_disagree: Annotated[
+        bool, Query(description="Bugs that fail on only one device, in the newest version that ran on both.")
+    ] = False
 
     def conditions(self) -> list[ColumnElement[bool]]:
         """List the conditions for all but `q` and `torch`, which `search_bugs` looks up first."""
@@ -167,7 +184,9 @@ class BugFilter:
         if self.op:
             found.append(SummaryRow.operators.contains(f" {operator_name(self.op)} ", autoescape=True))
         if self.device:
-            found.append(SummaryRow.devices.contains(self.device))
+            found.append(SummaryRow.listed_on.contains(self.device))
+        if self.devices_disagree:
+            found.append(SummaryRow.devices_disagree.is_(True))
         if self.layer:
             found.append(self.stands(StandingRow.layer == self.layer))
         if self.status == "unknown":
@@ -179,13 +198,27 @@ class BugFilter:
         return found
 
     def stands(self, *how: ColumnElement[bool]) -> ColumnElement[bool]:
-        here = [StandingRow.channel == self.channel] if self.channel else []
-        return exists().where(StandingRow.bug_id == BugRow.id, *here, *how).correlate(BugRow)
+        return exists().where(StandingRow.bug_id == BugRow.id, self.is_meant, *how).correlate(BugRow)
+
+    @property
+    def is_meant(self) -> ColumnElement[bool]:
+        """Selects the standings that a status is looked for in."""
+        if self.channel:
+            return StandingRow.channel == self.channel
+        if self.device:
+            return StandingRow.channel.in_(select(ChannelRow.name).filter_by(device=self.device).correlate())
+        return StandingRow.counts.is_(True)
+
+    def is_due_on(self, device: ColumnExpressionArgument[Any] | str) -> ColumnElement[bool]:
+        """Select the bugs for which a status in a channel of this device is looked for."""
+        if self.channel:
+            return SummaryRow.runs_on.contains(device)
+        return literal(self.device).contains(device) if self.device else SummaryRow.devices.contains(device)
 
     def _is_awaited(self) -> ColumnElement[bool]:
         """Match bugs with no run yet in a channel for their devices. An empty one counts only if named."""
         has_run = exists().where(StandingRow.bug_id == BugRow.id, StandingRow.channel == ChannelRow.name)
-        is_due = and_(SummaryRow.devices.contains(ChannelRow.device), ~has_run.correlate(BugRow, ChannelRow))
+        is_due = and_(self.is_due_on(ChannelRow.device), ~has_run.correlate(BugRow, ChannelRow))
         due = exists().where(is_due).correlate(BugRow, SummaryRow)
         if self.channel:
             return due.where(ChannelRow.name == self.channel)
@@ -197,8 +230,9 @@ def select_bugs(wanted: BugFilter) -> AnySelect:
     """Select bugs in the order asked for, with SummaryRow and UpstreamRow joined for further conditions."""
     own = (BugRow.id, BugRow.title, BugRow.meta, BugRow.is_tracked.label("in_catalog"), BugRow.suite)
     derived = (SummaryRow.kind, SummaryRow.signature, SummaryRow.cause, SummaryRow.changed_at)
+    by_device = SummaryRow.devices.label("counted_on"), SummaryRow.only_on, SummaryRow.devices_disagree
     query = (
-        select(*own, *derived, UpstreamRow.state.label("synced_state"))
+        select(*own, *derived, *by_device, UpstreamRow.state.label("synced_state"))
         .outerjoin_from(BugRow, SummaryRow)
         .outerjoin(UpstreamRow, SAME_ISSUE)
     )
@@ -230,14 +264,19 @@ def summaries(session: Session, rows: Sequence[AnyRow]) -> list[BugSummary]:
     found = []
     for row in rows:
         meta = Metadata.model_validate(row.meta)
-        standing = {name: Standing() for name, device in devices if device in meta.devices}
+        standing = {name: Standing() for name, device in devices if device in meta.runs_on}
         standing |= stored[row.id]
         may_read = viewer_of(session).may_read(row.suite)
         has_failed = any(each.status in ("failing", "fixed", "flaky") for each in standing.values())
         found.append(
             BugSummary(
                 **{n: getattr(row, n) for n in ("id", "title", "in_catalog", "suite", "changed_at", "kind")},
-                **{n: getattr(meta, n) for n in ("upstream", "labels", "devices", "reported_kind")},
+                **{
+                    n: getattr(meta, n) for n in ("upstream", "labels", "devices", "runs_on", "reported_kind")
+                },
+                counted_on=row.counted_on.split() if row.counted_on else meta.devices,
+                only_on=row.only_on,
+                devices_disagree=bool(row.devices_disagree),
                 signature=row.signature if may_read else None,
                 cause=row.cause if may_read else None,
                 status={name: each.status for name, each in standing.items()},

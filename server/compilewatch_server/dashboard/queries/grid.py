@@ -90,11 +90,11 @@ def grid(session: Session, wanted: GridQuery, everything: dict[str, Series]) -> 
         shown = [
             each for each in everything.values() if each.measured and wanted.device in (None, each.row.device)
         ]
-        shown.sort(key=lambda each: (each.row.device, each.is_nightly))
+        shown.sort(key=lambda each: (each.is_nightly, each.row.device))
     width = _COLUMNS.get(len(shown), _FEWEST_COLUMNS)
     windows = [_window(series, width, wanted.until if wanted.channel else "") for series in shown]
     matching, caveats = search_bugs(session, replace(wanted, status=None)), _caveats(everything)
-    counts = _counts(session, matching, wanted.channel, everything, caveats)
+    counts = _counts(session, matching, wanted, everything, caveats)
     only = [wanted.stands(caveats[wanted.only])] if wanted.only else []
     query = matching.where(*(wanted.conditions() if wanted.status else ()), *only)
     with_any_label = search_bugs(session, replace(wanted, label=None)).where(*only) if wanted.label else query
@@ -167,25 +167,24 @@ def _caveats(everything: dict[str, Series]) -> dict[str, ColumnElement[bool]]:
 def _counts(
     session: Session,
     matching: AnySelect,
-    channel: str | None,
+    wanted: GridQuery,
     everything: dict[str, Series],
     caveats: dict[str, ColumnElement[bool]],
 ) -> dict[str, int]:
     """Count the bugs of each status and caveat in one pass, not in a query for each."""
     due = [each.row for each in everything.values() if each.builds]
     lacks = (
-        SummaryRow.devices.contains(row.device) & ~_any(StandingRow.channel == row.name)
-        for row in ([] if channel else due)
+        wanted.is_due_on(row.device) & ~_any(StandingRow.channel == row.name)
+        for row in ([] if wanted.channel else due)
     )
     tests: dict[str, ColumnElement[bool]] = {
         status: _any(StandingRow.status == status) for status in STATUS_ORDER
     }
     tests["unknown"] = or_(tests["unknown"], func.count(StandingRow.status) == 0, *lacks)
     tests |= {name: _any(condition) for name, condition in caveats.items()}
-    here = [StandingRow.channel == channel] if channel else []
     bugs = (
         reselect(matching, *(test.label(name) for name, test in tests.items()))
-        .outerjoin(StandingRow, and_(StandingRow.bug_id == BugRow.id, *here))
+        .outerjoin(StandingRow, and_(StandingRow.bug_id == BugRow.id, wanted.is_meant))
         .group_by(BugRow.id, SummaryRow.devices)
         .subquery()
     )

@@ -9,7 +9,7 @@ from compilewatch_common.errors import NotFound
 from compilewatch_common.outcomes import Environment, Timings
 from compilewatch_common.settings import Settings
 from compilewatch_common.versions import parse_version, resolve_version, version_key
-from compilewatch_common.vocabulary import Device, Kind, Layer, Trouble, Verdict, Way
+from compilewatch_common.vocabulary import AnyDevice, Device, Kind, Layer, Trouble, Verdict, Way
 from compilewatch_server.analysis.history import Basis, History, point_for
 from compilewatch_server.analysis.history_items import HistoryItem, history_items, point_facts
 from compilewatch_server.dashboard.queries.bugs import at_revision
@@ -54,6 +54,7 @@ class Run(Schema):
     graphs: int | None
     graph_breaks: int | None
     fresh: bool
+    moved_from: AnyDevice | None = Field(description="The device that the script was rewritten from.")
     imported: bool
     timings: Timings
     environment: Environment
@@ -85,10 +86,10 @@ def history_list(
 
 
 def version_status(
-    session: Session, bug_id: str, torch: str, device: Device, settings: Settings | None = None
+    session: Session, bug_id: str, torch: str, device: Device | None, settings: Settings | None = None
 ) -> VersionStatus:
     row = get_bug(session, bug_id)
-    bug_id = row.id
+    bug_id, device = row.id, device or row.bug.meta.home_device
     channels = {name: each for name, each in known_builds(session).items() if each.device == device}
     version = resolve_version(torch, (version for each in channels.values() for version in each.order))
     series = [found for name, found in load_histories(session, bug_id).items() if name in channels]

@@ -33,8 +33,8 @@ _HEADINGS: dict[ListName, tuple[str, str]] = {
     "blockers": ("Release blockers", "Broken in the nightlies, but not in the last release."),
     "closable": (
         "Can be closed",
-        "Open upstream, but fixed on every device that it was reported on, up to the newest build, "
-        "and not by falling back to eager.",
+        "Open upstream, but fixed on every device that it was reported on or has shown on, up to the newest "
+        "build, and not by falling back to eager.",
     ),
     "closed_failing": (
         "Closed but failing",
@@ -142,7 +142,12 @@ def _cases(session: Session, everything: dict[str, KnownBuilds]) -> dict[_Named,
     query = query.outerjoin(UpstreamRow, SAME_ISSUE).where(BugRow.in_catalog | exists().where(*_HAS_FAILED))
     rows = session.execute(query.order_by(SummaryRow.changed_at.desc().nulls_last(), BugRow.id))
     return {
-        _Named(bug, title, upstream): Case(devices.split(), state, is_assessed, list(places[bug].values()))
+        _Named(bug, title, upstream): Case(
+            devices.split(),
+            state,
+            is_assessed,
+            [each for each in places[bug].values() if each.device in devices],
+        )
         for bug, title, upstream, devices, state, is_assessed in rows
     }
 

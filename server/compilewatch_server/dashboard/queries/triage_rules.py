@@ -35,6 +35,7 @@ class Place(NamedTuple):
 
 class Case(NamedTuple):
     devices: Sequence[str]
+    """Those that it was reported on or has shown on. No other has a place here."""
     upstream_state: str | None
     is_assessed: bool
     """No run or edit is waiting to be taken into account."""

@@ -3,10 +3,10 @@
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ForeignKey, Index, LargeBinary
+from sqlalchemy import ForeignKey, Index, LargeBinary, false, true
 from sqlalchemy.orm import Mapped, mapped_column
 
-from compilewatch_common.vocabulary import Kind, Layer, Mark, Status
+from compilewatch_common.vocabulary import Device, Kind, Layer, Mark, Status
 from compilewatch_server.db.models.base import Base
 
 
@@ -21,7 +21,12 @@ class SummaryRow(Base):
     labels: Mapped[str]
     """Each between two newlines."""
     devices: Mapped[str]
-    """Separated by spaces."""
+    """Those of its report, and any other that has shown it. Like the next two, separated by spaces."""
+    runs_on: Mapped[str] = mapped_column(server_default="")
+    listed_on: Mapped[str] = mapped_column(server_default="")
+    """The devices under which lists have it."""
+    only_on: Mapped[Device | None]
+    devices_disagree: Mapped[bool] = mapped_column(server_default=false())
     upstream: Mapped[str | None]
     upstream_state: Mapped[str | None]
     """As the bug's file has it. `UpstreamRow.state` outranks it."""
@@ -54,6 +59,8 @@ class StandingRow(Base):
     channel: Mapped[str] = mapped_column(ForeignKey("channels.name"), primary_key=True)
     harness_version: Mapped[int]
     """That of the code which made the assessment."""
+    counts: Mapped[bool] = mapped_column(server_default=true())
+    """Whether the channel's device is among the summary's `devices`."""
     status: Mapped[Status]
     since: Mapped[str | None]
     as_of: Mapped[str | None]

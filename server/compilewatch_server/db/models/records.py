@@ -9,7 +9,7 @@ from sqlalchemy.ext.hybrid import hybrid_property
 from sqlalchemy.orm import Mapped, declared_attr, mapped_column, relationship
 
 from compilewatch_common.bugs import Bug, Metadata, parse_stored_bug
-from compilewatch_common.vocabulary import Device, Kind, Layer, Trouble, Verdict, Way
+from compilewatch_common.vocabulary import AnyDevice, Device, Kind, Layer, Trouble, Verdict, Way
 from compilewatch_server.db.models.base import Base, now
 
 STILL_BLIND = datetime(9000, 1, 1, tzinfo=UTC)
@@ -196,6 +196,7 @@ class Attempted(Base):
     graphs: Mapped[int | None]
     graph_breaks: Mapped[int | None]
     fresh: Mapped[bool]
+    moved_from: Mapped[AnyDevice | None]
     probe: Mapped[bool] = mapped_column(server_default=false())
     imported: Mapped[bool]
     platform: Mapped[str]
