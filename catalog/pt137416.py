@@ -6,6 +6,7 @@
 # labels = ["area: inductor", "area: resources", "internal ramp-up task", "module: inductor", "oncall: pt2"]
 # max_slowdown = 30
 # devices = ["cpu"]
+# tied_to = "cpu"
 # ///
 import torch
 

@@ -6,6 +6,7 @@
 # labels = ["area: dynamo", "oncall: pt2"]
 # reported_kind = "wrong"
 # devices = ["cpu"]
+# tied_to = "cpu"
 # ///
 import numpy as np
 import torch

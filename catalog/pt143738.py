@@ -6,6 +6,7 @@
 # labels = ["area: inductor", "oncall: cpu inductor", "oncall: pt2", "triaged"]
 # reported_kind = "wrong"
 # devices = ["cpu"]
+# tied_to = "cpu"
 # ///
 import torch
 import torch.nn as nn

@@ -6,6 +6,7 @@
 # labels = ["area: inductor", "area: dynamic shapes", "actionable", "good first issue", "module: dynamic shapes", "module: inductor", "oncall: pt2"]
 # reported_kind = "error"
 # devices = ["cpu"]
+# tied_to = "cpu"
 # ///
 import torch
 

@@ -6,6 +6,7 @@
 # labels = ["area: gradients", "area: inductor", "area: resources", "oncall: pt2"]
 # max_compile_ratio = 6
 # devices = ["cpu"]
+# tied_to = "cpu"
 # ///
 import torch
 

@@ -8,6 +8,7 @@
 # reported_kind = "error"
 # reported_error = "AttributeError: 'ndarray' object has no attribute 'mul'"
 # devices = ["cpu"]
+# tied_to = "cpu"
 # ///
 import numpy as np
 import torch

@@ -7,6 +7,7 @@
 # reported_kind = "error"
 # reported_error = "CppCompileError"
 # devices = ["cpu"]
+# tied_to = "cpu"
 # ///
 import torch
 from torch.nn.attention.flex_attention import flex_attention

@@ -7,6 +7,7 @@
 # reported_kind = "error"
 # reported_error = "NotImplementedError: Unsupported for now if query, key, value are the same buffer"
 # devices = ["cpu"]
+# tied_to = "cpu"
 # ///
 import torch
 from torch.nn.attention.flex_attention import flex_attention

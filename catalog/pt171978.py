@@ -7,6 +7,7 @@
 # reported_kind = "error"
 # reported_error = "TypeError: zeros(): argument 'size' failed to unpack the object"
 # devices = ["cpu"]
+# tied_to = "cpu"
 # ///
 import torch
 from torch.nn.utils import rnn

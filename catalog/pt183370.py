@@ -8,6 +8,7 @@
 # reported_kind = "error"
 # reported_error = "AssertionError: unexpected group: ((8, 7, 9), ()) != (56, 9), ()"
 # devices = ["cpu"]
+# tied_to = "cpu"
 # ///
 import torch
 from torch import nn

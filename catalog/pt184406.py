@@ -8,6 +8,7 @@
 # reported_kind = "crash"
 # reported_error = "SIGFPE"
 # devices = ["cpu"]
+# tied_to = "cpu"
 # ///
 import torch
 

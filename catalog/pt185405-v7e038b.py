@@ -7,6 +7,7 @@
 # reported_kind = "error"
 # reported_error = "ZeroDivisionError: division by zero"
 # devices = ["cpu"]
+# tied_to = "cpu"
 # ///
 import torch
 

@@ -7,6 +7,7 @@
 # reported_kind = "error"
 # reported_error = "AssertionError at indexer"
 # devices = ["cpu"]
+# tied_to = "cpu"
 # ///
 import torch
 

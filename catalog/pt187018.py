@@ -7,6 +7,7 @@
 # reported_version = "2.13.0.dev20260609"
 # reported_kind = "wrong"
 # devices = ["cpu"]
+# tied_to = "cpu"
 # ///
 import torch
 

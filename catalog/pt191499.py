@@ -6,6 +6,7 @@
 # labels = ["area: inductor", "bot-triaged", "oncall: cpu inductor"]
 # reported_kind = "wrong"
 # devices = ["cpu"]
+# tied_to = "cpu"
 # ///
 import torch
 

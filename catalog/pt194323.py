@@ -8,6 +8,7 @@
 # reported_kind = "error"
 # reported_error = "AttributeError: type object has no attribute '__tensor_flatten__'"
 # devices = ["cpu"]
+# tied_to = "cpu"
 # ///
 import torch
 

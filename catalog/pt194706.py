@@ -7,6 +7,7 @@
 # reported_kind = "error"
 # reported_error = "CppCompileError: conflicting declaration 'auto"
 # devices = ["cpu"]
+# tied_to = "cpu"
 # ///
 import torch
 

@@ -7,6 +7,7 @@
 # reported_kind = "crash"
 # reported_error = "SIGABRT"
 # devices = ["cpu"]
+# tied_to = "cpu"
 # ///
 import torch
 

@@ -7,6 +7,7 @@
 # reported_kind = "wrong"
 # reported_error = "state"
 # devices = ["cpu"]
+# tied_to = "cpu"
 # ///
 import torch
 

@@ -8,6 +8,7 @@
 # reported_kind = "error"
 # reported_error = "KeyError: 'buf1'"
 # devices = ["cpu"]
+# tied_to = "cpu"
 # ///
 import torch
 

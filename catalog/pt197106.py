@@ -8,6 +8,7 @@
 # reported_kind = "error"
 # reported_error = "AssertionError: expected reduction_type in (\"min\", \"max\", \"any\", \"sum\")"
 # devices = ["cpu"]
+# tied_to = "cpu"
 # ///
 import torch
 

@@ -7,6 +7,7 @@
 # reported_version = "2.14.0"
 # reported_kind = "wrong"
 # devices = ["cpu"]
+# tied_to = "cpu"
 # ///
 import torch
 
