@@ -7,7 +7,7 @@
 # devices = ["cuda"]
 # tied_to = "cuda"
 # reported_kind = "error"
-# reported_error = "CompilationError"
+# reported_error = "CompilationError: NameError('XBLOCK is not defined')"
 # unverified = true
 # ///
 import torch
@@ -24,6 +24,5 @@ options = {"max_autotune": True, "max_autotune_gemm_backends": "TRITON"}
 queries = torch.randint(-3, 4, (64, 64), dtype=torch.float32, device="cuda")
 keys = torch.randint(-3, 4, (64, 64), dtype=torch.float32, device="cuda")
 grades = torch.arange(-80, 80, 8, device="cuda")
-# Triton's error ends in NameError('XBLOCK is not defined').
 got = torch.compile(graded_scores, options=options)(queries, keys, grades)
 torch.testing.assert_close(got, graded_scores(queries, keys, grades))  # check

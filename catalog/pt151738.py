@@ -6,7 +6,7 @@
 # labels = ["area: inductor", "high priority", "module: inductor", "oncall: pt2", "triaged"]
 # devices = ["cuda"]
 # reported_kind = "error"
-# reported_error = "CompilationError"
+# reported_error = "CompilationError: NameError('rindex is not defined')"
 # unverified = true
 # ///
 import torch
@@ -19,6 +19,5 @@ def lowest_so_far(real, imaginary):
 
 real = torch.linspace(0.5, 2.5, 5, device="cuda")
 imaginary = torch.linspace(-1.0, 1.0, 5, device="cuda")
-# Triton's error ends in NameError('rindex is not defined').
 got = torch.compile(lowest_so_far)(real, imaginary)
 torch.testing.assert_close(got, lowest_so_far(real, imaginary))  # check

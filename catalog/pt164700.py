@@ -6,7 +6,7 @@
 # labels = ["area: inductor", "module: inductor", "oncall: pt2", "triaged"]
 # devices = ["cuda"]
 # reported_kind = "error"
-# reported_error = "CompilationError"
+# reported_error = "CompilationError: 'constexpr_type' object has no attribute 'is_block'"
 # unverified = true
 # ///
 import torch
@@ -23,6 +23,5 @@ def windows(ends, newest):
 
 ends = torch.arange(32, device="cuda").view(1, 32)
 newest = torch.tensor([7], dtype=torch.int32, device="cuda")
-# Behind Triton's error is an AttributeError: 'constexpr_type' object has no attribute 'is_block'.
 got = torch.compile(windows)(ends, newest)
 torch.testing.assert_close(got, windows(ends, newest))  # check

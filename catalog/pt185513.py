@@ -6,7 +6,7 @@
 # labels = ["area: inductor", "bot-triaged", "module: cuda", "module: inductor", "oncall: pt2", "triaged"]
 # devices = ["cuda"]
 # reported_kind = "error"
-# reported_error = "CompilationError"
+# reported_error = "CompilationError: NameError('R0_BLOCK is not defined')"
 # unverified = true
 # ///
 import torch
@@ -26,6 +26,5 @@ options = {
 }
 narrow = torch.rand(1024, 128, device="cuda")
 wide = torch.rand(1024, 256, device="cuda")
-# Triton's error ends in NameError('R0_BLOCK is not defined').
 got = torch.compile(row_totals, options=options)(narrow, wide)
 torch.testing.assert_close(got, row_totals(narrow, wide), rtol=1e-4, atol=1e-4)  # check

@@ -7,6 +7,7 @@
 # devices = ["cuda"]
 # tied_to = "cuda"
 # reported_kind = "error"
+# reported_error = "NameError"
 # unverified = true
 # ///
 from typing import NamedTuple

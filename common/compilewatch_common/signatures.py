@@ -30,7 +30,7 @@ _MESSENGERS = re.compile(r"(/exc\.py:\w+|^__init__\.py:_check\w*|^_ops\.py:\w+)$
 _EXCEPTION = re.compile(r"(?:[\w.]*\.)?(\w+)(?: at (\S*[^\s:]))?(?::\s*(.*))?$", re.DOTALL)
 _WAY = re.compile(rf" \[({'|'.join(get_args(Way))})\]$")
 _MISSING_NAME = re.compile(
-    r"(?:has no attribute|unexpected keyword argument) '\w+'|name '\w+' is not defined"
+    r"(?:has no attribute|unexpected keyword argument) '\w+'|name '\w+' is not defined|'\w+ is not defined"
 )
 _NOISE = [
     (re.compile(pattern), replacement)
@@ -84,6 +84,8 @@ def clean_message(message: str) -> str:
     """Keep the telling line of a message, without paths, addresses, numbers and generated names."""
     if message.startswith("C++ compile error") and (first := re.search(r"\berror: (.+)", message)):
         message = first[1]
+    if re.match(r"at \d+:\d+:\n", message):  # Triton quotes the kernel first, down to a caret.
+        message = re.split(r"(?m)^ *\^$", message)[-1]
     line = message.strip().split("\n")[0][: 10 * _MAX_MESSAGE]
     # One headline covers many unsupported constructs; the explanation below it says which.
     if explanation := re.search(r"^ *Explanation: (.+)", message, re.MULTILINE):

@@ -56,7 +56,7 @@ def test_any_title_survives_the_block_and_stays_out_of_the_code(title):
     ("line", "message"),
     [
         ('# titel = "x"', "b.py:4: titel: unknown key"),
-        ('# devices = ["tpu"]', "b.py:4: devices.0: Input should be 'cpu' or 'cuda'"),
+        ('# devices = ["tpu"]', "b.py:4: devices.0: Input should be 'cpu', 'cuda'"),
         ("# timeout = soon", "b.py:4: invalid TOML"),
         ('# dependencies = ["x @ https://example.invalid/x.whl"]', "b.py:4: dependencies.0: name a package"),
         ("import torch", "b.py:1: the `# /// script` block has no closing"),
@@ -96,5 +96,17 @@ def test_the_bundled_catalog_is_whole():
     kinds = {meta.reported_kind for meta in metas if meta.reported_kind or not meta.symptom_keys}
     assert kinds == {"error", "wrong", "missing_error", "crash", "timeout"}
     cuda_only = [meta for meta in metas if meta.devices == ["cuda"]]
-    assert len(cuda_only) >= 10
-    assert all(meta.unverified for meta in cuda_only)
+    assert len(cuda_only) >= 50
+    assert all(meta.unverified for meta in cuda_only if meta.tied_to)
+    assert sum("cuda" in meta.expected_on for meta in metas) >= 240
+
+
+def test_a_tie_changes_no_revision_and_must_name_the_reported_device():
+    free, tied = (
+        f"# /// script\n# [tool.compilewatch]\n# {key}\n# ///\nx = 1\n" for key in ("", 'tied_to = "cpu"')
+    )
+    bugs = [parse_bug("b", script, "b.py") for script in (free, tied)]
+    assert [bug.meta.runs_on for bug in bugs] == [["cpu", "cuda"], ["cpu"]]
+    assert bugs[0].revision == bugs[1].revision
+    with pytest.raises(BadFile, match='tied_to = "cuda" needs devices'):
+        parse_bug("b", tied.replace("cpu", "cuda"), "b.py")

@@ -79,3 +79,12 @@ def test_the_reported_failure_is_told_from_others(kind, reported, failure, expec
 def test_missing_names_are_told_apart_by_the_name(one, other, is_same):
     failures = (Failure("error", f"AttributeError: {text}") for text in (one, other))
     assert same_failure(*failures) == is_same
+
+
+def test_tritons_errors_are_told_apart_by_what_follows_the_quoted_kernel():
+    quoted = "at 7:11:\ndef kernel(x):\n    y = {0} + 1\n        ^\nNameError('{0} is not defined')"
+    one, other = (
+        exception_signature("CompilationError", quoted.format(name)) for name in ("rindex", "XBLOCK")
+    )
+    assert one == "CompilationError: NameError('rindex is not defined')"
+    assert not same_failure(Failure("error", one), Failure("error", other))

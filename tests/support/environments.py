@@ -28,7 +28,9 @@ def outcome_on(folder, target, device="cpu", progress=print):
     return outcome
 
 
-def plug_in_gpu(folder, monkeypatch, driver="580.65.06", cuda="13.0", capability="9.0"):
+def plug_in_gpu(
+    folder, monkeypatch, driver="580.65.06", cuda="13.0", capability="9.0", mode="Default", memory=81559
+):
     """Put an `nvidia-smi` on the path that answers as NVIDIA's does, and return its file."""
     tool = folder / "tools" / "nvidia-smi"
     tool.parent.mkdir(exist_ok=True)
@@ -37,6 +39,7 @@ case "$1" in
 -L) echo 'GPU 0: NVIDIA Card (UUID: GPU-0)';;
 --query-gpu=name,driver_version,compute_cap) echo 'NVIDIA Card, {driver}, {capability}';;
 --query-gpu=driver_version) echo {driver};;
+--query-gpu=compute_mode,memory.total) echo '{mode}, {memory}';;
 *) echo '| NVIDIA-SMI {driver}      Driver Version: {driver}      CUDA Version: {cuda}     |';;
 esac
 """)

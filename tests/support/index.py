@@ -109,7 +109,7 @@ class NightlyIndex(Index):
 
 def _project(name):
     project = name.partition("-")[0].replace("_", "-")
-    return project if project.endswith("triton") else "torch"
+    return project if project.endswith(("triton", "numpy", "scipy", "setuptools")) else "torch"
 
 
 def _hashes(file):

@@ -278,6 +278,19 @@ def test_filters(service, client, bearer, hook):
 
 
 @on_sqlite
+def test_a_fix_on_the_cpu_is_not_the_fix_that_is_awaited_for_a_bug_from_cuda(service, client, bearer, hook):
+    begin(service, "bug", devices=["cuda"])
+    list_builds(service, [OLD], "release-cuda")
+    for name, filters in {"the-fix": {}, "that-channel": {"channel": "release"}}.items():
+        hook.subscribe(client, bearer, target=f"{hook.url}/{name}", topic="release_fix", bug="bug", **filters)
+    change(service, "F", "P")
+    deliver(service)
+    [request] = hook.requests
+    assert request.path == "/hook/that-channel"
+    assert "bug is fixed in 2.2.0 on CPU" in json.loads(request.body)["data"]["summary"]
+
+
+@on_sqlite
 def test_an_ended_subscription_hears_nothing_more(service, client, bearer, hook):
     begin(service, "bug", "other")
     ended, _ = (hook.subscribe(client, bearer, bug=bug) for bug in ("bug", "other"))

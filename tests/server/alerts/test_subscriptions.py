@@ -104,7 +104,11 @@ def test_the_form_and_the_manage_page(service, client, token, bearer, hook):
 
 @on_sqlite
 def test_what_can_never_fire_is_refused(service, client, bearer, hook):
-    for name, meta in {"bug": {}, "gone": {"labels": ["old"]}, "gpu": {"devices": ["cuda"]}}.items():
+    for name, meta in {
+        "bug": {},
+        "gone": {"labels": ["old"]},
+        "gpu": {"devices": ["cuda"], "tied_to": "cuda"},
+    }.items():
         write_bug(service, name, **meta)
     client.delete("/api/v1/bugs/gone", headers=bearer)
     list_builds(service, ["2.2.0.dev1"], "daily")
@@ -114,7 +118,11 @@ def test_what_can_never_fire_is_refused(service, client, bearer, hook):
     for wanted, status, said in (
         ({"bug": "gone"}, 409, "was removed from the catalog"),
         ({"label": "old"}, 404, "no bug has the label"),
-        ({"bug": "bug", "topic": "release_fix"}, 409, "no channel of releases that bug runs on"),
+        (
+            {"bug": "bug", "topic": "release_fix"},
+            409,
+            "no channel of releases for CPU, where bug was reported",
+        ),
         ({"topic": "release_fix", "channel": "daily"}, 409, "daily has no releases"),
         ({"bug": "gpu", "channel": "daily"}, 409, "runs only on CUDA"),
         ({"channel": "archive"}, 409, "only from imported history"),

@@ -63,14 +63,15 @@ def test_which_builds_are_wanted():
     assert wanted_builds(channel, listed, ["2.10", "2.5.0", "9.9"]) == ["2.5.0", "2.10.0"]
 
 
-def test_a_bug_runs_on_each_device_that_it_names(service):
-    for name, devices in {"both": ["cpu", "cuda"], "cpu": ["cpu"], "gpu": ["cuda"]}.items():
+def test_a_bug_runs_on_every_device_unless_it_is_tied_to_one(service):
+    for name, devices in {"cpu": ["cpu"], "gpu": ["cuda"]}.items():
         write_bug(service, name, devices=devices)
+        write_bug(service, f"{name}-tied", devices=devices, tied_to=devices[0])
     channels = list_builds(service, ["2.0.0"]), list_builds(service, ["2.0.0"], "gpu", device="cuda")
     found = {
         batch.build.device: [run.bug_id for run in batch.orders] for batch in planned(service, *channels)
     }
-    assert found == {"cpu": ["both", "cpu"], "cuda": ["both", "gpu"]}
+    assert found == {"cpu": ["cpu", "cpu-tied", "gpu"], "cuda": ["cpu", "gpu", "gpu-tied"]}
 
 
 def test_a_sweep_confirms_only_the_builds_around_the_change(service, client):

@@ -6,7 +6,7 @@ import pytest
 from compilewatch.verify import builds_to_try
 from compilewatch_common.targets import Wheel
 from compilewatch_worker.builds.interpreters import choose
-from compilewatch_worker.oracle.source import has_work_after, moved_to
+from compilewatch_worker.oracle.source import has_work_after
 from compilewatch_worker.system.machine import InfraError
 from tests.support.factories import build_spec
 
@@ -47,13 +47,6 @@ def test_no_usable_wheel_is_infra():
 def test_verification_takes_the_nearest_release_and_the_newest_build(reported, nearest):
     builds = [build_spec(version) for version in ("2.6.0.dev1", "2.3.1", "2.5.0", "2.5.1")]
     assert [build.version for build in builds_to_try(builds, reported)] == [*nearest, "2.6.0.dev1"]
-
-
-def test_a_script_is_moved_only_if_it_does_not_choose_for_itself():
-    chooses = "'cuda' if ok else 'cpu'"
-    assert moved_to("cuda", "x.to('cpu')") == ("x.to('cuda')", None)
-    assert moved_to("cuda", chooses) == (chooses, None)
-    assert moved_to("cuda", "ones(2)") == ("ones(2)", "cuda")
 
 
 @pytest.mark.parametrize(

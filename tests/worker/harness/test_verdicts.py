@@ -136,9 +136,3 @@ def test_the_copies_inside_setuptools_do_not_count_as_installed(judge):
         "import torch\ntorch.compile(torch.neg, backend='eager')(torch.ones(1))"
     ).environment.packages
     assert {"setuptools", "packaging", "platformdirs", "wheel"}.intersection(packages) == {"setuptools"}
-
-
-def test_a_bug_for_either_device_is_moved_to_this_one(judge):
-    script = "import torch\nadd = torch.compile(torch.add, backend='eager')\n"
-    script += "add(torch.ones(1, device='cuda:0'), torch.ones(1).cuda())"
-    assert judge(script, {"devices": ["cuda", "cpu"]}).verdict == "pass"

@@ -39,7 +39,7 @@ def test_cuda_that_does_not_start_inside_a_run_is_infra(text):
 )
 def test_the_same_on_a_cpu_is_a_skip_that_names_the_gpu(text):
     judgement = judged("cpu", f"RuntimeError: {text}")
-    assert (judgement.verdict, judgement.reason[:19]) == ("skip", "it needs a CUDA GPU")
+    assert (judgement.verdict, judgement.reason[:14]) == ("skip", "it needs a GPU")
 
 
 @pytest.mark.parametrize(

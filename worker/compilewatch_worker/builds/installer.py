@@ -63,23 +63,32 @@ class Installer:
         """Put into `layer` what `wanted` needs beyond the venv, leaving the venv's packages as they are."""
         sources = _source(index) if index else []
         layer.mkdir(parents=True)
-        pins = layer / "pins.txt"
-        pins.write_text("".join(f"{name}=={version}\n" for name, version in installed.items()) + _FLOORS)
+        pins, refused = layer / "pins.txt", ""
+        fixed = "".join(f"{name}=={version}\n" for name, version in installed.items()) + _FLOORS
+        while True:
+            pins.write_text(fixed + refused)
+            additions = self._additions(python, *sources, "--constraints", pins, "--", *wanted)
+            # A release that accepts any newer torch is preferred to a nightly, but cannot load beside it.
+            misfits = [
+                each for each in additions if _is_for_another_variant(each, installed.get("torch", ""))
+            ]
+            if not misfits:
+                break
+            refused += "".join(f"{each.replace('==', '!=')}\n" for each in misfits)
+        if additions:
+            self._pip(python, *sources, "--no-deps", "--compile-bytecode", "--target", layer, *additions)
+
+    def _additions(self, python: Path, *arguments: object) -> list[str]:
+        """List what an install would add, as `name==version`. Raise if it would change anything there."""
         try:
-            plan = self._pip(python, *sources, "--dry-run", "--constraints", pins, "--", *wanted)
+            plan = self._pip(python, "--dry-run", *arguments)
         except InfraError as error:
             if "No solution found" in error.log:
                 raise UnavailablePackages(error.log) from error
             raise
         if re.search(r"^ - ", plan, re.MULTILINE):
             raise UnavailablePackages(plan)
-        additions = re.findall(r"^ \+ (\S+==\S+)", plan, re.MULTILINE)
-        if misfits := [
-            each for each in additions if _is_for_another_variant(each, installed.get("torch", ""))
-        ]:
-            raise UnavailablePackages(f"{misfits[0]} is not built for torch {installed['torch']}\n{plan}")
-        if additions:
-            self._pip(python, *sources, "--no-deps", "--compile-bytecode", "--target", layer, *additions)
+        return re.findall(r"^ \+ (\S+==\S+)", plan, re.MULTILINE)
 
     def install_wheel(self, python: Path, wheel: Path, folder: Path) -> None:
         """Unpack one wheel into a folder. None of its code is run, and nothing else is installed."""

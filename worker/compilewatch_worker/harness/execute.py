@@ -74,6 +74,8 @@ def main(run: dict[str, Any]) -> NoReturn:
         ending = testing.run_test(run["test"], run["script"])
     else:
         ending = _run_script(module, run["script"], muting.compiler(run, recorder))
+    if run["mode"] == "identity" and observers and not ending:
+        ending = _late_fault(run["script"])
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(Exception):
             stream.flush()
@@ -197,6 +199,17 @@ def _run_script(module: types.ModuleType, path: str, compile_muted: Callable[...
             traceback.print_exc()
         if not isinstance(error, SystemExit) or error.code:
             return {"raised": describe_exception(error, path)}
+    return {}
+
+
+def _late_fault(path: str) -> dict[str, Any]:
+    """Find a kernel's fault that nothing has waited for. Where calls are observed, each of them waits."""
+    from . import snapshot
+
+    try:
+        snapshot.wait_for_device()
+    except RuntimeError as error:
+        return {"raised": describe_exception(error, path)}
     return {}
 
 

@@ -133,7 +133,9 @@ def describe_exception(error: BaseException, script: str) -> dict[str, Any]:
     for _ in range(10):
         cause = getattr(inner, "inner_exception", None) or inner.__cause__ or inner.__context__
         is_carrier = type(inner).__name__ in _CARRIERS or _FAKE_TENSOR_FAILURE.search(str(inner))
-        if not is_carrier or not isinstance(cause, BaseException):
+        # In a kernel that calls another, Triton's error only points at the call.
+        is_pointer = type(inner).__name__ == "CompilationError" and not getattr(inner, "error_message", "?")
+        if not (is_carrier or is_pointer) or not isinstance(cause, BaseException):
             break
         inner = cause
     text = "".join(traceback.format_exception(type(error), error, error.__traceback__))

@@ -264,14 +264,18 @@ def _epsilon(tensor: Any) -> float:
     return 0.0
 
 
+def _is_on_gpu(tensor: Any) -> bool:
+    return bool(tensor.is_cuda)
+
+
 def _may_use_tf32(name: str, inputs: list[Any]) -> bool:
     """Say whether the settings let this operator round float32 inputs to fewer bits."""
-    if not (inputs and inputs[0].dtype == torch.float32):
+    if not (inputs and inputs[0].dtype == torch.float32 and _is_on_gpu(inputs[0])):
         return False
     try:
         if name in _CONVOLUTIONS:
-            return bool(inputs[0].is_cuda and torch.backends.cudnn.allow_tf32)
-        return name in _PRODUCTS and inputs[0].is_cuda and bool(torch.backends.cuda.matmul.allow_tf32)
+            return bool(torch.backends.cudnn.allow_tf32)
+        return name in _PRODUCTS and bool(torch.backends.cuda.matmul.allow_tf32)
     except RuntimeError:  # The script used the newer settings, whose one purpose is to choose TF32.
         return True
 

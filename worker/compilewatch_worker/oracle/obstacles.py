@@ -2,6 +2,7 @@
 
 import re
 
+from compilewatch_common.signatures import Failure, is_reported
 from compilewatch_common.vocabulary import ACCELERATORS
 from compilewatch_worker.oracle import neighbours
 from compilewatch_worker.oracle.case import Case, Judgement, infra, skip
@@ -27,6 +28,9 @@ _NO_ACCELERATOR = re.compile(
     r"no NVIDIA driver|Cannot access accelerator device|instantiate dummy base class|0 active drivers|"
     r"requires CUDA|"
     r"'torch\.cuda\.\w+Tensor' is not available|torch\.cuda\.\w+Tensor not available"
+)
+_NOT_FOR_THIS_DEVICE = re.compile(
+    r"^NoValidChoicesError|^NotImplementedError: .*(?i:\b(on|for) (the )?'?(cpu|cuda)\b|only supported)"
 )
 _DEVICE_LOST = re.compile(r"CUDA (driver )?error|\[CUDA\]")
 _NO_TOOLKIT = re.compile(
@@ -56,6 +60,8 @@ def our_fault(case: Case, trace: Trace) -> Judgement | None:
             return infra("CUDA did not start", raised)
         if _NO_TOOLKIT.search(raised.text) and not _NO_TOOLKIT.search(case.bug.meta.reported_error or ""):
             return skip("it needs a CUDA toolkit, which this machine lacks", raised)
+        if case.moved_from and _is_not_for_this_device(case, raised):
+            return skip(f"it asks for something that {case.device.upper()} does not have", raised)
         if (raised.from_compiler or raised.in_making) and (found := _OUR_FAULT.search(raised.text)):
             if _REFUSED.search(found[0]) and (denied := _denied(case, trace, raised)):
                 return skip(denied, raised)  # Some debugging options have the compiler write to /tmp.
@@ -86,6 +92,12 @@ def other_device(case: Case) -> Judgement | None:
 def lacks_accelerator(trace: Trace) -> bool:
     """Say whether a pass asked for an accelerator that is not there."""
     return any(_NO_ACCELERATOR.search(raised.text) for raised in trace.exceptions)
+
+
+def _is_not_for_this_device(case: Case, raised: Raised) -> bool:
+    meta = case.bug.meta
+    is_the_bug = meta.reported_error and is_reported(Failure("error", raised.signature), meta)
+    return bool(_NOT_FOR_THIS_DEVICE.search(raised.text)) and not is_the_bug
 
 
 def _denied(case: Case, trace: Trace, raised: Raised) -> str | None:

@@ -206,7 +206,7 @@ class BugFilter:
         if self.channel:
             return StandingRow.channel == self.channel
         if self.device:
-            return StandingRow.channel.in_(select(ChannelRow.name).filter_by(device=self.device).correlate())
+            return StandingRow.channel.in_(select(ChannelRow.name).filter_by(device=self.device))
         return StandingRow.counts.is_(True)
 
     def is_due_on(self, device: ColumnExpressionArgument[Any] | str) -> ColumnElement[bool]:

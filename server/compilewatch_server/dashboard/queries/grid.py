@@ -184,7 +184,7 @@ def _counts(
     tests |= {name: _any(condition) for name, condition in caveats.items()}
     bugs = (
         reselect(matching, *(test.label(name) for name, test in tests.items()))
-        .outerjoin(StandingRow, and_(StandingRow.bug_id == BugRow.id, wanted.is_meant))
+        .outerjoin_from(BugRow, StandingRow, and_(StandingRow.bug_id == BugRow.id, wanted.is_meant))
         .group_by(BugRow.id, SummaryRow.devices)
         .subquery()
     )

@@ -33,8 +33,8 @@ _HEADINGS: dict[ListName, tuple[str, str]] = {
     "blockers": ("Release blockers", "Broken in the nightlies, but not in the last release."),
     "closable": (
         "Can be closed",
-        "Open upstream, but fixed on every device that it was reported on or has shown on, up to the newest "
-        "build, and not by falling back to eager.",
+        "Open upstream, but fixed on every device that it was reported on, up to the newest build, "
+        "and not by falling back to eager.",
     ),
     "closed_failing": (
         "Closed but failing",

@@ -274,7 +274,7 @@ def test_an_issue(repository, name):
 def test_a_script_is_titled_by_its_docstring_and_linked_by_its_comment():
     script = f'"""Odd flips."""\n# https://github.com/pytorch/pytorch/issues/7\n{SCRIPT}x.cuda()\n'
     bug = draft_from_text(script, source="mine.py").bug
-    assert (bug.id, bug.title, bug.code, bug.meta.devices) == ("pt7", "Odd flips.", script, ["cuda", "cpu"])
+    assert (bug.id, bug.title, bug.code, bug.meta.devices) == ("pt7", "Odd flips.", script, ["cuda"])
 
 
 def test_a_script_may_declare_its_own_packages():

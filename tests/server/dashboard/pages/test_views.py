@@ -94,7 +94,7 @@ def test_the_grid_filters_counts_and_groups(client):
 
 @pytest.mark.usefixtures("four_bugs")
 def test_order_and_counts_follow_the_chosen_channel(client, service):
-    write_bug(service, "gpu", devices=["cuda"])
+    write_bug(service, "gpu", devices=["cuda"], tied_to="cuda")
     write_bug(service, "both", devices=["cpu", "cuda"])
     list_builds(service, [], "release-cuda")
     stage(service, "nightly-cpu", {"broke": "F FPPFP", "mended": "P P", "idle": "S", "both": "F"})
@@ -105,6 +105,8 @@ def test_order_and_counts_follow_the_chosen_channel(client, service):
         {},
         {"channel": "nightly-cpu"},
         {"channel": "release-cuda"},
+        {"device": "cuda"},
+        {"device": "cpu"},
         {"q": "b"},
         {"layer": "dynamo"},
     ):
