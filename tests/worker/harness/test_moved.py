@@ -64,6 +64,12 @@ def test_a_pass_after_a_move_is_no_verdict_on_the_script_as_written(outcomes):
     assert [outcomes[name].as_written().verdict for name in names] == ["fail", "skip", "pass"]
 
 
+def test_autocast_that_turns_itself_off_moves_only_a_bug_from_cuda(judge_all, task):
+    script = PREAMBLE + "with torch.autocast('cuda'):\n    sound(torch.neg)(x)"
+    found = judge_all([task(script, {"devices": [device]}) for device in ("cuda", "cpu")])
+    assert [outcome.moved_from for outcome in found] == ["cuda", None]
+
+
 def test_a_tied_bug_is_not_moved(judge):
     outcome = judge(PREAMBLE + SCRIPTS["wrong"][0], {"devices": ["cuda"], "tied_to": "cuda"})
     assert (outcome.verdict, outcome.reason) == ("skip", "this bug is tied to CUDA, and this run is on CPU")

@@ -1,6 +1,7 @@
 """Decides whether a script runs as it was written, or is moved to this device first."""
 
 import base64
+import re
 from dataclasses import replace
 
 from compilewatch_common.bugs import Bug
@@ -9,6 +10,8 @@ from compilewatch_common.vocabulary import AnyDevice, Device
 from compilewatch_worker.oracle.obstacles import lacks_accelerator
 from compilewatch_worker.running import moving
 from compilewatch_worker.running.passes import Passes
+
+_AUTOCAST_IS_OFF = re.compile(r"but CUDA is not available\. Disabling|imported\. Disabling autocast")
 
 
 def placed(passes: Passes) -> Passes:
@@ -21,9 +24,13 @@ def placed(passes: Passes) -> Passes:
     source: AnyDevice = next((each for each in named if each != device), "cpu")
     if source == device or device not in bug.meta.runs_on:
         return passes
-    if not named or (source != "cpu" and lacks_accelerator(passes.eager())):
+    if not named:
         return _moved_passes(passes, source)
     eager = passes.eager()
+    # Autocast for an absent device only warns. Where the bug was reported, that may be the very case.
+    is_disabled = device not in bug.meta.devices and bool(_AUTOCAST_IS_OFF.search(eager.output))
+    if source != "cpu" and (lacks_accelerator(eager) or is_disabled):
+        return _moved_passes(passes, source)
     # A test that is skipped here, or has a case for the CPU, means just that.
     if bug.meta.test or eager.has_used(device) or (source == "cpu" and not eager.calls):
         return passes
