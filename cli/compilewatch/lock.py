@@ -125,7 +125,8 @@ def _news(old: Lock, entries: dict[str, Entry], text: str) -> str:
 def _advice(entries: dict[str, Entry], places: dict[str, list[str]], oldest: Version) -> Iterator[str]:
     """Say of each bug whether its marker and its workaround are still needed."""
     for text, entry in entries.items():
-        if entry.devices and all(is_clear_from(results, oldest) for results in entry.devices.values()):
+        is_measured = not entry.devices.keys().isdisjoint(entry.reported_on)
+        if is_measured and all(is_clear_from(results, oldest) for results in entry.devices.values()):
             unrun = " or ".join(each.upper() for each in entry.reported_on if each not in entry.devices)
             yield f"Can go: {text}, {entry.title}" + f" (it has not been run on {unrun})" * bool(unrun)
             if entry.workaround:

@@ -14,7 +14,7 @@ from compilewatch_server.analysis.bug_analysis import Urgency
 from compilewatch_server.db.models import BugRow, PointRow, StandingRow
 from compilewatch_server.store.variations import latest_variations
 from compilewatch_server.variants.store import store_report
-from compilewatch_server.work.builds import newest_builds
+from compilewatch_server.work.builds import IS_WHERE_REPORTED, newest_builds
 from compilewatch_server.work.source import Batch, Done, Plan, Scope, Source
 
 
@@ -34,7 +34,7 @@ class VariantRounds(Source[VariantsOrder]):
             return Plan()
         is_fixed = StandingRow.status == "fixed", PointRow.mark == "pass", ~StandingRow.fallback
         varied, orders = latest_variations(session), defaultdict(list)
-        builds = newest_builds(session, scope, *is_fixed, BugRow.in_catalog.is_(True))
+        builds = newest_builds(session, scope, *is_fixed, IS_WHERE_REPORTED, BugRow.in_catalog.is_(True))
         for bug_id, (build, since) in builds.items():
             if not (bug_id in varied and varied[bug_id].speaks_for(since or build.version)):
                 orders[build].append(VariantsOrder(bug_id))

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterator, Sequence
 
-from sqlalchemy import ColumnElement, and_, select
+from sqlalchemy import ColumnElement, and_, func, select
 from sqlalchemy.orm import Session
 
 from compilewatch_common.settings import ChannelSettings
@@ -20,6 +20,8 @@ from compilewatch_server.db.models import (
 from compilewatch_server.work.source import PLANNABLE, Scope
 
 DEFAULT_NIGHTLIES = 14
+IS_WHERE_REPORTED = func.coalesce(BugRow.meta["devices"].as_string(), "cpu").contains(ChannelRow.device)
+"""Whether a bug was reported on a channel's device."""
 
 
 def wanted_builds(channel: ChannelSettings, listed: list[str], named: Sequence[str] = ()) -> list[str]:
@@ -63,7 +65,7 @@ def newest_builds(
     the bug was reported on comes before another.
     """
     query = (
-        select(BugRow.id, BuildRow, StandingRow.since, ChannelRow.device, BugRow.meta["devices"].as_string())
+        select(BugRow.id, BuildRow, StandingRow.since, IS_WHERE_REPORTED)
         .join_from(BugRow, SummaryRow)
         .join(StandingRow, StandingRow.bug_id == BugRow.id)
         .join(BuildRow, and_(BuildRow.channel == StandingRow.channel, BuildRow.version == StandingRow.as_of))
@@ -74,6 +76,6 @@ def newest_builds(
     )
     rows = sorted(
         session.execute(query),
-        key=lambda row: (row[0], row[3] in (row[4] or "cpu"), version_key(row[1].version), row[1].channel),
+        key=lambda row: (row[0], row[3], version_key(row[1].version), row[1].channel),
     )
-    return {bug: (build, since) for bug, build, since, *_ in rows}
+    return {bug: (build, since) for bug, build, since, _ in rows}

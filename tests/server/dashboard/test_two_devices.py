@@ -1,8 +1,10 @@
 """Bugs that run on a device which they were not reported on."""
 
 import pytest
+from typer.testing import CliRunner
 
 from compilewatch.lock_sources import from_server
+from compilewatch.main import app
 from compilewatch_common.outcomes import Environment
 from tests.server.dashboard.queries.test_triage import listed
 from tests.support.factories import write_bug
@@ -88,6 +90,15 @@ def test_a_lock_file_leaves_out_a_device_that_never_showed_the_bug(site, staged)
     bugs = from_server(site, ["cpu-only-and-fixed", "lingers-on-cuda"])
     devices = {name: [each.device for each in bug.counted] for name, [bug] in bugs.items()}
     assert devices == {"cpu-only-and-fixed": ["cpu"], "lingers-on-cuda": ["cpu", "cuda"]}
+
+
+@pytest.mark.database("sqlite")
+def test_a_workaround_stays_until_a_reported_device_is_clear(site, staged, tmp_path):
+    bugs = ["--bug", "fixed-on-the-cpu-alone", "--bug", "cpu-only-and-fixed"]
+    command = ["lock", str(tmp_path), "--file", str(tmp_path / "a.lock"), "--server", site, *bugs]
+    said = CliRunner().invoke(app, [*command, "--oldest-torch", "2.2"]).output
+    assert "Can go: cpu-only-and-fixed" in said
+    assert "Must stay: fixed-on-the-cpu-alone" in said
 
 
 @pytest.mark.database("sqlite")

@@ -104,13 +104,18 @@ def _study(passes: Passes, report: type[R], study: Callable[[Laboratory, Judgeme
     if judgement.verdict == "infra":
         return _outcome(passes, judgement, None, {})
     try:
-        return study(Laboratory(passes), judgement)
+        found = study(Laboratory(passes), judgement)
     except (InfraError, OSError):
         raise
     except Exception as error:
         log.exception("The study of %s failed", passes.bug.id)
         note = passes.storable(f"This ended in an error of compilewatch's own: {error!r:.200}")
         return report(verdict=judgement.verdict, reason=passes.storable(judgement.reason), notes=[note])
+    if passes.moved_from:
+        source, target = passes.moved_from.upper(), passes.bench.device.upper()
+        note = f"The script was moved from {source} to {target}, and all of this holds for {target} only."
+        return found.model_copy(update={"notes": [*found.notes, note]})
+    return found
 
 
 def _list_tests(passes: Passes, arguments: list[str]) -> Listing | Outcome:
