@@ -104,7 +104,7 @@ def _study(passes: Passes, report: type[R], study: Callable[[Laboratory, Judgeme
     if judgement.verdict == "infra":
         return _outcome(passes, judgement, None, {})
     try:
-        found = study(Laboratory(passes), judgement)
+        found: R = study(Laboratory(passes), judgement)
     except (InfraError, OSError):
         raise
     except Exception as error:
