@@ -6,6 +6,7 @@
 # labels = ["area: dynamo", "area: recompiles", "high priority", "module: dynamo", "oncall: pt2"]
 # max_graph_breaks = 0
 # devices = ["cpu"]
+# tied_to = "cpu"
 # ///
 import torch
 

@@ -5,6 +5,7 @@
 # upstream_state = "closed"
 # labels = ["area: inductor", "bot-triaged", "module: compiled streams", "module: cuda graphs", "module: inductor", "oncall: pt2"]
 # devices = ["cuda"]
+# tied_to = "cuda"
 # reported_kind = "error"
 # reported_error = "AcceleratorError: CUDA error: operation not permitted"
 # unverified = true

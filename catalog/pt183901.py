@@ -7,7 +7,6 @@
 # devices = ["cuda"]
 # reported_version = "2.12.0.dev20260407"
 # reported_kind = "wrong"
-# unverified = true
 # ///
 import torch
 

@@ -59,7 +59,7 @@ def _histories(runs: Runs, meta: Metadata, known: list[Point]) -> dict[str, Hist
     passes = passes_for_a_fix(everywhere + known)
     fixes = {}
     for name, history in histories.items():
-        _mark_fallbacks(history.evidence)
+        _mark_fallbacks(history.evidence, known)
         fixes[name] = require_repeats(history, passes)
     for name, history in histories.items():
         others = [other for other in histories.values() if other is not history]
@@ -97,8 +97,9 @@ def _believed_failures(evidence: list[Point]) -> Iterator[tuple[bool, bool, Vers
                 yield is_repeated, is_own, version_key(point.build), failure
 
 
-def _mark_fallbacks(evidence: list[Point]) -> None:
-    breaks_when_failing = None
+def _mark_fallbacks(evidence: list[Point], known: list[Point]) -> None:
+    # Moving a script to another device can itself break its graph, and so hide the bug.
+    breaks_when_failing = max((p.shown.graph_breaks or 0 for p in known if p.is_reference), default=None)
     for point in evidence:
         if point.is_reference:
             breaks_when_failing = point.shown.graph_breaks or 0

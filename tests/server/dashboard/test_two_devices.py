@@ -18,6 +18,7 @@ BUGS = {
     "fixed-before-any-gpu": ("cpu", "FF PPP P", "- - P", "closable"),
     "cannot-be-moved": ("cpu", "FF PPP P", "S S S", "closable"),
     "fails-otherwise-there": ("cpu", "FF PPP P", "OO OO OO", "closable"),
+    "hidden-by-a-graph-break-there": ("cpu", "F F F", "B B B", ""),
     "lingers-on-cuda": ("cpu", "FF PPP P", "F F F", ""),
     "fixed-on-both": ("cpu", "FF PPP P", "F FF PPP", "closable"),
     "cuda-only": ("cuda", "P P P", "F F F", ""),
