@@ -91,6 +91,14 @@ def test_a_script_is_queued_run_confined_and_kept_out_of_the_catalog(service, cl
     assert (count(service, BugRow), count(service, RunRow)) == (0, 0)
 
 
+def test_a_script_for_cuda_that_passes_on_the_cpu_is_a_skip(service, client, ask):
+    worker = Worker(service, script=[FINDINGS["P"] | {"moved_from": "cuda"}])
+    answer = ask(script=CODE)
+    worker.work()
+    [verdict] = read(client, answer)["verdicts"]
+    assert (verdict["verdict"], "says nothing about CUDA" in verdict["reason"]) == ("skip", True)
+
+
 def test_a_patch_is_tried_on_the_whole_catalog_and_each_difference_confirmed(service, client, ask):
     worker = Worker(service, mended="FP", hurt="PF", dodged="FE", same="FF").work()
     runs = count(service, RunRow)

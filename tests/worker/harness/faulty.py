@@ -195,7 +195,7 @@ print("bias" in gate)
     ),
     "broken_before_any_call": ("torch.compile(torch.nn.Tanh()).gain(x)", "skip", None, "broken in eager"),
     "never_called": ("torch.compile(lambda x: x * 2)", "skip", None, "no compiled call"),
-    "needs_a_gpu": ("torch.compile(lambda x: x * 2)(x.cuda())", "skip", None, "needs a CUDA GPU"),
+    "needs_a_gpu": ("torch.cuda.Stream()\ntorch.compile(lambda x: x * 2)(x)", "skip", None, "needs a GPU"),
 }
 
 

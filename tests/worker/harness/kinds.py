@@ -413,5 +413,4 @@ program.module()(x)
     "large_file": Kind(
         "open('f', 'wb').truncate(10**10)\nsound(torch.neg)(x)", "skip", "larger than the limit"
     ),
-    "cuda_bug_on_a_cpu": Kind("sound(torch.neg)(x.cuda())", "skip", "only on CUDA", {"devices": ["cuda"]}),
 }

@@ -38,16 +38,16 @@ def lines(process):
 
 def test_check_prints_a_line_per_file_in_order(lab, tmp_path):
     (tmp_path / "broken.py").write_text("def f(:\n")
-    done = compilewatch(
-        "check", FAILING, tmp_path / "broken.py", FIXED, "--torch", "2.13", "--json", "--config", lab
-    )
+    files = FAILING, tmp_path / "broken.py", FIXED, BUNDLED_CATALOG / "pt152887.py"
+    done = compilewatch("check", *files, "--torch", "2.13", "--json", "--config", lab)
     found = [(line["bug"], line["verdict"], line["kind"]) for line in lines(done)]
     assert found == [
         ("pt194501", "fail", "missing_error"),
         ("broken", "skip", None),
         ("pt120292", "pass", None),
+        ("pt152887", "skip", None),  # It is written for CUDA, and passes on the CPU.
     ]
-    assert [line["is_reference"] for line in lines(done)] == [True, False, False]
+    assert [line["is_reference"] for line in lines(done)] == [True, False, False, False]
     assert (done.returncode, "broken.py:1: invalid Python" in done.stderr) == (1, True)
 
 

@@ -38,6 +38,12 @@ SCRIPTS = {
         None,
     ),
     "needs_a_stream": ("x = x.cuda()\ntorch.cuda.Stream()\nsound(torch.neg)(x)", "skip", "cuda"),
+    "forces_a_choice_for_gpus": (
+        "def backend(graph, inputs):\n    raise type('NoValidChoicesError', (RuntimeError,), {})\n"
+        "torch.compile(lambda x: x + 1, backend=backend)(x.cuda())",
+        "skip",
+        "cuda",
+    ),
     "reads_triton_code": (
         "from torch._inductor.utils import run_and_get_code\nx = x.cuda()\nsound(torch.neg)(x)\n"
         "assert run_and_get_code(sound(torch.abs), x)[1][0].count('triton')",

@@ -49,7 +49,7 @@ def test_a_refused_method_is_told_every_other(client):
 def test_csv_is_paged_under_one_header_and_holds_no_formula(service, client, fixed_bug):
     titles = ['=HYPERLINK("x")', " +1", "-1", "@SUM(A1)", "\t1", 'a;=1,"b"\n=2']
     for number, title in enumerate(titles):
-        write_bug(service, f"b{number}", title=title, devices=["cuda"], labels=["=1"])
+        write_bug(service, f"b{number}", title=title, devices=["cuda"], tied_to="cuda", labels=["=1"])
     address, pages = "/api/v1/bugs?format=csv&limit=4", []
     while address:
         response = client.get(address)
