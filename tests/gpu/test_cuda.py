@@ -67,10 +67,16 @@ def test_runs_that_share_the_gpu_are_timed(outcomes):
 
 
 def test_a_call_that_starts_cuda_is_not_taken_to_draw_random_numbers(host):
-    outcome = host.judge(
-        'import torch\ntorch.compile(lambda: torch.ones(2, device="cuda"), backend="eager")()'
-    )
-    assert (outcome.verdict, "random" in outcome.reason) == ("pass", False), outcome.log
+    """A draw would excuse the compiled pass for leaving out the second call."""
+    script = """import torch
+graphs = []
+counting = torch.compile(backend=lambda graph, _: graphs.append(graph) or graph)
+x = counting(lambda: torch.ones(2, device="cuda"))()
+if not graphs:
+    counting(torch.neg)(x)
+"""
+    outcome = host.judge(script)
+    assert (outcome.verdict, "another path" in outcome.reason) == ("skip", True), outcome.log
 
 
 def test_an_nvcc_outside_the_system_folders_can_be_run(host, tmp_path, monkeypatch):

@@ -35,7 +35,8 @@ def _driver(torch):
 
     if os.environ.get("STAND_IN_CANNOT_FORK"):
         ctypes.c_int.in_dll(_device, "only_process").value = os.getpid()
-    _has_started.value = 0
+    # Importing torch's modules names the device too, which starts nothing on a real one.
+    os.register_at_fork(after_in_child=lambda: setattr(_has_started, "value", 0))
     torch.cuda.is_initialized = lambda: bool(_has_started.value) and "/torch/" not in _caller()
     torch.cuda.synchronize, torch.cuda.set_rng_state = answering(None), answering(None)
     torch.cuda.get_rng_state = answering(torch.zeros(16, dtype=torch.uint8))
@@ -127,6 +128,18 @@ def _tensors_lie_on_the_gpu(snapshot):
     }
 
 
+def _asking_starts_nothing(thread_state):
+    """To read CUDA's autocast, torch only parses the device's name."""
+    capture = thread_state.capture
+
+    def capture_and_stay():
+        before, state = _has_started.value, capture()
+        _has_started.value = before
+        return state
+
+    thread_state.capture = capture_and_stay
+
+
 def _tf32_applies(shadow):
     shadow._is_on_gpu = lambda _: True
 
@@ -137,6 +150,7 @@ _CHANGES = {
     "torch.utils._triton": _has_triton,
     "triton": _triton,
     "compilewatch_harness.snapshot": _tensors_lie_on_the_gpu,
+    "compilewatch_harness.thread_state": _asking_starts_nothing,
     "compilewatch_harness.shadow": _tf32_applies,
 }
 
