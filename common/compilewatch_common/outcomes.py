@@ -18,13 +18,27 @@ COMMIT_PATTERN = r"[0-9A-Za-z_]{0,64}"
 
 
 class Timings(Message):
-    """Seconds and bytes. A spread is the interquartile range of the samples."""
+    """Counts, seconds and bytes. A spread is the interquartile range of the samples."""
 
+    compile_work: int | None = None
+    """The function calls that Python made while compiling. The next four add up to it."""
+    dynamo_work: int | None = None
+    aotautograd_work: int | None = None
+    inductor_work: int | None = None
+    export_work: int | None = None
+    kernels: int | None = None
+    """How many Inductor generated."""
+    code_bytes: int | None = None
+    """The size of the code that Inductor generated."""
     compile: float | None = None
+    """CPU time, unless a kernel was reused. A run without `compile_work` may hold clock time here."""
     eager: float | None = None
     eager_spread: float | None = None
     compiled: float | None = None
     compiled_spread: float | None = None
+    call_ratio: float | None = None
+    """The last compiled call's time over eager's, with the two taking turns in one process."""
+    call_ratio_spread: float | None = None
     peak_memory: int | None = None
     compile_ratio: float | None = None
     """Compile time over that of the build's sample. Measured only for a bug with `max_compile_ratio`."""

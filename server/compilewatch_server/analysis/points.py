@@ -130,7 +130,7 @@ class Point:
     @property
     def timed(self) -> Attempt:
         """The attempt whose timings stand for the point."""
-        return next((attempt for attempt in self.counted if attempt.timings.get("compiled")), self.shown)
+        return next((attempt for attempt in self.counted if attempt.timings.get("compile_work")), self.shown)
 
     @property
     def timed_by_harness(self) -> list[Attempt]:
