@@ -63,13 +63,17 @@ def is_nightly(channel: Builds) -> bool:
 
 
 def draft_answer(
-    bug_id: str, meta: Metadata, found: Mapping[str, History], builds: Mapping[str, Builds]
+    bug_id: str,
+    meta: Metadata,
+    found: Mapping[str, History],
+    builds: Mapping[str, Builds],
+    compared: ByDevice | None = None,
 ) -> Answer:
     """Work out all of an answer that a further nightly leaves as it is. `finish_answer` adds the rest."""
     ran = sorted(found, key=lambda name: (builds[name].device, is_nightly(builds[name]), name))
     is_seen = any(point.is_reference for history in found.values() for point in history.points)
     devices = list(dict.fromkeys(builds[name].device for name in ran))
-    compared = ByDevice(meta, found, {name: builds[name].device for name in ran})
+    compared = compared or ByDevice(meta, found, {name: builds[name].device for name in ran})
     specifiers = {}
     for device in devices:
         versions = (version for each in builds.values() if each.device == device for version in each.order)

@@ -16,6 +16,7 @@ from compilewatch_common.settings import Settings
 from compilewatch_common.versions import version_key
 from compilewatch_common.vocabulary import NEVER_FAILED
 from compilewatch_server.analysis.bug_analysis import BugAnalysis, Build, Channel, interpret
+from compilewatch_server.analysis.devices import ByDevice
 from compilewatch_server.db.engine import Database
 from compilewatch_server.db.models import (
     BugRow,
@@ -91,13 +92,13 @@ def _assess(database: Database, settings: Settings, bug_ids: list[str]) -> bool:
     with database.write() as session:
         tallies: Tallies = defaultdict(Counter)
         causes: set[str | None] = set()
-        for cache, outline, analysis in analyses:
+        for cache, outline, analysis, devices in analyses:
             if _claim(session, analysis.bug.id, cache.input_version):
                 store_cache(session, cache)
                 session.merge(outline)
                 store_points(session, analysis, channels, tallies)
-                store_standings(session, analysis, channels)
-                session.merge(summary(session, analysis, channels))
+                store_standings(session, analysis, channels, devices)
+                session.merge(summary(session, analysis, channels, devices))
                 store_needs(session, analysis, channels)
                 causes |= store_changes(session, analysis)
                 requested.store_answers(session, analysis)
@@ -134,11 +135,12 @@ def _channels(session: Session) -> dict[str, Channel]:
 
 def _read(
     session: Session, row: BugRow, channels: dict[str, Channel], settings: Settings
-) -> tuple[RunCacheRow, OutlineRow, BugAnalysis]:
+) -> tuple[RunCacheRow, OutlineRow, BugAnalysis, ByDevice]:
     cache, found = cache_runs(session, row)
     is_unseen = any(history.standing.status in NEVER_FAILED for history in found.values())
     left_failing = edits.left_failing(session, row.id, row.revision) if is_unseen else {}
     asked = requested.standing_requests(session, row)
     analysis = BugAnalysis(row.bug, row.is_tracked, found, asked, left_failing)
-    outline = outline_row(row, found, channels)
-    return cache, outline, interpret(analysis, channels, settings.bisection.automatic)
+    devices = analysis.by_device(channels)
+    outline = outline_row(row, found, channels, devices)
+    return cache, outline, interpret(analysis, channels, settings.bisection.automatic), devices

@@ -12,6 +12,7 @@ from compilewatch_common.similarity import EVERYDAY, Traits
 from compilewatch_common.versions import version_key
 from compilewatch_common.vocabulary import HARNESS_VERSION, STATUS_ORDER
 from compilewatch_server.analysis.bug_analysis import BugAnalysis, Channel, Need
+from compilewatch_server.analysis.devices import ByDevice
 from compilewatch_server.db.models import (
     BuildRow,
     GraphContentRow,
@@ -66,9 +67,11 @@ def add_tallies(session: Session, tallies: Tallies) -> None:
         session.execute(update(BuildRow), [{"id": key, "tally": dict(+tallies[key])} for key in tallies])
 
 
-def store_standings(session: Session, analysis: BugAnalysis, channels: dict[str, Channel]) -> None:
+def store_standings(
+    session: Session, analysis: BugAnalysis, channels: dict[str, Channel], devices: ByDevice
+) -> None:
     session.execute(delete(StandingRow).filter_by(bug_id=analysis.bug.id))
-    counted = analysis.by_device(channels).counted
+    counted = devices.counted
     for name, history in analysis.histories.items():
         latest = next((point for point in reversed(history.points) if point.verdict != "infra"), None)
         place = {"bug_id": analysis.bug.id, "channel": name, "harness_version": HARNESS_VERSION}
@@ -80,10 +83,11 @@ def store_standings(session: Session, analysis: BugAnalysis, channels: dict[str,
         )
 
 
-def summary(session: Session, analysis: BugAnalysis, channels: dict[str, Channel]) -> SummaryRow:
+def summary(
+    session: Session, analysis: BugAnalysis, channels: dict[str, Channel], devices: ByDevice
+) -> SummaryRow:
     bug, meta, found = analysis.bug, analysis.bug.meta, analysis.histories
     failing = [point for history in found.values() for point in history.points if point.failures]
-    devices = analysis.by_device(channels)
     shown = ((name, p) for name, history in found.items() for p in history.points if p.is_reference)
     _, own = max(
         shown,

@@ -13,6 +13,7 @@ from sqlalchemy.orm import Session
 
 from compilewatch_common.bugs import Metadata
 from compilewatch_server.analysis.answer import Answer, Builds, count_releases, draft_answer, finish_answer
+from compilewatch_server.analysis.devices import ByDevice
 from compilewatch_server.analysis.history import History
 from compilewatch_server.analysis.history_items import HistoryItem, history_items
 from compilewatch_server.analysis.timeline import Timeline, timeline
@@ -38,9 +39,11 @@ Outlines = dict[str, ChannelOutline]
 _OUTLINES = TypeAdapter(Outlines)
 
 
-def outline_row(bug: BugRow, found: Mapping[str, History], builds: Mapping[str, Builds]) -> OutlineRow:
+def outline_row(
+    bug: BugRow, found: Mapping[str, History], builds: Mapping[str, Builds], devices: ByDevice | None = None
+) -> OutlineRow:
     """Make the row to store beside an assessment of the bug as it is now."""
-    draft = draft_answer(bug.id, bug.bug.meta, found, builds)
+    draft = draft_answer(bug.id, bug.bug.meta, found, builds, devices)
     packed = _OUTLINES.dump_json(_outlines(bug.bug.meta, found, builds, page=1), exclude_defaults=True)
     releases = sum(count_releases(each.order) for each in builds.values())
     return OutlineRow(
