@@ -7,9 +7,9 @@ from urllib.parse import quote
 from markupsafe import Markup, escape
 
 from compilewatch_common.vocabulary import Mark, Status
+from compilewatch_server.analysis.side_by_side import Cell
 from compilewatch_server.dashboard import charts
 from compilewatch_server.dashboard.queries.bugs import Standing
-from compilewatch_server.dashboard.queries.grid import Cell
 from compilewatch_server.web.rendering import MARKS, environment
 
 

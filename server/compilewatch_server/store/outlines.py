@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Collection, Mapping
 from importlib.metadata import version
 
-from pydantic import BaseModel, TypeAdapter
+from pydantic import BaseModel
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
@@ -16,13 +16,14 @@ from compilewatch_server.analysis.answer import Answer, Builds, count_releases, 
 from compilewatch_server.analysis.devices import ByDevice
 from compilewatch_server.analysis.history import History
 from compilewatch_server.analysis.history_items import HistoryItem, history_items
+from compilewatch_server.analysis.side_by_side import DeviceRow, side_by_side
 from compilewatch_server.analysis.timeline import Timeline, timeline
 from compilewatch_server.db.models import BugRow, OutlineRow
 from compilewatch_server.store.known_builds import KnownBuilds, known_builds
 from compilewatch_server.store.run_cache import histories
 
 TABLE_ROWS = 25
-_FORMAT = f"2 {version('compilewatch')}"
+_FORMAT = f"3 {version('compilewatch')}"
 """Raise the number when an outline's shape or wording changes."""
 
 
@@ -35,8 +36,9 @@ class ChannelOutline(BaseModel):
     last_failing: str | None
 
 
-Outlines = dict[str, ChannelOutline]
-_OUTLINES = TypeAdapter(Outlines)
+class Outline(BaseModel):
+    channels: dict[str, ChannelOutline]
+    side_by_side: list[DeviceRow]
 
 
 def outline_row(
@@ -44,7 +46,7 @@ def outline_row(
 ) -> OutlineRow:
     """Make the row to store beside an assessment of the bug as it is now."""
     draft = draft_answer(bug.id, bug.bug.meta, found, builds, devices)
-    packed = _OUTLINES.dump_json(_outlines(bug.bug.meta, found, builds, page=1), exclude_defaults=True)
+    packed = _outline(bug.bug.meta, found, builds, page=1).model_dump_json(exclude_defaults=True).encode()
     releases = sum(count_releases(each.order) for each in builds.values())
     return OutlineRow(
         bug_id=bug.id,
@@ -67,20 +69,20 @@ def load_answers(session: Session, bugs: Collection[BugRow]) -> dict[str, Answer
 
 def load_outline(
     session: Session, bug: BugRow, revision: str, meta: Metadata, page: int
-) -> tuple[Answer, Outlines]:
+) -> tuple[Answer, Outline]:
     """Load a revision's answer, and its history in each channel up to that channel's newest build."""
     builds = known_builds(session)
     is_stored = (revision, page) == (bug.revision, 1)
     if is_stored and (draft := _current_drafts(session, [bug], builds).get(bug.id)):
         packed = session.scalars(select(OutlineRow.histories).filter_by(bug_id=bug.id)).one()
-        outlines = _OUTLINES.validate_json(zlib.decompress(packed))
+        outline = Outline.model_validate_json(zlib.decompress(packed))
     else:
         found = histories(session, bug.id, revision, meta)
-        draft, outlines = draft_answer(bug.id, meta, found, builds), _outlines(meta, found, builds, page)
-    for name, outline in outlines.items():
+        draft, outline = draft_answer(bug.id, meta, found, builds), _outline(meta, found, builds, page)
+    for name, each in outline.channels.items():
         order = builds[name].order
-        outline.timeline = outline.timeline.extended(order[order.index(outline.timeline.builds[-1]) + 1 :])
-    return finish_answer(draft, builds), outlines
+        each.timeline = each.timeline.extended(order[order.index(each.timeline.builds[-1]) + 1 :])
+    return finish_answer(draft, builds), outline
 
 
 def _current_drafts(
@@ -102,18 +104,18 @@ def _key(bug: BugRow, draft: Answer, builds: Mapping[str, Builds], releases: int
     return " ".join(map(str, (_FORMAT, described, bug.input_version, releases, *places)))
 
 
-def _outlines(
+def _outline(
     meta: Metadata, found: Mapping[str, History], builds: Mapping[str, Builds], page: int
-) -> Outlines:
-    outlines = {}
+) -> Outline:
+    channels = {}
     for name, history in found.items():
         newest_first = history.points[::-1]
         start = TABLE_ROWS * min(page - 1, (len(newest_first) - 1) // TABLE_ROWS)
         shown = History(newest_first[start : start + TABLE_ROWS], steps=history.steps)
-        outlines[name] = ChannelOutline(
+        channels[name] = ChannelOutline(
             timeline=timeline(history, builds[name].order, meta),
             total=len(newest_first),
             items=history_items({name: shown}),
             last_failing=next((point.build for point in newest_first if point.is_reference), None),
         )
-    return outlines
+    return Outline(channels=channels, side_by_side=side_by_side(found, builds))

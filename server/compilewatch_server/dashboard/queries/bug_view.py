@@ -1,6 +1,5 @@
 """Everything on a bug's page."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 from urllib.parse import quote
@@ -10,21 +9,21 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from compilewatch_common.versions import version_key
-from compilewatch_common.vocabulary import DEVICES, Device, Way
+from compilewatch_common.vocabulary import Device, Way
 from compilewatch_server.alerts.content import reproduce
 from compilewatch_server.analysis.answer import Answer, ChannelAnswer
 from compilewatch_server.analysis.history_items import HistoryItem
+from compilewatch_server.analysis.side_by_side import MOST_OF_A_SORT, DeviceRow
 from compilewatch_server.analysis.timeline import Timeline
 from compilewatch_server.bisection.queries import BisectionFilter, bisection_list
 from compilewatch_server.bisection.schemas import Bisection, Change
 from compilewatch_server.dashboard.queries.bugs import BugDetail, Standing, at_revision, load_bug
 from compilewatch_server.dashboard.queries.changes import ChangeFilter, change_list
-from compilewatch_server.dashboard.queries.grid import Cell
 from compilewatch_server.db.models import RunRow
 from compilewatch_server.explanations.queries import load_cause
 from compilewatch_server.explanations.schemas import Cause
 from compilewatch_server.store.activity import Activity, work
-from compilewatch_server.store.outlines import TABLE_ROWS, ChannelOutline, Outlines, load_outline
+from compilewatch_server.store.outlines import TABLE_ROWS, ChannelOutline, Outline, load_outline
 from compilewatch_server.store.references import get_bug
 from compilewatch_server.variants.queries import load_variants
 from compilewatch_server.variants.schemas import Variants
@@ -32,7 +31,6 @@ from compilewatch_server.web.paging import Pager, Paging, pager
 
 _MOST_CHANGES = 30
 _MOST_REQUESTS = 10
-_MOST_SHARED = 5
 
 
 class ChannelHistory(BaseModel):
@@ -43,17 +41,12 @@ class ChannelHistory(BaseModel):
     items: list[HistoryItem] = Field(description="One page of its builds in full, newest first.")
 
 
-class DeviceRow(BaseModel):
-    build: str
-    results: dict[Device, Cell] = Field(description="Each is `[mark, confirmed, run]`.")
-
-
 class BugView(BaseModel):
     bug: BugDetail
     revision: str = Field(description="The one shown. Only the present one has changes and bisections.")
     answer: Answer
     side_by_side: list[DeviceRow] = Field(
-        description=f"The {_MOST_SHARED} newest releases and nightlies that ran on both devices."
+        description=f"The {MOST_OF_A_SORT} newest releases and nightlies that ran on both devices."
     )
     histories: list[ChannelHistory]
     changes: list[Change] = Field(description=f"The {_MOST_CHANGES} found last, newest build first.")
@@ -77,11 +70,11 @@ def bug_view(session: Session, site: str, bug_id: str, revision: str = "", page:
     row = get_bug(session, bug_id)
     bug, meta = load_bug(session, row.id, revision), at_revision(session, row, revision)[0]
     revision = revision or row.revision
-    answer, outlines = load_outline(session, row, revision, meta, page)
+    answer, outline = load_outline(session, row, revision, meta, page)
     changes, requested = _differences(session, row.id) if revision == row.revision else ([], [])
     reported = _Sighting(meta.reported_version or "latest", meta.home_device, None)
     version, device, run = max(
-        _sightings(answer, outlines),
+        _sightings(answer, outline),
         key=lambda each: (each.device in meta.devices, version_key(each.version)),
         default=reported,
     )
@@ -90,8 +83,8 @@ def bug_view(session: Session, site: str, bug_id: str, revision: str = "", page:
         bug=bug,
         revision=revision,
         answer=answer,
-        side_by_side=_side_by_side(answer, outlines),
-        histories=[_history(each, outlines[each.channel], page, bug.withheld) for each in answer.channels],
+        side_by_side=outline.side_by_side,
+        histories=[_history(c, outline.channels[c.channel], page, bug.withheld) for c in answer.channels],
         changes=changes,
         requested=requested,
         command=reproduce(
@@ -106,31 +99,13 @@ def bug_view(session: Session, site: str, bug_id: str, revision: str = "", page:
     )
 
 
-def _sightings(answer: Answer, outlines: Outlines) -> Iterator[_Sighting]:
+def _sightings(answer: Answer, outline: Outline) -> Iterator[_Sighting]:
     """Yield the last build that showed the bug, for each channel that has one."""
     for each in answer.channels:
-        line, build = outlines[each.channel].timeline, outlines[each.channel].last_failing
+        own = outline.channels[each.channel]
+        line, build = own.timeline, own.last_failing
         if build:
             yield _Sighting(build, each.device, line.runs[line.builds.index(build)])
-
-
-def _side_by_side(answer: Answer, outlines: Outlines) -> list[DeviceRow]:
-    if len({each.device for each in answer.channels}) < len(DEVICES):
-        return []
-    found: dict[str, dict[Device, Cell]] = defaultdict(dict)
-    for each in answer.channels:
-        line = outlines[each.channel].timeline
-        for build, mark, confirmed, run in zip(
-            line.builds, line.marks, line.confirmed, line.runs, strict=True
-        ):
-            # Of two channels for one device, the one that fails is shown.
-            if mark and run and (mark == "fail" or each.device not in found[build]):
-                found[build][each.device] = Cell(mark, bool(confirmed), run)
-    shared = sorted((b for b, results in found.items() if len(results) > 1), key=version_key, reverse=True)
-    kinds = (
-        [b for b in shared if version_key(b).is_devrelease == is_nightly] for is_nightly in (True, False)
-    )
-    return [DeviceRow(build=build, results=found[build]) for kind in kinds for build in kind[:_MOST_SHARED]]
 
 
 def _history(answer: ChannelAnswer, outline: ChannelOutline, page: int, withheld: bool) -> ChannelHistory:

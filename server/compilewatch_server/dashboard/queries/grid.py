@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from dataclasses import dataclass, replace
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Literal
 
 from fastapi import Query
 from pydantic import BaseModel, Field
@@ -11,7 +11,8 @@ from sqlalchemy import ColumnElement, and_, case, func, or_, select
 from sqlalchemy.orm import Session
 
 from compilewatch_common.versions import resolve_version, version_key
-from compilewatch_common.vocabulary import STATUS_ORDER, Device, Mark
+from compilewatch_common.vocabulary import STATUS_ORDER, Device
+from compilewatch_server.analysis.side_by_side import Cell
 from compilewatch_server.dashboard.queries.bugs import (
     BUG_ORDERS,
     BugFilter,
@@ -43,12 +44,6 @@ class GridQuery(BugFilter):
     until: Annotated[Name, Query(description="With `channel`: the newest build to show.")] = ""
     page: PageNumber = 1
     only: Annotated[Caveat | None, Query(description="Only the bugs behind one of the `caveats`.")] = None
-
-
-class Cell(NamedTuple):
-    mark: Mark
-    confirmed: bool
-    run: str
 
 
 class GridChannel(BaseModel):
