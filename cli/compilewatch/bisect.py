@@ -2,48 +2,30 @@
 
 import contextlib
 import json
-from pathlib import Path
-from typing import Annotated
 
 import typer
 
-from compilewatch.judging import CANNOT_TELL, find_bug
-from compilewatch.options import ConfigOption, DataOption, JsonOption, inert
+from compilewatch.arguments.judging import CANNOT_TELL, BisectArguments
 from compilewatch.progress import displayed
+from compilewatch.terminal import inert
 from compilewatch_common.bugs import Bug
-from compilewatch_common.settings import load_settings
 from compilewatch_server.app.standalone import BisectionOutcome, bisect_alone
 from compilewatch_worker.running.worker import Worker
-
-app = typer.Typer(add_completion=False)
 
 _COMMITS_SHOWN = 10
 
 
-@app.command()
-def bisect(
-    bug: Annotated[str, typer.Argument(metavar="BUG_OR_FILE", help="A script, or a bug of the catalog.")],
-    good: Annotated[str, typer.Option(help="A version that passes. It may be the newer one.")],
-    bad: Annotated[str, typer.Option(help="A version that fails.")],
-    channel: Annotated[str | None, typer.Option(help="Use only this channel's builds.")] = None,
-    clone: Annotated[
-        Path | None,
-        typer.Option(exists=True, file_okay=False, help="A git clone of PyTorch, to find the commit."),
-    ] = None,
-    as_json: JsonOption = False,
-    config: ConfigOption = None,
-    data: DataOption = None,
-) -> None:
-    """Find where a script's verdict changed. Exits 0 with an answer, and 125 if it is inconclusive."""
-    settings = load_settings(config, data)
-    if clone:
+def bisect(given: BisectArguments) -> None:
+    settings, script = given.settings, given.bug
+    if clone := given.clone:
         settings.bisection = settings.bisection.model_copy(update={"clone": clone.absolute()})
     if settings.sandbox == "preferred":
         settings.sandbox = "optional"  # The one script that is run was named on the command line.
-    script = find_bug(settings, bug)
     with contextlib.closing(Worker(settings)) as worker, displayed() as display:
-        answer = bisect_alone(settings, display.following(worker.run), script, good, bad, channel)
-    typer.echo(_as_json(script, answer) if as_json else inert(_as_text(answer)))
+        answer = bisect_alone(
+            settings, display.following(worker.run), script, given.good, given.bad, given.channel
+        )
+    typer.echo(_as_json(script, answer) if given.as_json else inert(_as_text(answer)))
     raise typer.Exit(CANNOT_TELL if answer.finding.is_inconclusive else 0)
 
 

@@ -5,15 +5,15 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Annotated
 
 import typer
 
-from compilewatch.judging import CANNOT_TELL, Judging, cannot_tell_on_error, judging_options
+from compilewatch.arguments.judging import CANNOT_TELL, CheckArguments
+from compilewatch.judging import Judging
 from compilewatch.junit import write_junit
-from compilewatch.options import JsonOption, inert, say
 from compilewatch.progress import displayed
-from compilewatch.pytest_files import Finder, may_hold_tests
+from compilewatch.pytest_files import Finder, Row, may_hold_tests, script_row
+from compilewatch.terminal import exiting_on_error, inert, say
 from compilewatch_common.bugs import Bug
 from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.jobs import OnProgress
@@ -22,65 +22,65 @@ from compilewatch_common.tasks import Judge
 from compilewatch_worker.oracle.verdict import NO_COMPILED_CALL, SKIPPED_BY_PYTEST
 from compilewatch_worker.running.worker import Setup, Worker
 
-app = typer.Typer(add_completion=False)
-
 _LOG_VARIABLES = ("TORCH_LOGS", "TORCH_LOGS_FORMAT")
 
 
-@app.command()
-@judging_options
-def check(
-    files: Annotated[
-        list[Path], typer.Argument(help="Scripts, test files or folders of tests.", show_default=False)
-    ],
-    judging: Judging,
-    as_json: JsonOption = False,
-    fresh: Annotated[
-        bool, typer.Option("--fresh", help="Compile in a new interpreter, not in a fork.")
-    ] = False,
-    repeat: Annotated[int, typer.Option(min=1, help="Attempts per script; disagreement is flaky.")] = 1,
-    layer: Annotated[bool, typer.Option("--layer", help="Also find the layer that fails.")] = False,
-    timings: Annotated[bool, typer.Option("--timings", help="Also measure steady-state times.")] = False,
-    log: Annotated[bool, typer.Option("--log", help="Also print each script's log.")] = False,
-    keywords: Annotated[
-        str, typer.Option("-k", metavar="EXPR", help="Pick tests by name, as pytest does.")
-    ] = "",
-    markers: Annotated[
-        str, typer.Option("-m", metavar="EXPR", help="Pick tests by mark, as pytest does.")
-    ] = "",
-    junit: Annotated[Path | None, typer.Option(help="Also write the verdicts as JUnit XML.")] = None,
-) -> None:
-    """Judge scripts against eager. Exits 0 if all pass, 1 if any fails or is flaky, else 125."""
-    judged: list[tuple[str, Outcome]] = []
-    with cannot_tell_on_error():
-        setup = judging.find_setup()
-        if (keywords or markers) and not any(map(may_hold_tests, files)):
+def check(given: CheckArguments) -> None:
+    with exiting_on_error(CANNOT_TELL):
+        paths = [path for path in given.files if not may_hold_tests(path)]
+        if (given.keywords or given.markers) and paths == given.files:
             raise CompilewatchError("-k and -m pick among tests, and only scripts were given")
-        if junit:
+        if junit := given.junit:
             junit.parent.mkdir(parents=True, exist_ok=True)
             # A bad path is refused now, and an earlier report cannot pass for this one.
             junit.write_bytes(b"")
-        variables = {name: os.environ[name] for name in _LOG_VARIABLES if os.environ.get(name)}
-        if "TORCH_LOGS" in variables and not log:
-            say("TORCH_LOGS is passed on to the scripts. Add --log to see what torch logs.")
-        with judging.worker(setup, **variables) as worker, displayed() as display:
-            finder = Finder(worker, setup, display.show_unless_running, keywords, markers)
-            rows = [row for path in files for row in finder.rows(path)]
-            if not rows:
-                say("Every test was left out, by -k, -m or the project's own plug-ins.")
-            how = {"fresh": fresh, "timed": timings, "reuses_kernels": repeat == 1 and not timings}
-            tasks = [Judge(bug=bug, finds_layer=layer, **how) for _, bug in rows if isinstance(bug, Bug)]
-            outcomes = in_order(worker, setup, tasks, display.show, repeat)
-            for name, bug in rows:
-                outcome = next(outcomes).as_written() if isinstance(bug, Bug) else bug
-                judged.append((name, outcome))
-                is_other = isinstance(bug, Bug) and outcome.kind is not None and not outcome.shows(bug)
-                typer.echo((_as_json if as_json else _as_text)(name, outcome, is_other, log), sys.stdout)
-            list(outcomes)
+        scripts = {path: script_row(path) for path in paths}
+        unusable = [(name, why) for name, why in map(scripts.__getitem__, paths) if isinstance(why, Outcome)]
+        if len(unusable) < len(given.files):
+            judged = _judge(given, scripts)
+        else:  # Nothing can be run, so no build is looked for.
+            judged = [_printed(given, name, why) for name, why in unusable]
         if junit:
             write_junit(junit, judged)
     verdicts = {outcome.verdict for name, outcome in judged if not _is_beside_the_point(name, outcome)}
     raise typer.Exit(1 if verdicts & {"fail", "flaky"} else 0 if verdicts == {"pass"} else CANNOT_TELL)
+
+
+def _judge(given: CheckArguments, scripts: dict[Path, Row]) -> list[tuple[str, Outcome]]:
+    """Judge these scripts and the tests under the other paths, and print each row as it is known."""
+    judging, judged = Judging(given), []
+    setup = judging.find_setup()
+    variables = {name: os.environ[name] for name in _LOG_VARIABLES if os.environ.get(name)}
+    if "TORCH_LOGS" in variables and not given.log:
+        say("TORCH_LOGS is passed on to the scripts. Add --log to see what torch logs.")
+    with judging.worker(setup, **variables) as worker, displayed() as display:
+        finder = Finder(worker, setup, display.show_unless_running, given.keywords, given.markers)
+        rows = [
+            row for path in given.files for row in ([scripts[path]] if path in scripts else finder.rows(path))
+        ]
+        if not rows:
+            say("Every test was left out, by -k, -m or the project's own plug-ins.")
+        how = {
+            "fresh": given.fresh,
+            "timed": given.timings,
+            "reuses_kernels": given.repeat == 1 and not given.timings,
+        }
+        tasks = [Judge(bug=bug, finds_layer=given.layer, **how) for _, bug in rows if isinstance(bug, Bug)]
+        outcomes = in_order(worker, setup, tasks, display.show, given.repeat)
+        for name, bug in rows:
+            outcome = next(outcomes).as_written() if isinstance(bug, Bug) else bug
+            is_other = isinstance(bug, Bug) and outcome.kind is not None and not outcome.shows(bug)
+            judged.append(_printed(given, name, outcome, is_other))
+        list(outcomes)
+    return judged
+
+
+def _printed(
+    given: CheckArguments, name: str, outcome: Outcome, is_other: bool = False
+) -> tuple[str, Outcome]:
+    """Print a row, and return it."""
+    typer.echo((_as_json if given.as_json else _as_text)(name, outcome, is_other, given.log), sys.stdout)
+    return name, outcome
 
 
 def in_order(

@@ -2,20 +2,13 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
 
 import typer
 
-from compilewatch.judging import (
-    CANNOT_TELL,
-    Judging,
-    best_report,
-    cannot_tell_on_error,
-    find_bug,
-    judging_options,
-)
-from compilewatch.options import OneJsonOption, ScriptArgument, inert, say
+from compilewatch.arguments.judging import CANNOT_TELL, ExplainArguments
+from compilewatch.judging import Judging, best_report
 from compilewatch.progress import displayed
+from compilewatch.terminal import exiting_on_error, inert, say
 from compilewatch_common import handouts
 from compilewatch_common.bugs import Bug
 from compilewatch_common.catalog import load_catalog
@@ -28,29 +21,14 @@ from compilewatch_common.tasks import Explain
 from compilewatch_server.operations.bundled import load_bundled
 from compilewatch_worker.explaining.trials import Follower
 
-app = typer.Typer(add_completion=False)
 
-
-@app.command()
-@judging_options
-def explain(
-    script: ScriptArgument,
-    judging: Judging,
-    budget: Annotated[
-        float | None, typer.Option(min=1, help="Seconds to spend once the script has failed; 600 by default.")
-    ] = None,
-    out: Annotated[
-        Path | None, typer.Option(help="A folder for the repro, a test and an issue text.")
-    ] = None,
-    as_json: OneJsonOption = False,
-) -> None:
-    """Reduce a failing script and find its culprit. Exits 0, or 125 if there is nothing to explain."""
-    with cannot_tell_on_error():
-        bug = find_bug(judging.settings, script)
+def explain(given: ExplainArguments) -> None:
+    judging, bug, out = Judging(given), given.bug, given.out
+    with exiting_on_error(CANNOT_TELL):
         setup = judging.find_setup()
         if out:
-            _prepare_folder(out, Path(script))
-        task = Explain(bug=bug, seconds=budget or judging.settings.explanations.budget)
+            _prepare_folder(out, Path(given.script))
+        task = Explain(bug=bug, seconds=given.budget or given.settings.explanations.budget)
         found: list[Explanation] = []
         with judging.worker(setup) as worker, displayed() as display:
             follower = Follower(lambda text: display.show(Progress("running", text)), found.append)
@@ -58,8 +36,10 @@ def explain(
                 lambda: worker.study(setup, task, display.show, follower), Explain.read, found
             )
             version = (worker.environment and worker.environment.torch) or "unknown"
-        similar = _similar(judging.settings, bug, explanation)
-        typer.echo(_as_json(explanation, similar, version) if as_json else _as_text(explanation, similar))
+        similar = _similar(given.settings, bug, explanation)
+        typer.echo(
+            _as_json(explanation, similar, version) if given.as_json else _as_text(explanation, similar)
+        )
         if out and explanation.verdict == "fail":
             _write(out, explanation, version)
     raise typer.Exit(0 if explanation.verdict == "fail" else CANNOT_TELL)

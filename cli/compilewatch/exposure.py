@@ -5,10 +5,11 @@ from typing import Any
 
 import typer
 
+from compilewatch.arguments.judging import CANNOT_TELL, ExposureArguments
 from compilewatch.check import in_order
-from compilewatch.judging import Judging, cannot_tell_on_error, find_bug, judging_options
-from compilewatch.options import OneJsonOption, ScriptArgument, inert
+from compilewatch.judging import Judging
 from compilewatch.progress import displayed
+from compilewatch.terminal import exiting_on_error, inert
 from compilewatch_common.catalog import load_catalog
 from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.exposure import Features, Match, likely_bugs
@@ -17,25 +18,16 @@ from compilewatch_common.tasks import Judge
 from compilewatch_common.vocabulary import Device
 from compilewatch_server.operations.bundled import Recorded, load_bundled
 
-app = typer.Typer(add_completion=False)
 
-
-@app.command()
-@judging_options
-def exposure(
-    script: ScriptArgument,
-    judging: Judging,
-    as_json: OneJsonOption = False,
-) -> None:
-    """List the known bugs that a model may meet. Exits 0, or 125 if the script could not be run."""
-    with cannot_tell_on_error():
-        model = find_bug(judging.settings, script)
+def exposure(given: ExposureArguments) -> None:
+    judging, model = Judging(given), given.bug
+    with exiting_on_error(CANNOT_TELL):
         setup = judging.find_setup()
         with judging.worker(setup) as worker, displayed() as display:
             [outcome] = in_order(worker, setup, [Judge(bug=model, reuses_kernels=True)], display.show)
         if outcome.verdict in ("skip", "infra"):
-            raise CompilewatchError(f"{script} could not be run: {outcome.reason}")
-        catalog = load_catalog(judging.settings.catalog_folders).bugs
+            raise CompilewatchError(f"{given.script} could not be run: {outcome.reason}")
+        catalog = load_catalog(given.settings.catalog_folders).bugs
         known = load_bundled(
             {name: bug for name, bug in catalog.items() if setup.device in bug.meta.expected_on}
         )
@@ -49,7 +41,9 @@ def exposure(
         "torch": outcome.environment.torch,
     }
     found |= {name: sorted(names) for name, names in features._asdict().items()}
-    typer.echo(json.dumps(found | {"bugs": rows}) if as_json else inert(_as_text(found, rows, len(known))))
+    typer.echo(
+        json.dumps(found | {"bugs": rows}) if given.as_json else inert(_as_text(found, rows, len(known)))
+    )
 
 
 def cause_of(known: Recorded) -> Features:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
-from compilewatch.options import inert
+from compilewatch.terminal import inert
 from compilewatch_common.outcomes import Outcome
 
 _ELEMENTS = {"fail": "failure", "flaky": "failure", "skip": "skipped", "infra": "error"}

@@ -3,23 +3,22 @@
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated, Literal
+from typing import Literal
 
 import typer
 from packaging.version import Version
 from pydantic import BaseModel, ValidationError
 
+from compilewatch.arguments.catalog import LockArguments
 from compilewatch.lock_sources import Found, from_bundled, from_server
 from compilewatch.markers import find_markers
-from compilewatch.options import ConfigOption, DataOption, inert
+from compilewatch.terminal import inert
 from compilewatch_common.errors import BadFile, CompilewatchError
 from compilewatch_common.files import read_text
-from compilewatch_common.settings import load_settings
-from compilewatch_common.versions import parse_version, version_key
+from compilewatch_common.versions import version_key
 from compilewatch_common.vocabulary import AnyDevice, Device
 from compilewatch_server.analysis.lock_entries import Results, is_clear_from, results_by_device
 
-app = typer.Typer(add_completion=False)
 _MAX_BYTES = 50_000_000
 
 
@@ -40,37 +39,16 @@ class Lock(BaseModel):
     bugs: dict[str, Entry] = {}
 
 
-@app.command()
-def lock(
-    paths: Annotated[
-        list[Path] | None, typer.Argument(help="Where to look for markers; here by default.")
-    ] = None,
-    file: Annotated[Path, typer.Option(help="The lock file.")] = Path("torch-bugs.lock"),
-    server: Annotated[str | None, typer.Option(help="The server to ask; it is remembered.")] = None,
-    bundled: Annotated[bool, typer.Option("--bundled", help="Use the history that ships with us.")] = False,
-    bug: Annotated[list[str] | None, typer.Option(help="Also lock this bug; may be repeated.")] = None,
-    oldest_torch: Annotated[
-        str | None, typer.Option(help="List the workarounds that can go if this is your oldest torch.")
-    ] = None,
-    config: ConfigOption = None,
-    data: DataOption = None,
-) -> None:
-    """Write or refresh the lock file for the `torch_bug` markers of a project's tests."""
-    if server and bundled:
-        raise CompilewatchError("give either --server or --bundled")
-    if server and "@" in server:
-        raise CompilewatchError("--server: the lock file keeps this address, so it must hold no password")
-    oldest = parse_version(oldest_torch) if oldest_torch else None
+def lock(given: LockArguments) -> None:
+    file, paths, oldest = given.file, given.paths, given.oldest
     old, places = _read(file), find_markers(paths or [Path()])
     # Where only some files were searched, the others may have markers too.
-    kept = {*(bug or ()), *(text for text, entry in old.bugs.items() if entry.kept)}
+    kept = {*(given.bug or ()), *(text for text, entry in old.bugs.items() if entry.kept)}
     references = sorted({*places, *kept, *(old.bugs if paths else ())})
     if not (references or old.bugs):
         raise CompilewatchError('no marker like @pytest.mark.torch_bug("pytorch/pytorch#189518") was found')
-    server = None if bundled else server or old.server
-    found = (
-        from_server(server, references) if server else from_bundled(load_settings(config, data), references)
-    )
+    server = None if given.bundled else given.server or old.server
+    found = from_server(server, references) if server else from_bundled(given.settings, references)
     if unknown := [
         text + "".join(f" ({at})" for at in places.get(text, [])[:1]) for text in found if not found[text]
     ]:

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import SecretStr
 from pythonjsonlogger.json import JsonFormatter
 
-from compilewatch.options import inert
+from compilewatch.terminal import inert
 from compilewatch_common.settings import Settings
 
 _PACKAGES = ("compilewatch", "compilewatch_server", "compilewatch_worker")

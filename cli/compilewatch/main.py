@@ -1,43 +1,105 @@
-"""The command line's entry point.
+"""The command line's entry point: the list of commands, and how one is started.
 
-A command's module is imported only when it is used: the server's libraries take over a second to load,
-and `check` and `add` should not wait for them.
+A command is a dataclass of `arguments/` and a function that takes one. The function's module is imported only
+once the arguments are accepted, so `--help` and a refusal never wait for the server or the worker to load.
 """
 
-import importlib
+import contextlib
+import dataclasses
+import gc
+import inspect
+import pkgutil
+import sys
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import typer
 from typer.core import TyperGroup
 
-from compilewatch import logs
-from compilewatch.options import say
+from compilewatch.arguments import catalog, database, judging, watching
+from compilewatch.arguments.base import Arguments
+from compilewatch.terminal import exiting_on_error, say
 from compilewatch_common.errors import CompilewatchError
 
-_MODULE_BY_COMMAND = {
-    **dict.fromkeys(("up", "sweep", "serve", "worker", "retry"), "running"),
-    "check": "check",
-    "explain": "explain",
-    "vary": "vary",
-    "try": "trying",
-    "exposure": "exposure",
-    "lock": "lock",
-    "add": "add",
-    "bisect": "bisect",
-    **dict.fromkeys(("export", "import", "token"), "records"),
-    **dict.fromkeys(("migrate", "backup", "restore", "copy"), "maintenance"),
+COMMANDS: dict[str, tuple[type[Arguments], str]] = {
+    "up": (watching.UpArguments, "serving:up"),
+    "sweep": (watching.SweepArguments, "serving:sweep"),
+    "serve": (watching.ServeArguments, "serving:serve"),
+    "worker": (watching.WorkerArguments, "working:work"),
+    "retry": (watching.RetryArguments, "maintenance:retry"),
+    "check": (judging.CheckArguments, "check:check"),
+    "explain": (judging.ExplainArguments, "explain:explain"),
+    "vary": (judging.VaryArguments, "vary:vary"),
+    "try": (judging.TryArguments, "trying:try_patch"),
+    "exposure": (judging.ExposureArguments, "exposure:exposure"),
+    "lock": (catalog.LockArguments, "lock:lock"),
+    "add": (catalog.AddArguments, "add:add"),
+    "bisect": (judging.BisectArguments, "bisect:bisect"),
+    "export": (database.ExportArguments, "records:export"),
+    "import": (database.ImportArguments, "records:import_"),
+    "token create": (database.CreateTokenArguments, "tokens:create"),
+    "token list": (database.ListTokensArguments, "tokens:list_"),
+    "token revoke": (database.RevokeTokenArguments, "tokens:revoke"),
+    "migrate": (database.MigrateArguments, "maintenance:migrate"),
+    "backup": (database.BackupArguments, "maintenance:backup"),
+    "restore": (database.RestoreArguments, "maintenance:restore"),
+    "copy": (database.CopyArguments, "maintenance:copy"),
 }
+"""Each command's arguments, and the module and function of this package that carry it out."""
+_GROUPS = {"token": "Manage the tokens that the API's writes need."}
+
+
+def _command(arguments: type[Arguments], function: str) -> Callable[..., None]:
+    """Make the function that Typer reads a command's parameters and help from, and calls."""
+
+    def run(**values: Any) -> None:
+        with exiting_on_error(arguments.refusal_status), _loading():
+            given = arguments(**values)
+        with _loading():
+            from compilewatch import logs
+
+            work = pkgutil.resolve_name(f"compilewatch.{function}")
+        logs.start()
+        work(given)
+
+    shared = {field.name for field in dataclasses.fields(Arguments)}
+    parameters = sorted(
+        inspect.signature(arguments).parameters.values(), key=lambda each: each.name in shared
+    )
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__doc__ = arguments.__doc__
+    return run
+
+
+@contextlib.contextmanager
+def _loading() -> Iterator[None]:
+    """Keep the garbage collector away from what imports make. It stays for good, so a search is wasted."""
+    loaded = len(sys.modules)
+    gc.disable()
+    try:
+        yield
+    finally:
+        if len(sys.modules) > loaded:
+            gc.freeze()
+        gc.enable()
 
 
 class _Commands(TyperGroup):
+    """Builds only the command that is asked for, and words the errors that reach the top."""
+
     def list_commands(self, ctx: Any) -> list[str]:
-        return list(_MODULE_BY_COMMAND)
+        return list(dict.fromkeys(name.split()[0] for name in COMMANDS))
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
-        if cmd_name not in _MODULE_BY_COMMAND:
+        if cmd_name not in self.list_commands(ctx):
             return None
-        module = importlib.import_module(f"compilewatch.{_MODULE_BY_COMMAND[cmd_name]}")
-        return typer.main.get_group(module.app).commands[cmd_name]
+        built = typer.Typer(name=cmd_name, add_completion=False)
+        if cmd_name in _GROUPS:
+            built.callback(no_args_is_help=True, help=_GROUPS[cmd_name])(lambda: None)
+        for name, command in COMMANDS.items():
+            if name.split()[0] == cmd_name:
+                built.command(name.split()[-1])(_command(*command))
+        return typer.main.get_command(built)
 
     def invoke(self, ctx: Any) -> Any:
         try:
@@ -62,4 +124,3 @@ app = typer.Typer(cls=_Commands, no_args_is_help=True, add_completion=False, pre
 @app.callback()
 def main() -> None:
     """Re-run known torch.compile bugs on every PyTorch nightly and release."""
-    logs.start()

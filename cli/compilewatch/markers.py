@@ -4,8 +4,8 @@ import ast
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from compilewatch.options import say
 from compilewatch.pytest_files import own_files
+from compilewatch.terminal import say
 from compilewatch_common.bugs import MAX_SCRIPT_BYTES
 from compilewatch_common.errors import BadFile
 from compilewatch_common.files import read_text
@@ -18,8 +18,6 @@ def find_markers(paths: Iterable[Path]) -> dict[str, list[str]]:
     """Map the text that names each bug to the places where a marker has it."""
     found: dict[str, list[str]] = {}
     for path in paths:
-        if not path.exists():
-            raise BadFile(path, None, "there is no such file or folder")
         for file in (each for each in own_files(path) if each.suffix == ".py" and each.is_file()):
             for text, line in _in_file(file):
                 found.setdefault(text, []).append(f"{file}:{line}")

@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass, field
 
-from compilewatch.options import inert
+from compilewatch.terminal import inert
 from compilewatch.vary import described
 from compilewatch_common.bugs import Bug
 from compilewatch_common.handouts import quoted

@@ -7,7 +7,7 @@ from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.files import decode, read_text
 from compilewatch_common.git import GitError, git
 from compilewatch_common.patches import MAX_PATCH_BYTES
-from compilewatch_common.references import parse_issue
+from compilewatch_common.references import IssueRef
 from compilewatch_common.settings import Settings
 from compilewatch_server.github.client import GitHub
 from compilewatch_server.github.errors import GitHubError, Unknown
@@ -22,10 +22,8 @@ def from_file(path: Path) -> str:
     return read_text(path, MAX_PATCH_BYTES)
 
 
-def from_pull_request(settings: Settings, reference: str) -> tuple[str, list[str]]:
+def from_pull_request(settings: Settings, pull: IssueRef) -> tuple[str, list[str]]:
     """Fetch a pull request's changes, with its parents' if ghstack made it. Also return notes on that."""
-    if (pull := parse_issue(reference)) is None:
-        raise CompilewatchError("--pr: give a pull request's number or URL")
     with GitHub.configured(settings.github) as github:
         branches = github.pull(pull)
         if branches.stack is None:
@@ -44,8 +42,6 @@ def from_pull_request(settings: Settings, reference: str) -> tuple[str, list[str
 
 def from_tree(tree: Path, base: str, undoing: bool = False) -> str:
     """Write a working tree's differences from `base` as a patch, new files included. Nothing is altered."""
-    if not (tree / "torch").is_dir():
-        raise CompilewatchError(f"--tree: {tree} is not the top of a PyTorch working tree")
     diff = [*_DIFF, "-R"] if undoing else _DIFF
     parts = [_git(tree, *diff, "--relative", "--end-of-options", base, "--")]
     untracked = _git(

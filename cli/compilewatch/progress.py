@@ -9,7 +9,7 @@ from types import SimpleNamespace
 from rich import progress as bars
 from rich.console import Console
 
-from compilewatch.options import inert, say
+from compilewatch.terminal import inert, say
 from compilewatch_common.jobs import Job, Progress, Reporter, RunJob
 
 

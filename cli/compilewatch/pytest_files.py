@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-from compilewatch.options import say
+from compilewatch.terminal import say
 from compilewatch_common.bugs import MAX_SCRIPT_BYTES, Bug, Metadata, load_bug
 from compilewatch_common.errors import BadFile
 from compilewatch_common.files import parse_toml, read_text
@@ -54,6 +54,11 @@ def _last_name(node: ast.expr) -> str:
     return getattr(node, "id", getattr(node, "attr", ""))
 
 
+def script_row(path: Path) -> Row:
+    """Load a file as one script."""
+    return path.stem, _or_why_not(lambda: load_bug(path))
+
+
 @dataclass
 class Finder:
     """Has pytest list tests on the build, and gives the worker their trees."""
@@ -68,18 +73,17 @@ class Finder:
     _listed: dict[Path, list[Row]] = field(default_factory=dict)
 
     def rows(self, argument: Path) -> list[Row]:
-        """Return a row for each test that an argument names or, if it is a script, one for that."""
+        """Return a row for each test that an argument names or, for a file with none, one for the script."""
         path, selection = _split(argument)
-        if may_hold_tests(argument):
-            if path not in self._listed:
-                self._listed[path] = self._tests(path)
-            rows = [(name, bug) for name, bug in self._listed[path] if _is_selected(name, selection)]
-            has_tests = any(isinstance(bug, Bug) or _is_skipped(bug) for _, bug in rows)
-            if has_tests or (path in self._picked_over and not selection):
-                return rows
-            if path.is_dir() or selection:
-                return rows or [(str(argument), Outcome(verdict="skip", reason="pytest finds no test here"))]
-        return [(argument.stem, _or_why_not(lambda: load_bug(argument)))]
+        if path not in self._listed:
+            self._listed[path] = self._tests(path)
+        rows = [(name, bug) for name, bug in self._listed[path] if _is_selected(name, selection)]
+        has_tests = any(isinstance(bug, Bug) or _is_skipped(bug) for _, bug in rows)
+        if has_tests or (path in self._picked_over and not selection):
+            return rows
+        if path.is_dir() or selection:
+            return rows or [(str(argument), Outcome(verdict="skip", reason="pytest finds no test here"))]
+        return [script_row(argument)]
 
     def _tests(self, argument: Path) -> list[Row]:
         path = argument.resolve()

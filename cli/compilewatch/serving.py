@@ -1,4 +1,4 @@
-"""What the long-running commands that keep a database are made of."""
+"""`up`, `serve` and `sweep`, and a `worker` that has no broker: the commands that plan or serve."""
 
 import contextlib
 import gc
@@ -10,11 +10,14 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 
+import typer
 import uvicorn
 from pydantic import SecretStr
 from starlette.routing import Route, Router
 from starlette.types import ASGIApp
 
+from compilewatch.arguments.watching import ServeArguments, SweepArguments, UpArguments
+from compilewatch.lasting import begin
 from compilewatch.progress import Display, displayed
 from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.fleet import HEARTBEAT_PATH, RESULTS_PATH
@@ -40,15 +43,22 @@ _ROLL_CALL_SECONDS = 3
 _GPU_SECONDS = 60
 
 
-def up(settings: Settings) -> None:
-    inspect_machine()
-    with _listening(settings) as listener, _one_machine(settings) as (service, loop):
-        loop.start()
-        _serve(service, listener)
+def up(given: UpArguments) -> None:
+    settings = begin(given)
+    with contextlib.suppress(KeyboardInterrupt):
+        inspect_machine()
+        with _listening(settings) as listener, _one_machine(settings) as (service, loop):
+            loop.start()
+            _serve(service, listener)
 
 
-def serve(settings: Settings) -> None:
-    with _listening(settings) as listener, Service(settings) as service:
+def serve(given: ServeArguments) -> None:
+    settings = begin(given)
+    with (
+        contextlib.suppress(KeyboardInterrupt),
+        _listening(settings) as listener,
+        Service(settings) as service,
+    ):
         leadership = None
         if broker := settings.fleet.broker:
             leadership = service.hold(Leadership(settings, service.database, "planner"))
@@ -71,7 +81,8 @@ def work_locally(settings: Settings, device: Device | None) -> None:
                 )
 
 
-def sweep(settings: Settings, names: Sequence[str], versions: Sequence[str]) -> bool:
+def sweep(given: SweepArguments) -> None:
+    settings, names, versions = begin(given), given.channel or (), given.torch or ()
     with contextlib.ExitStack() as stack:
         if broker := settings.fleet.broker:
             planning = _through_fleet(settings, broker, names, versions)
@@ -80,7 +91,7 @@ def sweep(settings: Settings, names: Sequence[str], versions: Sequence[str]) -> 
         service, loop = stack.enter_context(planning)
         is_complete = loop.sweep()
         sender.drain(service.database, settings, service.stopping)
-    return is_complete
+    raise typer.Exit(0 if is_complete else 1)
 
 
 @contextlib.contextmanager

@@ -5,15 +5,16 @@ import logging
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
 
 import typer
 
 from compilewatch import patch_sources
-from compilewatch.judging import CANNOT_TELL, Judging, cannot_tell_on_error, find_bug, judging_options
-from compilewatch.options import OneJsonOption, say
+from compilewatch.arguments.base import STANDARD_STREAM
+from compilewatch.arguments.judging import CANNOT_TELL, TryArguments
+from compilewatch.judging import Judging
 from compilewatch.patch_report import PatchReport
 from compilewatch.progress import Display, displayed
+from compilewatch.terminal import exiting_on_error, say
 from compilewatch_common.bugs import Bug
 from compilewatch_common.catalog import is_bundled, load_catalog
 from compilewatch_common.errors import CompilewatchError
@@ -35,77 +36,53 @@ from compilewatch_worker.builds.existing import import_variables, packages_folde
 from compilewatch_worker.explaining.trials import Follower
 from compilewatch_worker.running.worker import Setup, Torch, Worker
 
-app = typer.Typer(add_completion=False)
 
-
-@app.command("try")
-@judging_options
-def try_patch(
-    file: Annotated[
-        Path | None, typer.Argument(metavar="[PATCH]", help="A unified diff, or - for standard input.")
-    ] = None,
-    tree: Annotated[
-        Path | None, typer.Option(help="A PyTorch working tree whose edits are the patch.")
-    ] = None,
-    base: Annotated[str, typer.Option(help="The commit that the tree's edits are counted from.")] = "HEAD",
-    pr: Annotated[str | None, typer.Option(help="A pull request's number or URL.")] = None,
-    bug: Annotated[
-        list[str] | None, typer.Option(help="Try only this bug or script. May be repeated.")
-    ] = None,
-    vary: Annotated[
-        bool, typer.Option("--vary", help="Also judge variants of each bug that it fixes.")
-    ] = False,
-    markdown: Annotated[
-        bool, typer.Option("--markdown", help="Print a comment for the pull request.")
-    ] = False,
-    *,
-    judging: Judging,
-    as_json: OneJsonOption = False,
-) -> None:
-    """Run the catalog with a patch and without. Exits 1 if it breaks a bug, and 125 if it cannot be tried."""
-    with cannot_tell_on_error(), contextlib.ExitStack() as stack:
-        if [file, tree, pr].count(None) != 2 or (as_json and markdown):
-            raise CompilewatchError(
-                "give one of a patch file, --tree and --pr, and not both --json and --markdown"
-            )
-        settings = judging.settings
+def try_patch(given: TryArguments) -> None:
+    judging, settings, tree = Judging(given), given.settings, given.tree
+    with exiting_on_error(CANNOT_TELL), contextlib.ExitStack() as stack:
         notes: list[str] = []
         if tree:
-            patch = read_patch(patch_sources.from_tree(tree, base))
-        elif file:
-            patch = read_patch(patch_sources.from_file(file))
-        else:
-            text, notes = patch_sources.from_pull_request(settings, pr or "")
+            patch = read_patch(patch_sources.from_tree(tree, given.base))
+        elif given.pull:
+            text, notes = patch_sources.from_pull_request(settings, given.pull)
             # Said at once, since a refusal may be due to a parent.
             for note in notes:
                 say(f"note: {note}")
             patch = read_patch(text)
+        else:
+            patch = read_patch(patch_sources.from_file(given.file or STANDARD_STREAM))
         setup = judging.find_setup()
         overlays: tuple[Overlay | None, Overlay] = None, PatchOverlay(text=patch.text)
         if tree and _is_imported_from(tree, setup.torch):
             # The edits are in the build already, so it is the baseline that has to be made.
-            undoing = patch_sources.from_tree(tree, base, undoing=True)
+            undoing = patch_sources.from_tree(tree, given.base, undoing=True)
             overlays = PatchOverlay(text=undoing), PatchOverlay(text="")
         database = Database.configured(settings) if Database.exists(settings) else None
         with database.read() if database else contextlib.nullcontext() as session:
             known = known_traits(session) if session else {}
-        bugs = likeliest_first(_bugs(settings, setup.device, bug), patch, known)
+        bugs = likeliest_first(given.chosen or _catalog(settings, setup.device), patch, known)
         report = PatchReport(bugs, [*notes, *patch.notes])
         # A pull request is a stranger's code, as is a bug that was neither named nor bundled.
-        confined = {each.id for each in report.bugs if pr or not (bug or is_bundled(each))}
+        confined = {each.id for each in report.bugs if given.pull or not (given.chosen or is_bundled(each))}
         with displayed() as display:
             workers = [stack.enter_context(judging.worker(setup)) for _ in overlays]
             setups = [setup._replace(overlay=each) for each in overlays]
             sides = _BothSides(workers, setups, confined, display)
             try:
                 _fill(report, settings, sides, patch.text, database)
-                for each in (each for each in report.bugs if vary and each.id in report.effects.fixed):
+                for each in (each for each in report.bugs if given.vary and each.id in report.effects.fixed):
                     report.variants[each.id] = sides.vary(each, settings.variants)
             except KeyboardInterrupt:
                 if not report.sides:
                     raise
                 report.notes.append("This is unfinished: it was interrupted.")
-        typer.echo(report.as_json() if as_json else report.as_markdown() if markdown else report.as_text())
+        typer.echo(
+            report.as_json()
+            if given.as_json
+            else report.as_markdown()
+            if given.markdown
+            else report.as_text()
+        )
     is_whole = len(report.sides) == len(report.bugs) > report.effects.not_run
     raise typer.Exit(1 if report.effects.broken else 0 if is_whole else CANNOT_TELL)
 
@@ -160,9 +137,7 @@ def _fill(
     check_alone(settings, sides.run, torch, report.bugs, patch, database, settled)
 
 
-def _bugs(settings: Settings, device: Device, chosen: list[str] | None) -> list[Bug]:
-    if chosen:
-        return list({bug.id: bug for bug in (find_bug(settings, name) for name in chosen)}.values())
+def _catalog(settings: Settings, device: Device) -> list[Bug]:
     catalog = load_catalog(settings.catalog_folders)
     for problem in catalog.problems:
         say(f"Left out of the catalog: {problem}")

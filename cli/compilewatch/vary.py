@@ -2,57 +2,36 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, get_args
+from typing import get_args
 
 import typer
 
-from compilewatch.judging import (
-    CANNOT_TELL,
-    Judging,
-    best_report,
-    cannot_tell_on_error,
-    find_bug,
-    judging_options,
-)
-from compilewatch.options import OneJsonOption, ScriptArgument, inert, say
+from compilewatch.arguments.judging import CANNOT_TELL, VaryArguments
+from compilewatch.judging import Judging, best_report
 from compilewatch.progress import Display, displayed
+from compilewatch.terminal import exiting_on_error, inert, say
 from compilewatch_common.jobs import Progress
 from compilewatch_common.tasks import Vary
-from compilewatch_common.variants import MOST_VARIANTS, VariantReport
+from compilewatch_common.variants import VariantReport
 from compilewatch_common.vocabulary import Verdict
 from compilewatch_worker.explaining.trials import Follower
 from compilewatch_worker.running.worker import Setup, Worker
 
-app = typer.Typer(add_completion=False)
 
-
-@app.command()
-@judging_options
-def vary(
-    script: ScriptArgument,
-    judging: Judging,
-    count: Annotated[
-        int | None, typer.Option(min=1, max=MOST_VARIANTS, help="How many variants to judge; 24 by default.")
-    ] = None,
-    budget: Annotated[
-        float | None, typer.Option(min=1, help="Seconds to spend on them; 600 by default.")
-    ] = None,
-    seed: Annotated[int, typer.Option(help="Another seed tries other variants.")] = 0,
-    out: Annotated[Path | None, typer.Option(help="A folder for the variants' scripts.")] = None,
-    as_json: OneJsonOption = False,
-) -> None:
-    """Judge variants of a script. Exits 1 if one fails, 125 if none could be judged, and else 0."""
-    with cannot_tell_on_error():
-        bug = find_bug(judging.settings, script)
+def vary(given: VaryArguments) -> None:
+    judging, bug, out = Judging(given), given.bug, given.out
+    with exiting_on_error(CANNOT_TELL):
         setup = judging.find_setup()
         if out:
             out.mkdir(parents=True, exist_ok=True)
-        usual = judging.settings.variants
-        task = Vary(bug=bug, count=count or usual.count, seconds=budget or usual.budget, seed=seed)
+        usual = given.settings.variants
+        task = Vary(
+            bug=bug, count=given.count or usual.count, seconds=given.budget or usual.budget, seed=given.seed
+        )
         with judging.worker(setup) as worker, displayed() as display:
             report = varied(worker, setup, task, display)
         text = inert("\n".join(described(bug.id, report)))
-        typer.echo(json.dumps(report.model_dump(mode="json")) if as_json else text)
+        typer.echo(json.dumps(report.model_dump(mode="json")) if given.as_json else text)
         if out:
             _write(out, bug.id, report)
     raise typer.Exit(1 if report.failing else 0 if report.judged else CANNOT_TELL)

@@ -1,13 +1,14 @@
 """Folders of bug files."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
 from compilewatch_common.bugs import ID_PATTERN, Bug, load_bug
-from compilewatch_common.errors import BadFile
+from compilewatch_common.errors import BadFile, CompilewatchError
+from compilewatch_common.references import parse_issue, pick_bugs
 from compilewatch_common.resources import BUNDLED_CATALOG
 
 
@@ -33,6 +34,20 @@ def load_catalog(folders: Iterable[Path]) -> Catalog:
         except BadFile as problem:
             catalog.problems.append(problem)
     return catalog
+
+
+def find_bug(folders: Sequence[Path], name: str) -> Bug:
+    """Load a script from its file or, if there is none, the bug in these folders that the text names."""
+    if Path(name).is_file():
+        return load_bug(Path(name))
+    paths = {path.stem: path for path in bug_files(folders)}
+    for found in pick_bugs(name, dict.fromkeys(paths)):
+        return load_bug(paths[found])
+    # Only an issue takes reading every file.
+    bugs = load_catalog(folders).bugs if parse_issue(name) else {}
+    for found in pick_bugs(name, {bug.id: bug.meta.upstream for bug in bugs.values()}):
+        return bugs[found]
+    raise CompilewatchError(f"{name} is neither a file nor a bug of the catalog")
 
 
 def is_bundled(bug: Bug) -> bool:

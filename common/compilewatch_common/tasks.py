@@ -14,8 +14,8 @@ from compilewatch_common.explanations import Evidence, Explanation, Line
 from compilewatch_common.messages import Id, Message, shortened, storable
 from compilewatch_common.outcomes import Outcome
 from compilewatch_common.signatures import Failure
-from compilewatch_common.variants import MOST_VARIANTS, VariantReport
-from compilewatch_common.vocabulary import HARNESS_VERSION
+from compilewatch_common.variants import VariantReport
+from compilewatch_common.vocabulary import HARNESS_VERSION, MOST_VARIANTS
 
 MOST_TESTS = 5000
 MAX_CHARACTERS = {"log": 200_000, "reason": 10_000, "signature": 10_000}

@@ -8,9 +8,8 @@ from pydantic import BaseModel, Field
 
 from compilewatch_common.bugs import ID_PATTERN, parse_bug, render_bug
 from compilewatch_common.explanations import Line, at_most
-from compilewatch_common.vocabulary import Kind, Verdict
+from compilewatch_common.vocabulary import MOST_VARIANTS, Kind, Verdict
 
-MOST_VARIANTS = 200
 MAX_VARIANT_CHARACTERS = 20_000
 
 

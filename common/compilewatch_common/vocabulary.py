@@ -29,6 +29,8 @@ DEVICES: tuple[Device, ...] = get_args(Device)
 ACCELERATORS: tuple[AnyDevice, ...] = get_args(AnyDevice)[1:]
 STATUS_ORDER: tuple[Status, ...] = get_args(Status)
 NEVER_FAILED: tuple[Status, ...] = ("never_reproduced", "passing")
+MOST_VARIANTS = 200
+"""How many variants of a script may be asked for at once."""
 
 # Raise this whenever the same script on the same build could be judged differently.
 HARNESS_VERSION = 3

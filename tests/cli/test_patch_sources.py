@@ -3,6 +3,7 @@ import pytest
 from compilewatch.patch_sources import from_pull_request, from_tree
 from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.git import git
+from compilewatch_common.references import PYTORCH, IssueRef
 from compilewatch_common.settings import Settings
 from tests.support.github import FakeGitHub
 from tests.support.patches import LOWERING, diff
@@ -18,7 +19,7 @@ def github():
 
 
 def fetched(github, number):
-    return from_pull_request(Settings(github={"api_url": github.url}), str(number))
+    return from_pull_request(Settings(github={"api_url": github.url}), IssueRef(PYTORCH, number))
 
 
 def test_an_ordinary_pull_request_gives_its_own_diff(github):

@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 SAYS_WHILE_SHOWN = """
-from compilewatch.options import say
+from compilewatch.terminal import say
 from compilewatch.progress import displayed
 from compilewatch_common.jobs import Progress
 

@@ -10,7 +10,7 @@ import pytest
 from pydantic import BaseModel
 from uv import find_uv_bin
 
-from compilewatch.main import _MODULE_BY_COMMAND
+from compilewatch.main import COMMANDS
 from compilewatch_common.settings import Settings
 from tests.support.processes import compilewatch, eventually, free_port
 
@@ -82,6 +82,6 @@ def test_every_command_setting_and_route_is_documented(client):
     keys = [name for table in (Settings, *map(type, tables)) for name in table.model_fields]
     paths = client.get("/api/v1/openapi.json").json()["paths"]
     routes = [re.sub(r"\{\w*id\}", "{id}", path.removeprefix("/api/v1")) for path in paths]
-    assert [name for name in _MODULE_BY_COMMAND if not re.search(rf"`{name}\b", manual)] == []
+    assert [name for name in COMMANDS if not re.search(rf"`{name.split()[0]}\b", manual)] == []
     assert [name for name in keys if not re.search(rf"[`[.]{name}[]`. ]", manual)] == []
     assert [route for route in routes if route not in manual] == []

@@ -16,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from compilewatch_common.variants import MOST_VARIANTS
+from compilewatch_common.vocabulary import MOST_VARIANTS
 
 _HOUR = 3600
 _SHORTEST_TOKEN = 16

@@ -4,18 +4,14 @@ import hashlib
 import hmac
 import secrets
 from collections.abc import Iterable
-from typing import Literal, NamedTuple, get_args
+from typing import NamedTuple
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from compilewatch_common.errors import CompilewatchError
+from compilewatch_common.scopes import USUAL_SCOPES, read_scopes
 from compilewatch_server.db.models import TokenRow
-
-Scope = Literal["bugs", "bisections", "subscriptions", "worker", "operator"]
-SCOPES: tuple[Scope, ...] = get_args(Scope)
-USUAL_SCOPES: tuple[Scope, ...] = ("bugs", "bisections", "subscriptions")
-"""What a token has unless told otherwise, and what `operator` implies."""
 
 _MAX_NAME = 100
 
@@ -28,13 +24,11 @@ class Grant(NamedTuple):
 
 def create(session: Session, name: str, scopes: Iterable[str] = USUAL_SCOPES) -> str:
     """Store a new token and return it. It cannot be read back later."""
-    wanted = set(scopes)
-    if not wanted or wanted.difference(SCOPES):
-        raise CompilewatchError(f"a token's scopes are one or more of {', '.join(SCOPES)}")
+    wanted = read_scopes(scopes)
     if _row(session, name):
         raise CompilewatchError(f"a token named {name} exists already")
     token = f"cw_{secrets.token_urlsafe(32)}"
-    session.add(TokenRow(name=name, digest=_digest(token), scopes=" ".join(s for s in SCOPES if s in wanted)))
+    session.add(TokenRow(name=name, digest=_digest(token), scopes=" ".join(wanted)))
     return token
 
 

@@ -14,10 +14,10 @@ from fastapi.security.utils import get_authorization_scheme_param
 from sqlalchemy.orm import Session
 from starlette.datastructures import Headers
 
+from compilewatch_common.scopes import Scope
 from compilewatch_common.versions import VERSION_FORMS
 from compilewatch_server.store import tokens
 from compilewatch_server.store.privacy import Viewer, read_as
-from compilewatch_server.store.tokens import Scope
 from compilewatch_server.web.context import WebContext
 
 PREFIX = "/api/v1"

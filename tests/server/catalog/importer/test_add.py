@@ -1,10 +1,9 @@
 import json
 
 import pytest
-import typer
 from typer.testing import CliRunner
 
-from compilewatch.add import add
+from compilewatch.main import app
 from compilewatch.verify import Verification
 from compilewatch_common.bugs import Metadata, load_bug, render_bug
 from tests.server.catalog.importer.samples import SCRIPT, WHOLE, fenced, report
@@ -15,9 +14,9 @@ def run(tmp_path, monkeypatch, github):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("COMPILEWATCH_GITHUB__API_URL", github.url)
     monkeypatch.setenv("COMPILEWATCH_GITHUB__TOKEN", github.token)
-    app = typer.Typer()
-    app.command()(add)
-    return lambda *arguments, **options: CliRunner().invoke(app, [*arguments, "--data", "data"], **options)
+    return lambda *arguments, **options: CliRunner().invoke(
+        app, ["add", *arguments, "--data", "data"], **options
+    )
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -1,7 +1,7 @@
 import pytest
 from typer.testing import CliRunner
 
-from compilewatch import records
+from compilewatch.main import app
 from compilewatch_common.errors import CompilewatchError
 from compilewatch_server.store import tokens
 
@@ -17,7 +17,7 @@ WRITES = {
 
 def test_a_token_can_do_what_its_scopes_say(service, client):
     def command(*arguments):
-        return CliRunner().invoke(records.app, ["token", *arguments, "--data", str(service.settings.data)])
+        return CliRunner().invoke(app, ["token", *arguments, "--data", str(service.settings.data)])
 
     def allowed(token):
         headers = {"Authorization": f"Bearer {token.strip()}"}
