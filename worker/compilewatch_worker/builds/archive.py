@@ -2,6 +2,7 @@
 
 An entry is a folder with one torch wheel, the Triton that it pins, and their hashes. It is filled under
 another name and then renamed, so it is whole or absent. The store's lock lets one process in at a time.
+The HTTP libraries are imported only for a download, since every command that judges loads this module.
 """
 
 import contextlib
@@ -15,11 +16,9 @@ from datetime import datetime
 from http import HTTPStatus
 from pathlib import Path
 
-import requests
 from packaging.metadata import parse_email
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name, parse_wheel_filename
-from pypi_simple import NoSuchProjectError, PyPISimple, UnsupportedContentTypeError
 
 from compilewatch_common.targets import BuildSpec, Wheel
 from compilewatch_worker.builds.interpreters import Choice, wheel_for
@@ -90,6 +89,8 @@ class Archive:
         self._partial.rename(entry)
 
     def _download(self, wheel: Wheel) -> Path:
+        import requests
+
         path = self._partial / Path(wheel.filename).name
         with requests.get(wheel.url, stream=True, timeout=_TIMEOUT) as response:
             if not response.ok:
@@ -163,6 +164,9 @@ def _pinned_triton(torch: Path, index: str, minor: int) -> Wheel | None:
 
 
 def _offered(index: str, project: str) -> list[Wheel]:
+    import requests
+    from pypi_simple import NoSuchProjectError, PyPISimple, UnsupportedContentTypeError
+
     try:
         with PyPISimple(index) as client:
             page = client.get_project_page(project, timeout=_TIMEOUT)
