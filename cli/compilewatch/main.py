@@ -110,9 +110,9 @@ class _Commands(TyperGroup):
             say(f"error: {error}")
             raise typer.Exit(2) from error
         except Exception as error:
-            from sqlalchemy.exc import OperationalError
-
-            if not isinstance(error, OperationalError):
+            # Usage errors pass through here too, and must not wait for SQLAlchemy to load.
+            errors = sys.modules.get("sqlalchemy.exc")
+            if not (errors and isinstance(error, errors.OperationalError)):
                 raise
             say(f"error: the database cannot be used: {str(error.orig).splitlines()[0]}")
             raise typer.Exit(2) from error
