@@ -53,6 +53,12 @@ def attempt(letter, **fields):
     return Attempt(**dict.fromkeys(Attempt._fields) | usual | moment | FINDINGS[letter] | fields)
 
 
+def counted(inductor=600, dynamo=400):
+    """The timings of a run that made so many thousand calls in each layer."""
+    layers = {"inductor_work": round(1000 * inductor), "dynamo_work": round(1000 * dynamo)}
+    return layers | {"compile_work": sum(layers.values())}
+
+
 def write_bug(service, name="bug", code=CODE, **meta):
     path = service.settings.own_catalog / f"{name}.py"
     path.write_text(render_bug(Metadata(**{"reported_error": BUG} | meta), code))

@@ -77,8 +77,8 @@ class CheckSettings(BaseModel, extra="forbid"):
 class KernelSettings(BaseModel, extra="forbid"):
     budget: Size = ByteSize(10**9)
     """The room for compiled kernels. With none, every run compiles its own."""
-    timed_every: int = Field(default=1, ge=1)
-    """A bug's compile time is taken on one nightly in so many. On the others it may reuse kernels."""
+    timed_every: int | None = Field(default=None, ge=1)
+    """If set, a bug's compile is timed whole, reusing no kernel, on releases and one nightly in so many."""
 
 
 class SmtpSettings(BaseModel, extra="forbid"):

@@ -3,7 +3,7 @@
 import json
 import re
 import shlex
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -14,6 +14,7 @@ from pydantic_core import to_jsonable_python
 from sqlalchemy import Row, Select, Text, and_, cast
 from sqlalchemy.orm import Session
 
+from compilewatch_common.compile_work import overall_ratio
 from compilewatch_common.resources import WEB
 from compilewatch_common.versions import version_key
 from compilewatch_common.vocabulary import AnyDevice, ChangeState, ChangeType, Device, Kind, Layer
@@ -98,6 +99,17 @@ class Item(NamedTuple):
     @property
     def is_shared(self) -> bool:
         return len(self.changes) > 1
+
+    @property
+    def ratio(self) -> float | None:
+        """For a change in compile work, the mean over its bugs."""
+        mean = overall_ratio((1, change.ratio) for change in self.changes if change.ratio)
+        return mean and round(mean, 4)
+
+    @property
+    def layer(self) -> Layer | None:
+        """The one that most of its changes name."""
+        return Counter(change.layer for change in self.changes).most_common(1)[0][0]
 
 
 def item_key(change: Told | ChangeRow) -> tuple[int, bool]:

@@ -199,7 +199,13 @@ def _digest(session: Session, settings: Settings, group: Group) -> None:
         comments.revise(session, settings, causes[0], changes)
         return
     shared_causes = [
-        {"id": item.lead.cause_id, "signature": item.lead.signature, "bugs": [c.bug for c in item.changes]}
+        {
+            "id": item.lead.cause_id,
+            "signature": item.lead.signature,
+            "ratio": item.ratio,
+            "layer": item.layer,
+            "bugs": [change.bug for change in item.changes],
+        }
         for item in content.items(changes)
         if item.is_shared
     ]

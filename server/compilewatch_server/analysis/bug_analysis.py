@@ -16,7 +16,7 @@ from compilewatch_server.analysis.history import History
 from compilewatch_server.analysis.points import Point
 from compilewatch_server.analysis.search import Search, narrow
 from compilewatch_server.analysis.steps import Step
-from compilewatch_server.analysis.timings import timing_steps
+from compilewatch_server.analysis.work_steps import work_steps
 
 _ATTEMPTS_FOR_NO_CHANGE = 10
 
@@ -75,6 +75,11 @@ class ChangeSearch:
     releases: tuple[str, str] | None = None
     bisection_id: int | None = None
     """Set once it is stored as a change."""
+
+    @property
+    def is_a_change(self) -> bool:
+        """Whether it is confirmed. A difference in work must also have no build left to try inside it."""
+        return self.step.is_confirmed and not (self.step.work and self.search.probe)
 
     @property
     def has_commits(self) -> bool:
@@ -138,7 +143,7 @@ def interpret(analysis: BugAnalysis, channels: Mapping[str, Channel], automatic:
         points = {point.build: point for point in history.points}
         runnable = channel.runnable if analysis.is_tracked else set()
         analysis.searches[name] = []
-        for step in history.steps + timing_steps(history.points):
+        for step in history.steps + work_steps(history.evidence, channel.runnable):
             may_probe = automatic or any(asked.overlaps(name, step) for asked in analysis.asked)
             search = narrow(step, channel.order, points, runnable, history.platform, may_probe)
             analysis.searches[name].append(ChangeSearch(step, search, channel, points))
@@ -211,22 +216,22 @@ def _answer(asked: Asked, analysis: BugAnalysis, channel: Channel) -> None:
     inside = [each for each in inside if each.step.is_confirmed or each.search.is_open]
     # The bug coming or going outranks a mere fallback, that another failure, and that a change of speed.
     inside.sort(key=lambda each: _rank(each.step))
-    if inside:
+    if inside and not inside[0].step.work:
         asked.answer = inside[0]
     elif not all(point and point.has_evidence for point in ends):
         asked.answer = "untestable"
         asked.note = " ".join(_why_untested(point) for point in ends if point and not point.has_evidence)
     else:
-        # The bug may show only now and then.
+        # The bug may show only now and then, so a change of speed is not the answer yet.
         for point in filter(None, ends):
             missing = point.missing_attempts(history.platform, _ATTEMPTS_FOR_NO_CHANGE)
             if missing and not point.is_broken:
                 need(point.build, missing)
-        asked.answer = None if len(analysis.needs) > waiting else "no_change"
+        asked.answer = None if len(analysis.needs) > waiting else inside[0] if inside else "no_change"
 
 
 def _rank(step: Step) -> tuple[bool, ...]:
-    return step.metric is not None, step.type == "changed", step.after.fallback
+    return step.work is not None, step.type == "changed", step.after.fallback
 
 
 def _why_untested(point: Point) -> str:

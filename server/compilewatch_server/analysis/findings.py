@@ -8,13 +8,14 @@ from compilewatch_common.vocabulary import ChangeType
 
 Conclusion = Literal["commit", "commit_range", "native", "adjacent", "range", "no_change", "untestable"]
 _INCONCLUSIVE: set[Conclusion | None] = {"commit_range", "range", "no_change", "untestable"}
+_WORK_MOVED: dict[ChangeType | None, str] = {"slower": "rose", "faster": "fell"}
 
 
 class Commit(BaseModel):
     sha: str
     title: str
     url: str
-    suspect: bool = Field(False, description="It touches the failing layer or a file in the traceback.")
+    suspect: bool = Field(False, description="It touches the layer that changed or a file in the traceback.")
 
 
 class PackageChange(BaseModel):
@@ -50,6 +51,11 @@ class Finding(BaseModel):
     @property
     def is_inconclusive(self) -> bool:
         return self.conclusion in _INCONCLUSIVE and not self._is_only_not_run
+
+    @property
+    def is_only_listed(self) -> bool:
+        """Whether it has the commits between two builds, but no search of them."""
+        return bool(self.commits) and self.conclusion in ("adjacent", "range")
 
     @property
     def _is_only_not_run(self) -> bool:
@@ -89,6 +95,8 @@ class Finding(BaseModel):
                 text = f"Inconclusive: nothing changed {between}."
             case "untestable":
                 text = f"Inconclusive: {self.before} and {self.after} could not both be tested."
+        if self.type in _WORK_MOVED:
+            text = f"Compile work {_WORK_MOVED[self.type]}. {text}"
         if self.releases:
             text += " Among releases it lies between {} and {}.".format(*self.releases)
         return f"{text} {self.note}".strip()

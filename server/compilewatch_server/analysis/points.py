@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from itertools import groupby, takewhile
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from compilewatch_common.outcomes import combined_verdict
@@ -36,6 +36,7 @@ class Attempt(NamedTuple):
     harness_version: int
     trouble: Trouble | None
     build_error: str | None
+    python: str | None = None
 
     @property
     def failure(self) -> Failure | None:
@@ -131,14 +132,6 @@ class Point:
     def timed(self) -> Attempt:
         """The attempt whose timings stand for the point."""
         return next((attempt for attempt in self.counted if attempt.timings.get("compile_work")), self.shown)
-
-    @property
-    def timed_by_harness(self) -> list[Attempt]:
-        """The attempt whose timings stand for the point under each harness version that agrees with it."""
-        if len(self.counted) == 1:
-            return [self.shown]
-        groups = (list(group) for _, group in groupby(self.counted, lambda a: a.harness_version))
-        return [Point(self.build, group, group).timed for group in groups]
 
     @property
     def is_broken(self) -> bool:

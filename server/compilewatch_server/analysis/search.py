@@ -46,7 +46,12 @@ def narrow(
     search = Search(untested=list(order[low + 1 : high]))
     if may_probe:
         search.probe = _probe(order, range(low + 1, high), points, runnable)
-    totals = {} if step.metric else {end.build: end.required for end in (step.before, step.after)}
+    if step.work:
+        # Across builds that were not run, it may be many small differences, which need no repeats.
+        if not search.probe:
+            search.repeats = {end: more for end, more in step.work.repeats.items() if end in runnable}
+        return search
+    totals = {end.build: end.required for end in (step.before, step.after)}
     # Luck can hide a failure, but plays no part in whether a build falls back to eager.
     if step.type in ("fixed", "regressed") and (step.before.failures or step.after.failures):
         failing, passing, outwards = step.after, step.before, order[high:]

@@ -4,9 +4,21 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+from compilewatch_common.compile_work import WorkChange
 from compilewatch_common.versions import version_key
 from compilewatch_common.vocabulary import ChangeType
-from compilewatch_server.analysis.points import Point
+from compilewatch_server.analysis.points import Attempt, Point
+
+
+class WorkDifference(NamedTuple):
+    """How compile work differs in a step, and how far that is confirmed."""
+
+    change: WorkChange
+    shown: Attempt
+    """The first that gave the new count."""
+    is_confirmed: bool
+    repeats: dict[str, list[bool]]
+    """The attempts that each end still needs, none of which is fresh."""
 
 
 class Step(NamedTuple):
@@ -15,10 +27,8 @@ class Step(NamedTuple):
     type: ChangeType
     before: Point
     after: Point
-    metric: str | None = None
-    ratio: float | None = None
-    reach: tuple[str, str] | None = None
-    """The builds within which more timings may yet move it."""
+    work: WorkDifference | None = None
+    """For `slower` and `faster`."""
     witness: Point | None = None
     """A build in another channel that shows the failure, in place of an end that can no longer be run."""
     last_failure: Point | None = None
@@ -26,13 +36,13 @@ class Step(NamedTuple):
 
     @property
     def is_confirmed(self) -> bool:
+        if self.work:
+            return self.work.is_confirmed
         if self.last_failure:  # The step to the fallback has proved the failure already.
             return self.after.is_confirmed
         ends = (self.before, self.after)
         one, other = (self.witness if self.witness and end is self.telling else end for end in ends)
-        return self.metric is not None or (
-            one.is_confirmed and other.is_confirmed and one.is_comparable(other)
-        )
+        return one.is_confirmed and other.is_confirmed and one.is_comparable(other)
 
     @property
     def is_the_harness(self) -> bool:
@@ -42,19 +52,17 @@ class Step(NamedTuple):
             old and old.harness_version == self.before.harness_version and old.agrees_with(self.before.shown)
         )
 
-    def may_be(self, change_type: ChangeType, metric: str | None, low: str, high: str) -> bool:
+    def may_be(self, change_type: ChangeType, low: str, high: str) -> bool:
         """Say whether it is this sort of difference, and may lie between these two builds."""
-        if (self.type, self.metric) != (change_type, metric):
-            return False
-        start, end = self.reach or (self.before.build, self.after.build)
-        return version_key(start) < version_key(high) and version_key(low) < version_key(end)
+        start, end = version_key(self.before.build), version_key(self.after.build)
+        return self.type == change_type and start < version_key(high) and version_key(low) < end
 
     @property
     def telling(self) -> Point:
         """The build that shows the failure."""
         if self.last_failure:
             return self.last_failure
-        return self.before if self.metric is None and not self.after.failures else self.after
+        return self.after if self.after.failures else self.before
 
 
 def verdict_steps(evidence: Sequence[Point]) -> list[Step]:

@@ -7,16 +7,18 @@ from typing import NamedTuple
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from compilewatch_common.compile_work import work_change
 from compilewatch_common.signatures import Failure, same_failure
 from compilewatch_common.vocabulary import HARNESS_VERSION
 from compilewatch_server.analysis.findings import Finding, PackageChange
 from compilewatch_server.analysis.points import Attempt, Point
+from compilewatch_server.analysis.work_counts import counts_on
 from compilewatch_server.bisection import paths
-from compilewatch_server.bisection.commit_runs import Sides
+from compilewatch_server.bisection.sides import Sides, WorkSides
 from compilewatch_server.db.models import BisectionRow, BugRow, BuildRow, ChangeRow, CommitRunRow, RunRow
 from compilewatch_server.store import logs
 from compilewatch_server.store.explanations import explanation_of
-from compilewatch_server.store.run_cache import histories
+from compilewatch_server.store.run_cache import attempt_column, histories
 
 _MAX_PACKAGES = 100
 
@@ -37,8 +39,8 @@ class Case:
     finding: Finding
     before: End
     after: End
-    sides: Sides | None
-    """None for a change of speed, and for one whose runs an older harness made."""
+    sides: Sides | WorkSides | None
+    """None for a change whose runs an older harness made."""
     leads: paths.Leads
     packages: list[PackageChange]
 
@@ -69,7 +71,8 @@ def read_case(session: Session, bisection_id: int) -> Case:
 
 def _end(session: Session, change: ChangeRow, version: str) -> End:
     build = session.scalars(select(BuildRow).filter_by(channel=change.channel, version=version)).one()
-    query = select(CommitRunRow.commit, *(getattr(CommitRunRow, name) for name in Attempt._fields)).filter_by(
+    columns = (attempt_column(CommitRunRow, name) for name in Attempt._fields)
+    query = select(CommitRunRow.commit, *columns).filter_by(
         bug_id=change.bug_id, revision=change.revision, build_id=build.id, harness_version=HARNESS_VERSION
     )
     commit_runs = defaultdict(list)
@@ -78,8 +81,13 @@ def _end(session: Session, change: ChangeRow, version: str) -> End:
     return End(build.id, version, build.commit, build.main_commit, bool(build.index), commit_runs)
 
 
-def _sides(change: ChangeRow, points: dict[str, Point]) -> Sides | None:
+def _sides(change: ChangeRow, points: dict[str, Point]) -> Sides | WorkSides | None:
     before, after = points[change.before], points[change.after]
+    if change.metric:
+        old, new = counts_on(before), counts_on(after)
+        shared = [each for each in new if each in old and each.harness_version == HARNESS_VERSION]
+        pairs = [(old[each][0], new[each][0]) for each in reversed(shared)]
+        return next((WorkSides(a, b) for a, b in pairs if work_change(a.timings, b.timings)), None)
     if change.type == "fixed" and before.fallback:
         return Sides(None, None, after.platform, 0, 0, after.shown.graph_breaks or 0)
     if change.kind is None or before.shown.failure == after.shown.failure:

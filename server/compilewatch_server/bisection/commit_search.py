@@ -9,6 +9,7 @@ from compilewatch_common.versions import version_key
 from compilewatch_server.analysis.findings import Commit, Finding
 from compilewatch_server.bisection import commit_runs
 from compilewatch_server.bisection.cases import Case, End
+from compilewatch_server.bisection.sides import Sides, WorkSides
 from compilewatch_server.bisection.spans import REPOSITORY, Logged, Span, Unavailable, is_sha
 from compilewatch_server.bisection.upstream import Upstream
 from compilewatch_server.results.changes import KEPT_BY_ASSESSMENTS
@@ -83,7 +84,7 @@ class CommitSearch:
         self._report.main_commits[end.build_id] = found = self._upstream.main_commit(commit)
         return found
 
-    def _search(self, span: Span, sides: commit_runs.Sides) -> None:
+    def _search(self, span: Span, sides: Sides | WorkSides) -> None:
         finding = self._finding
         if len(span.order) == 1:
             self._blame_native(span, "No Python file or header changed.")

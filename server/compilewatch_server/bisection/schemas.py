@@ -29,11 +29,13 @@ class Change(Schema):
     after: str
     kind: Kind | None
     signature: str | None = Field(description="The failure that came or went.")
-    layer: Layer | None
-    run: str = Field(description="The run that shows that failure, or the new timing.")
+    layer: Layer | None = Field(description="The one that fails, or whose work moved furthest.")
+    run: str = Field(description="The run that shows that failure, or the new compile work.")
     fallback: bool = Field(description="`after` passes only by falling back to eager.")
-    metric: Literal["compile", "compiled"] | None = Field(description="What became slower or faster.")
-    ratio: float | None = Field(description="The time after, over the time before.")
+    metric: Literal["compile_work", "compile", "compiled"] | None = Field(
+        description="What rose or fell. Only withdrawn changes of earlier releases have the last two."
+    )
+    ratio: float | None = Field(description="The whole compile work after, over that before.")
     imported: bool
     found_at: datetime
     updated_at: datetime

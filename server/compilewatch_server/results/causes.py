@@ -1,4 +1,4 @@
-"""Joins the changes of many bugs that one failure brought about, so that they are searched and told once."""
+"""Joins the changes of many bugs that have one cause, so that they are searched and told once."""
 
 import hashlib
 from collections.abc import Iterable
@@ -11,7 +11,8 @@ from compilewatch_common.versions import version_key
 from compilewatch_server.analysis.steps import Step
 from compilewatch_server.db.models import BisectionRow, ChangeRow
 
-_SHARING_AN_EXCEPTION = 3
+_SHARING = {"error": 3, "slower": 3, "faster": 3}
+"""How many bugs make a shared cause, by its first word."""
 _SHARING_ANY_FAILURE = 10
 """Every other kind has few signatures, so unrelated bugs often share one."""
 
@@ -25,11 +26,14 @@ class _Member(NamedTuple):
 
 
 def cause_of(channel: str, step: Step) -> str | None:
-    """Name the failure that came or went in a step."""
+    """Name the failure that came or went in a step, or the way in which its work moved."""
+    if step.work:
+        # One commit can weigh most on a different layer in each bug.
+        return f"{step.type} {channel}"
     # A bug that shows its own failure again has changed because the other failure went.
     has_gone = not step.after.failures or (step.before.is_other and step.after.is_reference)
     failure = (step.before if has_gone else step.after).shown.failure
-    if step.metric or failure is None:
+    if failure is None:
         return None
     digest = hashlib.sha256(repr((channel, has_gone, failure.signature)).encode())
     return f"{failure.kind} {digest.hexdigest()[:16]}"
@@ -40,7 +44,7 @@ def regroup(session: Session, causes: Iterable[str | None]) -> None:
     columns = (ChangeRow.id, ChangeRow.cause_id, ChangeRow.before, ChangeRow.after)
     query = select(*columns, BisectionRow.stage == "builds").join(BisectionRow).where(~BisectionRow.requested)
     for cause in filter(None, causes):
-        least = _SHARING_AN_EXCEPTION if cause.startswith("error ") else _SHARING_ANY_FAILURE
+        least = _SHARING.get(cause.partition(" ")[0], _SHARING_ANY_FAILURE)
         for group in _by_build(map(_Member._make, session.execute(query.where(ChangeRow.cause == cause)))):
             first = min(member.id for member in group) if len(group) >= least else None
             if moved := [member.id for member in group if member.cause_id != first]:

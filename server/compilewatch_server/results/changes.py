@@ -51,7 +51,7 @@ def store_changes(session: Session, analysis: BugAnalysis) -> set[str | None]:
         for change in _belied_by_edit(session, analysis, history, earlier):
             _withdraw(session, bisections[change])
         for each, match in zip(searches, matches, strict=True):
-            if match or each.step.is_confirmed:
+            if match or each.is_a_change:
                 bisection = bisections[match] if match else _found(session, analysis, channel, each.step)
                 _follow(session, bisection, each)
                 change = session.get_one(ChangeRow, bisection.change_id)
@@ -75,7 +75,7 @@ def _identify(steps: Sequence[Step], known: Sequence[ChangeRow]) -> list[ChangeR
         # A fix that turns out to have had a fallback before it stays the fix.
         for index, step in sorted(enumerate(steps), key=lambda s: s[1].after.fallback != change.fallback):
             is_free = found[index] is None and change not in found
-            if is_free and step.may_be(change.type, change.metric, low, high):
+            if is_free and step.may_be(change.type, low, high):
                 found[index] = change
     return found
 
@@ -140,7 +140,7 @@ def reopen(session: Session, change: ChangeRow) -> None:
 def _found(session: Session, analysis: BugAnalysis, channel: str, step: Step) -> BisectionRow:
     place = {"bug_id": analysis.bug.id, "revision": analysis.bug.revision, "channel": channel}
     low, high = step.before.build, step.after.build
-    change = ChangeRow(**place, type=step.type, state="narrowing", metric=step.metric)
+    change = ChangeRow(**place, type=step.type, state="narrowing")
     change.first_before, change.first_after, change.imported = low, high, step.after.attempts[0].imported
     _describe(change, step)
     finding = Finding(before=low, after=high).model_dump(mode="json")
@@ -177,11 +177,14 @@ def _follow(session: Session, bisection: BisectionRow, found: ChangeSearch) -> N
 
 
 def _describe(change: ChangeRow, step: Step) -> None:
-    shown = step.after.timed if step.metric else step.telling.shown
+    shown = step.work.shown if step.work else step.telling.shown
     change.before, change.after, change.run_id = step.before.build, step.after.build, shown.id
-    change.kind, change.signature = (None, None) if step.metric else (shown.kind, shown.signature)
-    change.layer, change.fallback = step.telling.layer, step.after.fallback
-    change.ratio = step.ratio and round(step.ratio, 2)
+    change.fallback = step.after.fallback
+    if step.work:
+        ratio, change.layer = step.work.change
+        change.metric, change.ratio = "compile_work", round(ratio, 4)
+    else:
+        change.kind, change.signature, change.layer = shown.kind, shown.signature, step.telling.layer
 
 
 def _withdraw(session: Session, bisection: BisectionRow) -> None:

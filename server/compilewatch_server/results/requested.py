@@ -67,7 +67,8 @@ def store_answers(session: Session, analysis: BugAnalysis) -> None:
             if answer.bisection_id:
                 own = session.get_one(BisectionRow, answer.bisection_id)
                 row.change_id, row.stage, row.finding = own.change_id, own.stage, own.finding
-                if own.retry_at:  # Whoever asks again may have mended what stopped it.
+                is_only_listed = own.stage == "done" and Finding.model_validate(own.finding).is_only_listed
+                if own.retry_at or is_only_listed:  # Whoever asks may have mended what stopped it.
                     own.retry_at, row.stage = now(), "commits"
         elif answer:
             finding = Finding(conclusion=answer, before=row.low, after=row.high, note=notes[row.id])

@@ -16,7 +16,15 @@ from compilewatch_server.analysis.assessment import assess
 from compilewatch_server.analysis.history import History
 from compilewatch_server.analysis.points import Attempt
 from compilewatch_server.db.bulk import read_json
-from compilewatch_server.db.models import BugRow, BuildRow, ChannelRow, RunCacheRow, RunRow
+from compilewatch_server.db.models import (
+    BugRow,
+    BuildRow,
+    ChannelRow,
+    CommitRunRow,
+    EnvironmentRow,
+    RunCacheRow,
+    RunRow,
+)
 
 IS_BLIND = RunRow.finished_at < BuildRow.blind_until
 """Whether a run was made while its build was blind. It needs the builds joined."""
@@ -27,9 +35,18 @@ _IF_BLIND = dict.fromkeys(("kind", "signature", "layer", "way")) | {
 }
 
 
+def attempt_column(table: type[RunRow | CommitRunRow], name: str) -> ColumnElement[Any]:
+    """Select a column of an attempt, or the fact of that name from its environment."""
+    if hasattr(table, name):
+        column: ColumnElement[Any] = getattr(table, name)
+        return column
+    fact = select(EnvironmentRow.facts[name].as_string()).where(EnvironmentRow.id == table.environment_id)
+    return fact.correlate(table).scalar_subquery()
+
+
 def as_counted(name: str) -> ColumnElement[Any]:
     """Select a column of the runs as it counts: on a build found blind afterwards, a run is `infra`."""
-    column: ColumnElement[Any] = getattr(RunRow, name)
+    column = attempt_column(RunRow, name)
     return case((IS_BLIND, _IF_BLIND[name]), else_=column) if name in _IF_BLIND else column
 
 

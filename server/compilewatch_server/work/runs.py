@@ -50,7 +50,7 @@ class RunOrder(NamedTuple):
     bug_id: str
     fresh: bool = False
     is_first: bool = False
-    """The first attempt on a build also takes timings and finds the layer."""
+    """The first attempt on a build also finds the layer, and may reuse kernels."""
     probe: bool = False
     """Only a bisection wants this build. A failure met here is never taken for the bug's own."""
 
@@ -88,8 +88,8 @@ class BuildRuns(Source[RunOrder]):
             Judge(
                 bug=known[bug_id][0],
                 fresh=fresh,
-                timed=is_first,
-                reuses_kernels=is_first and not _is_timed(bug_id, build.version, every),
+                timed=not fresh,
+                reuses_kernels=is_first and not _compiles_whole(bug_id, build.version, every),
                 finds_layer=is_first,
                 known_failures=known[bug_id][1],
                 needs_sandbox=not is_bundled(known[bug_id][0]),
@@ -223,7 +223,7 @@ def _add_needs(
                 by_bug[need.bug_id] = urgency, [RunOrder(need.bug_id, fresh) for fresh in need.fresh]
 
 
-def _is_timed(bug_id: str, version: str, every: int) -> bool:
+def _compiles_whole(bug_id: str, version: str, every: int | None) -> bool:
     """Say whether a bug's compile time is taken on a build. Bugs take turns, so that nights cost alike."""
     day = version_key(version).dev
-    return day is None or (zlib.crc32(bug_id.encode()) + day) % every == 0
+    return every is not None and (day is None or (zlib.crc32(bug_id.encode()) + day) % every == 0)

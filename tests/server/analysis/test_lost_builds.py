@@ -6,7 +6,6 @@ from hypothesis import strategies as st
 
 from compilewatch_common.bugs import Metadata
 from compilewatch_server.analysis.assessment import assess
-from compilewatch_server.analysis.timings import timing_steps
 from tests.support.factories import BUG, OTHER, attempt
 
 REPORTED = Metadata(reported_error=BUG)
@@ -80,14 +79,6 @@ def test_a_harness_that_sees_every_build_alike_finds_no_change_of_its_own(old, n
 
     touching = {change for change in confirmed(kept) - confirmed(len(old)) if change[2] >= day(kept)}
     assert touching == set()
-
-
-def test_timings_that_only_the_new_harness_changes_are_no_change():
-    builds = {
-        day(n): [attempt("P", harness_version=1 + (n >= 10), timings={"compile": 1 + (n >= 10)})]
-        for n in range(20)
-    }
-    assert timing_steps(assess({"nightly": builds}, REPORTED)["nightly"].points) == []
 
 
 @pytest.mark.parametrize("meta", [REPORTED, Metadata()])

@@ -9,7 +9,8 @@ from compilewatch_common import overlays
 from compilewatch_common.overlays import unpack
 from compilewatch_common.signatures import Failure
 from compilewatch_server.bisection.clone import Clone
-from compilewatch_server.bisection.commit_runs import Sides, search
+from compilewatch_server.bisection.commit_runs import search
+from compilewatch_server.bisection.sides import Sides
 from tests.support.factories import BUG, attempt
 
 FAILURE = Failure("error", BUG)

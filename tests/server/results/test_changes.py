@@ -226,15 +226,6 @@ def test_the_order_of_results_does_not_matter(service, seed):
     assert [build.tally for build in rows(service, BuildRow)] == [{mark: 1} for mark in marks]
 
 
-def test_a_slowdown_is_one_change_however_long_it_lasts(service):
-    write_bug(service)
-    list_builds(service, DAYS)
-    for index, day in enumerate(DAYS):
-        store(service, day, "P", timings={"compiled": 1 + (index >= 9) + index % 3 / 20, "eager": 1})
-    assert changes(service) == [(1, "slower", DAYS[8], DAYS[9], "final")]
-    assert rows(service, ChangeRow)[0].ratio == pytest.approx(2, rel=0.1)
-
-
 @pytest.mark.parametrize(
     ("script", "conclusion"),
     [("FFFFFPPPPPPPPPPP", "adjacent"), ("P" * 16, "no_change"), ("S" * 4 + "P" * 12, "untestable")],

@@ -38,13 +38,13 @@ class ChangeRow(Base):
     fallback: Mapped[bool]
     """`after` passes only by falling back to eager."""
     metric: Mapped[str | None]
-    """For `slower` and `faster`: `compile` or `compiled`, as in a run's timings."""
+    """For `slower` and `faster`: `compile_work`. The withdrawn ones of earlier releases have a clock time."""
     ratio: Mapped[float | None]
-    """The time after, over the time before."""
+    """The whole work after, over that before. `layer` is the one that moved furthest."""
     imported: Mapped[bool]
     """It was found in imported history."""
     cause: Mapped[str | None] = mapped_column(index=True)
-    """Equal for changes in which one failure came, or went, in one channel."""
+    """Equal for changes in one channel in which one failure came or went, or work moved one way."""
     cause_id: Mapped[int | None] = mapped_column(index=True)
     """Where enough bugs share `cause` at one build, the id of the first of their changes, on that one too."""
     found_at: Mapped[datetime] = mapped_column(default=now)

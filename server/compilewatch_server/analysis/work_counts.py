@@ -1,0 +1,49 @@
+"""The counts of compile work on one build or commit: which may be compared, and what to repeat."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+from compilewatch_common.outcomes import is_fallback
+from compilewatch_server.analysis.points import Attempt, Point
+
+COUNTS_AT_AN_END = 2
+_REPEATS_IN_VAIN = 3
+_UNFINISHED = ("error", "crash", "timeout")
+"""The kinds of failure that may cut a compile short."""
+
+
+class Conditions(NamedTuple):
+    """Two counts may be compared only if these are equal."""
+
+    harness_version: int
+    platform: str
+    python: tuple[str, ...]
+    """The major and the minor version."""
+
+    @classmethod
+    def of(cls, attempt: Attempt) -> "Conditions":
+        return cls(attempt.harness_version, attempt.platform, tuple((attempt.python or "").split(".")[:2]))
+
+
+def work(attempt: Attempt) -> int:
+    return int(attempt.timings.get("compile_work") or 0)
+
+
+def counts_on(point: Point) -> dict[Conditions, list[Attempt]]:
+    """Find the attempts that counted a whole compile, oldest first. A fresh one also counts its warm-up."""
+    found = defaultdict(list)
+    for attempt in point.attempts if point.verdict in ("pass", "fail") else ():
+        is_whole = attempt.kind not in _UNFINISHED and not is_fallback(attempt.verdict, attempt.graphs)
+        if work(attempt) and is_whole and not attempt.fresh and attempt.agrees_with(point.shown):
+            found[Conditions.of(attempt)].append(attempt)
+    return found
+
+
+def missing_counts(point: Point, counts: list[Attempt], total: int) -> list[bool]:
+    """List the attempts that it takes to have `total` counts, none of them fresh, unless that is hopeless."""
+    later = (attempt for attempt in point.attempts if attempt.finished_at > counts[0].finished_at)
+    in_vain = sum(not (each.fresh or each.verdict == "infra" or each in counts) for each in later)
+    if point.is_broken or in_vain >= _REPEATS_IN_VAIN:
+        return []
+    # If the first repeat disagrees, the others are not needed.
+    return [False] * ((total if len(counts) > 1 else COUNTS_AT_AN_END) - len(counts))
