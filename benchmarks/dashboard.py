@@ -1,6 +1,7 @@
 """The dashboard's and the API's times: as data grows, while results arrive, and under a crowd.
 
     python benchmarks/dashboard.py FOLDER [--postgresql URL] [--against CHECKOUT] [--bugs 2000] [--rounds 100]
+                                   [--one-client]
 
 It generates three installations, and keeps them in FOLDER for the next run: a whole one, one with a tenth of
 the bugs, and one with a tenth of the nights too. With `--against`, it compares this code with another
@@ -114,6 +115,7 @@ def running(checkout: Path, settings: Settings, *arguments: object) -> Iterator[
     own = {"DATA": settings.data, "CATALOG": f'["{settings.own_catalog}"]', "CHANNEL": "[]"}
     own |= {"DATABASE": settings.database.get_secret_value()} if settings.database else {}
     variables = environment(checkout) | {f"COMPILEWATCH_{key}": str(value) for key, value in own.items()}
+    variables["COMPILEWATCH_GITHUB__API_URL"] = "http://127.0.0.1:1"  # A closed port: nothing is fetched.
     variables["COMPILEWATCH_API__REQUESTS_PER_MINUTE"] = "1000000"
     with (settings.data / "output").open("wb") as output:
         process = subprocess.Popen(
@@ -230,6 +232,9 @@ def main() -> None:
     parser.add_argument("--nights", type=int, default=730)
     parser.add_argument("--rounds", type=int, default=100, help="0 only generates")
     parser.add_argument("--rate", type=float, default=1, help="results a second")
+    parser.add_argument(
+        "--one-client", action="store_true", help="only one client, on the whole installation"
+    )
     options = parser.parse_args()
     if options.bugs <= 0 or options.bugs % (10 * ORIGINALS):
         parser.error(f"--bugs must be a multiple of {10 * ORIGINALS}")
@@ -237,9 +242,9 @@ def main() -> None:
         parser.error("--against takes SQLite only, since both checkouts would name the same databases")
     few, many, rounds, nights = options.bugs // 10, options.bugs, options.rounds, options.nights
     folder = options.folder.resolve()
-    sizes = ((few, nights // 10), (few, nights), (many, nights))
-    young, small, large = (installation(folder, options.postgresql, *size) for size in sizes)
-    sides = {"this": (HERE, large)}
+    sizes = [] if options.one_client else [(few, nights // 10), (few, nights)]
+    smaller = [installation(folder, options.postgresql, *size) for size in sizes]
+    sides = {"this": (HERE, installation(folder, options.postgresql, many, nights))}
     if other := options.against and options.against.resolve():
         command = [
             "benchmarks/dashboard.py",
@@ -255,14 +260,18 @@ def main() -> None:
     program = ("-m", "compilewatch")
     with contextlib.ExitStack() as stack:
         servers = {name: stack.enter_context(serving(*side, many, *program)) for name, side in sides.items()}
-        with serving(HERE, small, few, *program) as tenth:
-            growth("bugs", tenth, servers["this"], rounds)
-            with serving(HERE, young, few, *program) as shorter:
-                growth("nights", shorter, tenth, rounds)
+        if smaller:
+            young, small = smaller
+            with serving(HERE, small, few, *program) as tenth:
+                growth("bugs", tenth, servers["this"], rounds)
+                with serving(HERE, young, few, *program) as shorter:
+                    growth("nights", shorter, tenth, rounds)
         rows = percentiles(servers, rounds)
         for label, server in servers.items():
             rows[f"{label}, server's CPU, ms"] = [1000 * server.cpu[name] / rounds for name in REQUESTS]
         report("Nothing is being stored", rows, servers["this"])
+        if options.one_client:
+            return
         under_crowds(servers, rounds)
         for label, side in sides.items():
             with running(*side, _LOAD, options.rate):

@@ -53,14 +53,26 @@ def nightly(number: int, day: datetime) -> str:
     return f"2.{6 + number // 90}.0.dev{day:%Y%m%d}"
 
 
-def timings(chance: random.Random, slowness: float) -> dict[str, Any]:
+def timings(chance: random.Random, work: float) -> dict[str, Any]:
+    """Make up the timings of a run whose compiling takes about so many calls."""
+    calls = round(work * chance.lognormvariate(0, 0.0005))
+    dynamo, aotautograd = calls // 5, calls // 4
     eager, compiled = 4e-4 * chance.lognormvariate(0, 0.06), 2e-4 * chance.lognormvariate(0, 0.06)
     return Timings(
-        compile=6 * slowness * chance.lognormvariate(0, 0.06),
+        compile_work=calls,
+        dynamo_work=dynamo,
+        aotautograd_work=aotautograd,
+        inductor_work=calls - dynamo - aotautograd,
+        export_work=0,
+        kernels=1 + round(work / 1e6),
+        code_bytes=round(work / 1e4) * 50,
+        compile=work / 3e5 * chance.lognormvariate(0, 0.06) if chance.random() < 0.1 else None,
         eager=eager,
         eager_spread=eager / 20,
         compiled=compiled,
         compiled_spread=compiled / 20,
+        call_ratio=compiled / eager,
+        call_ratio_spread=compiled / eager / 20,
         peak_memory=chance.randrange(400_000_000, 450_000_000),
     ).model_dump()
 
@@ -120,21 +132,23 @@ def _write_bugs(settings: Settings, copies: range) -> None:
 
 
 def _attempts(original: int, nights: int, chance: random.Random) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Up to four changes of verdict, each confirmed; a step in the timings for a fifth; a few skips."""
+    """Up to four changes of verdict and a few skips. A fifth's work rises twice, once on the last night."""
     own = random.Random(original)
     turns = own.sample(range(3, nights - 2, 3), own.randrange(5))
     if original % 25 == 1:
         turns.append(nights - 1)
-    slow_from = own.randrange(nights) if original % 5 == 0 else nights
+    rises = [own.randrange(1, nights - 1), nights - 1] if original % 5 == 0 else []
+    work = own.uniform(3e5, 5e6)
     for night in range(nights):
         fails = (original + sum(turn <= night for turn in turns)) % 2
         is_edge = night in turns or night + 1 in turns
-        for number in range(6 if is_edge else 1):
+        is_repeated = night in rises or night + 1 in rises
+        for number in range(6 if is_edge else 3 if is_repeated else 1):
             found = failure(original) if fails else _PASS
-            if not is_edge and chance.random() < 0.005:
+            if not (is_edge or is_repeated) and chance.random() < 0.005:
                 found = _PASS | {"verdict": "skip"}
-            slowness = 1.5 if night >= slow_from else 1
-            yield night, found | {"fresh": number == 1, "timings": timings(chance, slowness)}
+            measured = timings(chance, work * 1.05 ** sum(rise <= night for rise in rises))
+            yield night, found | {"fresh": number == 1, "timings": measured}
 
 
 def _store_originals(session: Session, nights: int) -> None:
@@ -217,6 +231,9 @@ def _copy_small_tables(connection: Connection, copies: range) -> None:
     for name, found in reversed(stored.items()):
         key = "id" if name == "changes" else "change_id"
         more = [copied(row, copy) | {key: numbers[row[key], copy]} for row in found for copy in copies]
+        for row in more:
+            if row.get("cause_id"):
+                row["cause_id"] = numbers[row["cause_id"], 0]
         more.sort(key=lambda row: (row[key], row["id"]))
         connection.execute(insert(_TABLES[name]), [row | {"id": n} for n, row in enumerate(more, 1)])
         if connection.dialect.name == "postgresql":

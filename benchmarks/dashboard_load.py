@@ -45,7 +45,7 @@ def store_forever(rate: float) -> None:
             result = NewRun(
                 **{name: getattr(run, name) for name in names},
                 **{"bug": bug, "channel": channel, "build": version, "environment": ENVIRONMENT},
-                timings=timings(chance, run.timings["compile"] / 6),
+                timings=timings(chance, run.timings["compile_work"]),
                 log=f"A run of {bug} on {version}.\n" * 50,
             )
             with database.write() as session:

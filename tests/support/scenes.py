@@ -9,7 +9,7 @@ from compilewatch_common.outcomes import Environment
 from compilewatch_server.db.models import BugRow
 from compilewatch_server.store import ingest
 from compilewatch_server.store.ingest import NewRun
-from tests.support.factories import FINDINGS, list_builds, write_bug
+from tests.support.factories import FINDINGS, counted, list_builds, write_bug
 
 
 def versions(channel, count):
@@ -20,24 +20,26 @@ def versions(channel, count):
 
 
 def stage(service, channel, histories, **fields):
-    """`{"bug": "FF - PPP"}` fails twice on the first build, skips the second, and passes on the third."""
+    """`{"bug": "FF - PPP"}` fails twice on the first build, skips the second, and passes on the third.
+
+    A number gives compile work: `PPP630` makes 630,000 calls in Inductor, and 400,000 in Dynamo.
+    """
     builds = versions(channel, max(len(text.split()) for text in histories.values()))
     list_builds(service, builds, channel)
     with service.database.write() as session:
         revisions = dict(session.execute(select(BugRow.id, BugRow.revision)).all())
-        usual = {"channel": channel, "environment": Environment(compiler="g++ 12")}
-        results = [
-            NewRun(
-                bug=bug,
-                revision=revisions[bug],
-                build=build,
-                fresh=n == 1,
-                **usual | FINDINGS[letter] | fields,
-            )
-            for bug, text in histories.items()
-            for build, letters in zip(builds, text.split(), strict=False)
-            for n, letter in enumerate(letters.strip("-"))
-        ]
+        results = []
+        for bug, text in histories.items():
+            for build, word in zip(builds, text.split(), strict=False):
+                letters = word.rstrip("-.0123456789")
+                calls = word.removeprefix(letters).strip("-")
+                timings = dict(fields.get("timings", {})) | (counted(float(calls)) if calls else {})
+                place = {"bug": bug, "revision": revisions[bug], "channel": channel, "build": build}
+                usual = place | {"environment": Environment(compiler="g++ 12")}
+                results += [
+                    NewRun(fresh=n == 1, **usual | FINDINGS[letter] | fields | {"timings": timings})
+                    for n, letter in enumerate(letters)
+                ]
         ingest.store_runs(session, results)
     service.assess()
     return results

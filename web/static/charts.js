@@ -6,6 +6,8 @@ const SMALL_MARK = 9;
 const BUILD_WIDTH = 14; // The least that a finger is asked to hit.
 const TAP_SLIP = 10;
 const LABELS = 100; // Beside the plot.
+const LEAST_SPAN = 0.06; // Of a fitted axis, as a share of its values: noise stays flat, and a step of 3% stands out.
+const chosenViews = new Map(); // They outlast a refresh.
 let loading;
 
 // Plotly is large, so it is fetched only once there is a chart, and holds nothing else up.
@@ -22,7 +24,7 @@ async function draw(chart) {
   const style = getComputedStyle(document.body);
   const colour = (name) => style.getPropertyValue(name).trim();
   const themed = (key, value) => (key === "color" && value.startsWith?.("--") ? colour(value) : value);
-  const { x, link, targets, data, layout } = JSON.parse(chart.querySelector("script").text, themed);
+  const { x, link, targets, data, layout, fitted = [], views = [] } = JSON.parse(chart.querySelector("script").text, themed);
   const axis = { gridcolor: colour("--line"), zeroline: false, automargin: true, ticklabelstandoff: 5 };
   const most = Math.max(2, Math.floor((chart.clientWidth - LABELS) / (x.at(-1).includes(".dev") ? 110 : 60)));
   const isTouch = matchMedia("(pointer: coarse)").matches;
@@ -38,7 +40,7 @@ async function draw(chart) {
       dragmode: isTouch ? false : "zoom", // A finger must still scroll the page.
       hoverlabel: { bgcolor: colour("--card"), bordercolor: colour("--edge"), font: { color: style.color }, align: "left" },
       xaxis: { ...axis, showgrid: false, tickangle: 0, labelalias },
-      yaxis: { ...axis, fixedrange: true },
+      yaxis: { ...axis, fixedrange: true, title: { font: { size: 12 }, standoff: 8 } },
     },
   };
   const traces = data.map((trace) => ({ ...trace, x }));
@@ -46,12 +48,61 @@ async function draw(chart) {
     for (const { marker } of traces) if (marker.size) marker.size = Math.min(marker.size, SMALL_MARK);
   }
   const config = { responsive: true, displayModeBar: false, doubleClick: isTouch ? false : "reset+autosize" };
-  await Plotly.newPlot(chart, traces, { ...layout, template }, config);
-  chart.on("plotly_relayout", (change) => {
-    if (!("xaxis.tickvals" in change)) Plotly.relayout(chart, { "xaxis.tickvals": tickvals(chart.layout.xaxis.range) });
+  const buttons = chart.parentElement.querySelector(".views");
+  let view;
+  const fit = () => {
+    const [first, last] = layout.xaxis.range;
+    for (const label of layout.annotations?.filter(({ yref }) => yref === "paper") ?? []) {
+      label.xanchor = ["left", "center", "right"][Math.floor((3 * (label.x - first)) / (last - first))];
+    }
+    for (const name of fitted) {
+      const least = name === view?.axis ? view.least_span : 0;
+      Object.assign(axisNamed(layout, name), { range: span(traces, name, layout.xaxis.range, least), autorange: false });
+    }
+  };
+  const choose = (name) => {
+    view = views.find((each) => each.name === name) ?? views[0];
+    for (const trace of traces) if (trace.meta) trace.visible = trace.meta === view.name;
+    for (const button of buttons?.children ?? []) button.ariaPressed = button.value === view.name;
+    if (view) Object.assign(axisNamed(layout, view.axis), { title: { text: view.title }, tickformat: view.tickformat });
+    fit();
+  };
+  choose(chosenViews.get(buttons?.id));
+  layout.template = template;
+  await Plotly.newPlot(chart, traces, layout, config);
+  const redraw = () => Plotly.react(chart, traces, layout, config);
+  chart.on("plotly_relayout", () => {
+    layout.xaxis.tickvals = tickvals(layout.xaxis.range);
+    fit();
+    redraw();
   });
+  for (const button of buttons?.children ?? []) {
+    button.onclick = () => {
+      chosenViews.set(buttons.id, button.value);
+      choose(button.value);
+      redraw();
+    };
+  }
   openOnClick(chart, (index) => targets[index] && location.assign(link + encodeURIComponent(targets[index])));
   if (isTouch) await makeRoomForFingers(Plotly, chart, x.length);
+}
+
+const axisNamed = (layout, name) => layout[name.replace("y", "yaxis")];
+
+// Finds the range that holds an axis's visible figures, with their spreads, on the builds from `first` to `last`.
+function span(traces, axis, [first, last], least) {
+  const shown = traces.filter((trace) => trace.yaxis === axis && trace.visible !== false);
+  const ends = shown.flatMap(({ y, error_y }) =>
+    y.flatMap((value, index) => {
+      const spread = error_y?.array[index] ?? 0;
+      return value === null ? [] : [value - spread, value + spread].map((end) => ({ end, index }));
+    }),
+  );
+  const inSight = ends.filter(({ index }) => first <= index && index <= last);
+  const values = (inSight.length ? inSight : ends).map(({ end }) => end);
+  const [low, high] = [Math.min(...values), Math.max(...values)];
+  const half = 0.6 * Math.max(high - low, LEAST_SPAN * Math.abs(high), least);
+  return [(low + high) / 2 - half, (low + high) / 2 + half];
 }
 
 // Chooses the builds to name on the axis: from the newest back, those that have a point and leave room for their labels.

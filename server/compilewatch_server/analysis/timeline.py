@@ -5,11 +5,16 @@ from collections.abc import Callable, Sequence
 from pydantic import BaseModel, Field
 
 from compilewatch_common.bugs import Metadata
+from compilewatch_common.compile_work import WORK_FIELDS
 from compilewatch_common.vocabulary import Mark
 from compilewatch_server.analysis.history import History
+from compilewatch_server.analysis.point_work import point_work
 from compilewatch_server.analysis.points import Attempt
 
-TIMINGS = ("compile", "eager", "eager_spread", "compiled", "compiled_spread")
+TIMINGS = (
+    *("compile_work", *WORK_FIELDS.values(), "kernels", "code_bytes"),
+    *("compile", "eager", "eager_spread", "compiled", "compiled_spread", "call_ratio", "call_ratio_spread"),
+)
 _BUDGETED: dict[str, Callable[[Attempt], float | None]] = {
     "max_graphs": lambda attempt: attempt.graphs,
     "max_graph_breaks": lambda attempt: attempt.graph_breaks,
@@ -26,21 +31,29 @@ class Timeline(BaseModel):
     confirmed: list[bool | None]
     runs: list[str | None]
     details: list[str | None] = Field(description="The signature, or why there is no verdict.")
-    hardware: list[str | None] = Field(description="Timings are comparable only where this is equal.")
-    timings: dict[str, list[float | None]] = Field(description="Seconds, named as in a run.")
+    basis: list[int | None] = Field(
+        description="Timings are comparable only where this is equal, and with none where it is null."
+    )
+    hardware: list[str | None] = Field(description="To compare times, this must be equal too.")
+    timings: dict[str, list[int | float | None]] = Field(description="Named as in a run.")
     budgets: dict[str, float] = Field(description="The bug's keys such as `max_graphs`, with their values.")
     budgeted: dict[str, list[float | None]] = Field(description="What was measured against each of them.")
 
+    def work_on(self, build: str) -> float | None:
+        """Return a build's compile work, if it can be compared with any."""
+        place = self.builds.index(build)
+        return None if self.basis[place] is None else self.timings["compile_work"][place]
+
     def without_details(self) -> "Timeline":
         blank = [None] * len(self.builds)
-        return self.model_copy(update={"details": blank, "timings": dict.fromkeys(self.timings, blank)})
+        timings = dict.fromkeys(self.timings, blank)
+        return self.model_copy(update={"details": blank, "basis": blank, "timings": timings})
 
     def extended(self, builds: Sequence[str]) -> "Timeline":
         """Add newer builds, on which the bug was not run."""
         gap = [None] * len(builds)
-        plain = {
-            name: getattr(self, name) + gap for name in ("marks", "confirmed", "runs", "details", "hardware")
-        }
+        columns = "marks", "confirmed", "runs", "details", "basis", "hardware"
+        plain = {name: getattr(self, name) + gap for name in columns}
         named = {
             name: {key: values + gap for key, values in getattr(self, name).items()}
             for name in ("timings", "budgeted")
@@ -54,7 +67,8 @@ def timeline(history: History, known: Sequence[str], meta: Metadata) -> Timeline
     budgets = meta.model_dump(include=set(_BUDGETED), exclude_none=True)
     by_build = {point.build: point for point in history.points}
     points = [by_build.get(build) for build in builds]
-    timed = [point.timed if point else None for point in points]
+    counts = [point_work(point) if point else None for point in points]
+    timed = [count or (point.timed if point else None) for point, count in zip(points, counts, strict=True)]
     return Timeline(
         builds=builds,
         marks=[point.mark if point else None for point in points],
@@ -64,6 +78,7 @@ def timeline(history: History, known: Sequence[str], meta: Metadata) -> Timeline
             (point.shown.signature or point.shown.reason) if point and point.verdict != "pass" else None
             for point in points
         ],
+        basis=[count.basis if count else None for count in counts],
         hardware=[attempt.hardware if attempt else None for attempt in timed],
         timings={name: [a.timings.get(name) if a else None for a in timed] for name in TIMINGS},
         budgets=budgets,

@@ -2,7 +2,7 @@
 
 `charts.js` completes them. It gives `x` to every trace, labels nightlies by their dates, turns a colour
 such as `--bad` into the page's own, and opens `link` followed by the entry of `targets`
-when a point is clicked.
+when a point is clicked. It also fits the axes in `fitted` to what they show, and switches between `views`.
 """
 
 import textwrap
@@ -17,6 +17,7 @@ from compilewatch_server.analysis.timeline import Timeline
 from compilewatch_server.bisection.schemas import Change
 from compilewatch_server.dashboard.queries.bug_view import ChannelHistory
 from compilewatch_server.dashboard.queries.front import Trend
+from compilewatch_server.dashboard.timing_plots import CROWDED, VIEW_AXIS, WORK_AXIS, timing_traces
 from compilewatch_server.web.rendering import MARKS
 
 Figure = dict[str, Any]
@@ -29,11 +30,6 @@ _CHANGES = {
     "slower": ("slower in", "--link"),
     "faster": ("faster in", "--link"),
 }
-_SERIES = (
-    ("compile", "compile", "y2", 1, "--link", "circle"),
-    ("eager", "eager call", "y3", 1e6, "--quiet", "square"),
-    ("compiled", "compiled call", "y3", 1e6, "--link", "diamond"),
-)
 _BUDGETS = {
     "max_graphs": "y4",
     "max_graph_breaks": "y5",
@@ -45,12 +41,11 @@ _AXIS_TITLES = {  # Top to bottom.
     "y5": "graph breaks",
     "y6": "compile / sample",
     "y7": "compiled / eager",
-    "y2": "compile, s",
-    "y3": "one call, µs",
+    WORK_AXIS: "compile work",
+    VIEW_AXIS: "",  # The view's.
 }
 _MOST_LABELS = 3
-_CROWDED = 60
-_ROW, _PLOT, _GAP, _LABEL, _BELOW = 30, 95, 22, 16, 62  # Pixels.
+_ROW, _PLOT, _GAP, _LABEL, _BELOW = 30, 95, 28, 16, 28  # Pixels.
 
 
 def trend_figure(trend: Trend) -> Figure:
@@ -83,10 +78,11 @@ def trend_figure(trend: Trend) -> Figure:
 
 
 def history_figure(history: ChannelHistory, changes: Sequence[Change]) -> Figure:
-    """Chart one channel's verdicts, compile times and steady-state times, over one axis of builds."""
+    """Chart one channel's verdicts, budgets and timings, over one axis of builds."""
     line = history.timeline
     marks = [mark for mark in MARKS if mark in {"pass", "fail", *line.marks}]
-    timings = [*_budget_traces(line), *_timing_traces(line)]
+    measured, views = timing_traces(line)
+    timings = [*_budget_traces(line), *measured]
     axes = [axis for axis in _AXIS_TITLES if any(trace["yaxis"] == axis for trace in timings)]
     shapes, labels = _change_marks(_turns(history, changes), line.builds)
     verdicts = _ROW * len(marks)
@@ -104,15 +100,22 @@ def history_figure(history: ChannelHistory, changes: Sequence[Change]) -> Figure
         },
         "shapes": shapes + [shape for shape, _ in limits],
         "annotations": labels + [label for _, label in limits],
-        "showlegend": len(timings) > len(limits),
-        "legend": {"orientation": "h", "yref": "container", "y": 0, "yanchor": "bottom"},
+        "showlegend": False,
     }
     for place, axis in enumerate(reversed(axes)):
         low = place * (_PLOT + _GAP)
         title, domain = {"text": _AXIS_TITLES[axis]}, [low / inner, (low + _PLOT) / inner]
         layout[f"yaxis{axis[1]}"] = {"title": title, "rangemode": "tozero", "domain": domain, "nticks": 4}
     data = [*(_verdict_trace(line, mark, row) for row, mark in enumerate(marks)), *timings]
-    return {"x": line.builds, "link": "/runs/", "targets": line.runs, "data": data, "layout": layout}
+    return {
+        "x": line.builds,
+        "link": "/runs/",
+        "targets": line.runs,
+        "data": data,
+        "layout": layout,
+        "fitted": [axis for axis in axes if axis in (WORK_AXIS, VIEW_AXIS)],
+        "views": [view._asdict() | {"axis": VIEW_AXIS} for view in views],
+    }
 
 
 def _build_axis(builds: list[str]) -> Figure:
@@ -149,7 +152,6 @@ def _change_marks(turns: list[tuple[str, str]], builds: list[str]) -> tuple[list
                 {
                     "text": f"{words} {build}",
                     "x": place,
-                    "xanchor": "right" if place >= len(builds) / 2 else "left",
                     "yref": "paper",
                     "y": 1,
                     "yanchor": "bottom",
@@ -164,13 +166,12 @@ def _change_marks(turns: list[tuple[str, str]], builds: list[str]) -> tuple[list
 def _verdict_trace(line: Timeline, mark: Mark, row: int) -> Figure:
     name, symbol, colour = MARKS[mark]
     own = [each == mark for each in line.marks]
-    marker: Figure = {"size": 12 if len(own) < _CROWDED else 6, "symbol": symbol, "color": colour}
+    marker: Figure = {"size": 12 if len(own) < CROWDED else 6, "symbol": symbol, "color": colour}
     if False in line.confirmed:
         marker["opacity"] = [1 if confirmed else 0.45 for confirmed in line.confirmed]
     return {
         "name": name,
         "mode": "markers",
-        "showlegend": False,
         "y": [row if is_own else None for is_own in own],
         "marker": marker,
         "text": [
@@ -196,8 +197,7 @@ def _budget_traces(line: Timeline) -> Iterator[Figure]:
             "y": values,
             "yaxis": _BUDGETS[key],
             "mode": "lines+markers",
-            "showlegend": False,
-            "marker": {"color": "--text", "size": 6 if len(values) < _CROWDED else 3},
+            "marker": {"color": "--text", "size": 6 if len(values) < CROWDED else 3},
             "line": {"width": 1.5},
             "hovertemplate": f"%{{x}}: %{{y:.3~r}}, of {line.budgets[key]:g} allowed<extra></extra>",
         }
@@ -212,28 +212,3 @@ def _budget_line(key: str, budget: float) -> tuple[Figure, Figure]:
         place | ends | {"type": "line", "line": {"color": "--bad", "dash": "dash", "width": 1}},
         place | label | {"showarrow": False, "font": {"color": "--bad"}},
     )
-
-
-def _timing_traces(line: Timeline) -> Iterator[Figure]:
-    """Yield timing lines. None joins two kinds of hardware, or crosses a build without a figure."""
-    numbers = {each: n for n, each in enumerate(dict.fromkeys(filter(None, line.hardware)), 1)}
-    for field, name, axis, scale, colour, symbol in _SERIES:
-        values, spreads = line.timings[field], line.timings.get(f"{field}_spread")
-        pairs = list(zip(line.hardware, values, strict=True))
-        machines = dict.fromkeys(hardware for hardware, value in pairs if hardware and value)
-        for machine in machines:
-            trace = {
-                "name": name if len(machines) == 1 else f"{name}, machine {numbers[machine]}",
-                "y": [
-                    round(value * scale, 3) if value and each == machine else None for each, value in pairs
-                ],
-                "hovertemplate": f"%{{x}}: %{{y:.3~r}} {_AXIS_TITLES[axis].split()[-1]}<extra></extra>",
-                "yaxis": axis,
-                "mode": "lines+markers",
-                "marker": {"color": colour, "symbol": symbol, "size": 6 if len(pairs) < _CROWDED else 3},
-                "line": {"width": 1.5},
-            }
-            if spreads and len(pairs) < _CROWDED:
-                halves = [(spread or 0) * scale / 2 for spread in spreads]
-                trace["error_y"] = {"array": halves, "thickness": 1, "width": 0}
-            yield trace

@@ -8,7 +8,7 @@ from markupsafe import Markup, escape
 
 from compilewatch_common.vocabulary import Mark, Status
 from compilewatch_server.analysis.side_by_side import Cell
-from compilewatch_server.dashboard import charts
+from compilewatch_server.dashboard import charts, timing_plots
 from compilewatch_server.dashboard.queries.bugs import Standing
 from compilewatch_server.web.rendering import MARKS, environment
 
@@ -45,5 +45,6 @@ environment.filters.update(
     strip=_strip,
     status_cell=_status_cell,
     history_figure=charts.history_figure,
+    layer_shares=timing_plots.layer_shares,
     trend_figure=charts.trend_figure,
 )

@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import delete, insert, select, update
 from sqlalchemy.orm import Session
 
+from compilewatch_common.compile_work import WORK_FIELDS
 from compilewatch_common.operators import family
 from compilewatch_common.signatures import Failure
 from compilewatch_common.similarity import EVERYDAY, Traits
@@ -13,6 +14,8 @@ from compilewatch_common.versions import version_key
 from compilewatch_common.vocabulary import HARNESS_VERSION, STATUS_ORDER
 from compilewatch_server.analysis.bug_analysis import BugAnalysis, Channel, Need
 from compilewatch_server.analysis.devices import ByDevice
+from compilewatch_server.analysis.point_work import point_work
+from compilewatch_server.analysis.points import Point
 from compilewatch_server.db.models import (
     BuildRow,
     GraphContentRow,
@@ -25,6 +28,8 @@ from compilewatch_server.store.explanations import TRAITS, explanation_of
 
 _SEEN_ON = 20
 _OPERATORS_IN_A_CAUSE = 8
+_COUNTS = ("compile_work", *WORK_FIELDS.values())
+_NO_WORK = (None,) * (1 + len(_COUNTS))
 
 Tallies = dict[int, Counter[str]]
 """By build, how the count of each mark has changed."""
@@ -35,12 +40,13 @@ def store_points(
 ) -> None:
     """Write the points that differ, which after a night's runs is one or two."""
     mine = PointRow.bug_id == analysis.bug.id
-    names = "build_id", "mark", "confirmed", "run_id", "harness_version"
+    names = "build_id", "mark", "confirmed", "run_id", "harness_version", "work_basis", *_COUNTS
     connection = session.connection()
     columns = [getattr(PointRow, name) for name in names]
     old = set(map(tuple, connection.execute(select(*columns).where(mine)).all()))
     new: set[tuple[Any, ...]] = {
         (channels[name].builds[p.build].id, p.mark, p.is_confirmed, p.shown.id, p.harness_version)
+        + (_NO_WORK if analysis.bug.meta.suite else _work(p))
         for name, history in analysis.histories.items()
         for p in history.points
     }
@@ -57,6 +63,11 @@ def store_points(
                 connection.execute(
                     update(BuildRow).filter_by(id=build_id).values(tests_run=BuildRow.tests_run + sign)
                 )
+
+
+def _work(point: Point) -> tuple[int | None, ...]:
+    work = point_work(point)
+    return (work.basis, *map(work.timings.get, _COUNTS)) if work else _NO_WORK
 
 
 def add_tallies(session: Session, tallies: Tallies) -> None:

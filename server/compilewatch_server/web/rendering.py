@@ -30,6 +30,12 @@ MARKS: dict[Mark, tuple[str, str, str]] = {
     "skip": ("skip", "line-ew-open", "--quiet"),
     "infra": ("infra", "hourglass", "--quiet"),
 }
+LAYER_NAMES: dict[Layer, str] = {
+    "dynamo": "Dynamo",
+    "aotautograd": "AOTAutograd",
+    "inductor": "Inductor",
+    "export": "export",
+}
 _LONGEST_HIGHLIGHTED = 100_000
 _WAYS: dict[Way, str] = {
     "compile": "torch.compile",
@@ -83,6 +89,17 @@ def _plural(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def _percent(ratio: float) -> str:
+    """Write a ratio as a rise or a fall: 1.031 is +3.1%."""
+    size = f"{abs(ratio - 1):.1%}"
+    sign = "" if size == "0.0%" else "+" if ratio > 1 else "\N{MINUS SIGN}"
+    return sign + size
+
+
+def _calls(count: int) -> str:
+    return f"{count / 1e6:.3f} M"
+
+
 @pass_context
 def _here(context: Context, **changes: object) -> str:
     """Return this page's address with some parameters changed, starting again at the first page."""
@@ -104,6 +121,8 @@ environment.filters.update(
     sentence=_sentence,
     ago=_ago,
     plural=_plural,
+    percent=_percent,
+    calls=_calls,
     short=short_version,
 )
 environment.globals.update(
@@ -113,6 +132,7 @@ environment.globals.update(
     WAYS=_WAYS,
     KINDS={kind: kind.replace("_", " ") for kind in get_args(Kind)} | {"wrong": "wrong result"},
     LAYERS=get_args(Layer),
+    LAYER_NAMES=LAYER_NAMES,
     MARKS={mark: look[0] for mark, look in MARKS.items()},
 )
 environment.policies["json.dumps_function"] = lambda value, **_: to_json(value).decode()  # For speed.

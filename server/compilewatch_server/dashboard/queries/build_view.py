@@ -14,6 +14,7 @@ from compilewatch_common.versions import pick_version
 from compilewatch_common.vocabulary import Device, Kind, Mark, Trouble
 from compilewatch_server.dashboard.queries.bugs import NamedBug
 from compilewatch_server.dashboard.queries.builds import channel_named
+from compilewatch_server.dashboard.queries.compile_work import WorkComparison, against_previous
 from compilewatch_server.dashboard.queries.news import News, news
 from compilewatch_server.db.models import BugRow, BuildRow, EnvironmentRow, PointRow, RunRow
 from compilewatch_server.store.freshness import load_series
@@ -32,7 +33,8 @@ class Showing(BaseModel):
     run: str
     kind: Kind | None
     detail: str = Field(description="The signature, or why there is no verdict.")
-    compile_seconds: float | None
+    compile_work: int | None = Field(description="Null if it did not compile, or was not counted.")
+    compile_seconds: float | None = Field(description="The run's `timings.compile`.")
 
 
 class BuildItem(NamedBug):
@@ -57,6 +59,7 @@ class BuildView(BaseModel):
     trouble_reason: str | None
     build_error: str | None = Field(description="What torch raises here even for a healthy program.")
     news: News
+    compile_work: WorkComparison | None = Field(description="Null if no earlier build is comparable.")
     pager: Pager
     items: list[BuildItem]
 
@@ -91,6 +94,7 @@ def build_view(session: Session, channel: str, version: str, mark: Mark | None, 
         tally=build.tally,
         environment=environment(session, build.id),
         news=news(session, [(channel, picked)], _CHANGES_OF_A_TYPE)[channel, picked],
+        compile_work=against_previous(session, series, build),
         pager=paging,
         items=[BuildItem(bug=bug, title=names[bug], result=found[bug, build.id]) for bug in bugs],
     )
@@ -113,6 +117,7 @@ def showings(session: Session, bugs: Iterable[str], builds: Iterable[int]) -> di
             run=point.run_id,
             kind=kind,
             detail=signature or ("" if verdict == "pass" else reason),
+            compile_work=point.compile_work,
             compile_seconds=timings.get("compile"),
         )
         for point, verdict, kind, signature, reason, timings in rows

@@ -17,6 +17,7 @@ from compilewatch_server.analysis.findings import PackageChange
 from compilewatch_server.dashboard.queries.bugs import NamedBug
 from compilewatch_server.dashboard.queries.build_view import Showing, environment, showings, titles
 from compilewatch_server.dashboard.queries.builds import channel_named, nearest_measured
+from compilewatch_server.dashboard.queries.compile_work import WorkComparison, compared, work_pairs
 from compilewatch_server.db.models import BugRow, PointRow
 from compilewatch_server.store.freshness import ChannelBuild, Series
 from compilewatch_server.web.dependencies import Name
@@ -24,6 +25,7 @@ from compilewatch_server.web.paging import PageNumber, Pager, pager
 
 Difference = Literal["worse", "better", "different", "same", "one_sided"]
 Group = Literal["worse", "worse_otherwise", "better", "better_otherwise", "neither", "same", "one_sided"]
+ByWork = Literal["work", "work_moved"]
 _DIFFERING = get_args(Group)[:5]
 _BADNESS = {"pass": 0, "fallback": 1, "flaky": 2, "fail": 3, "other": 3}
 _FAILS, _PASSES = {"fail", "flaky"}, {"pass", "fallback"}
@@ -38,9 +40,10 @@ class Pair:
     device: Annotated[Device, Query(description="For a side that names no channel or device.")] = "cpu"
     base_device: Device | None = None
     head_device: Device | None = None
-    show: Annotated[Literal[Difference, Group] | None, Query(description="By default, all that differ.")] = (
-        None
-    )
+    show: Annotated[
+        Literal[Difference, Group, ByWork] | None,
+        Query(description="By default, all that differ. The last two list the bugs behind `compile_work`."),
+    ] = None
     page: PageNumber = 1
 
 
@@ -64,6 +67,7 @@ class ComparedBug(NamedBug):
     )
     base: Showing | None
     head: Showing | None
+    work_ratio: float | None = Field(description="Compile work on head over that on base, if comparable.")
 
 
 class Comparison(BaseModel):
@@ -71,6 +75,7 @@ class Comparison(BaseModel):
     head: Side
     counts: dict[str, int] = Field(description="By difference.")
     groups: dict[str, int] = Field(description="By group.")
+    compile_work: WorkComparison | None = Field(description="Null if no bug's is comparable.")
     environment: list[PackageChange] = Field(description="What else differs, going by one run on each.")
     pager: Pager
     items: list[ComparedBug]
@@ -82,8 +87,12 @@ def comparison(session: Session, pair: Pair, everything: dict[str, Series]) -> C
     before, after = _marks(session, old), _marks(session, new)
     differences = {bug: difference(before.get(bug), after.get(bug)) for bug in sorted(before | after)}
     groups = {bug: group(before.get(bug), after.get(bug)) for bug in differences}
-    wanted = [pair.show] if pair.show else _DIFFERING
-    listed = [bug for each in wanted for bug in differences if each in (differences[bug], groups[bug])]
+    work = work_pairs(session, old, new)
+    if pair.show in get_args(ByWork):
+        listed = work.by_movement(only_moved=pair.show == "work_moved")
+    else:
+        wanted = [pair.show] if pair.show else _DIFFERING
+        listed = [bug for each in wanted for bug in differences if each in (differences[bug], groups[bug])]
     paging = pager(pair.page, len(listed))
     bugs = paging.of(listed)
     found, names = showings(session, bugs, [old.id, new.id]), titles(session, bugs)
@@ -93,6 +102,7 @@ def comparison(session: Session, pair: Pair, everything: dict[str, Series]) -> C
         head=head,
         counts={each: counts[each] for each in get_args(Difference)},
         groups={each: sizes[each] for each in get_args(Group)},
+        compile_work=compared(session, work),
         environment=_unlike(environment(session, old.id), environment(session, new.id)),
         pager=paging,
         items=[
@@ -103,6 +113,7 @@ def comparison(session: Session, pair: Pair, everything: dict[str, Series]) -> C
                 group=groups[bug],
                 base=found.get((bug, old.id)),
                 head=found.get((bug, new.id)),
+                work_ratio=work.ratio(bug),
             )
             for bug in bugs
         ],

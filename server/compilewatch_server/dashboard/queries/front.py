@@ -12,6 +12,7 @@ from compilewatch_server.dashboard.queries.builds import (
     standing_problems,
 )
 from compilewatch_server.dashboard.queries.changes import ChangeFilter, select_changes
+from compilewatch_server.dashboard.queries.compile_work import WorkComparison, against_previous
 from compilewatch_server.dashboard.queries.news import News, news
 from compilewatch_server.db.models import ChangeRow
 from compilewatch_server.store.activity import Activity, work
@@ -49,6 +50,9 @@ class Front(BaseModel):
     problems: list[StandingProblem] = Field(description="Those that make what is shown incomplete.")
     channels: list[ChannelNews] = Field(description="The one asked for comes first, or else the main one.")
     trend: Trend | None
+    compile_work: WorkComparison | None = Field(
+        description="Of the first channel's newest measured build, if an earlier one is comparable."
+    )
 
 
 def front(session: Session, context: WebContext, everything: dict[str, Series], channel: str | None) -> Front:
@@ -65,6 +69,7 @@ def front(session: Session, context: WebContext, everything: dict[str, Series], 
         latest = found[name, newest[name]] if name in newest else None
         earlier = found[name, eventful[name]] if name in eventful and eventful[name] != newest[name] else None
         channels.append(ChannelNews(channel=freshness(series), tally=tally, news=latest, earlier=earlier))
+    newest_build = charted.measured[-1] if charted and charted.measured else None
     return Front(
         work=work(session),
         problems=[
@@ -73,6 +78,7 @@ def front(session: Session, context: WebContext, everything: dict[str, Series], 
         catalog_problems=[problem.brief for problem in context.catalog.problems],
         channels=channels,
         trend=_trend(charted) if charted and any(build.tally for build in charted.measured) else None,
+        compile_work=against_previous(session, charted, newest_build) if charted and newest_build else None,
     )
 
 

@@ -4,13 +4,16 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import groupby
+from statistics import mode
 
 from pydantic import BaseModel, Field
 from sqlalchemy import case, false, func, or_
 from sqlalchemy.orm import Session
 
+from compilewatch_common.compile_work import overall_ratio
 from compilewatch_common.errors import NotFound
 from compilewatch_common.versions import resolve_version
+from compilewatch_common.vocabulary import Layer
 from compilewatch_server.bisection.queries import Direction, as_change
 from compilewatch_server.bisection.schemas import Change
 from compilewatch_server.dashboard.queries.bugs import NamedBug
@@ -32,13 +35,15 @@ class SharedCause(BaseModel):
     change: Change = Field(description="The first of its changes, which stands for all.")
     total: int
     headings: dict[str, int] = Field(description="How many of the changes are of each type, or `fallback`.")
+    ratio: float | None = Field(description="The geometric mean of the changes' ratios, if they have any.")
+    layer: Layer | None = Field(description="The commonest among the changes.")
     bugs: list[NamedBug] = Field(description=f"The first {_BUGS_NAMED}.")
 
 
 def _shared_causes(session: Session, changes: AnySelect, firsts: Sequence[Change]) -> dict[int, SharedCause]:
     """Gather those of `changes` that share a cause with one of `firsts`, by the id of that one."""
     by_cause = {change.cause: change for change in reversed(firsts) if change.cause}
-    columns = ChangeRow.cause_id, ChangeRow.bug_id, BugRow.title, _HEADING
+    columns = ChangeRow.cause_id, ChangeRow.bug_id, BugRow.title, ChangeRow.ratio, ChangeRow.layer, _HEADING
     query = reselect(changes, *columns).where(ChangeRow.cause_id.in_(by_cause))
     rows = session.execute(query.order_by(ChangeRow.cause_id, ChangeRow.bug_id))
     found = {}
@@ -48,7 +53,9 @@ def _shared_causes(session: Session, changes: AnySelect, firsts: Sequence[Change
             change=first,
             total=len(members),
             headings=Counter(heading for *_, heading in members),
-            bugs=[NamedBug(bug=bug, title=title) for _, bug, title, _ in members[:_BUGS_NAMED]],
+            ratio=overall_ratio((1, member.ratio) for member in members if member.ratio),
+            layer=mode(member.layer for member in members),
+            bugs=[NamedBug(bug=bug, title=title) for _, bug, title, *_ in members[:_BUGS_NAMED]],
         )
     return found
 

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ForeignKey, Index, LargeBinary, false, true
+from sqlalchemy import BigInteger, ForeignKey, Index, LargeBinary, false, true
 from sqlalchemy.orm import Mapped, mapped_column
 
 from compilewatch_common.vocabulary import Device, Kind, Layer, Mark, Status
@@ -75,7 +75,10 @@ class PointRow(Base):
     """What one build says about one bug's present revision."""
 
     __tablename__ = "points"
-    __table_args__ = (Index(None, "build_id", "bug_id", "mark"), {"sqlite_with_rowid": False})
+    __table_args__ = (
+        Index(None, "build_id", "bug_id", "mark", "work_basis", "compile_work"),
+        {"sqlite_with_rowid": False},
+    )
 
     bug_id: Mapped[str] = mapped_column(ForeignKey("bugs.id"), primary_key=True)
     build_id: Mapped[int] = mapped_column(ForeignKey("builds.id"), primary_key=True)
@@ -85,6 +88,13 @@ class PointRow(Base):
     """The run that stands for it."""
     harness_version: Mapped[int] = mapped_column(server_default="1")
     """That of the run. Under a later one, a wanted build is run again."""
+    work_basis: Mapped[int | None] = mapped_column(BigInteger)
+    """Compile work is comparable only where this is equal. Both are null for a suite's test."""
+    compile_work: Mapped[int | None] = mapped_column(BigInteger)
+    dynamo_work: Mapped[int | None] = mapped_column(BigInteger)
+    aotautograd_work: Mapped[int | None] = mapped_column(BigInteger)
+    inductor_work: Mapped[int | None] = mapped_column(BigInteger)
+    export_work: Mapped[int | None] = mapped_column(BigInteger)
 
 
 class OutlineRow(Base):

@@ -13,7 +13,7 @@ from compilewatch_server.analysis.findings import Commit, Finding, PackageChange
 from compilewatch_server.db.models import BisectionRow, BuildRow, CandidateRow, QueueRow, StrikeRow, now
 from compilewatch_server.db.models.alerts import DeliveryRow, SubscriberRow
 from compilewatch_server.results.changes import record_finding
-from tests.support.factories import BUG, CODE, report_worker, store, store_history, write_bug
+from tests.support.factories import BUG, CODE, report_worker, store_history, write_bug
 from tests.support.scenes import stage
 
 MARKUP = "<img src=x onerror=alert(1)></script>'\"<a href='/x'>link</a> %{x}"
@@ -73,10 +73,10 @@ def every_page(service):
     text = {"title": MARKUP, "labels": [MARKUP], "workaround": MARKUP, "code": f"# {MARKUP}\n{CODE}"}
     write_bug(service, **text, upstream="a/b#1", upstream_state="open", reported_version=MARKUP)
     write_bug(service, "odd", title=MARKUP)
-    said = {"reason": MARKUP, "log": MARKUP, "timings": Timings(compile=2, eager=1e-5, compiled=2e-5)}
+    said = {"reason": MARKUP, "log": MARKUP, "timings": Timings(compile=2, call_ratio=0.5, kernels=2)}
     said["environment"] = Environment(compiler=MARKUP, packages={MARKUP: MARKUP})
     runs = stage(service, "release-cpu", {"bug": "F S I - FF PPP", "odd": "EE OO FPPFP P P F"}, **said)
-    stage(service, "nightly-cpu", {"bug": "P P", "odd": "PP OO"}, **said)
+    stage(service, "nightly-cpu", {"bug": "P600 P620", "odd": "PP OO"}, **said)
     commit = Commit(sha="a" * 40, title=MARKUP, url="https://github.com/a/b/commit/a", suspect=True)
     packages = [PackageChange(name=MARKUP, before=None, after=MARKUP)]
     finding = Finding(conclusion="native", before="2.5.0", after="2.6.0", commits=[commit], packages=packages)
@@ -101,6 +101,7 @@ def every_page(service):
         return [
             *("/?group=1", "/bugs/bug?page=1", f"/runs/{runs[0].id}", "/builds/release-cpu/2.6", "/changes"),
             *("/compare?base=2.1&head=2.6", f"/bisections/{bisection.id}", "/triage", f"/known?text={BUG}"),
+            "/compare?base=3.0.0.dev20260101&head=3.0.0.dev20260102&show=work",
             *("/operations", "/candidates", "/add", "/bugs/absent"),
         ]
 
@@ -139,16 +140,6 @@ def test_strangers_text_stays_text_in_a_chart(page, site, service):
     page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
     expect(page.locator(".hovertext")).to_contain_text("href='/x'>link</a> %{x}")
     assert page.locator("img[src=x], .chart a").count() == 0
-
-
-def test_timings_are_joined_neither_across_hardware_nor_across_gaps(page, site, service):
-    write_bug(service)
-    store_history(service, dict.fromkeys(("2.5.0", "2.6.0", "2.7.0", "2.8.0", "2.9.0"), ""))
-    for build, cpu in (("2.5.0", "slow"), ("2.6.0", "fast"), ("2.8.0", "fast")):
-        store(service, build, "P", timings=Timings(compile=2), environment=Environment(cpu=cpu))
-    page.goto(f"{site}/bugs/bug")
-    expect(page.locator(".legendtext")).to_have_text(["compile, machine 1", "compile, machine 2"])
-    assert page.locator(".chart").evaluate("chart => chart.data.at(-1).y") == [None, 2, None, 2, None]
 
 
 def test_the_grid_works_by_keyboard_and_updates_under_it(page, site, service):
