@@ -3,6 +3,7 @@
 import gzip
 import io
 import sys
+import threading
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,9 +17,10 @@ from compilewatch.arguments.database import ExportArguments, ImportArguments
 from compilewatch.terminal import say
 from compilewatch_common.errors import BadFile, CompilewatchError
 from compilewatch_common.resources import BUNDLED_HISTORY
-from compilewatch_server.app.service import Service
+from compilewatch_server.catalog.sync import CatalogSync
 from compilewatch_server.db.engine import Database
 from compilewatch_server.operations import exporting, history_format, importing
+from compilewatch_server.results.derivation import assess_pending
 from compilewatch_server.store.privacy import Viewer, read_as
 
 
@@ -46,9 +48,10 @@ def export(given: ExportArguments) -> None:
 def import_(given: ImportArguments) -> None:
     settings, path = given.settings, given.file or BUNDLED_HISTORY
     try:
-        service = Service(settings)
-        imported = importing.import_lines(service.database, _lines(path), path, settings.data)
-        service.assess()
+        database = Database.configured(settings)
+        CatalogSync(database, settings, threading.Event()).load()  # Each bug is assessed once, with its runs.
+        imported = importing.import_lines(database, _lines(path), path, settings.data)
+        assess_pending(database, settings)
     except (DBAPIError, OSError) as error:
         cause = str(error.orig).partition("\n")[0] if isinstance(error, DBAPIError) else error.strerror
         raise CompilewatchError(

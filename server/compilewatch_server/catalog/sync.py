@@ -46,6 +46,12 @@ class CatalogSync:
 
     def refresh(self) -> None:
         """Store and assess the bugs whose files have changed since the last call."""
+        if self.load():
+            assess_pending(self.database, self.settings)
+            self._wake.set()
+
+    def load(self) -> bool:
+        """Store the bugs whose files have changed, and mark them for assessment. Say whether any has."""
         folders = self.settings.catalog_folders
         names = ("bundled", "own") if self.settings.catalog is None else map(str, range(len(folders)))
         labels = dict(zip(folders, names, strict=True))
@@ -56,7 +62,7 @@ class CatalogSync:
             filled = {path.parent for path in scripts}
             lost = [folder for folder in folders if self._is_lost(folder, folder in filled)]
             if (scripts, beside, lost) == self._seen:
-                return
+                return False
             catalog = load_catalog(folders)
             on_disk = {path.stem: labels[path.parent] for path in scripts}
             with self.database.write() as session:
@@ -74,8 +80,7 @@ class CatalogSync:
             log.warning("Left out of the catalog: %s", problem)
         for problem in warnings[len(catalog.problems) :]:
             log.warning("%s", problem)
-        assess_pending(self.database, self.settings)
-        self._wake.set()
+        return True
 
     def require_own_folder(self) -> None:
         """Refuse to add a bug while the own folder is lost, since a new folder would drop its kept bugs."""
@@ -125,11 +130,12 @@ def _store(session: Session, bugs: dict[str, Bug], on_disk: dict[str, str], lost
     for row in left:
         row.is_tracked = False
         mark_for_assessment(session, [row.id])
-    for bug in (bug for bug in bugs.values() if bug.id in on_disk and bug.id not in kept):
-        known = rows.get(bug.id)
-        if not known or (known.script, known.revision, known.in_catalog) != (bug.script, bug.revision, True):
-            [known] = store_bugs(session, [bug], is_tracked=True)
-        known.folder = on_disk[bug.id]
+    present = [bug for bug in bugs.values() if bug.id in on_disk and bug.id not in kept]
+    stored = {row.id: (row.script, row.revision) for row in rows.values() if row.in_catalog}
+    changed = [bug for bug in present if stored.get(bug.id) != (bug.script, bug.revision)]
+    rows |= {row.id: row for row in store_bugs(session, changed, is_tracked=True)}
+    for bug in present:
+        rows[bug.id].folder = on_disk[bug.id]
     return Counter(map(str, kept.values()))
 
 

@@ -51,7 +51,7 @@ from compilewatch_server.store.explanations import GraphContent, add_explanation
 from compilewatch_server.store.ingest import NewRun
 from compilewatch_server.store.variations import add_variation
 
-_RECORDS_AT_ONCE, _CHARACTERS_AT_ONCE = 1000, 20_000_000
+_RECORDS_AT_ONCE, _CHARACTERS_AT_ONCE = 2500, 20_000_000
 _YIELD_SECONDS = 0.1
 """Between transactions, so that other processes' writers get their turn."""
 
@@ -75,10 +75,11 @@ def import_lines(database: Database, lines: Iterable[str], source: object, scrat
             importer = _Importer(validator.validate_all(lines, source, copy), validator.suite_files)
         spool.seek(0)
         with gzip.open(spool, "rt", encoding="utf-8") as copy:
-            for batch in _batches(copy):
+            for number, batch in enumerate(_batches(copy)):
+                if number:
+                    time.sleep(_YIELD_SECONDS)
                 with database.write() as session:
                     importer.store(session, batch)
-                time.sleep(_YIELD_SECONDS)
     # Only now, so that a running server draws no conclusions from half a history.
     with database.write() as session:
         mark_for_assessment(session, {bug for bug, _ in validator.revisions})
@@ -188,12 +189,11 @@ class _Importer:
         self._new_bugs: set[str] = set()
         self._environments: dict[str, Environment] = {}
 
-    def store(self, session: Session, records: Iterable[Record]) -> None:
+    def store(self, session: Session, records: list[Record]) -> None:
         runs, graphs = [], []
+        self._add_revisions(session, [each for each in records if isinstance(each, RevisionRecord)])
         for record in records:
             match record:
-                case RevisionRecord():
-                    self._add_revision(session, record)
                 case BuildRecord():
                     _add_build(session, record)
                 case EnvironmentRecord():
@@ -215,7 +215,16 @@ class _Importer:
         self.counts.added += added
         self.counts.known += len(runs) - added
 
-    def _add_revision(self, session: Session, record: RevisionRecord) -> None:
+    def _add_revisions(self, session: Session, records: list[RevisionRecord]) -> None:
+        named = select(RevisionRow).where(RevisionRow.bug_id.in_({each.bug for each in records}))
+        known = {(row.bug_id, row.revision): row for row in session.scalars(named)}
+        for record in records:
+            row = known.get((record.bug, record.revision))
+            if row is None or record.bug in self._new_bugs:
+                row = self._add_revision(session, record)
+            row.created_at = min(row.created_at, record.created_at)
+
+    def _add_revision(self, session: Session, record: RevisionRecord) -> RevisionRow:
         bug = record.parsed(self._suite_files)
         if bug.id in self._new_bugs or session.get(BugRow, bug.id) is None:
             store_bugs(session, [bug], is_tracked=False)  # It can be browsed, but is never run.
@@ -224,8 +233,7 @@ class _Importer:
             row = RevisionRow(bug_id=bug.id, revision=bug.revision, script=bug.script, files=bug.files)
             row.suite_file_id = store_suite_files(session, [bug])[bug.test_file]
             session.add(row)
-        revision = session.get_one(RevisionRow, (bug.id, bug.revision))
-        revision.created_at = min(revision.created_at, record.created_at)
+        return session.get_one(RevisionRow, (bug.id, bug.revision))
 
 
 def _place(session: Session, record: StudyRecord) -> dict[str, Any]:

@@ -25,6 +25,7 @@ from compilewatch_server.db.models import (
     NeedRow,
     OutlineRow,
     RunCacheRow,
+    SummaryRow,
 )
 from compilewatch_server.results import requested
 from compilewatch_server.results.blindness import review_builds
@@ -92,16 +93,19 @@ def _assess(database: Database, settings: Settings, bug_ids: list[str]) -> bool:
     with database.write() as session:
         tallies: Tallies = defaultdict(Counter)
         causes: set[str | None] = set()
-        for cache, outline, analysis, devices in analyses:
-            if _claim(session, analysis.bug.id, cache.input_version):
+        claimed = [each for each in analyses if _claim(session, each[2].bug.id, each[0].input_version)]
+        for table in (OutlineRow, SummaryRow):
+            session.execute(delete(table).where(table.bug_id.in_([cache.bug_id for cache, *_ in claimed])))
+        with session.no_autoflush:  # None of these reads another's rows, so each table gets one INSERT.
+            for cache, outline, analysis, devices in claimed:
                 store_cache(session, cache)
-                session.merge(outline)
+                session.add_all([outline, summary(session, analysis, channels, devices)])
                 store_points(session, analysis, channels, tallies)
                 store_standings(session, analysis, channels, devices)
-                session.merge(summary(session, analysis, channels, devices))
                 store_needs(session, analysis, channels)
-                causes |= store_changes(session, analysis)
-                requested.store_answers(session, analysis)
+        for _, _, analysis, _ in claimed:
+            causes |= store_changes(session, analysis)
+            requested.store_answers(session, analysis)
         regroup(session, causes)
         add_tallies(session, tallies)
         return bool(tallies) and review_builds(session, tallies)

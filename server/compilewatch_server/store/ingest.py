@@ -112,10 +112,14 @@ def _builds(session: Session, places: set[tuple[str, str]]) -> dict[tuple[str, s
 
 
 def _store_environments(session: Session, environments: list[Environment]) -> list[str]:
-    # Without models, an environment keeps the id that the first release gave it.
-    facts = [each.model_dump(exclude=None if each.models else {"models"}) for each in environments]
-    keys = [hashlib.sha256(json.dumps(each, sort_keys=True).encode()).hexdigest()[:32] for each in facts]
-    for key, each in dict(zip(keys, facts, strict=True)).items():
-        session.merge(EnvironmentRow(id=key, facts=each))
+    """Store the environments that are new, and return each one's id. Runs mostly share the same objects."""
+    keys, facts = {}, {}
+    for identity, each in {id(each): each for each in environments}.items():
+        # Without models, an environment keeps the id that the first release gave it.
+        own = each.model_dump(exclude=None if each.models else {"models"})
+        keys[identity] = hashlib.sha256(json.dumps(own, sort_keys=True).encode()).hexdigest()[:32]
+        facts[keys[identity]] = own
+    known = set(session.scalars(select(EnvironmentRow.id).where(EnvironmentRow.id.in_(facts))))
+    session.add_all(EnvironmentRow(id=key, facts=own) for key, own in facts.items() if key not in known)
     session.flush()
-    return keys
+    return [keys[id(each)] for each in environments]
