@@ -63,7 +63,7 @@ def _judge(given: CheckArguments, scripts: dict[Path, Row]) -> list[tuple[str, O
         how = {
             "fresh": given.fresh,
             "timed": given.timings,
-            "reuses_kernels": given.repeat == 1 and not given.timings,
+            "reuses_kernels": given.repeat == 1,
         }
         tasks = [Judge(bug=bug, finds_layer=given.layer, **how) for _, bug in rows if isinstance(bug, Bug)]
         outcomes = in_order(worker, setup, tasks, display.show, given.repeat)

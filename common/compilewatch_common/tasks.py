@@ -39,7 +39,7 @@ class Judge(BaseTask):
     fresh: bool = False
     """Compile in a new interpreter, not in a fork of the warm one."""
     timed: bool = False
-    """Also measure steady-state times."""
+    """Also count the compile work, and time the last call against eager's."""
     finds_layer: bool = False
     """Also find the layer in which it fails, unless the failure is among `known_failures`."""
     known_failures: list[Failure] = []

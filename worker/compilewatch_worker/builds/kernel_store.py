@@ -6,27 +6,38 @@ import re
 import shutil
 import stat
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 
 from compilewatch_worker.system.machine import Machine
 
-_MOST_BYTES = 20 * 10**6
-_MOST_KERNELS = 200
-"""Of one revision. The oldest go first."""
+WARM_UP = "warm-up"
+"""In place of a revision, for what the warm-ups of all builds compile."""
+_MOST_BYTES, _MOST_KERNELS = 400 * 10**6, 200
+"""Of one revision. The oldest go first. A precompiled header has about 150 MB."""
+
+
+@dataclass(frozen=True)
+class Kernels:
+    """A revision's stored kernels, and what a compiled pass or a warm-up may do with them."""
+
+    folder: Path
+    reuses: bool
+    adds: bool
 
 
 class KernelStore:
     def __init__(self, root: Path, machine: Machine, budget: int) -> None:
         self._root, self._machine, self._budget = root, machine, budget
 
-    def folder(self, revision: str) -> Path | None:
-        """Return the folder of a revision's kernels for this CPU and compiler, unless none are kept."""
-        if not self._budget:
+    def of(self, revision: str, reuses: bool, adds: bool) -> Kernels | None:
+        """Return a revision's kernels for this CPU and compiler, unless none are kept or wanted."""
+        if not (self._budget and (reuses or adds)):
             return None
         folder = self._root / hashlib.sha256(repr((revision, self._machine)).encode()).hexdigest()[:24]
         folder.mkdir(parents=True, exist_ok=True)
         folder.touch()
-        return folder
+        return Kernels(folder, reuses, adds)
 
     def trim(self) -> None:
         """Remove the revisions that were used longest ago, until the rest fit the budget."""
@@ -47,8 +58,11 @@ def add_kernels(made: Path, folder: Path) -> None:
             if is_kernel and status.st_size <= _MOST_BYTES:
                 with tempfile.TemporaryDirectory(dir=folder) as staging:
                     Path(shutil.copy(path, staging)).replace(folder / path.name)
-        for old in _newest_first(folder)[_MOST_KERNELS:]:
-            old.unlink()
+        room = _MOST_BYTES
+        for number, path in enumerate(_newest_first(folder)):
+            room -= path.stat().st_size
+            if room < 0 or number >= _MOST_KERNELS:
+                path.unlink()
 
 
 def _newest_first(folder: Path) -> list[Path]:

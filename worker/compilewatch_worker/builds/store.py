@@ -24,6 +24,7 @@ from compilewatch_worker.builds.interpreters import Choice, choose
 from compilewatch_worker.system.machine import InfraError
 
 _READY = "ready"
+_KEPT_WARM_UPS = 3
 _KEPT_PROJECTS = 2
 """Versions of one suite's project, for each build."""
 
@@ -83,6 +84,19 @@ class Store:
             if is_whole := (folder / _READY).exists():
                 (folder / _READY).touch()
             yield is_whole
+
+    @contextlib.contextmanager
+    def warm_up_folder(self, fingerprint: str) -> Iterator[Path]:
+        """Hold the folder for the warm-up of someone else's environment. Only the last few are kept."""
+        root = self._settings.data / "warm-ups"
+        root.mkdir(exist_ok=True)
+        with self.holding(root / fingerprint):
+            (root / fingerprint).mkdir(exist_ok=True)
+            (root / fingerprint / _READY).touch()
+            for old in sorted(filter(Path.is_dir, root.iterdir()), key=_last_used)[:-_KEPT_WARM_UPS]:
+                with contextlib.suppress(OSError), _lock(old) as lock, lock.write_lock(0):
+                    shutil.rmtree(old)
+            yield root / fingerprint
 
     def layer(self, installed: Installed, present: dict[str, str], wanted: list[str]) -> Path:
         """Install a bug's extra packages into a folder that is evicted with the build."""

@@ -1,7 +1,7 @@
 """A copy-on-write view of an installed build, with a commit's files or a patch laid over it.
 
 A view is the venv again, in hard links. A file is replaced by unlinking it first, so the build's own stays.
-It lives in a numbered slot of the build's folder, because a precompiled header is valid for one path only.
+It lives in a numbered slot of the build's folder, because torch names its precompiled header after the path.
 Of someone else's environment, only torch's own packages are copied, and put first on the import path.
 """
 
@@ -30,9 +30,14 @@ _SHAPES_THE_CACHE = re.compile(r".+\.(h|hpp|cuh)|torch/_inductor/(codecache|cpp_
 
 class View(NamedTuple):
     python: Path
-    caches: Path
-    """The folder of warm caches. Commits share it only if they agree on every file that shapes one."""
+    caches: Path | None
+    """A commit's folder of warm caches. Commits share it only if they agree on every file that shapes one."""
     import_first: tuple[Path, ...] = ()
+
+    def with_path(self, variables: dict[str, str]) -> dict[str, str]:
+        """Return these variables with what it takes to import the view's torch."""
+        folders = filter(None, (*map(str, self.import_first), variables.get("PYTHONPATH")))
+        return variables | {"PYTHONPATH": os.pathsep.join(folders)} if self.import_first else variables
 
 
 @contextlib.contextmanager
@@ -51,10 +56,7 @@ def overlaid(installed: Installed, overlay: Overlay, packages: Path | None = Non
             altered = _lay(files, (venv if packages else next(venv.glob("lib/*/site-packages"))).resolve())
             shaping = sorted((path, files[path]) for path in altered if _SHAPES_THE_CACHE.fullmatch(path))
             key = hashlib.sha256(repr(shaping).encode()).hexdigest()[:12]
-            # A patched torch may write anything into its cache, so that goes when the view does.
-            caches = (
-                _cache_folder(slot / "warm", key) if isinstance(overlay, CommitOverlay) else venv / ".warm"
-            )
+            caches = _cache_folder(slot / "warm", key) if isinstance(overlay, CommitOverlay) else None
             if packages:
                 yield View(installed.python, caches, (venv, packages))
             else:

@@ -14,7 +14,7 @@ import tempfile
 from pathlib import Path
 from typing import Any, Callable, Iterator
 
-from . import vector_isa
+from . import kernels, vector_isa
 
 SHARED_LIST = "shared.txt"
 _CACHED_PATHS = ("cache_dir", "default_cache_dir", "get_local_cache_path", "cpp_prefix_path")
@@ -37,9 +37,9 @@ def filling(cache: Path, on_cpu: bool, compile_sample: Callable[[], object]) -> 
     yield
     if builder:
         os.waitpid(builder, 0)
-    files = [path for path in cache.rglob("*") if path.is_file()]
+    files = [path for path in cache.rglob("*") if path.is_file() and path.parent.name != kernels.NEW_KERNELS]
     shared = [path for path in files if path.suffix in (".gch", ".pch") or path.match("cuda_utils*.so")]
-    # With the sample's kernel gone, the next warm-up proves again that the compiler works.
+    # With the sample's kernel gone, the next warm-up has to ask the compiler for it again.
     for path in files:
         if path not in shared and path.suffix != ".h" and path.name != vector_isa.ANSWERS:
             path.unlink(missing_ok=True)
@@ -65,7 +65,7 @@ def _build_header(compile_sample: Callable[[], object]) -> None:
                 for index, part in enumerate(command)
                 if index != output and not re.match(r"-[olL]|-Wl,|-shared$|.*\.cpp$", part)
             ]
-            partial = f"{header[1]}.partial"
+            partial = f"{header[1]}.gch.partial"
             subprocess.run([*flags, "-x", "c++-header", header[1], "-o", partial], check=True)
             Path(partial).rename(f"{header[1]}.gch")
         os._exit(0)

@@ -20,7 +20,7 @@ from typing import Any, Callable, NoReturn
 
 import numpy
 
-from . import kernels, lanes, listeners, muting, programs, sandbox, testing, threads, vector_isa
+from . import kernels, lanes, listeners, muting, programs, sandbox, testing, threads, vector_isa, work
 from .recording import Recorder, describe_exception
 
 SEED = 0
@@ -152,6 +152,8 @@ def _prepare(run: dict[str, Any], recorder: Recorder, seed: int) -> list[Any]:
         )
         hooks.on("torch._inductor.config", prepare_inductor)
         observer.inspection.install(hooks.on)
+        if observer.compiling:
+            work.install(hooks.on, recorder, counts=run["timed"])
         if run["mode"] != "identity":
             exports.Exports(observer).install(hooks.on)
         for name in vector_isa.MODULES:
@@ -177,8 +179,9 @@ def _prepare(run: dict[str, Any], recorder: Recorder, seed: int) -> list[Any]:
     programs.follow(run, recorder)
     if run["warning"]:
         listeners.hear_warnings(run["warning"], report_warning)
-    if run["kernels"]:
-        kernels.follow(run["kernels"]["store"], lambda: recorder.emit("note", what="reused kernels"))
+    if run["kernels"] or run["timed"]:
+        store = run["kernels"] and run["kernels"]["store"]
+        kernels.follow(store, lambda: recorder.emit("note", what="reused kernels"))
     if run["mode"] in ("eager", "reference"):
         listeners.hear_clocks(run["scratch"], bool(run["fill"]), report_clock)
     faulthandler.enable(run["files"]["log"])  # A script may capture what its programs print.

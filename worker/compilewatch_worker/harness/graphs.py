@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from . import generated_code
 from .recording import Recorder
 
 _MAX_TEXT = 100_000
@@ -52,16 +53,8 @@ class Graphs:
         owner.call_user_compiler = recording
 
     def follow_inductor(self, codecache: Any) -> None:
-        """Record generated code as it is written, which is before it can fail to build or crash."""
-        write = codecache.write
-
-        @functools.wraps(write)
-        def recording(content: Any, extension: str, *args: Any, **kwargs: Any) -> Any:
-            if extension in ("wrapper.cpp", "kernel.cpp") or (extension == "py" and "def call(" in content):
-                self._recorder.emit("code", text=content[:_MAX_TEXT])
-            return write(content, extension, *args, **kwargs)
-
-        codecache.write = recording
+        """Record the generated code."""
+        generated_code.follow(codecache, lambda text: self._recorder.emit("code", text=text[:_MAX_TEXT]))
 
 
 def _name(module: Any, node: Any) -> str:

@@ -16,7 +16,7 @@ from typing import Any, Iterator
 
 import torch
 
-from . import answers, exports, higher_order, lanes  # noqa: F401 - The warm-up preloads this module alone.
+from . import answers, exports, higher_order, lanes, work  # noqa: F401 - The warm-up preloads this module alone.
 from .callers import TORCH, is_torchs_own
 from .observer import Observer
 
@@ -68,7 +68,8 @@ def install(dynamo: Any, observer: Observer) -> None:
     def timed_compile_frame(*args: Any, **kwargs: Any) -> Any:
         started, before = time.perf_counter(), observer.compile_seconds
         try:
-            return compile_frame(*args, **kwargs)
+            with work.of_layer("dynamo"):
+                return compile_frame(*args, **kwargs)
         except Exception as error:
             names = {kind.__name__ for kind in type(error).__mro__}
             if dynamo.config.suppress_errors and not names & _NOT_ERRORS:

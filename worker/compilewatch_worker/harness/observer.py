@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
-import resource
 import sys
 import time
 import weakref
@@ -14,7 +13,19 @@ from typing import Any, Callable, Iterator
 import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
-from . import contrary, draws, lanes, listeners, randomness, repeats, snapshot, thread_state, turns, yields
+from . import (
+    contrary,
+    draws,
+    lanes,
+    listeners,
+    randomness,
+    repeats,
+    snapshot,
+    thread_state,
+    turns,
+    work,
+    yields,
+)
 from .budget import Budget
 from .effects import Effects
 from .inspection import Inspection
@@ -126,7 +137,8 @@ class Observer:
                 self._recorder.emit("enter", key=MAKING)
                 stack.callback(self._recorder.emit, "leave", key=MAKING)
             try:
-                yield
+                with work.of_layer("export"):
+                    yield
             except Exception as error:
                 vars(error)[MAKING] = True
                 raise
@@ -216,7 +228,7 @@ class Observer:
                 with contextlib.suppress(Exception):
                     if call.is_random:
                         self._recorder.emit("lopsided", key=call.key, statistics=draws.lopsided(call))
-            if kept and (self._run["steady_seconds"] or self._run["measures_slowdown"]):
+            if kept and (self._run["timed"] or self._run["measures_slowdown"]):
                 alone = turns.gpu_alone(self._recorder.files["turn"])
                 with alone if self._run["shares_gpu"] else contextlib.nullcontext():
                     self._time(kept)
@@ -225,9 +237,9 @@ class Observer:
         if self._run["measures_slowdown"]:
             with contextlib.suppress(Exception):
                 self._recorder.emit("slowdown", ratio=repeats.slowdown(kept))
-        if self._run["steady_seconds"]:
+        if self._run["timed"]:
             with contextlib.suppress(Exception):
-                self._recorder.emit("timing", **repeats.steady_time(kept[-1], self._run["steady_seconds"]))
+                self._recorder.emit("timing", **repeats.steady_time(kept[-1]))
 
     def _walk(self, args: Any, kwargs: Any) -> Walk:
         walk = Walk(self._program)
@@ -245,7 +257,7 @@ class Observer:
             in_eager = self._eager.calls.get(event.get("key"), event) if self._eager else event
             drew = bool(in_eager.get("generators"))
             is_recording = torch.is_grad_enabled()
-            is_wanted = drew or self._run["steady_seconds"] or self._run["measures_slowdown"]
+            is_wanted = drew or self._run["timed"] or self._run["measures_slowdown"]
             if is_wanted and self._run["keeps_calls"] and "key" in event and not lanes.current.lane.name:
                 with snapshot.unseen():
                     has_slope = event["generators"].keys() & {"cpu", "cuda"}
@@ -272,7 +284,7 @@ class Observer:
             effects = Effects(self._program) if most and is_python and not event["concurrent"] else None
             generators = randomness.capture()
         self._recorder.emit("enter", key=event["key"])
-        self.marks, self.compile_seconds, cpu_seconds = set(), 0.0, _cpu_seconds()
+        self.marks, self.compile_seconds, cpu_seconds = set(), 0.0, work.cpu_seconds()
         lane, result = lanes.current.lane, None
         outer_way, lane.way = lane.way, event["way"] if lane.depth else ""
         try:
@@ -290,7 +302,7 @@ class Observer:
             raise
         finally:
             event["states"] = [state, thread_state.capture()]
-            event.update(cpu_seconds=_cpu_seconds() - cpu_seconds, compile_seconds=self.compile_seconds)
+            event.update(cpu_seconds=work.cpu_seconds() - cpu_seconds, compile_seconds=self.compile_seconds)
             with snapshot.unseen():
                 event["generators"] = self._align_generators(event, generators)
                 outputs = {}
@@ -413,12 +425,6 @@ def _silenced() -> Iterator[None]:
         os.dup2(kept, 2)
         os.close(kept)
         os.close(nowhere)
-
-
-def _cpu_seconds() -> float:
-    """Return the processor time of this process and its finished children, which load does not change."""
-    children = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return time.process_time() + children.ru_utime + children.ru_stime
 
 
 def _has_cuda_graphs() -> bool:

@@ -12,6 +12,7 @@ from torch.utils._pytree import tree_flatten
 
 from . import randomness, snapshot
 
+_LEAST_TURNS, _STEADY_SECONDS = 5, 0.02
 _ROUNDS = 9
 _ROUND_SECONDS = 0.02
 _DRAWS = 4
@@ -30,15 +31,21 @@ class KeptCall(NamedTuple):
     """If the call drew random numbers, the tensors that it is differentiated by."""
 
 
-def steady_time(kept: KeptCall, budget: float) -> dict[str, float]:
-    """Time a call that has been compiled already."""
+def steady_time(kept: KeptCall) -> dict[str, float]:
+    """Time a call that has been compiled already, and eager's, in turns. Give each median and its spread."""
     torch.set_grad_enabled(kept.grad_enabled)
-    kept.call()
-    samples: list[float] = []
-    while len(samples) < 5 or (sum(samples) < budget and len(samples) < 2000):
-        samples.append(_seconds(kept.call, 1, time.perf_counter))
-    low, median, high = statistics.quantiles(samples, n=4)
-    return {"median": median, "spread": high - low}
+    pair = kept.call, kept.eager
+    rounds: list[list[float]] = []
+    deadline = time.perf_counter() + _STEADY_SECONDS
+    while len(rounds) <= _LEAST_TURNS or time.perf_counter() < deadline:
+        rounds.append([_seconds(each, 1, time.perf_counter) for each in pair])
+    compiled, eager = zip(*rounds[1:])  # The first round fills the caches.
+    ratios = [ours / theirs for ours, theirs in zip(compiled, eager)]
+    found = {}
+    for name, samples in (("compiled", compiled), ("eager", eager), ("call_ratio", ratios)):
+        low, found[name], high = statistics.quantiles(samples, n=4)
+        found[f"{name}_spread"] = high - low
+    return found
 
 
 def slowdown(calls: Iterable[KeptCall]) -> float:

@@ -6,6 +6,7 @@ has none gets no sockets and no shared memory.
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import errno
 import functools
@@ -16,7 +17,7 @@ import socket
 import struct
 import sys
 from pathlib import Path
-from typing import Any, Iterator, NamedTuple
+from typing import Any, Callable, Iterator, NamedTuple
 
 from . import namespaces
 from .forking import result_in_child
@@ -27,6 +28,7 @@ _libc = ctypes.CDLL(None, use_errno=True)
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _EXECUTE, _WRITE_FILE, _READ_FILE, _READ_DIR, _TRUNCATE, _IOCTL = 1, 2, 4, 8, 1 << 14, 1 << 15
 _FILE_RIGHTS = _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE | _IOCTL
+_READING = _EXECUTE | _READ_FILE | _READ_DIR
 _REACH_OUTSIDE_SOCKET = 1 << 16
 _RIGHT_COUNT_BY_ABI = {1: 13, 2: 14, 3: 15, 4: 15}
 # The Landlock ABIs from which these are confined.
@@ -118,6 +120,16 @@ def enter(policy: dict[str, Any], support: Support) -> list[str]:
     return gaps
 
 
+def narrow(writable: list[str], support: Support) -> None:
+    """Confine a fork of a confined process further: it can write only here, and cannot reach its parent."""
+    writing = _every_right(support) & ~_READING
+    with _ruleset(writing, support) as ruleset:
+        for path in filter(os.path.exists, writable):
+            os.close(_allow(ruleset, Path(path), writing))
+    with _filter() as answer:
+        answer(_REFUSED_UNLESS_PRIVATE, errno.EPERM)  # These would outlive it, and meet the next fork.
+
+
 def allow_renames() -> None:
     """Make renames between folders work under Landlock ABI 1, which refuses them all. Triton needs them.
 
@@ -200,27 +212,37 @@ def _landlock_abi() -> int:
     return int(_libc.syscall(_CREATE_RULESET, None, ctypes.c_size_t(0), 1))
 
 
-def _restrict_files(policy: dict[str, Any], support: Support) -> None:
-    checked(_landlock_abi(), "Landlock is unavailable")
-    everything = (1 << _RIGHT_COUNT_BY_ABI.get(support.abi, 16)) - 1
-    handled = everything | (_REACH_OUTSIDE_SOCKET if support.abi >= _SOCKET_PATHS_ABI else 0)
+def _every_right(support: Support) -> int:
+    return (1 << _RIGHT_COUNT_BY_ABI.get(support.abi, 16)) - 1
+
+
+@contextlib.contextmanager
+def _ruleset(handled: int, support: Support) -> Iterator[int]:
+    """Yield a Landlock ruleset to add rules to, and then refuse these rights wherever no rule gives them."""
     scopes = _SCOPE_SOCKETS_AND_SIGNALS if support.abi >= _SIGNALS_ABI else 0
     attributes = struct.pack("QQQ", handled, 0, scopes)
     ruleset = checked(
         _libc.syscall(_CREATE_RULESET, attributes, ctypes.c_size_t(len(attributes)), 0), "Landlock"
     )
-    # A rule holds for a folder however it is reached, so the scratch folder's covers the shared memory.
-    reading = _EXECUTE | _READ_FILE | _READ_DIR
-    for folder in filter(os.path.isdir, policy["browse"]):
-        os.close(_allow(ruleset, Path(folder), _READ_DIR))
-    for access, rights in (("read", reading), ("write", everything)):
-        for path in _allowed(policy, access):
-            if path == _PROC and not support.own_pids:
-                _allow_own_part_of_proc(ruleset, rights)
-            else:
-                os.close(_allow(ruleset, path, rights))
+    yield ruleset
     checked(_libc.syscall(_RESTRICT_SELF, ruleset, 0), "Landlock")
     os.close(ruleset)
+
+
+def _restrict_files(policy: dict[str, Any], support: Support) -> None:
+    checked(_landlock_abi(), "Landlock is unavailable")
+    everything = _every_right(support)
+    handled = everything | (_REACH_OUTSIDE_SOCKET if support.abi >= _SOCKET_PATHS_ABI else 0)
+    with _ruleset(handled, support) as ruleset:
+        for folder in filter(os.path.isdir, policy["browse"]):
+            os.close(_allow(ruleset, Path(folder), _READ_DIR))
+        # A rule holds for a folder however it is reached, so the scratch folder's covers the shared memory.
+        for access, rights in (("read", _READING), ("write", everything)):
+            for path in _allowed(policy, access):
+                if path == _PROC and not support.own_pids:
+                    _allow_own_part_of_proc(ruleset, rights)
+                else:
+                    os.close(_allow(ruleset, path, rights))
 
 
 def _allow(ruleset: int, path: Path, rights: int) -> int:
@@ -257,7 +279,9 @@ def _around(path: Path, hidden: list[Path]) -> Iterator[Path]:
             yield from _around(child, hidden)
 
 
-def _restrict_calls(policy: dict[str, Any], support: Support) -> None:
+@contextlib.contextmanager
+def _filter() -> Iterator[Callable[..., None]]:
+    """Yield a function that has some system calls end with an error code, and then apply all of that."""
     seccomp = ctypes.CDLL("libseccomp.so.2", use_errno=True)
     seccomp.seccomp_init.restype = ctypes.c_void_p
     context = ctypes.c_void_p(seccomp.seccomp_init(_ALLOW))
@@ -270,6 +294,16 @@ def _restrict_calls(policy: dict[str, Any], support: Support) -> None:
                 added = seccomp.seccomp_rule_add_array(context, _ERRNO | code, number, count, comparison)
                 checked(added, f"seccomp rule for {name}")
 
+    yield answer
+    checked(seccomp.seccomp_load(context), "seccomp is unavailable")
+
+
+def _restrict_calls(policy: dict[str, Any], support: Support) -> None:
+    with _filter() as answer:
+        _refuse_calls(answer, policy, support)
+
+
+def _refuse_calls(answer: Callable[..., None], policy: dict[str, Any], support: Support) -> None:
     answer(_REFUSED, errno.EPERM)
     answer(_IGNORED, 0)
     answer("prlimit64", errno.EPERM, 0, _NOT_EQUAL, 0)
@@ -296,7 +330,6 @@ def _restrict_calls(policy: dict[str, Any], support: Support) -> None:
         answer("truncate", errno.EPERM)
     if support.abi < _SIGNALS_ABI and not support.own_pids:
         answer(_SIGNALLING, errno.EPERM, 0, _NOT_EQUAL, os.getpid())
-    checked(seccomp.seccomp_load(context), "seccomp is unavailable")
 
 
 def _drop_capabilities(policy: dict[str, Any], support: Support) -> None:

@@ -43,8 +43,11 @@ class StepFailed(Exception):
         self.step, self.error = step, error
 
 
-def warm_up(device: str, cache: Path) -> dict[str, Any]:
-    """Import torch, compile a sample and return facts about the build. Raise if no sample works."""
+def warm_up(device: str, cache: Path, store: str | None) -> dict[str, Any]:
+    """Import torch, compile a sample and return facts about the build. Raise if no sample works.
+
+    `store` holds what earlier warm-ups have compiled.
+    """
     # Compiling imports setuptools, which puts its own copies of some packages on the path.
     packages = installed_packages()
     asked = listeners.hear_variables()
@@ -65,11 +68,10 @@ def warm_up(device: str, cache: Path) -> dict[str, Any]:
     for name in vector_isa.MODULES:
         with contextlib.suppress(Exception):
             vector_isa.remember(importlib.import_module(name), cache)
-    with caches.filling(cache, device == "cpu", lambda: _compile_sample(device)):
+    with kernels.warming_up(store), caches.filling(cache, device == "cpu", lambda: _compile_sample(device)):
         _preload(_PRELOADED)
         _exercise_python(device)
-        with kernels.learning_headers():
-            sample, errors = _compile_sample(device)
+        sample, errors = _compile_sample(device)
     torch._dynamo.reset()
     torch._dynamo.utils.counters.clear()
     multiprocessing.set_start_method(None, force=True)  # Compiling has fixed it, and a script may choose it.

@@ -2,6 +2,9 @@
 
 Requests arrive on standard input and replies leave on standard output, one JSON object a line. When
 standard input closes, as it does when the worker dies, every child's process group is killed.
+
+With a `sandbox` in its spec it is a cell: it is confined before it imports torch, and its children share
+that sandbox, one at a time.
 """
 
 from __future__ import annotations
@@ -16,10 +19,11 @@ import signal
 import sys
 import traceback
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, Callable, NoReturn
 
 from . import caches, execute, sandbox, warmup
 from .forking import result_in_child
+from .namespaces import SHARED_MEMORY
 from .recording import Recorder, describe_exception
 
 
@@ -33,8 +37,8 @@ def main(spec: dict[str, Any]) -> None:
 
     faulthandler.enable()
     gc.disable()  # Importing torch makes a million objects that all stay.
-    if spec["confined"]:
-        # A patched torch is never imported here. A request warms it up.
+    cell = _become_cell(spec, reply) if spec["sandbox"] else None
+    if not spec["imports_torch"]:
         greeting = warmup.surroundings(warmup.installed_packages())
     elif spec["device"] == "cuda":
         # CUDA cannot be used in a fork of a process that has started it.
@@ -54,7 +58,7 @@ def main(spec: dict[str, Any]) -> None:
     signal.signal(signal.SIGCHLD, lambda *_: None)
     children: dict[int, int] = {}
     pending = b""
-    support = None
+    support = cell
     while True:
         readable = select.select([0, wake_read], [], [])[0]
         if wake_read in readable:
@@ -76,7 +80,7 @@ def main(spec: dict[str, Any]) -> None:
                 support = support or sandbox.find_support(request["sandbox"])
                 pid = os.fork()
                 if pid == 0:
-                    _become_run(request, support, (replies, wake_read, wake_write))
+                    _become_run(request, support, bool(cell), (replies, wake_read, wake_write))
                 children[pid] = request["id"]
                 reply(id=request["id"], pid=pid)
     for pid in children:
@@ -84,10 +88,20 @@ def main(spec: dict[str, Any]) -> None:
     os._exit(0)
 
 
+def _become_cell(spec: dict[str, Any], reply: Callable[..., None]) -> sandbox.Support:
+    support = sandbox.find_support(spec["sandbox"])
+    gaps = sandbox.enter(spec["sandbox"], support)
+    reply(gaps=gaps, own_pids=support.own_pids)
+    if gaps and spec["sandbox"]["required"]:
+        os._exit(1)
+    os.environ["TMPDIR"] = spec["cache"]
+    return support
+
+
 def _warm_up(spec: dict[str, Any]) -> dict[str, Any]:
     """Return the build's facts, or which part failed and how."""
     try:
-        return warmup.warm_up(spec["device"], Path(spec["cache"]))
+        return warmup.warm_up(spec["device"], Path(spec["cache"]), spec["store"])
     except warmup.StepFailed as failure:
         return {"failed": failure.step, "raised": describe_exception(failure.error, "")}
     except Exception as error:
@@ -100,7 +114,9 @@ def _kill_group(pid: int) -> None:
             kill(pid, signal.SIGKILL)
 
 
-def _become_run(request: dict[str, Any], support: sandbox.Support, private: tuple[int, ...]) -> NoReturn:
+def _become_run(
+    request: dict[str, Any], support: sandbox.Support, in_cell: bool, private: tuple[int, ...]
+) -> NoReturn:
     try:
         os.setsid()
         signal.set_wakeup_fd(-1)
@@ -115,13 +131,13 @@ def _become_run(request: dict[str, Any], support: sandbox.Support, private: tupl
         os.dup2(files["log"], 2)
         os.chdir(run["scratch"])
         os.environ.update(request["env"])
-        gaps = sandbox.enter(request["sandbox"], support)
+        if in_cell:
+            sandbox.narrow(request["sandbox"]["write"], support)
+            os.environ["TMPDIR"] = str(SHARED_MEMORY)
+        gaps = [] if in_cell else sandbox.enter(request["sandbox"], support)
         Recorder(files).emit("sandbox", gaps=gaps, not_private=support.not_private)
         if gaps and request["sandbox"]["required"]:
             os._exit(1)
-        if "warm_up" in run:
-            Recorder(files).emit("greeting", **_warm_up(run["warm_up"]))
-            os._exit(0)
         caches.seed(Path(run["warm_cache"]))
         run["files"] = files
         if request["fresh"]:

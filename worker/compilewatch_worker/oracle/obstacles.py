@@ -122,7 +122,7 @@ def _denied(case: Case, trace: Trace, raised: Raised) -> str | None:
     if neighbours.NO_MEMORY.search(text) and trace is case.eager:
         return "it needs more than the memory limit"
     outside = _OUTSIDE.search(text)
-    if outside and not outside[2].startswith((str(trace.folder.parent), "/dev/shm/")):
+    if outside and not outside[2].startswith((str(trace.folder.parent), str(trace.scratch), "/dev/shm/")):
         denial = "hides" if outside[1].startswith("No such") else "refused"
         return f"it uses a file outside its own folder, which the sandbox {denial}"
     return None

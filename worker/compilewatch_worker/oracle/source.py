@@ -13,6 +13,7 @@ _SETS_VARIABLES = re.compile(
 _WATCHES_MEMORY = re.compile(
     r"weakref|\bgc\.|getrefcount|tracemalloc|memory_(allocated|info)|ru_maxrss|__del__"
 )
+_WATCHES_TIME = re.compile(r"\b(time\.\w+\(|perf_counter|timeit|alarm\(|setitimer|timeout\s*=)")
 _TAKES_ADDRESSES = re.compile(r"\b(id|hash)\(|data_ptr|getpid|get_ident")
 _READS_GENERATED_CODE = re.compile(
     r"run_and_get_\w*(code|kernel)|get_(triton_)?code|\bmetrics\.|cuda_?graph|output_code"
@@ -56,6 +57,11 @@ def sets_variables(code: str) -> bool:
 def watches_memory(code: str) -> bool:
     """Say whether a script looks at how long objects live, so that the harness must keep none."""
     return bool(_WATCHES_MEMORY.search(code))
+
+
+def watches_time(code: str) -> bool:
+    """Say whether a script reads a clock or sets a time limit, so that slow compiling may show in it."""
+    return bool(_WATCHES_TIME.search(code))
 
 
 def takes_addresses(code: str) -> bool:

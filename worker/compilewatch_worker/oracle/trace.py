@@ -11,11 +11,11 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel
+from pydantic import BaseModel, NonNegativeFloat, NonNegativeInt
 
 from compilewatch_common.operators import dtype_names, operator_names
 from compilewatch_common.signatures import exception_signature
-from compilewatch_common.vocabulary import Way
+from compilewatch_common.vocabulary import Layer, Way
 from compilewatch_worker.harness.recording import read_events
 from compilewatch_worker.system.load import Load
 
@@ -168,8 +168,23 @@ class Graph(BaseModel):
 
 
 class Steady(BaseModel):
-    median: float
-    spread: float
+    """How long a call takes once it has been compiled, with the fields of `Timings`."""
+
+    eager: float
+    eager_spread: float
+    compiled: float
+    compiled_spread: float
+    call_ratio: float
+    call_ratio_spread: float
+
+
+class Compiling(BaseModel):
+    """What one stretch of compiling took and made."""
+
+    calls: dict[Layer, NonNegativeInt] | None
+    """None if they were not counted."""
+    seconds: NonNegativeFloat
+    kernels: NonNegativeInt
 
 
 class Statistic(BaseModel):
@@ -229,6 +244,8 @@ class Trace:
     lopsided: dict[str, list[Statistic]] = field(default_factory=dict)
     slowdown: float | None = None
     steady: Steady | None = None
+    compiling: list[Compiling] = field(default_factory=list)
+    code_bytes: int = 0
     captured: list[Graph] = field(default_factory=list)
 
     def read_events(self) -> None:
@@ -273,6 +290,10 @@ class Trace:
                 self.errors.append(Raised.model_validate(event["raised"]))
             case "graph":
                 self.captured.append(Graph.model_validate(event))
+            case "work":
+                self.compiling.append(Compiling.model_validate(event))
+            case "generated":
+                self.code_bytes += int(event["size"])
             case "end":
                 self.ending = Ending.model_validate(event)
                 if self.ending.raised:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from compilewatch_common.explanations import Explanation
-from compilewatch_common.outcomes import Outcome, Timings
+from compilewatch_common.outcomes import Outcome
 from compilewatch_common.signatures import same_failure
 from compilewatch_common.tasks import (
     MOST_TESTS,
@@ -24,6 +24,7 @@ from compilewatch_common.tasks import (
 )
 from compilewatch_common.variants import VariantReport
 from compilewatch_common.vocabulary import Layer
+from compilewatch_worker.builds.kernel_store import Kernels
 from compilewatch_worker.explaining.explainer import explain
 from compilewatch_worker.explaining.trials import Follower
 from compilewatch_worker.harness.recording import read_events
@@ -31,9 +32,10 @@ from compilewatch_worker.oracle.case import Judgement, PassOptions
 from compilewatch_worker.oracle.layers import failing_layer
 from compilewatch_worker.oracle.verdict import judge
 from compilewatch_worker.running.laboratory import Laboratory
-from compilewatch_worker.running.passes import Bench, Extras, Kernels, Passes
+from compilewatch_worker.running.passes import Bench, Extras, Passes
 from compilewatch_worker.running.placement import placed
 from compilewatch_worker.running.projects import Projects
+from compilewatch_worker.running.timings import timings
 from compilewatch_worker.system.machine import InfraError
 from compilewatch_worker.varying.varier import vary
 
@@ -91,7 +93,7 @@ def _outcome(
         dtypes=counted.dtypes if counted else [],
         fresh=passes.confirming or passes.needs_fresh,
         moved_from=passes.moved_from,
-        timings=_timings(passes, judgement).model_copy(update=measured),
+        timings=timings(passes, judgement).model_copy(update=measured),
         environment=passes.bench.warm.environment.model_copy(update=facts),
         log=passes.storable(_log(passes, judgement)),
     )
@@ -148,26 +150,7 @@ def _kernels(passes: Passes, task: Judge) -> Kernels | None:
     """Say what the attempt may do with stored kernels. Where compile time is judged, it may take none."""
     reuses = task.reuses_kernels and not (task.fresh or task.bug.meta.max_compile_ratio)
     adds = (reuses or task.timed) and not passes.bench.is_patched
-    folder = passes.bench.kernel_store.folder(passes.bug.revision) if reuses or adds else None
-    return Kernels(folder, reuses, adds) if folder else None
-
-
-def _timings(passes: Passes, judgement: Judgement) -> Timings:
-    compiled = passes.done.get("compiled")
-    if compiled is None or judgement.verdict not in ("pass", "fail"):
-        return Timings()
-    # Where a call raised, the two passes may have timed different calls.
-    comparable = not any(call.raised for call in compiled.calls.values())
-    slow, fast = (passes.eager().steady, compiled.steady) if comparable else (None, None)
-    seconds = sum(call.compile_seconds for call in compiled.calls.values())
-    return Timings(
-        compile=None if "reused kernels" in compiled.notes else seconds or None,
-        eager=slow.median if slow and fast else None,
-        eager_spread=slow.spread if slow and fast else None,
-        compiled=fast.median if slow and fast else None,
-        compiled_spread=fast.spread if slow and fast else None,
-        peak_memory=compiled.ending.peak_bytes if compiled.ending else None,
-    )
+    return passes.bench.kernel_store.of(passes.bug.revision, reuses, adds)
 
 
 def _log(passes: Passes, judgement: Judgement) -> str:

@@ -7,7 +7,6 @@ import queue
 import subprocess
 import threading
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from compilewatch_worker.system import confinement
@@ -15,14 +14,6 @@ from compilewatch_worker.system.machine import InfraError
 from compilewatch_worker.system.processes import kill_group
 
 _WATCH_SECONDS = 0.2
-
-
-def new_records(folder: Path) -> dict[str, str]:
-    """Make the empty files to which one child reports."""
-    records = {name: folder / name for name in ("events", "blobs", "log", "turn")}
-    for path in records.values():
-        path.touch()
-    return {name: str(path) for name, path in records.items()}
 
 
 class Forker:

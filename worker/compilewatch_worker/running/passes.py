@@ -13,7 +13,7 @@ from compilewatch_common.bugs import Bug
 from compilewatch_common.messages import storable
 from compilewatch_common.settings import Settings
 from compilewatch_common.vocabulary import AnyDevice, Device
-from compilewatch_worker.builds.kernel_store import KernelStore, add_kernels
+from compilewatch_worker.builds.kernel_store import Kernels, KernelStore, add_kernels
 from compilewatch_worker.builds.trees import Tree
 from compilewatch_worker.harness.kernels import NEW_KERNELS
 from compilewatch_worker.harness.recording import DISK_FULL
@@ -21,14 +21,13 @@ from compilewatch_worker.oracle import source
 from compilewatch_worker.oracle.assertions import assertions_in
 from compilewatch_worker.oracle.case import Case, PassOptions
 from compilewatch_worker.oracle.trace import Manner, Trace
-from compilewatch_worker.running.forks import new_records
+from compilewatch_worker.running.rooms import Room, room_for
 from compilewatch_worker.running.warm import WarmProcess
 from compilewatch_worker.system import confinement, disk
 from compilewatch_worker.system.gpu_turns import GpuTurns
 from compilewatch_worker.system.machine import InfraError, Machine
 
 _KEPT_OUTPUT_BYTES = 32_000
-_STEADY_SECONDS = 0.05
 _SAMPLE = """import torch
 torch.compile(lambda x: (x * 0.318273).sin().sum(1))(torch.ones(8, 32))
 """
@@ -75,15 +74,6 @@ class Extras:
     """The packages that were installed for a suite's project."""
 
 
-@dataclass(frozen=True)
-class Kernels:
-    """A revision's stored kernels, and what its compiled pass may do with them."""
-
-    folder: Path
-    reuses: bool
-    adds: bool
-
-
 @dataclass
 class Passes:
     bench: Bench
@@ -106,7 +96,7 @@ class Passes:
         """Whether passes need a new interpreter.
 
         torch reads variables and packages only on import. The warm process has used up the warnings that are
-        given once, and has paid a part of every compile time.
+        given once, and has paid a part of every compile time. A cell cannot be shown further folders.
         """
         meta = self.bug.meta
         has_own_environment = (
@@ -116,7 +106,13 @@ class Passes:
             or source.sets_variables(source.own_code(self.bug))
         )
         is_about_first_use = meta.reported_warning or meta.max_compile_ratio
-        return bool(has_own_environment or is_about_first_use) or not self.bench.warm.facts.forks
+        needs_own_sandbox = self.bench.is_patched and (
+            self.extras.tools or self.extras.tree or self.extras.readable
+        )
+        return (
+            bool(has_own_environment or is_about_first_use or needs_own_sandbox)
+            or not self.bench.warm.facts.forks
+        )
 
     def eager(self) -> Trace:
         """Run eager, and keep the pass that gets furthest if code asks whether it is being compiled."""
@@ -137,8 +133,24 @@ class Passes:
         return replace(self, done=shared | {"eager": self.done["other answer"]})
 
     def compiled(self, repeat: int = 0) -> Trace:
+        """Run compiled. The timed pass serves as the first, unless being slower could change its result."""
         name = f"compiled {repeat}" if repeat else "compiled"
-        return self._once(name, "compiled", eager=self.eager(), timed=self.timed and not repeat)
+        if self.timed and not (repeat or name in self.done or self._minds_time):
+            timed = self.with_timings()
+            if not (timed.died and timed.exceeded == "time"):
+                self.done[name] = timed
+        return self._once(name, "compiled", eager=self.eager())
+
+    def with_timings(self) -> Trace:
+        """Run compiled while counting the compiler's calls, and then time the last call against eager's."""
+        return self._once("timed", "compiled", eager=self.eager(), timed=True)
+
+    @property
+    def _minds_time(self) -> bool:
+        meta = self.bug.meta
+        return bool(meta.max_compile_ratio or meta.reported_kind == "timeout") or source.watches_time(
+            source.own_code(self.bug)
+        )
 
     def references(self) -> list[Trace]:
         eager, compiled = self.eager(), self.compiled()
@@ -180,6 +192,8 @@ class Passes:
         """Remove this machine's folders from a text, and whatever a database or JSON cannot hold."""
         text = re.sub(rf"{re.escape(str(self.folder))}/\w+/", "", text)
         warm = self.bench.warm
+        if warm.cells:
+            text = re.sub(rf"{re.escape(str(warm.cells.folder))}/\w+/\w+/", "", text)
         own = *self.extras.packages, *self.extras.tools, *self.extras.readable
         paths = *warm.facts.paths.all, *own, warm.cache
         for folder in sorted({str(path) for path in paths if len(path.parts) > 2}, key=len, reverse=True):
@@ -188,7 +202,7 @@ class Passes:
 
     def _whole_eager(self, pretends: bool) -> Trace:
         """Run eager. If it stops between calls, as at a check about compiling, run it again past that."""
-        first = self._once(f"eager {pretends}", "eager", timed=self.timed, manner=Manner(pretends))
+        first = self._once(f"eager {pretends}", "eager", manner=Manner(pretends))
         stopped = [stop.raised.lines for stop in first.stops if not stop.is_foreseen]
         code = self.bug.code
         has_more = any(source.has_work_after(code, lines) for lines in stopped)
@@ -197,7 +211,7 @@ class Passes:
         manner = Manner(
             pretends, assertions_in(code).statements_from([line for lines in stopped for line in lines])
         )
-        again = self._once(f"eager {manner}", "eager", timed=self.timed, manner=manner)
+        again = self._once(f"eager {manner}", "eager", manner=manner)
         return again if again.ending and again.raised else first
 
     def _once(
@@ -220,36 +234,59 @@ class Passes:
                 **manner._asdict(),
                 **asdict(self.options),
                 **(_ORDINARY_PASS | special),
-                "eager": eager and str(eager.folder),
-                "replay": replay and str(replay.folder),
-                "steady_seconds": _STEADY_SECONDS if timed else 0,
+                "timed": timed,
                 "warning": self.bug.meta.reported_warning,
                 "measures_slowdown": mode == "compiled" and bool(self.bug.meta.max_slowdown),
                 "keeps_calls": mode in ("eager", "compiled")
                 and not source.watches_memory(source.own_code(self.bug)),
             }
-            earlier = [trace.folder for trace in (eager, replay) if trace]
-            self.done[name] = self._run(options, earlier, self.kernels if name == "compiled" else None)
+            earlier = {"eager": eager, "replay": replay}
+            self.done[name] = self._run(
+                options, earlier, self.kernels if name in ("compiled", "timed") else None
+            )
             self.done[name].manner = manner
         return self.done[name]
 
-    def _run(self, options: dict[str, object], earlier: list[Path], kernels: Kernels | None) -> Trace:
-        bench, warm = self.bench, self.bench.warm
+    def _run(
+        self, options: dict[str, object], earlier: dict[str, Trace | None], kernels: Kernels | None
+    ) -> Trace:
+        bench = self.bench
         disk.require_room(self.folder)
         scratch = Path(tempfile.mkdtemp(dir=self.folder))
-        trace = Trace(Path(tempfile.mkdtemp(dir=self.folder)), scratch)
+        trace = Trace(Path(tempfile.mkdtemp(dir=self.folder)))
         log = trace.folder / "log"
         self._write_files(scratch)
+        fresh = self.needs_fresh or (self.confirming and options["mode"] == "compiled")
+        seconds = (self.bug.meta.timeout or bench.settings.timeout) + (_START_UP_SECONDS if fresh else 0)
+        limits = min(seconds, self.most_seconds), bench.settings.memory_limit
+        with room_for(bench.warm, fresh, scratch, trace.folder) as room:
+            trace.scratch = room.scratch
+            shown = {name: each and room.show_records(each.folder) for name, each in earlier.items()}
+            store = room.show_kernels(kernels.folder) if kernels and kernels.reuses else None
+            request = self._request(room, fresh, options | shown | {"kernels": kernels and {"store": store}})
+            with bench.turns.place(trace.folder / "turn") as tend:
+                trace.exit_code, trace.exceeded = room.fork(
+                    request, lambda pid: confinement.Watch(pid, log, scratch, *limits, trace.load, tend)
+                )
+        trace.read_events()
+        bench.withheld.update(os.environ.keys() & (trace.ending.asked_for if trace.ending else ()))
+        trace.output = _ends_of(log)
+        _require_unhindered(trace)
+        if kernels and kernels.adds:
+            add_kernels(scratch / NEW_KERNELS, kernels.folder)
+        return trace
+
+    def _request(self, room: Room, fresh: bool, options: dict[str, object]) -> dict[str, Any]:
+        """Describe a pass to the warm process."""
+        bench, scratch = self.bench, room.scratch
         packages = [*self.extras.packages, *self.extras.tools]
-        readable = [*bench.readable, warm.cache, *packages, *self.extras.readable, *earlier]
-        browsed = warm.facts.paths.imports
+        readable = [*bench.readable, room.cache, *packages, *self.extras.readable, *room.shown]
+        browsed = bench.warm.facts.paths.imports
         if tree := self.extras.tree:
             readable, browsed = readable + tree.readable, browsed + list(tree.targets.values())
-        fresh = self.needs_fresh or (self.confirming and options["mode"] == "compiled")
-        readable += [kernels.folder] if kernels and kernels.reuses else []
-        request = {
+        return {
             "fresh": fresh,
-            "records": new_records(trace.folder),
+            "records": room.records,
             "env": self.bug.meta.env | self.extras.variables | confinement.folder_variables(scratch),
             "sandbox": confinement.sandbox_policy(
                 bench.settings, bench.machine, bench.device, readable, scratch, browsed
@@ -261,26 +298,11 @@ class Passes:
                 "started_at": [],
                 "test": self.bug.meta.test,
                 "scratch": str(scratch),
-                "warm_cache": str(warm.cache),
+                "warm_cache": str(room.cache),
                 "extra_paths": [str(path) for path in packages],
                 "shares_gpu": bench.device == "cuda",
-                "kernels": kernels and {"store": str(kernels.folder) if kernels.reuses else None},
             },
         }
-        seconds = (self.bug.meta.timeout or bench.settings.timeout) + (_START_UP_SECONDS if fresh else 0)
-        seconds = min(seconds, self.most_seconds)
-        memory = bench.settings.memory_limit
-        with bench.turns.place(trace.folder / "turn") as tend:
-            trace.exit_code, trace.exceeded = warm.fork(
-                request, lambda pid: confinement.Watch(pid, log, scratch, seconds, memory, trace.load, tend)
-            )
-        trace.read_events()
-        bench.withheld.update(os.environ.keys() & (trace.ending.asked_for if trace.ending else ()))
-        trace.output = _ends_of(log)
-        _require_unhindered(trace)
-        if kernels and kernels.adds:
-            add_kernels(scratch / NEW_KERNELS, kernels.folder)
-        return trace
 
     def _write_files(self, scratch: Path) -> None:
         """Put the script and its files into a pass's folder."""

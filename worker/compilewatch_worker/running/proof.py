@@ -18,7 +18,8 @@ from compilewatch_worker.system.machine import InfraError
 log = logging.getLogger(__name__)
 
 _SECONDS = 600
-# The warm-up found this expression to work. With other sizes it is a new kernel, built inside the sandbox.
+# The warm-up found this expression to work. With other sizes it is a new kernel, which is built inside the
+# sandbox unless that has been done before from the very same sources.
 _SOUND = """import torch
 torch.compile(lambda x: {sample})(torch.arange(192.0, device="{device}").view(4, 48))
 """
@@ -50,7 +51,7 @@ def prove(bench: Bench, attempt: Callable[[Judge], Outcome], jobs: int) -> list[
 def _judge_samples(bench: Bench, attempt: Callable[[Judge], Outcome], jobs: int) -> list[str]:
     meta = Metadata(devices=[bench.device], timeout=_SECONDS)
     scripts = (text.format(sample=bench.warm.facts.sample, device=bench.device) for text in (_SOUND, _WRONG))
-    tasks = [Judge(bug=Bug(id="proof", script=script, meta=meta)) for script in scripts]
+    tasks = [Judge(bug=Bug(id="proof", script=script, meta=meta), reuses_kernels=True) for script in scripts]
     with ThreadPoolExecutor(jobs) as pool:
         sound, wrong = pool.map(attempt, tasks)
     if sound.verdict != "pass":

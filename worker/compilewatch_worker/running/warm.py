@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
@@ -17,11 +18,13 @@ from pydantic import BaseModel, ValidationError
 from compilewatch_common.outcomes import COMMIT_PATTERN, Environment
 from compilewatch_common.settings import Settings
 from compilewatch_common.vocabulary import Device
+from compilewatch_worker.builds.kernel_store import Kernels, add_kernels
 from compilewatch_worker.harness.caches import SHARED_LIST
-from compilewatch_worker.harness.recording import read_events
+from compilewatch_worker.harness.kernels import NEW_KERNELS
 from compilewatch_worker.oracle.trace import Raised
 from compilewatch_worker.running import diagnosis
-from compilewatch_worker.running.forks import Forker, new_records
+from compilewatch_worker.running.cells import Cell, Cells, can_fork
+from compilewatch_worker.running.forks import Forker
 from compilewatch_worker.system import confinement
 from compilewatch_worker.system.load import OwnTime
 from compilewatch_worker.system.machine import InfraError, Machine
@@ -31,6 +34,8 @@ from compilewatch_worker.system.readable import importable, installation, is_wit
 _START = Path(__file__).parents[1] / "harness" / "start.py"
 _WARM_UP_SECONDS = 900
 _KEPT_OUTPUT_BYTES = 64_000
+_CELLS_AT_FIRST = 2
+"""The proof needs that many at once."""
 
 
 class Paths(BaseModel):
@@ -71,7 +76,7 @@ class Facts(BaseModel):
     python: str
     vector_bits: int | None
     forks: bool
-    """False where a fork of it cannot be trusted, as where CUDA does not start in one, or with a patch."""
+    """False where a fork of it cannot be trusted, as where CUDA does not start in one."""
     gpu: str | None
     driver: str | None
     packages: dict[str, str]
@@ -83,10 +88,14 @@ class Facts(BaseModel):
 class WarmProcess:
     """A process that forks a child for each pass, with torch loaded if its forks can be trusted."""
 
-    def __init__(self, forker: Forker, facts: Facts, cache: Path, machine: Machine) -> None:
+    def __init__(
+        self, forker: Forker, facts: Facts, cache: Path, machine: Machine, cells: Cells | None = None
+    ) -> None:
         self.fork = forker.fork
         self.facts = facts
         self.cache = cache
+        self.cells = cells
+        """With a patch, these have torch loaded, and `fork` serves only new interpreters."""
         self.build_error = facts.raised.signature if facts.raised else None
         self.environment = machine.environment(
             **facts.model_dump(include=Environment.model_fields.keys() - {"commit"}),
@@ -94,56 +103,102 @@ class WarmProcess:
         )
 
 
-@contextlib.contextmanager
-def warmed(
-    python: Path,
-    device: Device,
-    cache: Path,
-    machine: Machine,
-    passed_on: dict[str, str],
-    confined_by: Settings | None = None,
-) -> Iterator[WarmProcess]:
-    """Start the warm process, reusing what `cache` holds. Raise `InfraError` if it cannot compile.
+@dataclass(frozen=True)
+class WarmUp:
+    """What is to be warmed up."""
 
-    With `confined_by`, torch is imported only in the sandbox, and so every pass gets a new interpreter.
-    """
+    python: Path
+    device: Device
+    machine: Machine
+    variables: dict[str, str]
+    """Those that it gets besides the usual ones."""
+    kernels: Kernels | None
+
+    def start(
+        self, cache: Path, log: IO[bytes], imports_torch: bool = True, sandbox: dict[str, Any] | None = None
+    ) -> contextlib.AbstractContextManager["subprocess.Popen[bytes]"]:
+        """Start a process that works in `cache`."""
+        store = self.kernels and str(self.kernels.folder)
+        spec = {"device": self.device, "cache": str(cache), "store": store, "imports_torch": imports_torch}
+        variables = confinement.base_variables(self.python, self.device) | confinement.folder_variables(cache)
+        command = [self.python, "-s", _START, "zygote", json.dumps(spec | {"sandbox": sandbox})]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": log}
+        return tethered(command, env=variables | self.variables, cwd=cache, **pipes)
+
+
+@contextlib.contextmanager
+def warmed(warm_up: WarmUp, cache: Path) -> Iterator[WarmProcess]:
+    """Start the warm process, reusing what `cache` holds. Raise `InfraError` if it cannot compile."""
     cache.parent.mkdir(parents=True, exist_ok=True)
-    spec = {"device": device, "cache": str(cache), "confined": confined_by is not None}
     with contextlib.ExitStack() as stack:
         log = stack.enter_context(tempfile.TemporaryFile())
         with FileLock(f"{cache}.lock"):
             if not (cache / SHARED_LIST).exists():
                 shutil.rmtree(cache, ignore_errors=True)
                 cache.mkdir()
-            variables = confinement.base_variables(python, device) | confinement.folder_variables(cache)
-            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": log}
-            command = [python, "-s", _START, "zygote", json.dumps(spec)]
-            process = stack.enter_context(tethered(command, env=variables | passed_on, cwd=cache, **pipes))
+            process = stack.enter_context(warm_up.start(cache, log))
             said = _greeting(process)
+            if warm_up.kernels and warm_up.kernels.adds and "torch" in said:
+                add_kernels(cache / NEW_KERNELS, warm_up.kernels.folder)
+            shutil.rmtree(cache / NEW_KERNELS, ignore_errors=True)
         forker = stack.enter_context(contextlib.closing(Forker(process)))
-        if confined_by and said:
-            paths = Paths.model_validate(said["paths"])
-            policy = confinement.sandbox_policy(
-                confined_by, machine, device, paths.readable(confined_by.own_paths), cache, paths.imports
-            )
-            confined = _warm_up_confined(forker, spec, policy, confined_by.memory_limit, log)
-            said = confined | said | {"forks": False}
         log.seek(0)
 
         def is_our_fault() -> bool:
-            return not confined_by and diagnosis.compiles_without_harness(
-                python, device, passed_on, cache.parent
+            return diagnosis.compiles_without_harness(
+                warm_up.python, warm_up.device, warm_up.variables, cache.parent
             )
 
         try:
-            facts = _checked(said, log, device, cache, machine)
+            facts = _checked(said, log.read(), warm_up, cache)
         except InfraError as error:
             if error.trouble == "broken" and is_our_fault():
                 raise diagnosis.of_the_harness(error.build_error or str(error), error.log) from error
             raise
         if facts.raised and is_our_fault():
             raise diagnosis.of_the_harness(facts.raised.signature, facts.raised.traceback)
-        yield WarmProcess(forker, facts, cache, machine)
+        yield WarmProcess(forker, facts, cache, warm_up.machine)
+
+
+@contextlib.contextmanager
+def warmed_in_cells(warm_up: WarmUp, scratch: Path, settings: Settings) -> Iterator[WarmProcess]:
+    """Warm up a patched torch, which is imported only in the sandbox. Raise if it cannot compile."""
+    with contextlib.ExitStack() as stack:
+        folder = Path(
+            stack.enter_context(tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True))
+        )
+        log = stack.enter_context(tempfile.TemporaryFile())
+        outside = stack.enter_context(warm_up.start(folder, log, imports_torch=False))
+        surroundings = _greeting(outside)
+        forker = stack.enter_context(contextlib.closing(Forker(outside)))
+        if not surroundings:
+            log.seek(0)
+            raise diagnosis.cold_start(None, None, log.read().decode(errors="replace"))
+        paths = Paths.model_validate(surroundings["paths"])
+        readable = [
+            *paths.readable(settings.own_paths),
+            *([warm_up.kernels.folder] if warm_up.kernels else []),
+        ]
+
+        def start(cell: Cell) -> contextlib.AbstractContextManager["subprocess.Popen[bytes]"]:
+            policy = confinement.sandbox_policy(
+                settings, warm_up.machine, warm_up.device, readable, cell.scratch, paths.imports
+            )
+            policy["write"] += [str(cell.cache), str(cell.given)]
+            return warm_up.start(cell.cache, stack.enter_context(cell.log.open("ab")), sandbox=policy)
+
+        cells = Cells(folder, start, _WARM_UP_SECONDS, settings.memory_limit, settings.jobs)
+        stack.callback(cells.close)
+        first, sandbox, said = cells.warm_up(min(settings.jobs, _CELLS_AT_FIRST))
+        if settings.sandbox == "required" and sandbox.get("gaps"):
+            raise confinement.sandbox_refusal(sandbox["gaps"])
+        with first.log.open("rb") as file:
+            file.seek(max(0, first.log.stat().st_size - _KEPT_OUTPUT_BYTES))
+            said |= surroundings | {"forks": can_fork(sandbox, said)}
+            facts = _checked(said, file.read(), warm_up, first.cache)
+        if not facts.forks:
+            cells.close()
+        yield WarmProcess(forker, facts, first.cache, warm_up.machine, cells)
 
 
 def _greeting(process: "subprocess.Popen[bytes]") -> dict[str, Any]:
@@ -157,37 +212,19 @@ def _greeting(process: "subprocess.Popen[bytes]") -> dict[str, Any]:
     return dict(json.loads(process.stdout.readline() or "{}"))
 
 
-def _warm_up_confined(
-    forker: Forker, spec: dict[str, Any], policy: dict[str, Any], memory: int, log: IO[bytes]
-) -> dict[str, Any]:
-    """Warm up in a child that is confined as a pass is, and return what it says of the build."""
-    cache = Path(spec["cache"])
-    with tempfile.TemporaryDirectory(dir=cache.parent) as name:
-        folder = Path(name)
-        run = {"scratch": str(cache), "warm_up": spec}
-        request = {"records": new_records(folder), "env": {}, "sandbox": policy, "run": run}
-        forker.fork(
-            request, lambda pid: confinement.Watch(pid, folder / "log", cache, _WARM_UP_SECONDS, memory)
-        )
-        log.write((folder / "log").read_bytes()[-_KEPT_OUTPUT_BYTES:])
-        events = list(read_events(folder))
-    if policy["required"] and events and (gaps := events[0].get("gaps")):
-        raise confinement.sandbox_refusal(gaps)
-    return next((event for event in events if event.get("event") == "greeting"), {})
-
-
-def _checked(said: dict[str, Any], log: IO[bytes], device: Device, cache: Path, machine: Machine) -> Facts:
+def _checked(said: dict[str, Any], output: bytes, warm_up: WarmUp, cache: Path) -> Facts:
     """Read the facts about a build, and raise if they show that it cannot be used."""
     try:
         if "torch" not in said:
             raised = Raised.model_validate(said["raised"]) if "raised" in said else None
-            raise diagnosis.cold_start(said.get("failed"), raised, log.read().decode(errors="replace"))
+            raise diagnosis.cold_start(said.get("failed"), raised, output.decode(errors="replace"))
         facts = Facts.model_validate(said)
     except ValidationError as error:
         raise InfraError("this build does not describe itself as torch does", str(error), "broken") from error
     if facts.raised and (own_fault := diagnosis.of_this_machine(facts.raised.traceback)):
         raise own_fault
-    if device == "cpu" and facts.vector_bits is not None and facts.vector_bits < machine.vector_bits:
+    machine = warm_up.machine
+    if warm_up.device == "cpu" and facts.vector_bits is not None and facts.vector_bits < machine.vector_bits:
         (cache / SHARED_LIST).unlink()
         raise InfraError(f"this CPU has {machine.vector_isa}, but Inductor's detection did not find it")
     return facts

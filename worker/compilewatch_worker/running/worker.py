@@ -25,8 +25,9 @@ from compilewatch_common.tasks import Explain, Judge, Result, Task, Vary, is_mis
 from compilewatch_common.vocabulary import Device
 from compilewatch_worker.builds import views
 from compilewatch_worker.builds.existing import packages_folder
+from compilewatch_worker.builds.fingerprint import fingerprint
 from compilewatch_worker.builds.installer import UnavailablePackages
-from compilewatch_worker.builds.kernel_store import KernelStore
+from compilewatch_worker.builds.kernel_store import WARM_UP, KernelStore
 from compilewatch_worker.builds.models import Models, ModelTooLarge, offline_cache
 from compilewatch_worker.builds.store import Installed, Store
 from compilewatch_worker.explaining.trials import Follower
@@ -34,8 +35,8 @@ from compilewatch_worker.running.attempt import attempt
 from compilewatch_worker.running.passes import Bench, Extras
 from compilewatch_worker.running.projects import Projects, UnusableProject
 from compilewatch_worker.running.proof import prove
-from compilewatch_worker.running.warm import warmed
-from compilewatch_worker.system.confinement import sandbox_refusal
+from compilewatch_worker.running.warm import WarmProcess, WarmUp, warmed, warmed_in_cells
+from compilewatch_worker.system.confinement import base_variables, sandbox_refusal
 from compilewatch_worker.system.disk import claim_scratch, require_room
 from compilewatch_worker.system.gpu import GpuSupport, runs_at_once
 from compilewatch_worker.system.machine import InfraError, gpu_problem, inspect_machine
@@ -206,7 +207,7 @@ class Worker:
             return self._held.enter_context(
                 self._store.use(torch, lambda text: progress(Progress("preparing", text)))
             )
-        # Someone else's environment may change between commands, so nothing kept for it outlives this worker.
+        # Someone else's environment may change at any time, so no package or view for it is kept.
         folder = self._scratch / hashlib.sha256(bytes(torch)).hexdigest()[:8]
         folder.mkdir(exist_ok=True)
         return Installed(folder, torch)
@@ -222,24 +223,7 @@ class Worker:
         shown = f"torch {torch.version}" if isinstance(torch, BuildSpec) else torch
         progress(Progress("preparing", f"Warming up {shown} {overlay or ''}".strip()))
         require_room(installed.folder)
-        # A precompiled header serves only the very compiler that made it, down to its patch level.
-        name = f"{device}-{hashlib.sha256(repr(self._machine).encode()).hexdigest()[:12]}"
-        kept_in = installed.folder if self._keeps_warm_up else Path(tempfile.mkdtemp(dir=self._scratch))
-        view, variables = views.View(installed.python, kept_in / "warm"), dict(self._variables)
-        if is_patched and isinstance(torch, BuildSpec) and not view.caches.exists():
-            # No confined import can write bytecode, and without it each would take many times as long.
-            with warmed(view.python, device, view.caches / name, self._machine, variables):
-                pass
-        if overlay:
-            packages = packages_folder(torch, variables) if isinstance(torch, Path) else None
-            view = self._held.enter_context(views.overlaid(installed, overlay, packages))
-        if view.import_first:
-            folders = (*map(str, view.import_first), variables.get("PYTHONPATH"))
-            variables["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
-        confined_by = settings if is_patched else None
-        warm = self._held.enter_context(
-            warmed(view.python, device, view.caches / name, self._machine, variables, confined_by)
-        )
+        warm = self._held.enter_context(self._warmed(setup, installed, settings))
         if isinstance(torch, BuildSpec):
             if not is_patched and Version(warm.facts.torch).public != torch.version:
                 raise _WrongWheel(f"asked for torch {torch.version}, but its wheel holds {warm.facts.torch}")
@@ -249,6 +233,37 @@ class Worker:
         return Bench(
             settings, self._machine, device, warm, self._kernels, is_patched, readable, [], self.withheld
         )
+
+    @contextlib.contextmanager
+    def _warmed(self, setup: Setup, installed: Installed, settings: Settings) -> Iterator[WarmProcess]:
+        """Lay the overlay over the build, if there is one, and start the warm process."""
+        torch, device, overlay = setup
+        # A precompiled header serves only the very compiler that made it, down to its patch level.
+        name = f"{device}-{hashlib.sha256(repr(self._machine).encode()).hexdigest()[:12]}"
+        kernels = self._kernels.of(WARM_UP, reuses=True, adds=self._keeps_warm_up)
+        warm_up = WarmUp(installed.python, device, self._machine, self._variables, kernels)
+        packages = packages_folder(torch, self._variables) if isinstance(torch, Path) else None
+        with contextlib.ExitStack() as held:
+            if not self._keeps_warm_up or (packages and overlay):
+                caches = Path(tempfile.mkdtemp(dir=self._scratch))
+            elif packages:
+                variables = base_variables(installed.python, device) | self._variables
+                key = fingerprint(installed.python, packages, variables)
+                caches = held.enter_context(self._store.warm_up_folder(key))
+            else:
+                caches = installed.folder / "warm"
+            if isinstance(overlay, PatchOverlay) and not (packages or (caches / name).exists()):
+                # No confined import can write bytecode, and without it each would take many times as long.
+                with warmed(warm_up, caches / name):
+                    pass
+            if overlay:
+                view = held.enter_context(views.overlaid(installed, overlay, packages))
+                caches = view.caches or caches
+                warm_up = replace(warm_up, python=view.python, variables=view.with_path(self._variables))
+            if isinstance(overlay, PatchOverlay):
+                yield held.enter_context(warmed_in_cells(warm_up, self._scratch, settings))
+            else:
+                yield held.enter_context(warmed(warm_up, caches / name))
 
     def _needs_sandbox(self, task: Task) -> bool:
         return task.needs_sandbox and self.settings.sandbox != "optional"

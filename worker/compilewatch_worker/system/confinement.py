@@ -147,11 +147,13 @@ class Watch:
     tend: Callable[["Watch"], None] = lambda _: None
     """What else is done at each check."""
     clock: OwnTime = field(default_factory=OwnTime)
+    bystanders: frozenset[int] = frozenset()
+    """Members of the group that were there before the run, and whose time is not the run's."""
 
     def exceeded(self) -> str | None:
         self.tend(self)
         members = group_members(self.leader)
-        seconds, resident = self.clock.seconds(members), _memory(members, exact=False)
+        seconds, resident = self.clock.seconds(set(members) - self.bystanders), _memory(members, exact=False)
         load, free = self.load, psutil.virtual_memory().available
         load.waiting_share, load.memory_limit = 1 - seconds / self.clock.elapsed, self.memory
         load.least_free, load.least_room = min(load.least_free, free), min(load.least_room, free + resident)

@@ -5,7 +5,6 @@ turn with a third. The others need do nothing, so a script that hangs keeps nobo
 """
 
 import contextlib
-import os
 import signal
 import threading
 import time
@@ -14,6 +13,7 @@ from pathlib import Path
 
 from compilewatch_worker.harness.turns import ASKED, GRANTED
 from compilewatch_worker.system.confinement import Watch
+from compilewatch_worker.system.processes import signal_group
 
 _LOOKS, _BETWEEN_LOOKS = 50, 0.01
 """Most turns end within these looks. A longer one is seen to end at the pass's next check of its limits."""
@@ -58,7 +58,7 @@ class GpuTurns:
         with self._lock:
             if self._holder == file:
                 for other in self._others():
-                    _signal(other, signal.SIGCONT)
+                    signal_group(other.leader, signal.SIGCONT)
                     other.clock.resume()
                 self._holder = None
 
@@ -68,9 +68,4 @@ class GpuTurns:
 
 def _pause(watch: Watch) -> None:
     watch.clock.pause()
-    _signal(watch, signal.SIGSTOP)
-
-
-def _signal(watch: Watch, number: int) -> None:
-    with contextlib.suppress(ProcessLookupError):
-        os.killpg(watch.leader, number)
+    signal_group(watch.leader, signal.SIGSTOP)

@@ -42,6 +42,10 @@ def group_members(leader: int) -> list[int]:
     return members
 
 
-def kill_group(leader: int) -> None:
+def signal_group(leader: int, number: int) -> None:
     with contextlib.suppress(ProcessLookupError):
-        os.killpg(leader, signal.SIGKILL)
+        os.killpg(leader, number)
+
+
+def kill_group(leader: int) -> None:
+    signal_group(leader, signal.SIGKILL)
