@@ -143,7 +143,7 @@ def interpret(analysis: BugAnalysis, channels: Mapping[str, Channel], automatic:
         points = {point.build: point for point in history.points}
         runnable = channel.runnable if analysis.is_tracked else set()
         analysis.searches[name] = []
-        for step in history.steps + work_steps(history.evidence, channel.runnable):
+        for step in history.steps + work_steps(analysis.bug, history.evidence, channel.runnable):
             may_probe = automatic or any(asked.overlaps(name, step) for asked in analysis.asked)
             search = narrow(step, channel.order, points, runnable, history.platform, may_probe)
             analysis.searches[name].append(ChangeSearch(step, search, channel, points))

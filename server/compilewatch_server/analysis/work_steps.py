@@ -1,10 +1,12 @@
 """Where a bug's compile work rises or falls from one build to the next, and whether repeats bear that out."""
 
+import re
 from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
+from compilewatch_common.bugs import Bug
 from compilewatch_common.compile_work import work_change
 from compilewatch_common.versions import version_key
 from compilewatch_common.vocabulary import ChangeType
@@ -22,6 +24,8 @@ _MOST_SPREAD = 0.1
 """The counts on one build may differ by this much of the difference between the two builds."""
 _COUNTS_BY_DOUBT = (COUNTS_AT_AN_END, 5, 8)
 """The counts that each end takes, by how many builds nearby have given counts that did not repeat."""
+_TUNES = re.compile(r"autotun|_tuning|benchmark_", re.IGNORECASE)
+"""Such a script chooses its kernels by the clock. Its count has a few values, and may repeat by luck."""
 _NEAR_BEFORE, _NEAR_AFTER = 90, 10
 """The builds that are near. Few later ones are, so that old changes are not examined again."""
 
@@ -40,13 +44,14 @@ class _Counted(NamedTuple):
         return any(work_change(self.counts[0].timings, other.timings) for other in self.counts[1:])
 
 
-def work_steps(evidence: Sequence[Point], runnable: Container[str]) -> list[Step]:
+def work_steps(bug: Bug, evidence: Sequence[Point], runnable: Container[str]) -> list[Step]:
     """List the differences in compile work that no repeat has contradicted, oldest first."""
+    tunes = bool(_TUNES.search(bug.script + bug.test_file))
     found = [
         step
         for series in _series(evidence)
         for index in range(1, len(series))
-        if (step := _step(series, index, runnable))
+        if (step := _step(series, index, runnable, tunes))
     ]
     steps: list[Step] = []
     # Another platform or a newer harness sees the same difference again.
@@ -70,14 +75,14 @@ def _series(evidence: Sequence[Point]) -> Iterator[list[_Counted]]:
             yield series[own[0] : own[-1] + 1] if own else []
 
 
-def _step(series: list[_Counted], index: int, runnable: Container[str]) -> Step | None:
+def _step(series: list[_Counted], index: int, runnable: Container[str], tunes: bool) -> Step | None:
     before, after = series[index - 1], series[index]
     old, new = before.counts[0], after.counts[0]
     change = work_change(old.timings, new.timings)
     if not change or max(before.spread, after.spread) > _MOST_SPREAD * abs(work(new) - work(old)):
         return None
     doubts = sum(each.is_unsteady for each in series[max(0, index - _NEAR_BEFORE) : index + _NEAR_AFTER])
-    total = _COUNTS_BY_DOUBT[min(doubts, len(_COUNTS_BY_DOUBT) - 1)]
+    total = _COUNTS_BY_DOUBT[-1 if tunes else min(doubts, len(_COUNTS_BY_DOUBT) - 1)]
     # Imported history is taken as it is: surety is not worth installing old releases for.
     repeats = {
         end.point.build: missing

@@ -5,10 +5,10 @@ from collections import defaultdict
 
 import pytest
 
-from compilewatch_common.bugs import Metadata
+from compilewatch_common.bugs import Bug, Metadata
 from compilewatch_server.analysis.assessment import assess
 from compilewatch_server.analysis.work_steps import work_steps
-from tests.support.factories import BUG, attempt, counted
+from tests.support.factories import BUG, CODE, attempt, counted
 
 DAYS = [f"2.9.0.dev{day}" for day in range(100)]
 WRONG = {"verdict": "fail", "kind": "wrong", "signature": "values differ", "graphs": 1}
@@ -18,10 +18,11 @@ def runs(*inductor, letter="P", **fields):
     return [attempt(letter, timings=counted(each), **fields) for each in inductor]
 
 
-def steps(*builds, gone=(), meta=None):
+def steps(*builds, gone=(), meta=None, script=CODE):
     by_day = dict(zip(DAYS, builds, strict=False))
-    history = assess({"nightly": by_day}, meta or Metadata(reported_error=BUG))["nightly"]
-    return work_steps(history.evidence, by_day.keys() - {DAYS[day] for day in gone})
+    bug = Bug(id="bug", script=script, meta=meta or Metadata(reported_error=BUG))
+    history = assess({"nightly": by_day}, bug.meta)["nightly"]
+    return work_steps(bug, history.evidence, by_day.keys() - {DAYS[day] for day in gone})
 
 
 def changes(*builds, **options):
@@ -117,7 +118,7 @@ def test_builds_that_only_a_failures_bisection_wanted_start_no_change():
     assert changes(runs(600, 600), runs(700, 700, probe=True), runs(700)) == [("slower", 0, 1)]
 
 
-def nights(count, measure):
+def nights(count, measure, script=CODE):
     """Run a nightly and the repeats that it asks for, again and again. Say when each change was confirmed."""
     builds, found = defaultdict(list), {}
     for day in range(count):
@@ -125,7 +126,7 @@ def nights(count, measure):
         while wanted:
             for each in wanted:
                 builds[each] += runs(measure(each))
-            standing = steps(*builds.values())
+            standing = steps(*builds.values(), script=script)
             found = {DAYS.index(s.after.build): (s.type, day) for s in standing if s.is_confirmed} | found
             wanted = [DAYS.index(b) for s in standing for b, more in s.work.repeats.items() for _ in more]
     return found
@@ -147,3 +148,10 @@ def test_every_planted_step_is_found_on_its_night_and_drift_never_is(seed):
 def test_a_script_whose_count_never_repeats_raises_no_change(seed):
     chance = random.Random(seed)
     assert nights(40, lambda _: 600 * chance.lognormvariate(0, 0.02 * (1 + seed))) == {}
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_script_that_tunes_is_not_believed_by_luck_but_still_shows_a_true_rise(seed):
+    chance, script = random.Random(seed), "torch.compile(work, mode='max-autotune')"
+    assert nights(40, lambda _: 660 if chance.random() < 0.05 * (1 + seed) else 600, script) == {}
+    assert nights(4, lambda day: 600 if day < 2 else 660, script) == {2: ("slower", 2)}
