@@ -178,3 +178,13 @@ def test_a_job_carries_the_bugs_files_and_the_first_commit_seen_of_each_model(se
         {"gpt2": "a" * 40},
         {"helper.py": "bmV3ZXI="},
     )
+
+
+@pytest.mark.parametrize(("every", "release", "nightlies"), [(None, True, 6), (1, False, 0), (3, False, 4)])
+def test_first_runs_reuse_kernels_unless_whole_compile_times_are_wanted(service, every, release, nightlies):
+    service.settings.kernels.timed_every = every
+    write_bug(service)
+    channel = list_builds(service, ["2.0.0", *(f"2.1.0.dev{day}" for day in range(6))])
+    jobs = (make_job(service.database, batch) for batch in planned(service, channel))
+    reuses = {job.target.build.version: job.tasks[0].reuses_kernels for job in jobs}
+    assert (reuses.pop("2.0.0"), sum(reuses.values())) == (release, nightlies)
