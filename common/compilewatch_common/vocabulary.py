@@ -27,6 +27,12 @@ Mark = Literal["fail", "other", "flaky", "pass", "fallback", "skip", "infra"]
 
 DEVICES: tuple[Device, ...] = get_args(Device)
 ACCELERATORS: tuple[AnyDevice, ...] = get_args(AnyDevice)[1:]
+LAYER_NAMES: dict[Layer, str] = {
+    "dynamo": "Dynamo",
+    "aotautograd": "AOTAutograd",
+    "inductor": "Inductor",
+    "export": "export",
+}
 STATUS_ORDER: tuple[Status, ...] = get_args(Status)
 NEVER_FAILED: tuple[Status, ...] = ("never_reproduced", "passing")
 MOST_VARIANTS = 200

@@ -17,7 +17,15 @@ from sqlalchemy.orm import Session
 from compilewatch_common.compile_work import overall_ratio
 from compilewatch_common.resources import WEB
 from compilewatch_common.versions import version_key
-from compilewatch_common.vocabulary import AnyDevice, ChangeState, ChangeType, Device, Kind, Layer
+from compilewatch_common.vocabulary import (
+    LAYER_NAMES,
+    AnyDevice,
+    ChangeState,
+    ChangeType,
+    Device,
+    Kind,
+    Layer,
+)
 from compilewatch_server.alerts.outbox import enqueue
 from compilewatch_server.analysis.findings import Finding
 from compilewatch_server.db.models import (
@@ -226,6 +234,7 @@ _templates = Environment(
     lstrip_blocks=True,
 )
 _templates.filters.update(line=line, as_items=items)
+_templates.globals.update(LAYER_NAMES=LAYER_NAMES)
 
 
 def word(template: str, **context: Any) -> str:

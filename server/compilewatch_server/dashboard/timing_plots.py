@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from compilewatch_common.compile_work import WORK_FIELDS
+from compilewatch_common.vocabulary import LAYER_NAMES
 from compilewatch_server.analysis.timeline import Timeline
-from compilewatch_server.web.rendering import LAYER_NAMES
 
 Trace = dict[str, Any]
 Column = Sequence[float | None]

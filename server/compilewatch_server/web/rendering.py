@@ -17,7 +17,7 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer
 
 from compilewatch_common.resources import WEB
-from compilewatch_common.vocabulary import HARNESS_VERSION, Kind, Layer, Mark, Way
+from compilewatch_common.vocabulary import HARNESS_VERSION, LAYER_NAMES, Kind, Layer, Mark, Way
 from compilewatch_server.db.models import now
 
 # Top to bottom. Each mark has a row and a shape of its own, so colour is never the only cue.
@@ -29,12 +29,6 @@ MARKS: dict[Mark, tuple[str, str, str]] = {
     "other": ("other failure", "triangle-up", "--odd"),
     "skip": ("skip", "line-ew-open", "--quiet"),
     "infra": ("infra", "hourglass", "--quiet"),
-}
-LAYER_NAMES: dict[Layer, str] = {
-    "dynamo": "Dynamo",
-    "aotautograd": "AOTAutograd",
-    "inductor": "Inductor",
-    "export": "export",
 }
 _LONGEST_HIGHLIGHTED = 100_000
 _WAYS: dict[Way, str] = {
