@@ -106,6 +106,12 @@ def of_layer(layer: str | None) -> Any:
     return _meter.inside(layer) if _meter and (layer or _meter.is_compiling) else contextlib.nullcontext()
 
 
+def steady_sympy(sympy: Any) -> None:
+    """Take chance out of sympy, whose shuffling of its rules alone moves the count by about 1%."""
+    vars(sys.modules["sympy.core.assumptions"])["shuffle"] = lambda rules: None
+    sympy.Dummy._base_dummy_index = 10**6
+
+
 def cpu_seconds() -> float:
     """Return the processor time of this process and its finished children, which load hardly changes."""
     children = resource.getrusage(resource.RUSAGE_CHILDREN)
