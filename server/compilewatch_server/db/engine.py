@@ -111,6 +111,7 @@ def _sqlite(path: Path) -> Engine:
         connection.isolation_level = None  # `begin` starts transactions; the driver would start them late.
         connection.execute("PRAGMA journal_mode = WAL")
         connection.execute("PRAGMA foreign_keys = ON")
+        connection.execute("PRAGMA cache_size = -12000")  # In kB: the bugs' rows, which a list reads often.
 
     @event.listens_for(engine, "begin")
     def begin(connection: Connection) -> None:

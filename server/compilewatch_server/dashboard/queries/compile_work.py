@@ -1,11 +1,11 @@
 """The whole catalog's compile work on one build, against that on another."""
 
-import json
 from typing import NamedTuple
 
 from pydantic import BaseModel, Field
-from sqlalchemy import func, select
-from sqlalchemy.orm import Session, aliased
+from pydantic_core import from_json
+from sqlalchemy import select
+from sqlalchemy.orm import Session
 
 from compilewatch_common.compile_work import WORK_FIELDS, overall_ratio, work_change
 from compilewatch_common.vocabulary import Layer
@@ -19,10 +19,8 @@ _MOVED = 0.01
 _BUGS_NAMED = 5
 _BUILDS_TRIED = 4
 
-_OLD, _NEW = aliased(PointRow), aliased(PointRow)
-_PAIRS = select(_NEW.bug_id, _OLD.compile_work, _NEW.compile_work).join_from(
-    _NEW, _OLD, (_OLD.bug_id == _NEW.bug_id) & (_OLD.work_basis == _NEW.work_basis)
-)
+_Figures = dict[str, tuple[int, int]]
+"""By bug, its basis and its compile work."""
 
 
 class MovedBug(NamedBug):
@@ -61,8 +59,19 @@ class WorkPairs(NamedTuple):
 
 def work_pairs(session: Session, base: ChannelBuild, head: ChannelBuild) -> WorkPairs:
     """Pair two builds' figures where their basis is equal, which leaves out a bug whose verdict changed."""
-    rows = json.loads(read_json(session, _PAIRS.where(_OLD.build_id == base.id, _NEW.build_id == head.id)))
-    return WorkPairs(base, head, {bug: (old, new) for bug, old, new in rows})
+    return WorkPairs(base, head, _paired(_figures(session, base), _figures(session, head)))
+
+
+def _figures(session: Session, build: ChannelBuild) -> _Figures:
+    # One stretch of an index. SQLite would make a join read a page of the table for each bug.
+    query = select(PointRow.bug_id, PointRow.work_basis, PointRow.compile_work).filter_by(build_id=build.id)
+    rows = from_json(read_json(session, query.where(PointRow.work_basis.is_not(None))))
+    return {bug: (basis, work) for bug, basis, work in rows}
+
+
+def _paired(before: _Figures, after: _Figures) -> dict[str, tuple[int, int]]:
+    shared = ((bug, before[bug], new) for bug, new in after.items() if bug in before)
+    return {bug: (old[1], new[1]) for bug, old, new in shared if old[0] == new[0]}
 
 
 def against_previous(session: Session, series: Series, build: ChannelBuild) -> WorkComparison | None:
@@ -71,13 +80,13 @@ def against_previous(session: Session, series: Series, build: ChannelBuild) -> W
     That passes over a build on which only a bisection ran, or nothing compiled. If none of the nearest has
     so many, the one with most is taken.
     """
-    figures = session.scalar(select(func.count(PointRow.work_basis)).filter_by(build_id=build.id)) or 0
+    figures = _figures(session, build)
     older = [each for each in series.builds[: series.builds.index(build)] if each.tally] if figures else []
-    likely_first = sorted(older, key=lambda each: 2 * _may_have_compiled(each) >= figures)[::-1]
+    likely_first = sorted(older, key=lambda each: 2 * _may_have_compiled(each) >= len(figures))[::-1]
     tried = []
     for base in likely_first[:_BUILDS_TRIED]:
-        tried.append(work_pairs(session, base, build))
-        if 2 * len(tried[-1].work) >= figures:
+        tried.append(WorkPairs(base, build, _paired(_figures(session, base), figures)))
+        if 2 * len(tried[-1].work) >= len(figures):
             break
     return compared(session, max(tried, key=lambda pairs: len(pairs.work))) if tried else None
 
