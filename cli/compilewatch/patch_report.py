@@ -8,6 +8,7 @@ from compilewatch.vary import described
 from compilewatch_common.bugs import Bug
 from compilewatch_common.handouts import quoted
 from compilewatch_common.patch_effects import HEADINGS, Effects, Sides
+from compilewatch_common.patch_work import PatchWork
 from compilewatch_common.variants import VariantReport
 
 
@@ -23,6 +24,10 @@ class PatchReport:
     def effects(self) -> Effects:
         return Effects.of({bug.id: self.sides.get(bug.id, Sides()).effect or "not_run" for bug in self.bugs})
 
+    @property
+    def work(self) -> PatchWork | None:
+        return PatchWork.of(self.sides)
+
     def line(self, bug: str) -> str:
         sides = self.sides[bug]
         return inert(f"{bug}: {str(sides.effect).replace('_', ' ')}: {sides.detail}")
@@ -31,6 +36,8 @@ class PatchReport:
         lines = [f"On torch {self.torch}, the patch {self.effects.sentence}."]
         for heading, bugs in self._groups():
             lines += [f"{heading}:", *(f"  {bug.id}  {bug.title}" for bug in bugs)]
+        if work := self.work:
+            lines += [work.sentence, *(f"  {each.bug}  {each.words}" for each in work.most_moved)]
         lines += [line for name, report in self.variants.items() for line in described(name, report)]
         return inert("\n".join(lines + self.notes))
 
@@ -40,12 +47,20 @@ class PatchReport:
         }
         variants = {name: report.model_dump(mode="json") for name, report in self.variants.items()}
         more = {"summary": self.effects.sentence, "torch": self.torch, "notes": self.notes}
-        return json.dumps(self.effects.model_dump() | more | {"details": details, "variants": variants})
+        parts = {
+            "details": details,
+            "variants": variants,
+            "compile_work": self.work and self.work.model_dump(),
+        }
+        return json.dumps(self.effects.model_dump() | more | parts)
 
     def as_markdown(self) -> str:
         parts = [f"Tried on torch {quoted(self.torch)}, this change **{self.effects.sentence}**."]
         for heading, bugs in self._groups():
             parts += [f"**{heading}**", "\n".join(map(self._item, bugs))]
+        if work := self.work:
+            moved = "".join(f"\n- {quoted(each.bug)}: {each.words}" for each in work.most_moved)
+            parts.append(work.sentence + moved)
         return inert("\n\n".join([*parts, *map(quoted, self.notes)]))
 
     def _item(self, bug: Bug) -> str:

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping
 from statistics import geometric_mean
 from typing import Any, NamedTuple, get_args
 
-from compilewatch_common.vocabulary import Layer
+from compilewatch_common.outcomes import is_fallback
+from compilewatch_common.vocabulary import Kind, Layer, Verdict
 
 LEAST_CHANGE = 0.03
 """Of the whole work, or of one layer's."""
@@ -19,6 +20,11 @@ class WorkChange(NamedTuple):
     """The whole work after, over the whole work before."""
     layer: Layer
     """The one that moved furthest in that direction."""
+
+
+def is_whole_compile(verdict: Verdict, kind: Kind | None, graphs: int | None) -> bool:
+    """Say whether an attempt compiled something, and met no failure that may have cut that short."""
+    return kind not in ("error", "crash", "timeout") and not is_fallback(verdict, graphs)
 
 
 def work_change(before: Mapping[str, Any], after: Mapping[str, Any]) -> WorkChange | None:
@@ -36,3 +42,10 @@ def overall_ratio(pairs: Iterable[tuple[float, float]]) -> float | None:
     """Average many scripts' work after over their work before, so that large and small ones weigh alike."""
     ratios = [new / old for old, new in pairs]
     return geometric_mean(ratios) if ratios else None
+
+
+def percent(ratio: float) -> str:
+    """Write a ratio as a rise or a fall: 1.031 is +3.1%."""
+    size = f"{abs(ratio - 1):.1%}"
+    sign = "" if size == "0.0%" else "+" if ratio > 1 else "\N{MINUS SIGN}"
+    return sign + size

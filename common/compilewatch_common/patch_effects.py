@@ -5,7 +5,8 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, Field
 
-from compilewatch_common.outcomes import Outcome, has_new_break, is_fallback
+from compilewatch_common.compile_work import is_whole_compile
+from compilewatch_common.outcomes import Outcome, Timings, has_new_break, is_fallback
 from compilewatch_common.signatures import Failure, same_failure
 
 Effect = Literal["fixed", "falls_back", "broken", "changed", "unchanged", "not_run"]
@@ -55,14 +56,25 @@ class Sides(NamedTuple):
             if avoids_it or is_fallback(new.verdict, new.graphs):
                 return "falls_back"
         effects: dict[tuple[str, str], Effect] = {("fail", "pass"): "fixed", ("pass", "fail"): "broken"}
-        return effects.get((old.verdict, new.verdict), "changed")
+        return effects.get((old.verdict, new.as_written().verdict), "changed")
+
+    @property
+    def work(self) -> tuple[Timings, Timings] | None:
+        """The timings without the patch and with it, if both have counted the same whole compile."""
+        old, new = (next((each for each in side if each.timings.compile_work), None) for side in self.seen)
+        if not (old and new and self.effect == "unchanged" and old.fresh == new.fresh):
+            return None
+        return (old.timings, new.timings) if is_whole_compile(new.verdict, new.kind, new.graphs) else None
 
     @property
     def detail(self) -> str:
         """Say what each side showed."""
         before, after = self.seen
         sides = (("without the patch", before, self.before), ("with it", after, self.after))
-        return "; ".join(f"{name}, {_brief(seen or tried)}" for name, seen, tried in sides if seen or tried)
+        parts = [f"{name}, {_brief(seen or tried)}" for name, seen, tried in sides if seen or tried]
+        if source := next((each.moved_from for each in after if each.as_written() is not each), None):
+            parts.append(f"the script was moved from {source.upper()}, of which its pass says nothing")
+        return "; ".join(parts)
 
 
 class Effects(BaseModel):

@@ -3,8 +3,9 @@ import itertools
 import pytest
 
 from compilewatch_common.bugs import Bug, Metadata
-from compilewatch_common.outcomes import Outcome
+from compilewatch_common.outcomes import Outcome, Timings
 from compilewatch_common.patch_effects import CONFIRMING, Effects, Sides
+from compilewatch_common.patch_work import PatchWork
 from compilewatch_common.patches import read_patch
 from compilewatch_server.checks.submissions import likeliest_first
 from tests.support.factories import FINDINGS
@@ -51,6 +52,33 @@ def test_a_difference_is_confirmed_on_both_sides_by_attempts_made_now(before, af
 def test_a_stored_result_saves_the_baseline_but_cannot_make_a_fix():
     assert (len(settled("F", "F", "F").before), len(settled("F", "F").before)) == (0, 1)
     assert settled("P", "P", "F").effect == "unchanged"
+
+
+def test_a_pass_on_the_cpu_is_no_fix_for_a_script_that_was_moved_there():
+    fails, passes = ([Outcome(**FINDINGS[letter], moved_from="cuda")] * CONFIRMING for letter in "FP")
+    assert (Sides(fails, passes).effect, Sides(passes, fails).effect) == ("changed", "broken")
+    assert "moved from CUDA" in Sides(fails, passes).detail
+
+
+def counted(letter, inductor, **facts):
+    timings = Timings(compile_work=1000 + inductor, dynamo_work=1000, inductor_work=inductor)
+    return [Outcome(**FINDINGS[letter] | facts, timings=timings)] * CONFIRMING
+
+
+def test_compile_work_is_compared_where_both_sides_compiled_alike():
+    work = PatchWork.of(
+        {
+            "more": Sides(counted("P", 1000), counted("P", 1420)),
+            "same": Sides(counted("P", 1000), counted("P", 1000)),
+            "fixed": Sides(counted("F", 10), counted("P", 1000)),
+            "raises": Sides(counted("F", 10, kind="error"), counted("F", 1000, kind="error")),
+            "eager": Sides(counted("E", 10), counted("E", 1000)),
+            "fresh": Sides(counted("P", 10), counted("P", 1000, fresh=True)),
+        }
+    )
+    assert work.sentence == "Compile work: +10.0%, over 2 bugs that compiled on both sides. 1 moved clearly:"
+    assert [(each.bug, each.words) for each in work.moved] == [("more", "+21.0%, most in Inductor")]
+    assert PatchWork.of({"uncounted": settled("P", "P")}) is None
 
 
 def test_the_sentence_counts_each_list():

@@ -3,13 +3,11 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from compilewatch_common.outcomes import is_fallback
+from compilewatch_common.compile_work import is_whole_compile
 from compilewatch_server.analysis.points import Attempt, Point
 
 COUNTS_AT_AN_END = 2
 _REPEATS_IN_VAIN = 3
-_UNFINISHED = ("error", "crash", "timeout")
-"""The kinds of failure that may cut a compile short."""
 
 
 class Conditions(NamedTuple):
@@ -33,7 +31,7 @@ def counts_on(point: Point) -> dict[Conditions, list[Attempt]]:
     """Find the attempts that counted a whole compile, oldest first. A fresh one also counts its warm-up."""
     found = defaultdict(list)
     for attempt in point.attempts if point.verdict in ("pass", "fail") else ():
-        is_whole = attempt.kind not in _UNFINISHED and not is_fallback(attempt.verdict, attempt.graphs)
+        is_whole = is_whole_compile(attempt.verdict, attempt.kind, attempt.graphs)
         if work(attempt) and is_whole and not attempt.fresh and attempt.agrees_with(point.shown):
             found[Conditions.of(attempt)].append(attempt)
     return found

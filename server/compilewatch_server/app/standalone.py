@@ -44,7 +44,8 @@ from compilewatch_server.work.source import Done, build_spec
 log = logging.getLogger(__name__)
 _LIFE = timedelta(days=365)
 _BUGS_PER_JOB = 3
-"""Only so many bugs are taken at a time for each core, so that the first effects are known early."""
+"""So many bugs are taken at first for each core, so that effects are known early. Later batches are larger,
+since cores idle at the end of each."""
 
 
 class BisectionOutcome(NamedTuple):
@@ -172,7 +173,7 @@ def check_alone(
     """
 
     class Watched(Checks):
-        at_once = _BUGS_PER_JOB * settings.jobs
+        at_once: int = _BUGS_PER_JOB * settings.jobs
 
         @staticmethod
         def baseline(
@@ -187,6 +188,7 @@ def check_alone(
             super().store(session, done)
             for item in (each for each in were_open if not each.needs):
                 settled(item.bug, sides_of(item))
+                self.at_once += 1
 
     channel = ChannelSettings(name=build.channel, device=build.device, index="none")
     with tempfile.TemporaryDirectory() as folder:

@@ -94,7 +94,8 @@ def _check_of(session: Session, order: CheckOrder) -> CheckRow:
 def _task(session: Session, check: CheckRow, order: CheckOrder) -> Judge:
     item = session.get_one(CheckItemRow, (check.id, order.item))
     is_untried = all(each["patched"] != order.is_patched for each in item.attempts.values())
-    how = {"reuses_kernels": is_untried and len(item.needs) == 1, "finds_layer": check.patch is None}
+    is_first, has_patch = is_untried and len(item.needs) == 1, check.patch is not None
+    how = {"reuses_kernels": is_first, "timed": is_first and has_patch, "finds_layer": not has_patch}
     return Judge(bug=bug_of(session, check, item), fresh=order.fresh, needs_sandbox=True, **how)
 
 

@@ -6,6 +6,7 @@ from sqlalchemy.orm import Session
 from compilewatch_common.errors import NotFound
 from compilewatch_common.outcomes import combined_verdict, is_fallback
 from compilewatch_common.patch_effects import Effect, Effects
+from compilewatch_common.patch_work import PatchWork
 from compilewatch_server.checks.schemas import Check, CheckVerdict, OwnCheck
 from compilewatch_server.checks.store import CANCELLED, sides_of, unfinished
 from compilewatch_server.db.models import BugRow, BuildRow, ChannelRow, CheckItemRow, CheckRow, now
@@ -45,6 +46,7 @@ def load_check(session: Session, site: str, check_id: str) -> Check:
         total=len(items),
         cancelled=row.problem == CANCELLED,
         verdicts=verdicts,
+        compile_work=PatchWork.of({item.bug: sides_of(item) for item in items if item.bug not in withheld}),
         summary=effects.sentence if effects and not row.problem else None,
     )
 

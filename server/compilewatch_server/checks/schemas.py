@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
 from compilewatch_common.bugs import MAX_SCRIPT_BYTES
 from compilewatch_common.patch_effects import Effect
+from compilewatch_common.patch_work import PatchWork
 from compilewatch_common.patches import MAX_PATCH_BYTES
 from compilewatch_common.versions import VERSION_FORMS
 from compilewatch_common.vocabulary import Device, Kind, Layer, Verdict, Way
@@ -84,6 +85,9 @@ class Check(Schema):
     changed: list[str] | None = None
     unchanged: int | None = None
     not_run: int | None = None
+    compile_work: PatchWork | None = Field(
+        None, description="With a patch, if any bug compiled on both sides."
+    )
     problem: str | None = Field(
         description="Why it is done without its verdicts, such as a patch that does not apply."
     )

@@ -26,7 +26,7 @@ CANCELLED = "it was cancelled"
 IS_OPEN = cast(CheckItemRow.needs, Text) != "[]"
 _KEPT_LOG = 20_000
 
-_FACTS = ("verdict", "kind", "signature", "reason", "graphs", "graph_breaks")
+_FACTS = ("verdict", "kind", "signature", "reason", "graphs", "graph_breaks", "fresh", "moved_from")
 
 
 def sides_of(item: CheckItemRow) -> Sides:
@@ -114,4 +114,8 @@ def stored_outcome(
         .where(RunRow.revision == item.revision, RunRow.harness_version == HARNESS_VERSION)
         .where(RunRow.platform == (alias.stored_as if alias else here.platform))
     )
-    return Outcome(**{name: getattr(run, name) for name in _FACTS}) if run else None
+    if run is None:
+        return None
+    # Another Python makes other calls.
+    timings = run.timings if run.environment.facts.get("python") == here.python else {}
+    return Outcome(**{name: getattr(run, name) for name in _FACTS}, timings=timings)

@@ -16,6 +16,7 @@ from pygments import highlight
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer
 
+from compilewatch_common.compile_work import percent
 from compilewatch_common.resources import WEB
 from compilewatch_common.vocabulary import HARNESS_VERSION, LAYER_NAMES, Kind, Layer, Mark, Way
 from compilewatch_server.db.models import now
@@ -83,13 +84,6 @@ def _plural(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def _percent(ratio: float) -> str:
-    """Write a ratio as a rise or a fall: 1.031 is +3.1%."""
-    size = f"{abs(ratio - 1):.1%}"
-    sign = "" if size == "0.0%" else "+" if ratio > 1 else "\N{MINUS SIGN}"
-    return sign + size
-
-
 def _calls(count: int) -> str:
     return f"{count / 1e6:.3f} M"
 
@@ -115,7 +109,7 @@ environment.filters.update(
     sentence=_sentence,
     ago=_ago,
     plural=_plural,
-    percent=_percent,
+    percent=percent,
     calls=_calls,
     short=short_version,
 )

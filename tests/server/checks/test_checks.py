@@ -22,7 +22,7 @@ from compilewatch_server.db.models import (
     now,
 )
 from tests.server.alerts.story import new_bearer
-from tests.support.factories import BUG, CODE, FINDINGS, list_builds, write_bug
+from tests.support.factories import BUG, CODE, FINDINGS, counted, list_builds, write_bug
 from tests.support.loops import one_machine
 from tests.support.patches import SMALL, diff
 
@@ -32,7 +32,7 @@ class Worker:
 
     def __init__(self, service, versions=("2.5.0",), **letters):
         self.service, self.letters, self.tasks, self.compiler = service, letters, [], "g++ 12"
-        self.on_task = lambda task: None
+        self.on_task, self.python = lambda task: None, "3.11.7"
         for name in letters.keys() - {"script"}:
             write_bug(service, name, f"{CODE}# {name}\n")
         service.settings.channel = [list_builds(service, versions)]
@@ -43,7 +43,7 @@ class Worker:
             self.on_task(task)
             found = self.letters[task.bug.id][job.target.overlay is not None]
             found = FINDINGS[found] if isinstance(found, str) else found
-            here = Environment(compiler=self.compiler)
+            here = Environment(compiler=self.compiler, python=self.python)
             reporter.result(task, Outcome(**found, fresh=task.fresh, environment=here, log="the log"))
 
     def work(self):
@@ -51,11 +51,7 @@ class Worker:
         return self
 
     def attempts(self, bug, is_patched):
-        return [
-            t
-            for _, t, overlay in self.tasks
-            if not t.timed and t.bug.id == bug and bool(overlay) == is_patched
-        ]
+        return [t for _, t, overlay in self.tasks if t.bug.id == bug and bool(overlay) == is_patched]
 
 
 @pytest.fixture
@@ -101,6 +97,7 @@ def test_a_script_for_cuda_that_passes_on_the_cpu_is_a_skip(service, client, ask
 
 def test_a_patch_is_tried_on_the_whole_catalog_and_each_difference_confirmed(service, client, ask):
     worker = Worker(service, mended="FP", hurt="PF", dodged="FE", same="FF").work()
+    worker.tasks.clear()
     runs = count(service, RunRow)
     answer = ask(patch=SMALL + diff("test/test_a.py", "a\n", "b\n"))
     worker.work()
@@ -112,13 +109,27 @@ def test_a_patch_is_tried_on_the_whole_catalog_and_each_difference_confirmed(ser
     for side in (False, True):
         assert [task.fresh for task in worker.attempts("mended", side)] == [False, False, True]
         assert not any(task.reuses_kernels for task in worker.attempts("mended", side)[1:])
+    assert [task.timed for task in worker.attempts("mended", True)] == [True, False, False]
     assert (len(worker.attempts("same", False)), len(worker.attempts("same", True))) == (0, 1)
     assert (count(service, RunRow), count(service, CommitRunRow)) == (runs, 0)
 
 
+@pytest.mark.parametrize("python", ["3.11.7", "3.12.1"])
+def test_compile_work_is_held_against_a_stored_count_only_from_the_same_python(service, client, ask, python):
+    sides = [FINDINGS["P"] | {"timings": counted(inductor)} for inductor in (600, 700)]
+    worker = Worker(service, busy=sides).work()
+    worker.python = python
+    answer = ask(patch=SMALL)
+    worker.work()
+    work, page = read(client, answer)["compile_work"], client.get(answer.json()["url"]).text
+    expected = {"ratio": 1.1, "bugs": 1, "moved": [{"bug": "busy", "ratio": 1.1, "layer": "inductor"}]}
+    assert work == (expected if python == "3.11.7" else None)
+    assert ("+10.0%, most in Inductor" in page) == bool(work)
+
+
 def test_results_from_an_unlike_machine_are_no_baseline(service, ask):
     worker = Worker(service, same="FF").work()
-    worker.compiler = "g++ 14"
+    worker.compiler, worker.tasks = "g++ 14", []
     ask(patch=SMALL, bugs=["same"])
     assert len(worker.work().attempts("same", False)) == 1
 
