@@ -17,7 +17,7 @@ SCRIPT = "import torch\ntorch.compile(lambda x: x.sinh().sum())(torch.linspace(-
 HEADER = "torch/include/torch/csrc/inductor/cpp_prefix.h"
 
 
-def test_only_the_same_revision_reuses_and_no_confirmation_or_timed_run_does(judge, judge_all, task):
+def test_only_the_same_revision_reuses_and_only_when_asked_to(judge, judge_all, task):
     assert judge(SCRIPT, timed=True).timings.compile
     others = [task(f"{SCRIPT}# another\n", reuses_kernels=True), task(SCRIPT), task(SCRIPT, timed=True)]
     found = judge_all([task(SCRIPT, reuses_kernels=True), *others])

@@ -89,6 +89,18 @@ with _c.suppress(OSError):
     assert len(set((lab.parent / "data").glob("kernels/*/*")) - set(kernels)) <= len(BUGS)
 
 
+def test_it_says_what_a_patch_does_to_compile_work(trying, torch_wheel, tmp_path):
+    busy = "\n_sinh = lowerings[aten.sinh.default]\n"
+    busy += "lowerings[aten.sinh.default] = lambda x: [(lambda: 0)() for _ in range(9000)] and _sinh(x)\n"
+    (tmp_path / "a.patch").write_text(appending(torch_wheel, LOWERING, busy))
+    answer = json.loads(trying(tmp_path / "a.patch", "--torch", "2.13", "--json").stdout)
+    work = answer["compile_work"]
+    assert (answer["unchanged"], work["bugs"]) == (2, 2)
+    assert [(each["bug"], each["layer"], each["ratio"] > 1.05) for each in work["moved"]] == [
+        ("sinh", "inductor", True)
+    ]
+
+
 def test_from_a_working_tree(trying, torch_wheel, tmp_path):
     tree = tmp_path / "pytorch"
     (tree / LOWERING).parent.mkdir(parents=True)

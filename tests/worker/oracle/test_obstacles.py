@@ -7,6 +7,7 @@ import pytest
 
 from compilewatch_common.bugs import Bug
 from compilewatch_worker.oracle.case import Case
+from compilewatch_worker.oracle.obstacles import lacks_accelerator
 from compilewatch_worker.oracle.trace import Ending, Raised, Stop, Trace
 from compilewatch_worker.oracle.verdict import judge
 
@@ -32,6 +33,13 @@ def judged(device, text, frames=(), **facts):
 def test_cuda_that_does_not_start_inside_a_run_is_infra(text):
     judgement = judged("cuda", text)
     assert (judgement.verdict, judgement.reason) == ("infra", f"CUDA did not start: {text}")
+
+
+def test_words_that_only_end_like_a_missing_gpu_excuse_nothing():
+    raised = Raised(
+        type="KeyError", message="dino cuda", frames=[], lines=[], from_compiler=False, traceback=""
+    )
+    assert not lacks_accelerator(Trace(Path("/scratch/pass"), errors=[raised]))
 
 
 @pytest.mark.parametrize(

@@ -22,8 +22,8 @@ _CUDA_DID_NOT_START = re.compile(
     r"no CUDA-capable device|system not yet initialized|uncorrectable ECC)"
 )
 _NO_ACCELERATOR = re.compile(
-    r"(?i:(not compiled with|not linked with support for|from the|No|without ATen_|re-initialize|"
-    r"No module named 'torch\.|'torch' has no attribute|start of device string:)"
+    r"(?i:\b(not compiled with|not linked with support for|from the|No|without ATen_|re-initialize|"
+    r"No module named 'torch\.|torch' has no attribute|start of device string:)"
     rf" ?'?({'|'.join(ACCELERATORS)})\b)|"
     r"no NVIDIA driver|Cannot access accelerator device|instantiate dummy base class|0 active drivers|"
     r"requires CUDA|"
