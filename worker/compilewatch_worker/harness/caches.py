@@ -83,14 +83,18 @@ def seed(warm_cache: Path) -> None:
         link.symlink_to(warm_cache / name)
 
 
-def leave_warm_cache() -> None:
-    """Make a forked child forget the folders that torch worked out during the warm-up."""
+def forget_folders() -> None:
+    """Forget the folders that torch worked out during the warm-up, so that each fork finds its own."""
     tempfile.tempdir = None
     for name, module in list(sys.modules.items()):
         if name.startswith("torch._inductor"):
             for owner in (module, vars(module).get("CacheBase")):
                 for attribute in _CACHED_PATHS:
                     getattr(getattr(owner, attribute, None), "cache_clear", lambda: None)()
+
+
+def leave_warm_cache() -> None:
+    """Point the folders that torch set as it was imported at this forked child's own."""
     codecache: Any = sys.modules["torch._inductor.codecache"]
     codecache._HEADER_DIR = str(Path(os.environ["TORCHINDUCTOR_CACHE_DIR"], "precompiled_headers"))
     codecache._HEADER_LOCK_DIR = str(Path(codecache._HEADER_DIR, "locks"))

@@ -42,7 +42,7 @@ class _Compilation:
         [source] = [part for part in sources if part.endswith(".h" if self.is_header else ".cpp")]
         if any(part.endswith((".o", ".a", ".so", ".S")) for part in command[: command.index("-o")]):
             raise ValueError("it has further inputs")
-        output = command.index("-o") + 1
+        self.command, output = command, command.index("-o") + 1
         self.output = Path(folder or ".", command[output])
         self.source = Path(folder or ".", source).read_text()
         self.flags = [part for part in command[: output - 1] + command[output + 1 :] if part != source]
@@ -81,18 +81,26 @@ class _Compilation:
 
 
 def follow(store: str | None, on_reuse: Callable[[], None]) -> None:
-    """Keep the kernels compiled from now on, and take from `store`, if there is one, what need not be."""
+    """Keep the kernels compiled from now on, and take from `store`, if there is one, what need not be.
+
+    With a store, a further header is precompiled only once a kernel has to be built.
+    """
+    new, put_off = Path.cwd() / NEW_KERNELS, []
 
     def compile_or_reuse(compilation: _Compilation, run: Callable[[], Any]) -> Any:
+        if compilation.is_header and store:
+            put_off.append(compilation.command)
+            return _DONE
         # Listing headers takes time, which a run that reuses nothing may be measuring.
         if compilation.is_header or not (store or compilation.question in _headers):
             return run()
         if store and _has_taken(compilation, store):
             on_reuse()
             return _DONE
+        while put_off:  # If one fails, the kernel meets the same error in the header's text.
+            _run(put_off.pop(), capture_output=True, check=False)
         return _keeping(compilation, run(), new)
 
-    new = Path.cwd() / NEW_KERNELS
     _intercept(compile_or_reuse)
 
 

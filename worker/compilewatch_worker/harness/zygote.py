@@ -47,6 +47,7 @@ def main(spec: dict[str, Any]) -> None:
             greeting["forks"] = warmup.load_without_cuda()
     else:
         greeting = _warm_up(spec)
+    caches.forget_folders()
     gc.freeze()  # Collections in a child would otherwise copy every page.
     gc.enable()
     reply(**greeting)
