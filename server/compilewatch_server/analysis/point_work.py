@@ -20,7 +20,9 @@ def point_work(point: Point) -> PointWork | None:
     """Return a point's first count under the newest harness, or None if it has none that can be compared."""
     if point.mark not in ("pass", "fail") or not (found := counts_on(point)):
         return None
-    conditions = max(found, key=lambda each: (each.harness_version, each.platform == point.platform))
+    conditions = max(
+        found, key=lambda each: (each.harness_version, each.platform == point.platform, not each.fresh)
+    )
     first, *repeats = found[conditions]
     timings = first.timings
     # A repeat may have measured what the first did not, such as a compile that reused no kernel.

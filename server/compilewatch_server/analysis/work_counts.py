@@ -17,10 +17,13 @@ class Conditions(NamedTuple):
     platform: str
     python: tuple[str, ...]
     """The major and the minor version."""
+    fresh: bool
+    """A fresh interpreter also counts much of what a warm process has done already."""
 
     @classmethod
     def of(cls, attempt: Attempt) -> "Conditions":
-        return cls(attempt.harness_version, attempt.platform, tuple((attempt.python or "").split(".")[:2]))
+        python = tuple((attempt.python or "").split(".")[:2])
+        return cls(attempt.harness_version, attempt.platform, python, attempt.fresh)
 
 
 def work(attempt: Attempt) -> int:
@@ -28,19 +31,21 @@ def work(attempt: Attempt) -> int:
 
 
 def counts_on(point: Point) -> dict[Conditions, list[Attempt]]:
-    """Find the attempts that counted a whole compile, oldest first. A fresh one also counts its warm-up."""
+    """Find the attempts that counted a whole compile, oldest first."""
     found = defaultdict(list)
     for attempt in point.attempts if point.verdict in ("pass", "fail") else ():
         is_whole = is_whole_compile(attempt.verdict, attempt.kind, attempt.graphs)
-        if work(attempt) and is_whole and not attempt.fresh and attempt.agrees_with(point.shown):
+        if work(attempt) and is_whole and attempt.agrees_with(point.shown):
             found[Conditions.of(attempt)].append(attempt)
     return found
 
 
 def missing_counts(point: Point, counts: list[Attempt], total: int) -> list[bool]:
-    """List the attempts that it takes to have `total` counts, none of them fresh, unless that is hopeless."""
+    """List the attempts that it takes to have `total` counts, unless that is hopeless."""
     later = (attempt for attempt in point.attempts if attempt.finished_at > counts[0].finished_at)
-    in_vain = sum(not (each.fresh or each.verdict == "infra" or each in counts) for each in later)
+    # Where other attempts are forks, a fresh one has confirmed a verdict, and was not meant to count.
+    alike = (each for each in later if counts[0].fresh or not each.fresh)
+    in_vain = sum(not (each.verdict == "infra" or each in counts) for each in alike)
     if point.is_broken or in_vain >= _REPEATS_IN_VAIN:
         return []
     # If the first repeat disagrees, the others are not needed.

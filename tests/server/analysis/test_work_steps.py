@@ -39,6 +39,10 @@ def test_a_rise_is_a_change_once_both_ends_are_repeated_in_a_fork():
     assert (step.type, step.is_confirmed, step.work.change) == ("slower", True, (1.03, "inductor"))
 
 
+def test_a_script_that_always_needs_a_fresh_interpreter_has_changes_too():
+    assert changes(runs(600, 600, fresh=True), runs(630, 630, fresh=True)) == [("slower", 0, 1)]
+
+
 @pytest.mark.parametrize(("after", "expected"), [(617, []), (619, ["slower"]), (583, []), (582, ["faster"])])
 def test_three_percent_of_one_layer_is_enough(after, expected):
     assert [step.type for step in steps(runs(600), runs(after))] == expected

@@ -49,13 +49,22 @@ def test_a_line_joins_only_counts_that_can_be_compared(client, service):
         store(service, build, letter, **fields)
     assert lines(client, "compile work") == [
         [None, 1_000_000, None, 1_001_000, None, None, None, None],
+        [None, None, None, None, 1_300_000, None, None, None],
         [None, None, None, None, None, None, 1_100_000, 1_101_000],
     ]
     assert lines(client, "Inductor")[0][:4] == [None, 0, None, 0.0017]
     assert lines(client, "compile time") == []
     page = read(client, "/bugs/bug")
     assert texts(page, ".shares > span") == ["■ Dynamo 36%", "● Inductor 64%"]
-    assert texts(page, "#history td.number") == ["1.101 M", "1.100 M", "", "", "1.001 M", "1.000 M", ""]
+    assert texts(page, "#history td.number") == [
+        "1.101 M",
+        "1.100 M",
+        "",
+        "1.300 M",
+        "1.001 M",
+        "1.000 M",
+        "",
+    ]
 
 
 def test_a_line_ends_where_the_verdict_changes(client, service):
