@@ -108,7 +108,7 @@ class CheckArguments(JudgingArguments):
     )
     repeat: Annotated[int, typer.Option(min=1, help="Attempts per script; disagreement is flaky.")] = 1
     layer: Annotated[bool, typer.Option("--layer", help="Also find the layer that fails.")] = False
-    timings: Annotated[bool, typer.Option("--timings", help="Also count compile work, and time calls.")] = False
+    timings: Annotated[bool, typer.Option("--timings", help="Also measure compile work and calls.")] = False
     log: Annotated[bool, typer.Option("--log", help="Also print each script's log.")] = False
     keywords: Annotated[
         str, typer.Option("-k", metavar="EXPR", help="Pick tests by name, as pytest does.")
