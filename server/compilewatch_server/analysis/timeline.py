@@ -35,7 +35,7 @@ class Timeline(BaseModel):
         description="Timings are comparable only where this is equal, and with none where it is null."
     )
     hardware: list[str | None] = Field(description="To compare times, this must be equal too.")
-    timings: dict[str, list[int | float | None]] = Field(description="Named as in a run.")
+    timings: dict[str, list[float | None]] = Field(description="Named as in a run.")
     budgets: dict[str, float] = Field(description="The bug's keys such as `max_graphs`, with their values.")
     budgeted: dict[str, list[float | None]] = Field(description="What was measured against each of them.")
 

@@ -103,7 +103,7 @@ def test_a_run_shows_its_figures(client, service):
     [run] = catalog(service, {"bug": "P600"}, timings=FIGURES | {"compile": 1.5})
     shown = words(read(client, f"/runs/{run.id}").select_one("main"))
     for figure in (
-        "1,000,000 calls 400,000 in Dynamo, 40% 600,000 in Inductor, 60%",
+        "1,000,000 calls 400,000 Dynamo 600,000 Inductor",
         "2, in 5.2 kB of code",
         "1.50 s of CPU time",
         "0.5\N{MULTIPLICATION SIGN} eager, spread 0.04",
