@@ -107,8 +107,8 @@ def of_layer(layer: str | None) -> Any:
 
 
 def steady_sympy(sympy: Any) -> None:
-    """Take chance out of sympy, whose shuffling of its rules alone moves the count by about 1%."""
-    vars(sys.modules["sympy.core.assumptions"])["shuffle"] = lambda rules: None
+    """Have sympy try its rules in a fixed order. It shuffles them, which alone moves the count by about 1%."""
+    vars(sys.modules["sympy.core.assumptions"])["shuffle"] = list.sort
     sympy.Dummy._base_dummy_index = 10**6
 
 
