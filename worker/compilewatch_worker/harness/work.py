@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import cProfile
 import functools
+import re
 import resource
 import sys
 import threading
@@ -34,6 +35,10 @@ _ENTRIES: tuple[tuple[str, str, str | None], ...] = (
     ("torch._inductor.select_algorithm", "AlgorithmSelectorCache.__call__", None),
     ("torch._inductor.runtime.triton_heuristics", "CachingAutotuner.precompile CachingAutotuner.bench", None),
 )
+_HANDLES_PATHS = re.compile(
+    r"\b(posixpath|genericpath|shlex|pathlib(/\w+)?|importlib[./]\w+|zipimport)(\.py|>)$"
+)
+"""The standard library's modules whose calls depend on where torch is installed, and on the import path."""
 
 
 class _Meter(threading.local):
@@ -76,11 +81,7 @@ class _Meter(threading.local):
             self._profiles.setdefault(new, cProfile.Profile(subcalls=False, builtins=False)).enable()
 
     def _calls(self) -> dict[str, int] | None:
-        if self._profiles is None:
-            return None
-        return {
-            layer: sum(row.callcount for row in each.getstats()) for layer, each in self._profiles.items()
-        }
+        return self._profiles and {layer: _count(profile) for layer, profile in self._profiles.items()}
 
 
 _meter: _Meter | None = None
@@ -107,7 +108,7 @@ def of_layer(layer: str | None) -> Any:
 
 
 def steady_sympy(sympy: Any) -> None:
-    """Have sympy try its rules in a fixed order. It shuffles them, which alone moves the count by about 1%."""
+    """Have sympy try its rules in a fixed order. Its shuffling alone moves the count by about 1%."""
     vars(sys.modules["sympy.core.assumptions"])["shuffle"] = list.sort
     sympy.Dummy._base_dummy_index = 10**6
 
@@ -133,6 +134,10 @@ def _measured(function: Any, layer: str | None) -> Any:
             return function(*args, **kwargs)
 
     return measured
+
+
+def _count(profile: Any) -> int:
+    return sum(row.callcount for row in profile.getstats() if not _HANDLES_PATHS.search(row.code.co_filename))
 
 
 def _is_profiled() -> bool:
