@@ -116,3 +116,12 @@ with overlaid(installed, CommitOverlay(sha="", files={{}})):
         assert len(list(installed.folder.glob("views/*/venv"))) == 2
         remove_abandoned([installed.folder])
         assert list(installed.folder.glob("views/*/venv")) == [living.python.parents[1]]
+
+
+@pytest.mark.parametrize(("path", "header"), [("torch/value.py", "one"), ("torch/include/a.h", "new")])
+def test_someone_elses_headers_are_copied_only_to_be_changed(installed, path, header):
+    packages = next(installed.folder.glob("venv/lib/*/site-packages"))
+    with overlaid(installed, overlay({path: "new"}), packages) as view:
+        headers = view.import_first[0] / "torch/include"
+        assert ((headers / "a.h").read_text(), headers.is_symlink()) == (header, header == "one")
+    assert (packages / "torch/include/a.h").read_text() == "one"

@@ -11,7 +11,7 @@ import itertools
 import os
 import re
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -50,7 +50,7 @@ def overlaid(installed: Installed, overlay: Overlay, packages: Path | None = Non
             source = packages or next(installed.python.parents[1].glob("lib/*/site-packages"))
             files = _contents(overlay, source)
             if packages:
-                _copy_packages(packages, venv)
+                _copy_packages(packages, venv, files)
             else:
                 _link_tree(installed.python.parents[1], venv)
             altered = _lay(files, (venv if packages else next(venv.glob("lib/*/site-packages"))).resolve())
@@ -107,17 +107,21 @@ def _link_tree(source: Path, target: Path) -> None:
         raise InfraError(f"the build could not be linked into a view: {str(error)[-200:]}") from error
 
 
-def _copy_packages(source: Path, target: Path) -> None:
-    """Copy torch's packages. Its binaries stay in place, since they find their neighbours from there."""
-    binaries = [name for name in ("lib", "bin", "test") if (source / "torch" / name).is_dir()]
+def _copy_packages(source: Path, target: Path, changed: Collection[str]) -> None:
+    """Copy torch's packages, with links for its binaries and, unless one is to be changed, its many headers.
+
+    The binaries find their neighbours from where they are.
+    """
+    headers = [] if any(name.startswith("torch/include/") for name in changed) else ["include"]
+    linked = [name for name in ("lib", "bin", "test", *headers) if (source / "torch" / name).is_dir()]
 
     def left_out(folder: str, _: object) -> list[str]:
-        return binaries if Path(folder) == source / "torch" else []
+        return linked if Path(folder) == source / "torch" else []
 
     for name in ("torch", "torchgen", "functorch"):
         if (source / name).is_dir():
             shutil.copytree(source / name, target / name, ignore=left_out, ignore_dangling_symlinks=True)
-    for name in binaries:
+    for name in linked:
         (target / "torch" / name).symlink_to(source / "torch" / name)
 
 

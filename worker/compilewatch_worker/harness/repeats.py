@@ -12,7 +12,7 @@ from torch.utils._pytree import tree_flatten
 
 from . import randomness, snapshot
 
-_LEAST_TURNS, _STEADY_SECONDS = 5, 0.02
+_LEAST_TURNS, _STEADY_SECONDS = 5, 0.005
 _ROUNDS = 9
 _ROUND_SECONDS = 0.02
 _DRAWS = 4
