@@ -81,7 +81,9 @@ class _Meter(threading.local):
             self._profiles.setdefault(new, cProfile.Profile(subcalls=False, builtins=False)).enable()
 
     def _calls(self) -> dict[str, int] | None:
-        return self._profiles and {layer: _count(profile) for layer, profile in self._profiles.items()}
+        if self._profiles is None:
+            return None
+        return {layer: _count(profile) for layer, profile in self._profiles.items()}
 
 
 _meter: _Meter | None = None
