@@ -56,11 +56,24 @@ def test_a_run_leaves_nothing_for_the_next(patched):
         "open('../given/planted', 'w')",
         "open(f'/proc/{os.getppid()}/mem', 'r+b')",
         "open(f'/proc/{os.getppid()}/fd/0')",
+        "os.sched_setaffinity(os.getppid(), [0])",
     ],
 )
 def test_a_run_cannot_change_the_warm_process(patched, statement):
     outcome = patched(f"{CALL}try:\n    {statement}\nexcept PermissionError:\n    print('refused')\n")
     assert (outcome.verdict, outcome.log.split()[-1]) == ("pass", "refused")
+
+
+def test_a_port_is_free_again_for_the_next_pass(patched):
+    serve = """import socket
+with socket.socket() as server:
+    server.bind(("127.0.0.1", 29500))
+    server.listen()
+    with socket.create_connection(server.getsockname()):
+        server.accept()[0].close()
+"""
+    outcome = patched(CALL + serve)
+    assert outcome.verdict == "pass", outcome.log
 
 
 def test_a_run_can_share_memory_with_its_children(patched):

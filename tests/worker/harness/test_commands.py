@@ -141,7 +141,7 @@ def test_a_strangers_patch_warms_up_only_in_a_whole_sandbox(
     def refuse(*arguments):
         raise InfraError(f"sandbox {arguments[-1].sandbox}")
 
-    monkeypatch.setattr("compilewatch_worker.running.worker.warmed_in_cells", refuse)
+    monkeypatch.setattr("compilewatch_worker.running.warm_ups.warmed_in_cells", refuse)
     overlay = PatchOverlay(text=appending(torch_wheel, LOWERING, "patched = True\n"))
     with contextlib.closing(Worker(load_settings(lab, sandbox="preferred"))) as worker:
         for needs_sandbox, expected in ((True, "sandbox required"), (False, "sandbox preferred")):

@@ -168,7 +168,7 @@ def _prepare(run: dict[str, Any], recorder: Recorder, seed: int) -> list[Any]:
     sandbox.allow_touch()
     hooks = _AfterImport()
     hooks.on("torch", prepare_torch)
-    hooks.on("sympy", work.steady_sympy)
+    hooks.on("sympy", lambda _: work.steady_sympy())
     hooks.on("unittest.result", lambda module: listeners.hear_unittest(module, report))
     hooks.on("multiprocessing.process", lambda module: lanes.follow_processes(module, report))
     hooks.on("multiprocessing.spawn", lambda module: lanes.follow_spawns(module, run))

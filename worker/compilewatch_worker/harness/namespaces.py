@@ -58,6 +58,9 @@ def enter(scratch: Path, own_pids: bool) -> None:
     if own_pids:
         _continue_in_child()
         _mount("proc", "/proc", "proc", _NO_SUID_DEV_EXEC)
+        # A closed connection would hold its port for a minute, against the next pass in a cell.
+        with contextlib.suppress(OSError):
+            Path("/proc/sys/net/ipv4/tcp_max_tw_buckets").write_text("0")
 
 
 def protect_kernel_settings() -> None:

@@ -49,6 +49,7 @@ _REFUSED = (
     "request_key bpf perf_event_open userfaultfd setpriority ioprio_set"
 )
 _REFUSED_UNLESS_PRIVATE = "shmget msgget semget mq_open"
+_SCHEDULING = "sched_setaffinity sched_setscheduler sched_setattr sched_setparam"
 _SIGNALLING = "kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo pidfd_send_signal"
 # These report success and do nothing. Leaving the process group would outlive the run, and Landlock
 # does not guard file metadata; but linkers and `shutil` stop if they are refused.
@@ -128,6 +129,7 @@ def narrow(writable: list[str], support: Support) -> None:
             os.close(_allow(ruleset, Path(path), writing))
     with _filter() as answer:
         answer(_REFUSED_UNLESS_PRIVATE, errno.EPERM)  # These would outlive it, and meet the next fork.
+        answer(_SCHEDULING, errno.EPERM, 0, _EQUAL, os.getppid())
 
 
 def allow_renames() -> None:

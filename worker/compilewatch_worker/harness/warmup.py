@@ -57,7 +57,7 @@ def warm_up(device: str, cache: Path, store: str | None) -> dict[str, Any]:
     import torch._inductor.config
 
     listeners.stop_hearing_variables()
-    work.steady_sympy(importlib.import_module("sympy"))
+    work.steady_sympy()
     torch.set_num_threads(1)  # A pool of threads does not survive a fork. Each pass starts its own.
     on_gpu = device == "cuda"
     if on_gpu:
@@ -101,7 +101,7 @@ def load_without_cuda() -> bool:
 
     torch.set_num_threads(1)
     _preload(f"torch._dynamo {_PRELOADED} {_PRELOADED_FOR_CUDA}")
-    work.steady_sympy(importlib.import_module("sympy"))
+    work.steady_sympy()
     # Each of these hashes a whole package, once in a process.
     for name, function in _KEYS:
         with contextlib.suppress(Exception):

@@ -109,10 +109,11 @@ def of_layer(layer: str | None) -> Any:
     return _meter.inside(layer) if _meter and (layer or _meter.is_compiling) else contextlib.nullcontext()
 
 
-def steady_sympy(sympy: Any) -> None:
+def steady_sympy() -> None:
     """Have sympy try its rules in a fixed order. Its shuffling alone moves the count by about 1%."""
-    vars(sys.modules["sympy.core.assumptions"])["shuffle"] = list.sort
-    sympy.Dummy._base_dummy_index = 10**6
+    with contextlib.suppress(KeyError):
+        vars(sys.modules["sympy.core.assumptions"])["shuffle"] = list.sort
+        sys.modules["sympy.core.symbol"].Dummy._base_dummy_index = 10**6
 
 
 def cpu_seconds() -> float:

@@ -18,9 +18,10 @@ from compilewatch_worker.system.machine import InfraError
 log = logging.getLogger(__name__)
 
 _SECONDS = 600
-# The warm-up found this expression to work. With other sizes it is a new kernel, which is built inside the
-# sandbox unless that has been done before from the very same sources.
-_SOUND = """import torch
+# The warm-up found this expression to work. With other sizes it is a new kernel. That may be reused, so the
+# second line shows that the compiler still works inside the sandbox.
+_SOUND = """import os, subprocess, torch
+subprocess.check_call([os.environ.get("CXX", "g++"), "-shared", "-x", "c++", os.devnull, "-o", "empty.so"])
 torch.compile(lambda x: {sample})(torch.arange(192.0, device="{device}").view(4, 48))
 """
 # Its backend builds no kernel, so it costs a fraction of the other.

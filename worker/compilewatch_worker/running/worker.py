@@ -25,9 +25,8 @@ from compilewatch_common.tasks import Explain, Judge, Result, Task, Vary, is_mis
 from compilewatch_common.vocabulary import Device
 from compilewatch_worker.builds import views
 from compilewatch_worker.builds.existing import packages_folder
-from compilewatch_worker.builds.fingerprint import fingerprint
 from compilewatch_worker.builds.installer import UnavailablePackages
-from compilewatch_worker.builds.kernel_store import WARM_UP, KernelStore
+from compilewatch_worker.builds.kernel_store import KernelStore
 from compilewatch_worker.builds.models import Models, ModelTooLarge, offline_cache
 from compilewatch_worker.builds.store import Installed, Store
 from compilewatch_worker.explaining.trials import Follower
@@ -35,8 +34,8 @@ from compilewatch_worker.running.attempt import attempt
 from compilewatch_worker.running.passes import Bench, Extras
 from compilewatch_worker.running.projects import Projects, UnusableProject
 from compilewatch_worker.running.proof import prove
-from compilewatch_worker.running.warm import WarmProcess, WarmUp, warmed, warmed_in_cells
-from compilewatch_worker.system.confinement import base_variables, sandbox_refusal
+from compilewatch_worker.running.warm_ups import WarmUps
+from compilewatch_worker.system.confinement import sandbox_refusal
 from compilewatch_worker.system.disk import claim_scratch, require_room
 from compilewatch_worker.system.gpu import GpuSupport, runs_at_once
 from compilewatch_worker.system.machine import InfraError, gpu_problem, inspect_machine
@@ -72,9 +71,7 @@ class Worker:
 
         Without `keeps_warm_up`, what a build's warm-up finds under those variables reaches no other worker.
         """
-        self._keeps_warm_up = keeps_warm_up
         self.settings = settings
-        self._variables = variables or {}
         self.withheld: set[str] = set()
         """The names of this process's variables that a run has looked for and was not given."""
         self._machine = inspect_machine()
@@ -86,6 +83,9 @@ class Worker:
         self._reported_gaps = False
         self._claims = contextlib.ExitStack()
         self._scratch = self._claims.enter_context(claim_scratch(settings.data / "scratch"))
+        self._warm_ups = WarmUps(
+            self._store, self._kernels, self._machine, self._scratch, variables or {}, keeps_warm_up
+        )
         self.projects = Projects(self._store, self._scratch)
         views.remove_abandoned(self._store.folders())
 
@@ -223,7 +223,8 @@ class Worker:
         shown = f"torch {torch.version}" if isinstance(torch, BuildSpec) else torch
         progress(Progress("preparing", f"Warming up {shown} {overlay or ''}".strip()))
         require_room(installed.folder)
-        warm = self._held.enter_context(self._warmed(setup, installed, settings))
+        packages = packages_folder(torch, self._warm_ups.variables) if isinstance(torch, Path) else None
+        warm = self._held.enter_context(self._warm_ups.warmed(installed, packages, device, overlay, settings))
         if isinstance(torch, BuildSpec):
             if not is_patched and Version(warm.facts.torch).public != torch.version:
                 raise _WrongWheel(f"asked for torch {torch.version}, but its wheel holds {warm.facts.torch}")
@@ -233,37 +234,6 @@ class Worker:
         return Bench(
             settings, self._machine, device, warm, self._kernels, is_patched, readable, [], self.withheld
         )
-
-    @contextlib.contextmanager
-    def _warmed(self, setup: Setup, installed: Installed, settings: Settings) -> Iterator[WarmProcess]:
-        """Lay the overlay over the build, if there is one, and start the warm process."""
-        torch, device, overlay = setup
-        # A precompiled header serves only the very compiler that made it, down to its patch level.
-        name = f"{device}-{hashlib.sha256(repr(self._machine).encode()).hexdigest()[:12]}"
-        kernels = self._kernels.of(WARM_UP, reuses=True, adds=self._keeps_warm_up)
-        warm_up = WarmUp(installed.python, device, self._machine, self._variables, kernels)
-        packages = packages_folder(torch, self._variables) if isinstance(torch, Path) else None
-        with contextlib.ExitStack() as held:
-            if not self._keeps_warm_up or (packages and overlay):
-                caches = Path(tempfile.mkdtemp(dir=self._scratch))
-            elif packages:
-                variables = base_variables(installed.python, device) | self._variables
-                key = fingerprint(installed.python, packages, variables)
-                caches = held.enter_context(self._store.warm_up_folder(key))
-            else:
-                caches = installed.folder / "warm"
-            if isinstance(overlay, PatchOverlay) and not (packages or (caches / name).exists()):
-                # No confined import can write bytecode, and without it each would take many times as long.
-                with warmed(warm_up, caches / name):
-                    pass
-            if overlay:
-                view = held.enter_context(views.overlaid(installed, overlay, packages))
-                caches = view.caches or caches
-                warm_up = replace(warm_up, python=view.python, variables=view.with_path(self._variables))
-            if isinstance(overlay, PatchOverlay):
-                yield held.enter_context(warmed_in_cells(warm_up, self._scratch, settings))
-            else:
-                yield held.enter_context(warmed(warm_up, caches / name))
 
     def _needs_sandbox(self, task: Task) -> bool:
         return task.needs_sandbox and self.settings.sandbox != "optional"
