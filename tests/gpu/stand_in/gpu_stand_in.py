@@ -4,7 +4,7 @@ Tensors on "cuda" lie on the CPU, and Inductor generates C++. Each function belo
 """
 
 import ctypes
-import importlib.util
+import importlib.machinery
 import os
 import sys
 from pathlib import Path
