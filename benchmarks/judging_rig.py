@@ -86,7 +86,7 @@ def rigged(options: argparse.Namespace) -> Iterator[Rig]:
 
 def require_same_verdicts(one: Rows, other: Rows) -> None:
     """Exit if two runs of `check` disagree."""
-    facts = ({(bug, row["verdict"], row["signature"]) for bug, row in rows.items()} for rows in (one, other))
+    facts = ({(bug, row["verdict"], row["kind"]) for bug, row in rows.items()} for rows in (one, other))
     if differing := set.symmetric_difference(*facts):
         sys.exit(f"the verdicts differ: {sorted(differing, key=str)}")
 

@@ -72,3 +72,10 @@ def test_a_time_limit_that_only_counting_exceeds_is_no_failure(judge):
     script = SLOW_WHEN_COUNTED.format(99) + "torch.compile(torch.sin, backend=backend)(torch.ones(3))\n"
     outcome = judge(script, {"timeout": 3}, timed=True)
     assert (outcome.verdict, outcome.timings.compile_work) == ("pass", None)
+
+
+@pytest.mark.scenario
+def test_a_compile_that_is_over_its_budget_is_not_run_again_to_be_counted(judge_all, task):
+    tasks = [task(DYNAMIC, {"max_compile_ratio": budget}, timed=True) for budget in (0.01, 100)]
+    found = [(each.kind, bool(each.timings.compile_work)) for each in judge_all(tasks)]
+    assert found == [("slow_compile", False), (None, True)]

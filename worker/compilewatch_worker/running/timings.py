@@ -15,10 +15,12 @@ def timings(passes: Passes, judgement: Judgement) -> Timings:
     if compiled is None or compiled.ending is None or judgement.verdict not in ("pass", "fail"):
         return Timings()
     seconds = sum(each.seconds for each in compiled.compiling)
+    # Counting would take a second pass, slower still, and the bug has its `compile_ratio`.
+    is_too_slow = judgement.failure is not None and judgement.failure.kind == "slow_compile"
     return Timings(
         compile=None if "reused kernels" in compiled.notes else seconds or None,
         peak_memory=compiled.ending.peak_bytes,
-        **(_measured(passes.with_timings()) if passes.timed else {}),
+        **(_measured(passes.with_timings()) if passes.timed and not is_too_slow else {}),
     )
 
 
