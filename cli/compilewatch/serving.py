@@ -19,12 +19,13 @@ from starlette.types import ASGIApp
 from compilewatch.arguments.watching import ServeArguments, SweepArguments, UpArguments
 from compilewatch.lasting import begin
 from compilewatch.progress import Display, displayed
+from compilewatch.time_limit import TimeLimit
 from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.fleet import HEARTBEAT_PATH, RESULTS_PATH
 from compilewatch_common.settings import ChannelSettings, Settings
 from compilewatch_common.vocabulary import Device
 from compilewatch_server.alerts import sender
-from compilewatch_server.app import upkeep
+from compilewatch_server.app import sweeping, upkeep
 from compilewatch_server.app.loop import Loop, local_loop
 from compilewatch_server.app.service import Service
 from compilewatch_server.app.site import create_app
@@ -63,13 +64,12 @@ def serve(given: ServeArguments) -> None:
         if broker := settings.fleet.broker:
             leadership = service.hold(Leadership(settings, service.database, "planner"))
             carrier = CeleryCarrier(service.ledger, settings, leadership, Broker(broker))
-            Loop(service, carrier, settings.channels(has_gpu=False)).start()
+            Loop(service, carrier, settings.channels(has_gpu=False), follows_gpus=True).start()
         _serve(service, listener, leadership)
 
 
 def work_locally(settings: Settings, device: Device | None) -> None:
-    if device == "cuda" and (problem := gpu_problem()):
-        raise CompilewatchError(f"this machine has no working GPU: {problem}")
+    """Plan and run jobs on this machine until stopped."""
     with _one_machine(settings, device=device) as (service, loop):
         loop.start()
         upkeep.start(service)
@@ -81,17 +81,39 @@ def work_locally(settings: Settings, device: Device | None) -> None:
                 )
 
 
-def sweep(given: SweepArguments) -> None:
-    settings, names, versions = begin(given), given.channel or (), given.torch or ()
-    with contextlib.ExitStack() as stack:
-        if broker := settings.fleet.broker:
-            planning = _through_fleet(settings, broker, names, versions)
-        else:
-            planning = _one_machine(settings, names, versions, display=stack.enter_context(displayed()))
-        service, loop = stack.enter_context(planning)
-        is_complete = loop.sweep()
+def work_until_idle(settings: Settings, device: Device | None) -> None:
+    """Plan and run jobs on this machine until none is left, which is a sweep."""
+    with _one_machine(settings, device=device) as (service, loop):
+        swept = sweeping.sweep(service, loop, device)
         sender.drain(service.database, settings, service.stopping)
-    raise typer.Exit(0 if is_complete else 1)
+    raise typer.Exit(0 if swept.is_well else 1)
+
+
+def sweep(given: SweepArguments) -> None:
+    settings, names, versions, device = begin(given), given.channel or (), given.torch or (), given.device
+    with TimeLimit(given.started_at, given.seconds) as limit, contextlib.ExitStack() as stack:
+        if broker := settings.fleet.broker:
+            planning = _through_fleet(settings, broker, names, versions, device)
+        else:
+            planning = _one_machine(settings, names, versions, device, stack.enter_context(displayed()))
+        service, loop = stack.enter_context(planning)
+        swept = sweeping.sweep(service, loop, device, limit.work_ends_at)
+        status = 0 if swept.is_well else 1
+        if not given.no_alerts:
+            limit.if_time_runs_out(status, "The time is up. Alerts that were not sent stay in the outbox")
+            _send_alerts(service, limit.seconds_left)
+        limit.if_time_runs_out(status, "")
+        if swept.is_cut_short:
+            limit.exit(status)
+    raise typer.Exit(status)
+
+
+def _send_alerts(service: Service, seconds: float) -> None:
+    """Send what is due. A receiver that hangs is given up on while there is still time to record that."""
+    settings = service.settings
+    timeout = min(settings.alerts.timeout, max(seconds - 1, 1))
+    hurried = settings.model_copy(update={"alerts": settings.alerts.model_copy(update={"timeout": timeout})})
+    sender.drain(service.database, hurried, service.stopping)
 
 
 @contextlib.contextmanager
@@ -102,12 +124,18 @@ def _one_machine(
     device: Device | None = None,
     display: Display | None = None,
 ) -> Iterator[tuple[Service, Loop]]:
-    channels = [each for each in _channels(settings, has_gpu(), names) if device in (None, each.device)]
+    if device == "cuda" and (problem := gpu_problem()):
+        raise CompilewatchError(f"this machine has no working GPU: {problem}")
+    channels = _channels(settings, device is not None or has_gpu(), names, device)
     with (
         contextlib.closing(Worker(settings)) as worker,
         _planning_alone(settings) as (service, _),
         local_loop(
-            service, display.following(worker.run) if display else worker.run, channels, versions
+            service,
+            display.following(worker.run) if display else worker.run,
+            channels,
+            versions,
+            device=device,
         ) as loop,
     ):
         try:
@@ -118,10 +146,15 @@ def _one_machine(
 
 @contextlib.contextmanager
 def _through_fleet(
-    settings: Settings, broker: SecretStr, names: Sequence[str], versions: Sequence[str]
+    settings: Settings,
+    broker: SecretStr,
+    names: Sequence[str],
+    versions: Sequence[str],
+    device: Device | None,
 ) -> Iterator[tuple[Service, Loop]]:
     """Plan for a fleet, serving only the two routes that workers post to."""
-    channels = _channels(settings, True, names)
+    channels = _channels(settings, True, names, device)
+    follows_gpus = settings.channel is None and not (names or device)
     with _planning_alone(settings) as (service, leadership), _listening(settings) as listener:
         app = create_app(service.web)
         server = _server(Router([Route(path, app) for path in (HEARTBEAT_PATH, RESULTS_PATH)]))
@@ -129,23 +162,36 @@ def _through_fleet(
         thread.start()
         carrier = CeleryCarrier(service.ledger, settings, leadership, Broker(broker))
         try:
-            if settings.channel is None and not names:
+            if follows_gpus:
                 time.sleep(_ROLL_CALL_SECONDS)
                 with service.database.read() as session:
                     channels = settings.channels(
                         any("cuda" in each.devices for each in carrier.workers(session))
                     )
-            yield service, Loop(service, carrier, channels, versions)
+            yield (
+                service,
+                Loop(service, carrier, channels, versions, device=device, follows_gpus=follows_gpus),
+            )
         finally:
             server.should_exit = True
             thread.join()
 
 
-def _channels(settings: Settings, gpu: bool, names: Sequence[str]) -> list[ChannelSettings]:
+def _channels(
+    settings: Settings, gpu: bool, names: Sequence[str], device: Device | None
+) -> list[ChannelSettings]:
+    """Choose the channels that `--channel` and `--device` ask for, and refuse a choice that cannot be met."""
     known = {channel.name: channel for channel in settings.channels(gpu)}
-    for name in set(names) - known.keys():
-        raise CompilewatchError(f"there is no channel {name}; there are: {', '.join(known)}")
-    return [channel for name, channel in known.items() if not names or name in names]
+    for name in names:
+        if name not in known:
+            raise CompilewatchError(f"there is no channel {name}; there are: {', '.join(known)}")
+        if device not in (None, known[name].device):
+            raise CompilewatchError(f"the channel {name} is for {known[name].device}, and not for {device}")
+    asked = [channel for name, channel in known.items() if not names or name in names]
+    chosen = [channel for channel in asked if device in (None, channel.device)]
+    if device and not chosen:
+        raise CompilewatchError(f"there is no channel for {device}; there are: {', '.join(known) or 'none'}")
+    return chosen
 
 
 @contextlib.contextmanager

@@ -15,8 +15,8 @@ def work(given: WorkerArguments) -> None:
         if settings.fleet.broker:
             from compilewatch_worker.fleet.member import join_fleet
 
-            join_fleet(settings, settings.fleet.broker, given.device or "cpu")
+            join_fleet(settings, settings.fleet.broker, given.device or "cpu", given.until_idle)
         else:
-            from compilewatch.serving import work_locally
+            from compilewatch.serving import work_locally, work_until_idle
 
-            work_locally(settings, given.device)
+            (work_until_idle if given.until_idle else work_locally)(settings, given.device)

@@ -29,6 +29,8 @@ class Heartbeat(Message):
     """How many tasks it runs side by side."""
     harness_version: int = HARNESS_VERSION
     activity: Line = ""
+    is_preparing: bool = False
+    """It is installing or warming up its job's build."""
     problem: Line | None = None
     """Why it takes no jobs."""
     job: Id | None = None
@@ -45,6 +47,10 @@ class HeartbeatReply(Message):
     """Why the server gives this worker no jobs."""
     interval: float
     """Seconds until the next heartbeat."""
+    is_spare: bool = False
+    """The planner has nothing for this worker, and no result that it has yet to assess."""
+    is_closing: bool = False
+    """The sweep is ending. It has taken back every job, and will hand out no other."""
 
 
 class Delivery(Message):

@@ -2,9 +2,10 @@
 
 import contextlib
 import logging
+import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
@@ -15,6 +16,7 @@ from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.jobs import RunJob
 from compilewatch_common.settings import ChannelSettings
 from compilewatch_common.versions import pick_version
+from compilewatch_common.vocabulary import Device
 from compilewatch_server.app.service import Service
 from compilewatch_server.db.models import now
 from compilewatch_server.store import problems
@@ -26,8 +28,9 @@ from compilewatch_server.work.dispatcher import Dispatcher
 from compilewatch_server.work.leases import forget_the_past
 from compilewatch_server.work.local_carrier import LocalCarrier
 from compilewatch_server.work.polling import Poller
-from compilewatch_server.work.retries import QUICK_RETRIES
+from compilewatch_server.work.retries import GATHERING, WORTH_WAITING
 from compilewatch_server.work.source import Plan, Scope
+from compilewatch_server.work.turns import Turns
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +42,9 @@ _AWAY_SECONDS = 2
 _TIDYING_SECONDS = 3600
 _LEAVE_WORK_UNDONE = ("assessment", "sandbox", "suite", "suite_tests")
 """The kinds of standing problem with which a sweep is incomplete."""
-_GATHERING = timedelta(seconds=5)
+_POLL_SECONDS, _POLL_SECONDS_IF_LIMITED = 5, 45
+"""How long a sweep waits for every index before it starts without. A wrong first job costs more if time is
+limited, and then the wait outlasts an index and its fallback that both time out."""
 
 
 class Loop:
@@ -50,9 +55,12 @@ class Loop:
         channels: Sequence[ChannelSettings],
         versions: Sequence[str] = (),
         backfills: bool = True,
+        device: Device | None = None,
+        follows_gpus: bool = False,
     ) -> None:
-        self._service, self._carrier = service, carrier
-        scope = Scope(channels, now(), versions, backfills)
+        """Prepare to plan. With `follows_gpus`, the default CUDA channels are added once a GPU reports."""
+        self._service, self._carrier, self._follows_gpus = service, carrier, follows_gpus
+        scope = Scope(channels, now(), versions, backfills, device)
         self._dispatcher = Dispatcher(service.ledger, service.settings, carrier, scope, service.assess)
         self._poller = Poller(service.database, service.settings, service.wake, carrier.is_remote)
         self._assessing = Background(service.assess, service.wake)
@@ -60,6 +68,11 @@ class Loop:
     @property
     def _scope(self) -> Scope:
         return self._dispatcher.scope
+
+    @property
+    def unpolled(self) -> list[str]:
+        """The channels whose index has neither answered nor failed yet."""
+        return [name for name in self._scope.names if name not in self._poller.polled]
 
     def work(self) -> Plan:
         """Have jobs run until none is due."""
@@ -87,7 +100,7 @@ class Loop:
                     for source in service.ledger.sources.values():
                         source.catch_up(self._scope)
                 began = time.monotonic()
-                fleet, wanted, has_sent = last = self._dispatcher.round()
+                fleet, wanted, has_sent = last = self._dispatcher.round(self._unpolled_devices())
             except OperationalError as error:
                 if not self._carrier.is_remote:
                     raise
@@ -99,7 +112,7 @@ class Loop:
                 continue
             is_done = wanted.is_whole and fleet.is_assessed and not (wanted.batches or fleet.jobs)
             if not has_sent:
-                is_looking = self._scope.backfills and len(self._poller.polled) < len(self._scope.channels)
+                is_looking = self._scope.backfills and self.unpolled
                 self._carrier.rest("Looking for builds" if is_looking else "" if is_done else "Planning")
             if is_done:
                 return wanted
@@ -111,50 +124,100 @@ class Loop:
 
     def sweep(self) -> bool:
         """Do all the work once. Return False if anything could not be reached, run or assessed."""
-        self._poller.forget_others(self._scope.channels)
+        return self.report(len(self.run_once().retries))
+
+    def run_once(self, seconds: float = math.inf) -> Plan:
+        """Poll each channel and do all the work, in an order that suits being cut short after `seconds`."""
+        self._poller.forget_others(self._scope)
+        patience: float = _POLL_SECONDS
+        if seconds < math.inf:
+            patience = min(seconds / 3, _POLL_SECONDS_IF_LIMITED)
+            with self._service.database.read() as session:
+                self._dispatcher.turns = Turns(session, self._scope, seconds)
         self._service.repeat("leases", self._carrier.tend_leases)
         self._poll_sources()
-        with ThreadPoolExecutor(max(1, len(self._scope.channels))) as pool:
-            polls = [pool.submit(self._poller.poll, channel) for channel in self._scope.channels]
-            if self._scope.versions:
-                self._require_versions([listed for poll in polls for listed in poll.result()])
-            wait(polls, timeout=5)
-            while not all(poll.done() for poll in polls):
+        pool, polls = ThreadPoolExecutor(len(self._scope.channels) + 1), list[Future[list[Listed]]]()
+
+        def poll(channel: ChannelSettings) -> None:
+            polls.append(pool.submit(self._poller.poll, channel))
+
+        for channel in self._scope.channels:
+            poll(channel)
+        if self._scope.versions:
+            self._require_versions([listed for each in polls for listed in each.result()])
+        late = wait(polls, timeout=patience).not_done
+        for each in late if self._dispatcher.turns else ():
+            each.add_done_callback(self._make_way)
+        if self._follows_gpus:
+            self._service.repeat("channels", partial(self._follow_gpus, poll))
+        while not self._service.stopping.is_set():
+            ended = [each.result() for each in polls if each.done()]
+            if len(ended) < len(polls):
                 self.work()
                 self._service.wake.wait(_PLAN_SECONDS)
-        for poll in polls:
-            poll.result()
-        outstanding = self.finish()
-        if outstanding.retries:
-            log.warning("%d runs are still `infra`", len(outstanding.retries))
+                continue
+            outstanding = self.finish()
+            if len(ended) == len(polls):  # Otherwise a GPU has reported meanwhile.
+                return outstanding
+        return Plan()
+
+    def end(self) -> None:
+        """Take back every job and tell the workers. Nothing is handed out from now on."""
+        self._service.ledger.shut()
+        self._carrier.dismiss()
+
+    def take_stock(self) -> Plan:
+        """Assess what has come in, and store as the queue what is left after `end`."""
+        self._service.assess()
+        for source in self._service.ledger.sources.values():
+            source.catch_up(self._scope)
+        return self._dispatcher.publish_what_is_left()
+
+    def report(self, still_infra: int) -> bool:
+        """Log what is wrong, and return False if anything could not be reached, run or assessed."""
+        if still_infra:
+            log.warning("%d runs are still `infra`", still_infra)
         with self._service.database.read() as session:
             standing = problems.standing(read_as(session, OPERATOR))
         for problem in standing:
             if problem.kind in ("blind", "broken", "unsupported", "commit_search", *_LEAVE_WORK_UNDONE):
                 log.warning("%s", problem.text)
         is_assessed = all(problem.kind not in _LEAVE_WORK_UNDONE for problem in standing)
-        return is_assessed and not (self._poller.problems or outstanding.retries)
+        return is_assessed and not (self._poller.problems or still_infra)
 
     def finish(self) -> Plan:
         """Work until nothing is left but `infra` that has used up its quick retries."""
         while True:
             outstanding = self.work()
             pause = _until_due(outstanding)
-            if pause > max(QUICK_RETRIES) + _GATHERING or self._service.stopping.wait(pause.total_seconds()):
+            if pause > WORTH_WAITING or self._service.stopping.wait(pause.total_seconds()):
                 return outstanding
 
     def start(self) -> None:
         """Poll and work in the background until the service stops. Each channel has its own thread."""
         service = self._service
-        self._poller.forget_others(self._scope.channels)
+        self._poller.forget_others(self._scope)
         for channel in self._scope.channels:
-            self._repeat(channel.name, partial(self._poller.step, channel))
+            self._keep_polling(channel)
         self._repeat("sources", self._poll_sources)
         self._repeat("ledger tidying", self._tidy)
         service.repeat("leases", self._carrier.tend_leases)
         service.repeat("planner", self._work_step)
-        if self._carrier.is_remote:
-            service.repeat("channels", self._follow_gpus)
+        if self._follows_gpus:
+            service.repeat("channels", partial(self._follow_gpus, self._keep_polling))
+
+    def _keep_polling(self, channel: ChannelSettings) -> None:
+        self._repeat(channel.name, partial(self._poller.step, channel))
+
+    def _make_way(self, poll: Future[list[Listed]]) -> None:
+        """Have everything planned again if an index answers late: it may list the most urgent build."""
+        if not poll.exception() and poll.result():
+            self._dispatcher.take_back_all()
+
+    def _unpolled_devices(self) -> set[Device]:
+        """Find the devices with a channel that is still to be polled, or would be if a GPU reported."""
+        channels = self._service.settings.channels(True) if self._follows_gpus else self._scope.channels
+        return {channel.device for channel in channels if channel.name not in self._poller.polled}
 
     def _repeat(self, name: str, step: Callable[[], float]) -> None:
         """Repeat a step in the background, whenever this process is the planner."""
@@ -175,14 +238,14 @@ class Loop:
         self._service.wake.wait(min(_until_due(self.work()).total_seconds(), _PLAN_SECONDS))
         return 0
 
-    def _follow_gpus(self) -> float:
+    def _follow_gpus(self, poll: Callable[[ChannelSettings], None]) -> float:
         """Add the default CUDA channels once a worker with a GPU has reported."""
         with self._service.database.read() as session:
             channels = self._service.settings.channels("cuda" in self._dispatcher.look(session).room)
         if new := [channel for channel in channels if channel not in self._scope.channels]:
             self._dispatcher.scope = replace(self._scope, channels=channels)
             for channel in new:
-                self._repeat(channel.name, partial(self._poller.step, channel))
+                poll(channel)
         return _PLAN_SECONDS
 
     def _require_versions(self, listing: list[Listed]) -> None:
@@ -199,12 +262,13 @@ def local_loop(
     channels: Sequence[ChannelSettings],
     versions: Sequence[str] = (),
     backfills: bool = True,
+    device: Device | None = None,
 ) -> Iterator[Loop]:
     """Make the loop of one machine, which runs its jobs in this process."""
     devices = (channel.device for channel in channels)
     carrier = LocalCarrier(service.ledger, service.settings, run_job, devices, service.stopping)
     with contextlib.closing(carrier):
-        yield Loop(service, carrier, channels, versions, backfills)
+        yield Loop(service, carrier, channels, versions, backfills, device)
 
 
 def _until_due(outstanding: Plan) -> timedelta:
@@ -212,4 +276,4 @@ def _until_due(outstanding: Plan) -> timedelta:
     if not outstanding.retries:
         return timedelta.max
     first = min(outstanding.retries)
-    return max(due for due in outstanding.retries if due - first <= _GATHERING) - now()
+    return max(due for due in outstanding.retries if due - first <= GATHERING) - now()

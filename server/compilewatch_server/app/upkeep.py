@@ -10,21 +10,40 @@ from compilewatch_server.operations import retention
 from compilewatch_server.results.derivation import retry_failed
 from compilewatch_server.store import problems
 from compilewatch_server.work.leadership import Leadership
+from compilewatch_server.work.leases import forget_the_past
 
 _CATALOG_SECONDS, _LONGEST_CATALOG_SECONDS = 2, 15
 _IDLE_SECONDS, _DIGEST_SECONDS, _TIDY_SECONDS = 1, 2, 60
 _REASSESS_SECONDS = 3600
+STALLED_SWEEP = "sweep"
+"""The kind of problem that a sweep leaves when its time ran out before any result."""
 
 
 def start(service: Service) -> None:
     """Start what every long-running process does beside its main work."""
     with service.database.write() as session:
         problems.clear(session, problems.LOOP)  # One that still fails is listed again within seconds.
+        problems.clear(session, STALLED_SWEEP)
     watch_catalog(service)
     send_alerts(service)
     expire_logs(service)
     service.every("expired checks", _REASSESS_SECONDS, lambda: _expire_checks(service))
     service.every("failed assessments", _REASSESS_SECONDS, lambda: retry_failed(service.database))
+
+
+def tidy_once(service: Service) -> None:
+    """Do once, for a sweep, the quick chores that a long-running process repeats."""
+    with service.database.write() as session:
+        problems.clear(session, problems.LOOP)
+        forget_the_past(session)
+        delete_expired(session)
+    retry_failed(service.database)
+
+
+def expire_logs_once(service: Service) -> None:
+    """Delete old logs, for a sweep, unless they are to be kept for ever."""
+    if service.settings.operations.keep_logs_days:
+        retention.expire_logs(service.database, service.settings, service.stopping)
 
 
 def watch_catalog(service: Service) -> None:

@@ -1,6 +1,6 @@
 """What the workers are doing and what awaits them, kept in the database for every process to show."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Sequence
 from datetime import timedelta
 
 from pydantic import BaseModel, Field
@@ -28,10 +28,13 @@ def job_counts(session: Session) -> dict[tuple[Device, str], int]:
     return {(device, "running" if runs else "queued"): n for device, runs, n in session.execute(query)}
 
 
-def publish_queue(session: Session, rows: Iterable[QueueRow]) -> None:
-    """Replace the stored queue."""
+def publish_queue(session: Session, rows: Sequence[QueueRow], kept: Collection[str]) -> None:
+    """Replace the stored queue. The entries of the `kept` channels stay, and follow the new ones."""
+    columns = QueueRow.channel, QueueRow.version, QueueRow.commit, QueueRow.urgency, QueueRow.runs
+    others = session.execute(select(*columns).where(QueueRow.channel.in_(kept)).order_by(QueueRow.position))
+    following = [QueueRow(**row._asdict(), position=n) for n, row in enumerate(others, len(rows))]
     session.execute(delete(QueueRow))
-    session.add_all(rows)
+    session.add_all([*rows, *following])
 
 
 def count_down(session: Session, channel: str, version: str, urgency: Urgency, runs: int) -> None:

@@ -1,7 +1,35 @@
 """Slow work that the planner wants done, but must not wait long for."""
 
 import threading
+import time
 from collections.abc import Callable
+from concurrent.futures import Future, wait
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+
+
+class Errand(Generic[T]):
+    """Runs an action once, in a thread that the process does not wait for when it exits."""
+
+    def __init__(self, name: str, action: Callable[[], T]) -> None:
+        self._future = Future[T]()
+        threading.Thread(target=self._run, args=(action,), name=name, daemon=True).start()
+
+    def wait(self, until: float) -> bool:
+        """Wait until the monotonic clock says `until`, and return whether the action has ended."""
+        seconds = min(max(0, until - time.monotonic()), threading.TIMEOUT_MAX)
+        return bool(wait([self._future], seconds).done)
+
+    def result(self) -> T:
+        """Return what the action returned, or raise what it raised."""
+        return self._future.result()
+
+    def _run(self, action: Callable[[], T]) -> None:
+        try:
+            self._future.set_result(action())
+        except BaseException as error:
+            self._future.set_exception(error)
 
 
 class Background:

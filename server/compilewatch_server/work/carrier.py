@@ -36,6 +36,10 @@ class Carrier(ABC):
     def tend_leases(self) -> float:
         """Do the carrier's own part in keeping leases, and return the seconds until that is next due."""
 
+    @abstractmethod
+    def dismiss(self) -> None:
+        """Let the workers know that the ledger is shut."""
+
     def rest(self, activity: str) -> None:  # noqa: B027
         """Note what the loop is doing while it has no job to give."""
 
@@ -51,6 +55,8 @@ class FleetState:
     room: dict[str, int]
     """By device, the idle workers for which no job is on its way."""
     jobs: frozenset[str]
+    unclaimed: frozenset[str]
+    """The devices for which a job is on its way to whichever worker takes it."""
     input_version: int
     assessed_version: int
     """Each is the sum over all bugs."""
@@ -72,7 +78,8 @@ def read_fleet_state(session: Session, workers: list[WorkerInfo]) -> FleetState:
         for device in {device for worker in workers for device in worker.devices}
     }
     sums = session.execute(select(func.sum(BugRow.input_version), func.sum(BugRow.assessed_version))).one()
-    return FleetState(workers, room, frozenset(job.id for job in jobs), sums[0] or 0, sums[1] or 0)
+    unclaimed = frozenset(job.device for job in jobs if not job.worker)
+    return FleetState(workers, room, frozenset(job.id for job in jobs), unclaimed, sums[0] or 0, sums[1] or 0)
 
 
 def worker_infos(session: Session, condition: ColumnElement[bool]) -> list[WorkerInfo]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import time
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 
@@ -30,6 +31,8 @@ _PRIORITY_STEP = 3
 """On Redis, Celery's priorities are 0, 3, 6 and 9, and 0 goes first."""
 _STEPS = {Urgency.CONFIRMATION: 0, Urgency.NEWEST: 1, Urgency.BISECTION: 2, Urgency.CHECK: 2}
 _LOOKS_PER_LEASE = 10
+_DISMISSAL_SECONDS = 3
+"""A worker that is waiting to hear of a sweep's end calls every second."""
 
 
 class Broker:
@@ -108,6 +111,16 @@ class CeleryCarrier(Carrier):
             self.note_outage()
         self._looked_at = now()
         return self._lease.total_seconds() / _LOOKS_PER_LEASE
+
+    def dismiss(self) -> None:
+        """Wait a moment for each worker's next heartbeat, which follows its last results."""
+        shut_at, limit = now(), time.monotonic() + _DISMISSAL_SECONDS
+        unaware = WorkerRow.seen_at.between(shut_at - self._lease, shut_at)
+        while time.monotonic() < limit:
+            with self._ledger.database.read() as session:
+                if not worker_infos(session, unaware):
+                    return
+            time.sleep(0.1)
 
     def note_outage(self) -> None:
         self._listening_since = now()

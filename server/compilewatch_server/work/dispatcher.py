@@ -4,11 +4,11 @@ import base64
 import logging
 import uuid
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, func, select
+from sqlalchemy import ColumnElement, func, select, update
 from sqlalchemy.orm import Session
 
 from compilewatch_common.errors import CompilewatchError, NotFound
@@ -23,14 +23,18 @@ from compilewatch_server.db.models import (
     ModelCommitRow,
     ProjectRow,
     TicketRow,
+    WorkerRow,
     now,
 )
 from compilewatch_server.store import activity, problems
 from compilewatch_server.work.carrier import Carrier, FleetState, read_fleet_state
 from compilewatch_server.work.ledger import Ledger
 from compilewatch_server.work.planner import not_handed_out, plan, queue_rows
+from compilewatch_server.work.polling import left_to_others
+from compilewatch_server.work.retries import WORTH_WAITING
 from compilewatch_server.work.sharing import Share, share_out
 from compilewatch_server.work.source import Batch, Plan, Scope
+from compilewatch_server.work.turns import LEADS, Turns
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +52,8 @@ class Dispatcher:
         self, ledger: Ledger, settings: Settings, carrier: Carrier, scope: Scope, assess: Callable[[], None]
     ) -> None:
         self.scope = scope
+        self.turns: Turns | None = None
+        """Set for a sweep with a time limit."""
         self._ledger, self._database, self._settings = ledger, ledger.database, settings
         self._carrier, self._assess = carrier, assess
         self._announced: set[tuple[str, str]] = set()
@@ -58,23 +64,31 @@ class Dispatcher:
     def look(self, session: Session) -> FleetState:
         return read_fleet_state(session, self._carrier.workers(session))
 
-    def round(self) -> Round:
-        """Plan, store the plan as the queue, and hand out as much of it as there are idle workers for."""
+    def round(self, unpolled: Collection[str] = ()) -> Round:
+        """Plan, store the plan as the queue, and hand out as much of it as there are idle workers for.
+
+        `unpolled` are the devices that have a channel whose index is still to be read.
+        """
         with self._database.read() as session:
-            retried_at = session.scalar(select(func.max(TicketRow.retried_at))) or self.scope.started_at
-            scope = replace(self.scope, started_at=max(retried_at, self.scope.started_at))
-            fleet, wanted = self.look(session), plan(session, self._ledger.sources.values(), scope, now())
+            fleet, wanted = self.look(session), self._plan(session)
+            awaits_commits = bool(self.turns and self.turns.awaits_commits(session))
             free = not_handed_out(session, wanted.batches)
             suspects = set(session.scalars(select(TicketRow.subject).where(TicketRow.losses > 0)))
             input_versions = dict(session.execute(select(BugRow.id, BugRow.input_version)).all())
         self._announce([batch.build for batch in wanted.batches])
         if wanted.batches or fleet.is_assessed:
             with self._database.write() as session:
-                activity.publish_queue(session, queue_rows(wanted.batches))
+                if not self._ledger.is_shut:
+                    self._publish(session, wanted)
         complaints, obstacles = _unserved(free, fleet)
         jobs, put_off = self._jobs(free, fleet, suspects)
         complaints |= {f"Some work cannot be handed out: {e}" for e in put_off if not isinstance(e, NotFound)}
         wanted.is_whole, has_sent = wanted.is_whole and not put_off, False
+        if awaits_commits and not wanted.is_whole:
+            # Any other job might take all the time that is left.
+            jobs = [(share, made) for share, made in jobs if share.batch.turn == LEADS]
+        if self._carrier.is_remote:
+            self._mark_spare(_spare_workers(fleet, wanted, free, unpolled))
         for share, made in jobs:
             if (job := self._ledger.open(made, share, input_versions)) is None:
                 continue
@@ -92,11 +106,39 @@ class Dispatcher:
             self._listed = obstacles
         return Round(fleet, wanted, has_sent)
 
+    def publish_what_is_left(self) -> Plan:
+        """Plan and store the queue for the last time, once the ledger is shut."""
+        with self._database.read() as session:
+            left = self._plan(session)
+        with self._database.write() as session:
+            self._publish(session, left)
+        return left
+
+    def take_back_all(self) -> None:
+        """Take back every job, so that what is left of it is planned again."""
+        while self._take_back():
+            pass
+
     def complain(self, complaints: set[str]) -> None:
         """Log those that are new."""
         for complaint in complaints - self._complaints:
             log.warning("%s", complaint)
         self._complaints = complaints
+
+    def _plan(self, session: Session) -> Plan:
+        retried_at = session.scalar(select(func.max(TicketRow.retried_at))) or self.scope.started_at
+        scope = replace(self.scope, started_at=max(retried_at, self.scope.started_at))
+        return plan(session, self._ledger.sources.values(), scope, now(), self.turns)
+
+    def _publish(self, session: Session, wanted: Plan) -> None:
+        others = left_to_others(session, self._settings, self.scope)
+        activity.publish_queue(session, list(queue_rows(wanted.batches)), others)
+
+    def _mark_spare(self, names: list[str]) -> None:
+        """Have these workers told, at their next heartbeat, that there is nothing for them."""
+        if names:
+            with self._database.write() as session:
+                session.execute(update(WorkerRow).where(WorkerRow.name.in_(names)).values(is_spare=True))
 
     def _jobs(
         self, batches: list[Batch[Any]], fleet: FleetState, suspects: set[str]
@@ -152,6 +194,23 @@ class Dispatcher:
                 sizes[build.channel].append(sum(map(download_size, build.wheels[:1])))
         for name, its in sizes.items():
             log.info("%s: %d builds to run; up to about %s to download", name, len(its), shown_size(sum(its)))
+
+
+def _spare_workers(
+    fleet: FleetState, wanted: Plan, free: Sequence[Batch[Any]], unpolled: Collection[str]
+) -> list[str]:
+    """Name the idle workers for which there is no work, and none to come of what is stored so far."""
+    retries_soon = any(due - now() <= WORTH_WAITING for due in wanted.retries)
+    if retries_soon or not (wanted.is_whole and fleet.is_assessed):
+        return []
+    awaited = {*unpolled, *fleet.unclaimed}
+    return [
+        worker.name
+        for worker in fleet.workers
+        if worker.is_idle
+        and awaited.isdisjoint(worker.devices)
+        and not any(worker.can_run(batch.build) for batch in free)
+    ]
 
 
 def _unserved(batches: Sequence[Batch[Any]], fleet: FleetState) -> tuple[set[str], set[str]]:

@@ -1,5 +1,6 @@
 """Leases: a job is a worker's for as long as its heartbeats name it."""
 
+import time
 from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 
@@ -10,9 +11,11 @@ from compilewatch_common.fleet import Heartbeat, HeartbeatReply
 from compilewatch_common.vocabulary import HARNESS_VERSION
 from compilewatch_server.db.models import JobRow, StrikeRow, TicketRow, WorkerRow, now
 from compilewatch_server.store import activity
+from compilewatch_server.work import overruns
 from compilewatch_server.work.ledger import Ledger
 
 _BEATS_PER_LEASE = 4
+_LAST_BEATS_SECONDS = 1
 _WORKERS_KEPT = timedelta(days=7)
 _LOSSES_KEPT = timedelta(days=30)
 
@@ -36,19 +39,30 @@ def hear(session: Session, ledger: Ledger, beat: Heartbeat, lease: float) -> Hea
     if beat.declined and (unwanted := session.get(JobRow, beat.declined)) and not unwanted.is_running:
         ledger.close(session, unwanted)
 
+    is_spare = False
     if beat.is_leaving:
         session.execute(delete(WorkerRow).filter_by(name=beat.worker))
     else:
-        facts = beat.model_dump(include={"machine", "slots", "activity"}) | {"problem": problem}
+        facts = beat.model_dump(include={"machine", "slots", "activity", "is_preparing"})
+        facts |= {"problem": problem} | ({"activity": ""} if ledger.is_shut else {})
         devices = " ".join(sorted(set(beat.devices)))
         worker = session.merge(WorkerRow(name=beat.worker, devices=devices, seen_at=now(), **facts))
+        is_spare, worker.is_spare = bool(worker.is_spare) and not (beat.job or problem), False
         if job:
             if not job.is_running:
                 ledger.begin(session, job)
             job.worker, job.is_running, job.renewed_at = beat.worker, True, now()
             worker.warm_build_id = job.build_id
     interval = min(lease / _BEATS_PER_LEASE, activity.HEARTBEAT_SECONDS)
-    return HeartbeatReply(may_run=job is not None, refusal=refusal, interval=interval)
+    # As a sweep's time runs out, its workers call often, and so hear at once that their jobs are taken back.
+    interval = min(interval, max(ledger.shuts_at - time.monotonic(), _LAST_BEATS_SECONDS))
+    return HeartbeatReply(
+        may_run=job is not None,
+        refusal=refusal,
+        interval=interval,
+        is_spare=is_spare,
+        is_closing=ledger.is_shut,
+    )
 
 
 def silent_jobs(session: Session, before: datetime) -> Sequence[JobRow]:
@@ -74,3 +88,4 @@ def forget_the_past(session: Session) -> None:
         delete(TicketRow).filter_by(job_id=None).where(TicketRow.issued_at < now() - _LOSSES_KEPT)
     )
     session.execute(delete(StrikeRow).where(StrikeRow.lost_at < now() - _LOSSES_KEPT))
+    overruns.forget_old(session)

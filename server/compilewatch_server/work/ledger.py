@@ -5,9 +5,11 @@ next job that asks for the same work gets the same id. So whichever copy of the 
 """
 
 import logging
+import math
 import uuid
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import delete, insert, select, update
@@ -22,6 +24,7 @@ from compilewatch_server.db.engine import Database
 from compilewatch_server.db.models import BugRow, BuildRow, JobRow, StrikeRow, TicketRow, WorkerRow, now
 from compilewatch_server.store import activity
 from compilewatch_server.store.set_aside import BUILD_LOSSES, TASK_LOSSES
+from compilewatch_server.work import overruns
 from compilewatch_server.work.runs import BuildRuns
 from compilewatch_server.work.sharing import Share
 from compilewatch_server.work.source import Done, Source
@@ -34,11 +37,21 @@ class Ledger:
     def __init__(self, database: Database, sources: Iterable[Source[Any]]) -> None:
         self.database = database
         self.sources = {source.name: source for source in sources}
+        self.shuts_at = math.inf
+        """When a sweep's time runs out, by the monotonic clock."""
+        self.is_shut = False
+        """No more jobs are opened. Results are still taken."""
+        self.jobs_begun = self.results_taken = 0
+        """Both count from the start of this process."""
+        self._answered_at: dict[str, datetime] = {}
+        """By job, when this process took its latest result. Only a sweep with a time limit keeps track."""
 
     def open(self, job: Job, share: Share, input_versions: Mapping[str, int]) -> Job | None:
         """Record a job and its tickets. Return it without the tasks that are out already or have lapsed."""
         batch, moment = share.batch, now()
         with self.database.write() as session:
+            if self.is_shut:
+                return None
             place = {"channel": batch.build.channel, "version": batch.build.version}
             build_id = session.scalars(select(BuildRow.id).filter_by(**place)).one()
             here = TicketRow.build_id == build_id, TicketRow.commit == batch.commit
@@ -77,6 +90,7 @@ class Ledger:
 
     def begin(self, session: Session, job: JobRow) -> None:
         """Tell a job's source that a worker has begun it."""
+        self.jobs_begun += 1
         for ticket in session.scalars(select(TicketRow).filter_by(job_id=job.id).limit(1)):
             source = self.sources[ticket.source]
             source.begin(session, source.order_type(**ticket.order))
@@ -105,7 +119,11 @@ class Ledger:
                 answered.append((ticket, reply))
                 if urgency is not None:
                     finished[ticket.build, urgency] += 1
+            if self.shuts_at < math.inf:
+                self._answered_at |= {ticket.job_id: now() for ticket, _ in answered if ticket.job_id}
+            overruns.forgive(session, (ticket for ticket, _ in answered))
             self._settle(session, answered)
+            self.results_taken += len(answered)
             for (build, urgency), count in finished.items():
                 activity.count_down(session, build.channel, build.version, Urgency(urgency), count)
             builds = {ticket.build_id for ticket, _ in answered}
@@ -120,6 +138,15 @@ class Ledger:
         session.execute(update(TicketRow).filter_by(job_id=job.id).values(job_id=None))
         session.delete(job)
         session.flush()
+
+    def shut(self) -> None:
+        """Take back every job, through no fault of its tasks, and open no other."""
+        with self.database.write() as session:
+            self.is_shut = True
+            for job in session.scalars(select(JobRow)).all():
+                overruns.record(session, job, self._answered_at.get(job.id))
+                self.close(session, job, is_excused=True)
+            session.execute(update(WorkerRow).values(activity=""))
 
     def _answers(self, result: Result, ticket: TicketRow) -> bool:
         was_not_run = isinstance(result, Outcome) and result.verdict in ("infra", "skip")

@@ -72,7 +72,7 @@ class LocalCarrier(Carrier):
             with contextlib.suppress(_HandBack):
                 self._run(job)
         finally:
-            self._say(job=None, declined=job.id)
+            self._say(job=None, declined=job.id, is_preparing=False)
         return True
 
     def result(self, task: Task, result: Result) -> None:
@@ -93,7 +93,7 @@ class LocalCarrier(Carrier):
 
     def progress(self, progress: Progress) -> None:
         if not progress.done:
-            self._say(activity=progress.text)
+            self._say(activity=progress.text, is_preparing=progress.stage == "preparing")
             log.info("%s", progress.text)
 
     def tend_leases(self) -> float:
@@ -102,6 +102,9 @@ class LocalCarrier(Carrier):
 
     def rest(self, activity: str) -> None:
         self._say(activity=activity)
+
+    def dismiss(self) -> None:
+        self.close()
 
     def close(self) -> None:
         """Leave the fleet, so that a job which is cut short is not counted as lost."""

@@ -20,9 +20,16 @@ from compilewatch_server.db.models import (
 from compilewatch_server.store.set_aside import EVERYTHING, IS_CURRENT, set_aside
 from compilewatch_server.work.retries import SLOW_RETRY
 from compilewatch_server.work.source import Batch, Plan, Scope, Source
+from compilewatch_server.work.turns import Turns
 
 
-def plan(session: Session, sources: Iterable[Source[Any]], scope: Scope, moment: datetime) -> Plan:
+def plan(
+    session: Session,
+    sources: Iterable[Source[Any]],
+    scope: Scope,
+    moment: datetime,
+    turns: Turns | None = None,
+) -> Plan:
     """List the work that is due, most urgent first. That includes the tasks that are out."""
     parts = [source.wanted(session, scope, moment) for source in sources]
     whole = Plan(retries=[due for part in parts for due in part.retries])
@@ -38,7 +45,9 @@ def plan(session: Session, sources: Iterable[Source[Any]], scope: Scope, moment:
         whole.retries += [moment + SLOW_RETRY] * (len(batch.orders) - len(kept))
         if orders := [order for order in kept if order.subject not in holds[place]]:
             whole.batches.append(replace(batch, orders=orders))
-    whole.batches.sort(key=lambda batch: (batch.urgency, batch.rank, -len(batch.orders)))
+    if turns:
+        whole.batches = list(turns.arrange(session, whole.batches))
+    whole.batches.sort(key=lambda batch: (batch.turn, batch.urgency, batch.rank, -len(batch.orders)))
     return whole
 
 

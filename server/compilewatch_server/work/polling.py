@@ -3,7 +3,6 @@
 import logging
 import re
 import threading
-from collections.abc import Sequence
 
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
@@ -15,6 +14,7 @@ from compilewatch_server.db.engine import Database
 from compilewatch_server.db.models import BuildRow, ChangeRow, ChannelRow, WorkerRow, now
 from compilewatch_server.store.bugs import mark_for_assessment
 from compilewatch_server.work.discovery import Listed, Unreachable, discover
+from compilewatch_server.work.source import Scope
 
 log = logging.getLogger(__name__)
 
@@ -57,16 +57,24 @@ class Poller:
         self._wake.set()
         return listing
 
-    def forget_others(self, channels: Sequence[ChannelSettings]) -> None:
-        """Drop the problems of channels that are neither these nor configured, and so are polled no more."""
-        names = [channel.name for channel in (*channels, *self._settings.channels(has_gpu=True))]
+    def forget_others(self, scope: Scope) -> None:
+        """Drop the problems of the channels that no process polls any more."""
         with self._database.write() as session:
+            names = [*scope.names, *left_to_others(session, self._settings, scope)]
             session.execute(update(ChannelRow).where(ChannelRow.name.not_in(names)).values(problem=None))
 
     def _machines(self, channel: ChannelSettings) -> set[str]:
         with self._database.read() as session:
             known = session.scalars(select(WorkerRow.machine).filter_by(devices=channel.device))
             return set(filter(None, known)) if self._is_remote else set()
+
+
+def left_to_others(session: Session, settings: Settings, scope: Scope) -> set[str]:
+    """Name the channels outside a scope that another sweep may look after, taking turns on this database."""
+    names = {channel.name for channel in settings.channels(has_gpu=True)}
+    if scope.device:
+        names.update(session.scalars(select(ChannelRow.name).where(ChannelRow.device != scope.device)))
+    return names - set(scope.names)
 
 
 def store_listing(session: Session, channel: ChannelSettings, listing: list[Listed]) -> None:

@@ -16,6 +16,10 @@ from compilewatch_server.db.models import (
 from compilewatch_server.db.models.records import STILL_BLIND
 
 QUICK_RETRIES = [timedelta(seconds=seconds) for seconds in (2, 10, 30)]
+GATHERING = timedelta(seconds=5)
+"""Retries that fall due this close together share one plan and job."""
+WORTH_WAITING = max(QUICK_RETRIES) + GATHERING
+"""A command that ends when its work does waits for the retries that are due within this time."""
 SLOW_RETRY = timedelta(days=1)
 _TROUBLE_RETRY = timedelta(hours=1)
 _PACKAGE_PATIENCE = timedelta(days=2)

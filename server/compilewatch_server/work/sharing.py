@@ -68,7 +68,7 @@ def share_out(
         is_put_off = piece.source.takes_minutes or (
             can_wait and piece.urgency not in (Urgency.NEWEST, Urgency.CHECK)
         )
-        return is_put_off, piece.urgency, is_cold, piece.rank
+        return piece.turn, is_put_off, piece.urgency, is_cold, piece.rank
 
     while pieces := [piece for piece in pieces if left[piece.build.device] > 0]:
         piece = pieces.pop(min(range(len(pieces)), key=lambda n: order(pieces[n])))

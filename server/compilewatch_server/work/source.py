@@ -13,6 +13,7 @@ from sqlalchemy.orm import Session
 from compilewatch_common.settings import ChannelSettings, Settings
 from compilewatch_common.targets import BuildSpec, Overlay
 from compilewatch_common.tasks import Result, Task, is_mishap
+from compilewatch_common.vocabulary import Device
 from compilewatch_server.analysis.bug_analysis import Urgency
 from compilewatch_server.db.engine import Database
 from compilewatch_server.db.models import BugRow, BuildRow
@@ -58,6 +59,8 @@ class Scope:
     """If any, the bugs are run on these in place of each channel's own selection, and no more is done."""
     backfills: bool = True
     """Without it, bugs are run only where a confirmation or a bisection needs them."""
+    device: Device | None = None
+    """If set, the other device's channels are another process's to look after, configured here or not."""
 
     def spec(self, row: BuildRow) -> BuildSpec:
         return build_spec(row, next(channel for channel in self.channels if channel.name == row.channel))
@@ -82,6 +85,8 @@ class Batch(Generic[O]):
     """The commit to lay over the build, if there is one."""
     asked_at: datetime | None = None
     """When someone who is now waiting for it asked. Backfill that began earlier gives way to it."""
+    turn: int = 0
+    """In a sweep with a time limit, a lower turn goes first whatever its urgency. See `turns.py`."""
 
 
 @dataclass

@@ -39,11 +39,11 @@ from tests.support.wheels import stand_in
 on_sqlite = pytest.mark.database("sqlite")
 
 
-def start_planner(service, redis, channels):
+def start_planner(service, redis, channels, follows_gpus=False):
     leadership = Leadership(service.settings, service.database, "planner")
     service.hold(leadership)
     carrier = CeleryCarrier(service.ledger, service.settings, leadership, Broker(SecretStr(redis.url)))
-    Loop(service, carrier, channels).start()
+    Loop(service, carrier, channels, follows_gpus=follows_gpus).start()
 
 
 def take(redis, *queues):
@@ -153,7 +153,7 @@ def test_the_default_cuda_channels_appear_with_a_working_gpu(desk, redis, monkey
     settings, names = desk.service.settings, select(ChannelRow.name)
     settings.channel = None
     desk.beat("broken", devices=["cuda"], problem="it has no working GPU")
-    start_planner(desk.service, redis, settings.channels(has_gpu=False))
+    start_planner(desk.service, redis, settings.channels(has_gpu=False), follows_gpus=True)
     assert eventually(lambda: len(desk.rows(names)) >= 2 and sorted(desk.rows(names))) == [
         ("nightly-cpu",),
         ("release-cpu",),

@@ -20,6 +20,7 @@ from compilewatch_common.http import Api
 from compilewatch_common.settings import Settings
 from compilewatch_common.vocabulary import Device
 from compilewatch_worker.fleet.fitness import Fitness
+from compilewatch_worker.fleet.patience import Patience
 from compilewatch_worker.fleet.runner import Runner
 from compilewatch_worker.fleet.server_client import ServerClient
 from compilewatch_worker.fleet.spool import Spool
@@ -33,8 +34,11 @@ _FAREWELL_SECONDS = 4
 _REQUEST_SECONDS = 30
 
 
-def join_fleet(settings: Settings, broker: SecretStr, device: Device) -> None:
-    """Take jobs from the broker until a KeyboardInterrupt, then hand back the current one."""
+def join_fleet(settings: Settings, broker: SecretStr, device: Device, until_idle: bool = False) -> None:
+    """Take jobs from the broker until a KeyboardInterrupt, then hand back the current one.
+
+    With `until_idle`, also return once the server has nothing for this worker.
+    """
     if settings.fleet.token is None:
         raise CompilewatchError(
             "a worker needs `fleet.token`: the server's own, or one with the scope `worker`"
@@ -57,7 +61,7 @@ def join_fleet(settings: Settings, broker: SecretStr, device: Device) -> None:
         beat = Heartbeat(
             worker=name, devices=[device], machine=platform.machine(), slots=slots, problem=fitness.problem()
         )
-        server_client = ServerClient(client, spool, beat, stopping)
+        server_client = ServerClient(client, spool, beat, stopping, until_idle)
         runner = Runner(worker, spool, server_client, fitness, stopping)
         queues = [own_queue(name), device_queue(device)]
         threads = [
@@ -67,17 +71,16 @@ def join_fleet(settings: Settings, broker: SecretStr, device: Device) -> None:
         try:
             for thread in threads:
                 thread.start()
-            _watch(threads, fitness, server_client, spool, app)
+            _watch(threads, runner, app, Patience(settings.fleet.lease) if until_idle else None)
         finally:
             stopping.set()
             fitness.show(is_healthy=False)
             server_client.leave(_FAREWELL_SECONDS)
 
 
-def _watch(
-    threads: list[threading.Thread], fitness: Fitness, server_client: ServerClient, spool: Spool, app: Celery
-) -> None:
-    said = None
+def _watch(threads: list[threading.Thread], runner: Runner, app: Celery, patience: Patience | None) -> None:
+    """Look after the worker. If it has a `patience`, return once it is no longer needed."""
+    fitness, server_client, said = runner.fitness, runner.server, None
     while all(thread.is_alive() for thread in threads):
         problem = fitness.problem()
         server_client.say(problem=problem)
@@ -88,7 +91,13 @@ def _watch(
             log.warning("This worker takes %s", f"no jobs: {problem}" if problem else "jobs again")
             said = problem
         fitness.show(is_healthy=not problem)
-        spool.tend()
+        runner.spool.tend()
+        runner.drop_if_closed()
+        if patience:
+            if server_client.is_dismissed and not problem:
+                log.info("The fleet has nothing more for this worker")
+                return
+            patience.check(server_client.complaint or problem, runner.has_job)
         _show_life(app, server_client)
         threads[0].join(_CHECK_SECONDS)
     raise CompilewatchError("the worker has broken down; the cause is above")

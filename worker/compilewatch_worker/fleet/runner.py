@@ -13,6 +13,7 @@ from compilewatch_worker.fleet.fitness import Fitness
 from compilewatch_worker.fleet.server_client import ServerClient
 from compilewatch_worker.fleet.spool import Spool
 from compilewatch_worker.running.worker import Worker
+from compilewatch_worker.system.processes import kill_tethered
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +32,12 @@ class Runner:
     fitness: Fitness
     stopping: threading.Event
     _job_id: str = field(default="", init=False)
+    _is_dropped: bool = field(default=False, init=False)
+    _dropping: threading.Lock = field(default_factory=threading.Lock, init=False)
+
+    @property
+    def has_job(self) -> bool:
+        return bool(self._job_id)
 
     def receive(self, message: str) -> None:
         """Run a message's job, then wait until fit for another: an unfit worker must not empty the queue."""
@@ -50,7 +57,16 @@ class Runner:
         while self.stopping.is_set() or not self.server.is_welcome or self.fitness.own_problem():
             time.sleep(_WAIT_SECONDS)
 
+    def drop_if_closed(self) -> None:
+        """End the job's processes if its sweep has ended. This is called from another thread."""
+        with self._dropping:
+            if self._job_id and self.server.closed_job == self._job_id:
+                self._is_dropped = True
+                kill_tethered()
+
     def result(self, task: Task, result: Result) -> None:
+        if self._is_dropped:
+            raise _HandBack  # A script that we killed has not crashed.
         if is_mishap(result) and not result.trouble:
             self.fitness.check_gpu()
         if self.stopping.is_set() or (is_mishap(result) and self.fitness.own_problem()):
@@ -61,7 +77,7 @@ class Runner:
     def progress(self, progress: Progress) -> None:
         self._go_on()
         if not progress.done:
-            self.server.say(activity=progress.text)
+            self.server.say(activity=progress.text, is_preparing=progress.stage == "preparing")
             log.info("%s", progress.text)
 
     def _go_on(self) -> None:
@@ -78,6 +94,10 @@ class Runner:
         except Exception:
             # The server counts it against the tasks that were running, as if we had died of it.
             log.exception("The job on %s failed", job.target)
+        with self._dropping:
+            was_dropped, self._job_id, self._is_dropped = self._is_dropped, "", False
+        if was_dropped:
+            self.worker.release()
         self._end(declined)
 
     def _end(self, declined: str | None) -> None:

@@ -27,14 +27,20 @@ _TRIES = 3
 class ServerClient:
     """Talks to the server, one request at a time, so that it hears everything in order."""
 
-    def __init__(self, client: Api, spool: Spool, beat: Heartbeat, stopping: threading.Event) -> None:
+    def __init__(
+        self, client: Api, spool: Spool, beat: Heartbeat, stopping: threading.Event, until_idle: bool = False
+    ) -> None:
+        """With `until_idle`, a worker that has no job asks every second whether it is still needed."""
         self.is_welcome = False
         """The server has taken a heartbeat, and has not turned us down since."""
         self.refusal: str | None = None
         self.revoked: str | None = None
         """The latest job that the server said is not ours."""
+        self.closed_job: str | None = None
+        """The job that we had when a sweep said that it was ending."""
         self.interval = 0.0
         """The seconds between heartbeats that the server last asked for."""
+        self._until_idle, self._is_spare, self._is_closing = until_idle, False, False
         self._client = client
         self._spool = spool
         self._stopping = stopping
@@ -50,6 +56,20 @@ class ServerClient:
         """The job that the server last heard us run, if the next heartbeat is overdue."""
         is_overdue = time.monotonic() > self._next_beat + _STEP_SECONDS
         return self._heard.job if self._heard and is_overdue else None
+
+    @property
+    def is_dismissed(self) -> bool:
+        """Whether the server has said that it has nothing more for us, and it has all our results."""
+        is_spare = self._is_spare and self._heard == self._beat
+        return (is_spare or self._is_closing) and not self._spool
+
+    @property
+    def complaint(self) -> str | None:
+        """Why the server does not hear us, if it does not."""
+        return (
+            self._complaint
+            and f"the server at {self._client.address} does not take its calls: {self._complaint}"
+        )
 
     def say(self, **facts: Any) -> None:
         """Change what the heartbeats say from now on."""
@@ -67,7 +87,7 @@ class ServerClient:
     def end(self, declined: str | None = None) -> None:
         """Give up the current job, once all its results are delivered."""
         self._until_heard()
-        self.say(job=None, declined=declined, activity="")
+        self.say(job=None, declined=declined, activity="", is_preparing=False)
         self._until_heard()
 
     def leave(self, seconds: float) -> None:
@@ -125,10 +145,14 @@ class ServerClient:
         answer = HeartbeatReply.model_validate_json(
             self._post(HEARTBEAT_PATH, beat.model_dump_json().encode())
         )
-        self._heard, self._next_beat = beat, time.monotonic() + answer.interval - _STEP_SECONDS
+        # The answer to a first heartbeat may be about an earlier worker of this name.
+        self._is_spare, self._is_closing = answer.is_spare and beat == self._heard, answer.is_closing
+        pause = 0 if self._until_idle and not beat.job else answer.interval - _STEP_SECONDS
+        self._heard, self._next_beat = beat, time.monotonic() + pause
         self.is_welcome, self.refusal, self.interval = not answer.refusal, answer.refusal, answer.interval
         if beat.job and not answer.may_run:
             self.revoked = beat.job
+            self.closed_job = beat.job if answer.is_closing else self.closed_job
 
     def _deliver(self) -> None:
         batch = self._spool.batch()

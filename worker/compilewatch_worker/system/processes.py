@@ -9,6 +9,9 @@ from typing import Any
 
 import psutil
 
+_tethered: set[int] = set()
+"""The process ids of the tethered commands that are running."""
+
 
 @contextlib.contextmanager
 def tethered(command: Sequence[object], **options: Any) -> Iterator["subprocess.Popen[bytes]"]:
@@ -27,10 +30,33 @@ def tethered(command: Sequence[object], **options: Any) -> Iterator["subprocess.
             **quiet,
         ) as guard:
             try:
+                _tethered.add(process.pid)
                 yield process
             finally:
+                _tethered.discard(process.pid)
                 kill_group(process.pid)
                 guard.kill()
+
+
+def kill_tethered() -> None:
+    """Kill every tethered command, with all that it has started."""
+    for pid in _tethered.copy():
+        kill_tree(pid)
+
+
+def kill_tree(pid: int) -> list[psutil.Process]:
+    """Kill a process, its descendants and the groups that they lead, and return those that were found."""
+    try:
+        root = psutil.Process(pid)
+        found = [root, *root.children(recursive=True)]
+    except psutil.NoSuchProcess:
+        return []
+    for process in found:
+        with contextlib.suppress(psutil.Error, OSError):
+            if os.getpgid(process.pid) == process.pid:
+                kill_group(process.pid)
+            process.kill()
+    return found
 
 
 def group_members(leader: int) -> list[int]:

@@ -18,7 +18,7 @@ from compilewatch_server.db.models.derived import (
     SummaryRow,
 )
 from compilewatch_server.db.models.explanations import ExplanationRow, GraphContentRow, VariationRow
-from compilewatch_server.db.models.ledger import JobRow, StrikeRow, TicketRow
+from compilewatch_server.db.models.ledger import JobRow, OverrunRow, StrikeRow, TicketRow
 from compilewatch_server.db.models.records import (
     BugRow,
     BuildRow,

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from sqlalchemy import false
 from sqlalchemy.orm import Mapped, mapped_column
 
 from compilewatch_server.db.models.base import Base, now
@@ -20,6 +21,10 @@ class WorkerRow(Base):
     """The build of its latest job."""
     activity: Mapped[str]
     """Empty while it is idle."""
+    is_preparing: Mapped[bool] = mapped_column(server_default=false())
+    """It is installing or warming up a build, and has begun no task of its job."""
+    is_spare: Mapped[bool] = mapped_column(server_default=false())
+    """Since its last heartbeat, the planner has found that it has nothing for this worker."""
     problem: Mapped[str | None]
     """Why it refuses work."""
     seen_at: Mapped[datetime]

@@ -70,3 +70,16 @@ class StrikeRow(Base):
     build_id: Mapped[int] = mapped_column(ForeignKey("builds.id"), primary_key=True)
     losses: Mapped[int]
     lost_at: Mapped[datetime]
+
+
+class OverrunRow(Base):
+    """Work that sweeps had to cut short when their time ran out, and that has given no result since."""
+
+    __tablename__ = "overruns"
+
+    device: Mapped[Device] = mapped_column(primary_key=True)
+    subject: Mapped[str] = mapped_column(primary_key=True)
+    """A ticket's subject, or the preparation of a build."""
+    seconds: Mapped[float]
+    """How long it has run in vain, in all those sweeps."""
+    cut_at: Mapped[datetime]
