@@ -13,6 +13,8 @@ concurrency:
 
 jobs:
   scenarios:
+    # A fork runs these only by hand.
+    if: github.event_name != 'schedule' || !github.event.repository.fork
     runs-on: ubuntu-24.04
     timeout-minutes: 300
     steps:
