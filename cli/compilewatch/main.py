@@ -16,7 +16,7 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from compilewatch.arguments import catalog, database, judging, watching
+from compilewatch.arguments import catalog, database, delivering, judging, publishing, watching
 from compilewatch.arguments.base import Arguments
 from compilewatch.terminal import exiting_on_error, say
 from compilewatch_common.errors import CompilewatchError
@@ -26,6 +26,8 @@ COMMANDS: dict[str, tuple[type[Arguments], str]] = {
     "sweep": (watching.SweepArguments, "serving:sweep"),
     "serve": (watching.ServeArguments, "serving:serve"),
     "worker": (watching.WorkerArguments, "working:work"),
+    "publish": (publishing.PublishArguments, "publish:publish"),
+    "deliver": (delivering.DeliverArguments, "deliver:deliver"),
     "retry": (watching.RetryArguments, "maintenance:retry"),
     "check": (judging.CheckArguments, "check:check"),
     "explain": (judging.ExplainArguments, "explain:explain"),

@@ -10,6 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import typer
+from sqlalchemy import select
 from sqlalchemy.exc import DBAPIError
 
 from compilewatch.arguments.base import STANDARD_STREAM
@@ -17,11 +18,15 @@ from compilewatch.arguments.database import ExportArguments, ImportArguments
 from compilewatch.terminal import say
 from compilewatch_common.errors import BadFile, CompilewatchError
 from compilewatch_common.resources import BUNDLED_HISTORY
+from compilewatch_common.settings import Settings
+from compilewatch_server.alerts import configured
 from compilewatch_server.catalog.sync import CatalogSync
 from compilewatch_server.db.engine import Database
+from compilewatch_server.db.models import ChannelRow
 from compilewatch_server.operations import exporting, history_format, importing
 from compilewatch_server.results.derivation import assess_pending
 from compilewatch_server.store.privacy import Viewer, read_as
+from compilewatch_server.work.polling import Poller
 
 
 def export(given: ExportArguments) -> None:
@@ -50,7 +55,10 @@ def import_(given: ImportArguments) -> None:
     try:
         database = Database.configured(settings)
         CatalogSync(database, settings, threading.Event()).load()  # Each bug is assessed once, with its runs.
-        imported = importing.import_lines(database, _lines(path), path, settings.data)
+        configured.enlist(database, settings)
+        imported = importing.import_lines(database, _lines(path), path, settings.data, settings.site)
+        if imported.is_resumed:
+            _read_indexes(database, settings)
         assess_pending(database, settings)
     except (DBAPIError, OSError) as error:
         cause = str(error.orig).partition("\n")[0] if isinstance(error, DBAPIError) else error.strerror
@@ -59,7 +67,25 @@ def import_(given: ImportArguments) -> None:
         ) from error
     if imported.note:
         say(imported.note)
+    if imported.is_resumed:
+        say(f"This is the history of {imported.site} itself, so it goes on from here and repeats no alert.")
+    elif imported.site:
+        why = "this database is in use" if imported.site == settings.site else "that is not this `public_url`"
+        say(f"This is the history of {imported.site}. Since {why}, its runs are marked as imported.")
     typer.echo(f"Imported {imported.added} runs; {imported.known} were here already.")
+
+
+def _read_indexes(database: Database, settings: Settings) -> None:
+    """Find the wheels of the channels that were being watched, which an export leaves out.
+
+    An assessment without them would end each unfinished bisection, for lack of a build to run.
+    """
+    with database.read() as session:
+        watched = set(session.scalars(select(ChannelRow.name).where(ChannelRow.polled_at.is_not(None))))
+    poller = Poller(database, settings, threading.Event(), is_remote=False)
+    for channel in settings.channels(has_gpu=True):
+        if channel.name in watched:
+            poller.poll(channel)
 
 
 def _lines(path: Path) -> Iterator[str]:

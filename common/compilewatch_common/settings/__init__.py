@@ -1,6 +1,7 @@
 """Configuration: one TOML file, overridden by `COMPILEWATCH_*` variables, then by flags."""
 
 import os
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -12,18 +13,19 @@ from pydantic import (
     Field,
     PrivateAttr,
     SecretStr,
-    StringConstraints,
     ValidationError,
     ValidationInfo,
     field_validator,
     model_validator,
 )
+from pydantic_core import PydanticCustomError
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from compilewatch_common.errors import BadFile, CompilewatchError
 from compilewatch_common.files import invalid_key, parse_toml, read_text
 from compilewatch_common.resources import BUNDLED_CATALOG
 from compilewatch_common.settings import tables
+from compilewatch_common.settings.subscriptions import SubscriptionSettings
 from compilewatch_common.settings.suites import SuiteSettings, anchored_suite
 from compilewatch_common.settings.tables import AbsolutePath, Size
 from compilewatch_common.vocabulary import Device
@@ -43,6 +45,12 @@ def _existing_folder(path: Path) -> Path:
     if not path.is_dir():
         raise ValueError(f"{path} is not a folder")
     return path
+
+
+def _site(url: str) -> str:
+    if not re.fullmatch(r"https?://[^\s/?#]+(/[^\s/?#]+)*/?", url):
+        raise ValueError("write an address like https://watch.example.org or https://user.github.io/repo")
+    return url
 
 
 class ChannelSettings(BaseModel, extra="forbid"):
@@ -68,9 +76,10 @@ class Settings(BaseSettings):
     catalog: list[Annotated[AbsolutePath, AfterValidator(_existing_folder)]] | None = None
     channel: list[ChannelSettings] | None = None
     suite: list[SuiteSettings] = []
+    subscription: list[SubscriptionSettings] = []
     host: str = "127.0.0.1"
     port: int = Field(default=8000, ge=1, le=65535)
-    public_url: Annotated[str, StringConstraints(pattern=r"^https?://[^\s/?#]+/?$")] | None = None
+    public_url: Annotated[str, AfterValidator(_site)] | None = None
     poll_interval: float = Field(default=300, gt=0)
     default_index: str | None = None
     pythons: list[AbsolutePath] = []
@@ -91,6 +100,9 @@ class Settings(BaseSettings):
     fleet: tables.FleetSettings = tables.FleetSettings()
     operations: tables.OperationsSettings = tables.OperationsSettings()
     _file: Path | None = PrivateAttr(None)
+    _text: str = PrivateAttr("")
+    _overridden: dict[str, str] = PrivateAttr(default_factory=dict)
+    """The flag or variable that each key came from, if it is not the file's."""
 
     @field_validator("channel", "suite")
     @classmethod
@@ -105,6 +117,16 @@ class Settings(BaseSettings):
     def site(self) -> str:
         """Where links in alerts and feeds lead, without a final slash."""
         return (self.public_url or f"http://{self.host}:{self.port}").rstrip("/")
+
+    @property
+    def has_file(self) -> bool:
+        return self._file is not None
+
+    def refusal(self, location: tuple[str | int, ...], cause: str) -> BadFile:
+        """Make the error for a value that proves wrong after loading, with its file and line."""
+        problem = PydanticCustomError("refused", "{cause}", {"cause": cause})
+        error = ValidationError.from_exception_data("", [{"type": problem, "loc": location, "input": None}])
+        return _located(error, self._overridden, self._text, self._file or "the configuration")
 
     @property
     def own_paths(self) -> tuple[Path, ...]:
@@ -138,21 +160,29 @@ def load_settings(config: Path | None = None, data: Path | None = None, **flags:
     except (SettingsError, RecursionError) as error:
         raise CompilewatchError(f"COMPILEWATCH_*: {error}; write lists and tables as JSON") from error
     given = {key: value for key, value in {"data": data, **flags}.items() if value is not None}
-    values: dict[str, Any] = stored | variables | given
-    for key in stored.keys() & variables.keys() - given.keys():
-        if isinstance(stored[key], dict) and isinstance(variables[key], dict):
-            values[key] = stored[key] | variables[key]
+    overridden = {key: f"COMPILEWATCH_{key.upper()}" for key in variables} | {
+        key: f"--{key}" for key in given
+    }
+    values: dict[str, Any] = _merged(stored, variables) | given
     try:
         settings = Settings(**values)
     except ValidationError as error:
-        key = str(error.errors()[0]["loc"][0])
-        if key in given or key in variables:
-            raise invalid_key(
-                error, "", f"--{key}" if key in given else f"COMPILEWATCH_{key.upper()}"
-            ) from None
-        raise invalid_key(error, text, config) from None
-    settings._file = config and config.absolute()
+        raise _located(error, overridden, text, config) from None
+    settings._file, settings._text, settings._overridden = config and config.absolute(), text, overridden
     return settings
+
+
+def _merged(stored: dict[str, Any], variables: dict[str, Any]) -> dict[str, Any]:
+    """Lay the variables over the file's values. A table keeps the keys that no variable names."""
+    shared = (key for key in stored.keys() & variables.keys() if isinstance(stored[key], dict))
+    nested = {key: _merged(stored[key], variables[key]) for key in shared if isinstance(variables[key], dict)}
+    return stored | variables | nested
+
+
+def _located(error: ValidationError, overridden: dict[str, str], text: str, file: object) -> BadFile:
+    """Place a complaint at the flag, the variable or the line that its value came from."""
+    source = overridden.get(str(error.errors()[0]["loc"][0]))
+    return invalid_key(error, "", source) if source else invalid_key(error, text, file)
 
 
 def _anchored(document: dict[str, Any], folder: Path) -> dict[str, Any]:

@@ -1,11 +1,11 @@
 """The one comment on each upstream issue. To the outbox, GitHub is one more subscriber."""
 
+import hashlib
 from collections.abc import Sequence
 
 from sqlalchemy import func, select, update
 from sqlalchemy.orm import Session
 
-from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.settings import Settings
 from compilewatch_server.alerts import content, outbox
 from compilewatch_server.db.engine import Database
@@ -22,14 +22,15 @@ MAX_BODY = 65_536
 
 
 def enlist(database: Database, settings: Settings) -> None:
-    """Subscribe GitHub to changes, if comments are on. Only builds that appear from now on count."""
+    """Subscribe GitHub to changes, if comments are on. Only builds that appear from now on count.
+
+    The token is needed only for sending.
+    """
     if not settings.alerts.github_comments:
         return
-    if not settings.github.token:
-        raise CompilewatchError("alerts.github_comments needs github.token")
     with database.write() as session:
         if session.scalar(select(SubscriberRow).filter_by(transport="github")) is None:
-            subscriber = SubscriberRow(transport="github", target="upstream issues")
+            subscriber = SubscriberRow(transport="github", target="upstream issues", is_configured=True)
             session.add(SubscriptionRow(subscriber=subscriber, topic="changes", types=[], state="active"))
 
 
@@ -44,7 +45,9 @@ def revise(
     for issue in sorted({change.upstream for change in changed if change.upstream}):
         if not is_allowed(settings, issue):
             continue
-        comment = session.get(CommentRow, issue.lower()) or CommentRow(issue=issue.lower())
+        # The same site always chooses the same marker, so it finds its comment even with no database left.
+        marker = hashlib.sha256(f"{settings.site}\n{issue.lower()}".encode()).hexdigest()[:32]
+        comment = session.get(CommentRow, issue.lower()) or CommentRow(issue=issue.lower(), marker=marker)
         session.add(comment)
         outdated = update(DeliveryRow).filter_by(subscriber_id=cause.subscriber_id, state="pending")
         session.execute(outdated.filter_by(subject=comment.issue).values(state="cancelled", ended_at=now()))

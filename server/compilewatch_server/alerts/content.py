@@ -252,5 +252,5 @@ def compose(
         payload = {"type": what, "timestamp": now(), "data": {"summary": subject} | data}
         body = json.dumps(to_jsonable_python(payload))
     elif subscriber.transport == "email" and what != "confirmation":
-        body += "\n\n" + word("footer", site=site, key=subscriber.key)
+        body += "\n\n" + word("footer", site=site, subscriber=subscriber)
     return enqueue(session, causes, what, subject, body)

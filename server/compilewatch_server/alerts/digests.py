@@ -12,7 +12,7 @@ from sqlalchemy.orm import Session
 from compilewatch_common.settings import Settings
 from compilewatch_common.settings.tables import AlertSettings
 from compilewatch_common.versions import version_key
-from compilewatch_server.alerts import comments, content, troubles
+from compilewatch_server.alerts import comments, content, outbox, troubles
 from compilewatch_server.analysis.bug_analysis import Urgency
 from compilewatch_server.db.engine import Database
 from compilewatch_server.db.models import (
@@ -32,6 +32,7 @@ from compilewatch_server.store.privacy import Viewer, read_as
 _BUILD = func.coalesce(NoticeRow.told_build, ChangeRow.after)
 """A change moves while it narrows. Once told, it stays with the digest that told it."""
 _FIND_NO_CHANGE = (Urgency.CHECK, Urgency.EXPLANATION, Urgency.VARIATION)
+_MAY_FIND_A_CHANGE = QueueRow.urgency.not_in([each.name.lower() for each in _FIND_NO_CHANGE])
 _IS_A_VERDICT = ChangeRow.metric.is_(None)
 _WORST_FIRST = ("regressed", "changed", "slower", "fixed", "faster")
 
@@ -47,19 +48,34 @@ class Group(NamedTuple):
         return and_(mine, ChangeRow.channel == self.channel, _BUILD.in_([self.build]))
 
 
-def gather(database: Database, settings: Settings) -> bool:
-    """Queue every digest that is due, and return whether there was any."""
+def gather(database: Database, settings: Settings, between_sweeps: bool = False) -> bool:
+    """Queue every digest that is due, and return whether there was any.
+
+    `between_sweeps` says that nothing is being run. If a channel has work left for the next sweep, its
+    unfinished digests then wait beyond `digest_wait`, for as long as a follow-up would.
+    """
     with database.read() as session:
-        subscribers = {group.subscriber for group in _due(session, settings.alerts)}
+        subscribers = {group.subscriber for group in _due(session, settings.alerts, between_sweeps)}
     for subscriber in sorted(subscribers):
         with database.write() as session:
             # Asked again, since another process may have had its turn first.
-            for group in _due(session, settings.alerts, subscriber):
+            for group in _due(session, settings.alerts, between_sweeps, subscriber):
                 _digest(session, settings, group)
     return bool(subscribers)
 
 
-def _due(session: Session, settings: AlertSettings, only: int | None = None) -> list[Group]:
+def held_builds(session: Session) -> list[tuple[str, str]]:
+    """List the channels and builds of which some subscriber has yet to get a digest."""
+    query = select(ChangeRow.channel, _BUILD).join_from(NoticeRow, ChangeRow).distinct()
+    rows = session.execute(query.where(NoticeRow.waiting_since.is_not(None)))
+    return sorted(
+        ((channel, build) for channel, build in rows), key=lambda each: (each[0], version_key(each[1]))
+    )
+
+
+def _due(
+    session: Session, settings: AlertSettings, between_sweeps: bool, only: int | None = None
+) -> list[Group]:
     columns = (NoticeRow.subscriber_id, ChangeRow.channel, _BUILD)
     notices = select(*columns).join_from(NoticeRow, ChangeRow)
     notices = notices.where(NoticeRow.subscriber_id == only) if only else notices
@@ -81,13 +97,19 @@ def _due(session: Session, settings: AlertSettings, only: int | None = None) -> 
     for subscriber, channel, after, before, told_build in session.execute(narrowing.distinct()):
         ranges[subscriber, channel].append((None if told_build else before, after))
     running = {place for place in {group[1:] for group in waiting} if _is_running(session, *place)}
+    paused = (
+        set(session.scalars(select(QueueRow.channel).where(_MAY_FIND_A_CHANGE))) if between_sweeps else ()
+    )
     due = []
     for group in waiting.keys() - held:
         is_bisecting = any(_may_end_at(group.build, *each) for each in ranges[group[:2]])
         waited = now() - waiting[group]
         if not (is_bisecting or group[1:] in running) or (
             waited >= timedelta(seconds=settings.digest_wait)
-            and (waited >= timedelta(seconds=settings.follow_up_wait) or not _was_told(session, group))
+            and (
+                waited >= timedelta(seconds=settings.follow_up_wait)
+                or not (group.channel in paused or _was_told(session, group))
+            )
         ):
             due.append(group)
     late = waiting.keys() - due
@@ -127,7 +149,7 @@ def _may_end_at(build: str, low: str | None, high: str) -> bool:
 def _is_running(session: Session, channel: str, version: str) -> bool:
     """Say whether runs that may yet find a change at this build are planned, or stored but unassessed."""
     queued = exists().where(QueueRow.channel == channel, QueueRow.version == version, QueueRow.commit == "")
-    queued = queued.where(QueueRow.urgency.not_in(each.name.lower() for each in _FIND_NO_CHANGE))
+    queued = queued.where(_MAY_FIND_A_CHANGE)
     assessed = exists().where(PointRow.bug_id == RunRow.bug_id, PointRow.build_id == RunRow.build_id)
     unassessed = (
         select(RunRow.id)
@@ -150,6 +172,11 @@ def _was_told(session: Session, group: Group) -> bool:
     return bool(session.scalar(select(query.exists())))
 
 
+def _is_trusted(row: SubscriptionRow) -> bool:
+    """Say whether a token's holder or the operator chose the receiver. A comment on GitHub is for anyone."""
+    return bool(row.owner) or (row.subscriber.is_configured and row.subscriber.transport != "github")
+
+
 def _digest(session: Session, settings: Settings, group: Group) -> None:
     active = select(SubscriptionRow).filter_by(subscriber_id=group.subscriber, state="active")
     subscriptions = {row.id: row for row in session.scalars(active)}
@@ -162,7 +189,7 @@ def _digest(session: Session, settings: Settings, group: Group) -> None:
     )
     # An address that anyone could sign up gets no more of a private suite than anyone can read.
     asked = subscriptions.keys() & {key for notice in notices.values() for key in notice.subscriptions}
-    viewer = Viewer.of(settings, all(subscriptions[key].owner for key in asked))
+    viewer = Viewer.of(settings, all(_is_trusted(subscriptions[key]) for key in asked))
     found = content.told(
         read_as(session, viewer), settings.site, select(ChangeRow).where(ChangeRow.id.in_(notices))
     )
@@ -218,6 +245,8 @@ def _digest(session: Session, settings: Settings, group: Group) -> None:
         "shared_causes": shared_causes,
     }
     delivery = content.compose(session, settings.site, causes, "digest", **data)
+    news = [(change.bug, change.type, change.gist) for change in changes]
+    outbox.name_by_content(session, delivery, settings.site, *group[1:], data["build_error"], news)
     for notice in first_told:
         notice.told_in = delivery.number
     for notice in telling:

@@ -1,8 +1,11 @@
 """The outbox: who must hear of an event, noted in the transaction that stores it."""
 
+import hashlib
+import json
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import datetime, time, timedelta
+from itertools import count
 
 from sqlalchemy import ColumnElement, func, or_, select
 from sqlalchemy.orm import Session
@@ -25,6 +28,7 @@ from compilewatch_server.db.models.alerts import (
     DeliveryRow,
     DeliveryType,
     NoticeRow,
+    SubscriberRow,
     SubscriptionRow,
 )
 from compilewatch_server.store import edits
@@ -66,6 +70,25 @@ def catch_up(session: Session, subscription: SubscriptionRow) -> None:
         session.add(notice)
 
 
+def reconsider(session: Session, subscriber: int) -> None:
+    """Match what a subscriber has yet to receive to its subscriptions, after these were edited."""
+    pending = set(
+        session.scalars(select(DeliveryRow.number).filter_by(subscriber_id=subscriber, state="pending"))
+    )
+    query = select(NoticeRow, ChangeRow).join(ChangeRow).where(NoticeRow.subscriber_id == subscriber)
+    for notice, change in session.execute(query).all():
+        asking = _wanting(session, change, SubscriptionRow.subscriber_id == subscriber).get(subscriber, [])
+        if notice.told:
+            notice.subscriptions = sorted({*notice.subscriptions, *asking})
+            for key in asking if notice.last_told_in in pending else ():
+                session.merge(CauseRow(subscription_id=key, delivery=notice.last_told_in))
+        elif asking:
+            notice.subscriptions = asking
+        else:
+            session.delete(notice)
+    session.flush()
+
+
 def enqueue(
     session: Session, causes: Iterable[SubscriptionRow], what: DeliveryType, subject: str, body: str
 ) -> DeliveryRow:
@@ -76,6 +99,22 @@ def enqueue(
     session.flush()
     session.add_all(CauseRow(subscription_id=key, delivery=row.number) for key in by_id)
     return row
+
+
+def name_by_content(session: Session, row: DeliveryRow, *facts: object) -> None:
+    """Give a configured subscriber's message an id that follows from what it says.
+
+    A job that is killed before it has saved its database writes the message again, and the receiver can
+    then tell that it is a repeat. A message that is meant to say the same again gets another id.
+    """
+    if not row.subscriber.is_configured:
+        return
+    for repeat in count():
+        text = json.dumps([row.subscriber.transport, row.subscriber.target, row.type, *facts, repeat])
+        name = f"msg_{hashlib.sha256(text.encode()).hexdigest()[:32]}"
+        if session.scalar(select(DeliveryRow.number).filter_by(id=name)) is None:
+            row.id = name
+            return
 
 
 def appeared_at(build: BuildRow) -> datetime | None:
@@ -101,7 +140,8 @@ def _wanting(session: Session, change: ChangeRow, *only: ColumnElement[bool]) ->
     if session.get_one(ChannelRow, change.channel).device not in meta.get("devices", ["cpu"]):
         # A fix on another device is not the fix, except to someone who has asked about that channel.
         only += (or_(row.topic != "release_fix", row.channel.is_not(None)),)
-    query = select(row.id, row.subscriber_id, row.types, row.created_at).where(
+    query = select(row.id, row.subscriber_id, row.types, row.created_at, SubscriberRow.is_configured)
+    query = query.join(SubscriberRow).where(
         row.state == "active",
         *only,
         row.topic.in_(topics),
@@ -116,9 +156,15 @@ def _wanting(session: Session, change: ChangeRow, *only: ColumnElement[bool]) ->
     earlier = edits.earlier_changes(session, change.bug_id, change.revision)
     if any(edits.repeats(change, each) for each in earlier):
         return {}
-    appeared, outdated_since = _appeared_for(session, change), _outdated_page_since(session, change, earlier)
+    appeared = _appeared_for(session, change)
+    # Nobody read a page before writing the configuration, so imported history sets no expectation there.
+    outdated = {
+        is_configured: _outdated_page_since(session, change, earlier, counts_imported=not is_configured)
+        for is_configured in {each.is_configured for each in covering}
+    }
     found = defaultdict(list)
-    for key, subscriber, _, asked in covering:
+    for key, subscriber, _, asked, is_configured in covering:
+        outdated_since = outdated[is_configured]
         if (appeared and asked <= appeared) or (
             outdated_since and outdated_since <= asked <= change.found_at
         ):
@@ -135,7 +181,7 @@ def _appeared_for(session: Session, change: ChangeRow) -> datetime | None:
 
 
 def _outdated_page_since(
-    session: Session, change: ChangeRow, earlier: Sequence[ChangeRow]
+    session: Session, change: ChangeRow, earlier: Sequence[ChangeRow], counts_imported: bool
 ) -> datetime | None:
     """Return since when the bug's page showed the status that this change has replaced, if it ever did.
 
@@ -153,6 +199,7 @@ def _outdated_page_since(
         .where(BuildRow.channel == change.channel, RunRow.verdict.in_(("pass", "fail")))
         .group_by(BuildRow.version)
     )
+    first_runs = first_runs if counts_imported else first_runs.where(~RunRow.imported)
     version, moment = min(session.execute(first_runs), key=lambda each: each[1], default=(None, None))
     if version and version_key(version) < version_key(change.after):
         return moment

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from compilewatch_server.alerts import content, troubles
+from compilewatch_server.alerts import content, outbox, troubles
 from compilewatch_server.db.engine import Database
 from compilewatch_server.db.models.alerts import SilenceRow, SubscriptionRow
 from compilewatch_server.store import problems
@@ -30,7 +30,8 @@ def watch(database: Database, site: str) -> None:
     with database.write() as session:
         for alert in _untold(session):
             session.add(alert.mark)
-            content.compose(session, site, alert.causes, "quiet", **alert.data)
+            delivery = content.compose(session, site, alert.causes, "quiet", **alert.data)
+            outbox.name_by_content(session, delivery, site, alert.mark.channel, alert.mark.mark)
 
 
 def _untold(session: Session) -> Iterator[_Alert]:

@@ -6,6 +6,7 @@ its sender dies, the lease runs out and the same message goes again.
 
 import logging
 import threading
+import traceback
 from collections import Counter
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -16,7 +17,7 @@ from sqlalchemy.orm import Session
 from tenacity import Retrying, retry_if_exception_type, stop_after_delay, stop_when_event_set, wait_fixed
 
 from compilewatch_common.settings import Settings
-from compilewatch_server.alerts import comments, digests, gone, quiet, subscriptions
+from compilewatch_server.alerts import addresses, comments, digests, gone, quiet, subscriptions
 from compilewatch_server.alerts.log import report_failing_confirmations
 from compilewatch_server.alerts.transports import TRANSPORTS
 from compilewatch_server.alerts.transports.base import (
@@ -46,11 +47,19 @@ _OUT_OF_TURN = ("test", "confirmation")
 """Someone is waiting for these, and they say nothing of a bug."""
 
 
-def drain(database: Database, settings: Settings, stopping: threading.Event) -> None:
-    """Send all that is due, and what a killed process had claimed. Retries are left for later."""
+def prepare(database: Database, settings: Settings) -> None:
+    """Write the alerts that are due at the end of a sweep into the outbox, and send none."""
     comments.enlist(database, settings)
     tidy(database, settings)
-    sender = Sender(database, settings, stopping)
+    digests.gather(database, settings, between_sweeps=True)
+
+
+def drain(
+    database: Database, settings: Settings, stopping: threading.Event, sender: "Sender | None" = None
+) -> None:
+    """Send all that is due, and what a killed process had claimed. Retries are left for later."""
+    prepare(database, settings)
+    sender = sender or Sender(database, settings, stopping)
     while True:
         is_busy = sender.step()
         with database.read() as session:
@@ -58,7 +67,7 @@ def drain(database: Database, settings: Settings, stopping: threading.Event) -> 
         if is_busy or (is_leased and not stopping.is_set()):
             sender.finished.wait(BUSY_SECONDS)
             sender.finished.clear()
-        elif not (digests.gather(database, settings) or sender.step()):
+        elif not (digests.gather(database, settings, between_sweeps=True) or sender.step()):
             return
 
 
@@ -78,9 +87,13 @@ class Sender:
         self.finished = threading.Event()
         """Set whenever an attempt ends."""
         self._database, self._stopping = database, stopping
-        self._settings = settings.alerts
+        self._all_settings, self._settings = settings, settings.alerts
         self._transports = {name: kind(database, settings) for name, kind in TRANSPORTS.items()}
         self._sending: dict[threading.Thread, Claim] = {}
+        self._resting: frozenset[int] = frozenset()
+        """The deliveries that this sender tries no more."""
+        self._lacking: dict[int, str | None] = {}
+        """By configured subscriber, why nothing can be sent to it. Variables last as long as the process."""
 
     def step(self) -> bool:
         """Start whatever is due, and return whether anything is under way."""
@@ -93,11 +106,27 @@ class Sender:
         return bool(self._sending)
 
     def claim(self) -> list[Claim]:
+        """Lease the deliveries that are due. One whose subscriber lacks a variable waits, and says so."""
         with self._database.read() as session:
-            if not self._due(session):
+            unexplained = self._unexplained(session)
+            if not (unexplained or self._due(session)):
                 return []
         with self._database.write() as session:
+            for number, cause in unexplained.items():
+                session.execute(update(DeliveryRow).filter_by(number=number).values(error=cause))
             return [self._lease(session, session.get_one(DeliveryRow, key)) for key in self._due(session)]
+
+    def lacks(self, session: Session) -> dict[SubscriberRow, str]:
+        """Say for each configured subscriber to which nothing can be sent what it lacks."""
+        rows = session.scalars(select(SubscriberRow).filter_by(is_configured=True).order_by("id")).all()
+        for row in (row for row in rows if row.id not in self._lacking):
+            self._lacking[row.id] = None
+            try:
+                self._address(session, row)
+            except addresses.Lacking as lack:
+                self._lacking[row.id] = str(lack)
+                log.warning("Alerts to %s wait: %s", addresses.described(self._all_settings, row), lack)
+        return {row: cause for row in rows if (cause := self._lacking[row.id])}
 
     def send(self, claim: Claim) -> DeliveryError | None:
         try:
@@ -106,7 +135,9 @@ class Sender:
             log.warning("%s by %s failed: %s", claim.message.id, claim.transport, failure)
             return failure
         except Exception as error:
-            log.exception("%s by %s failed", claim.message.id, claim.transport)
+            # Its text may quote the address, so only its type and place are logged.
+            place = "".join(traceback.format_tb(error.__traceback__))
+            log.error("%s by %s failed with %s\n%s", claim.message.id, claim.transport, type(error), place)
             return DeliveryError(f"sending failed ({type(error).__name__})")
         return None
 
@@ -134,6 +165,22 @@ class Sender:
         retrying(self.record, claim, failure)
         self.finished.set()
 
+    def _address(self, session: Session, to: SubscriberRow) -> addresses.Address:
+        if to.is_configured:
+            return addresses.look_up(self._all_settings, to, self._transports[to.transport])
+        signing = select(SubscriptionRow.secret).filter_by(subscriber_id=to.id, state="active").distinct()
+        return addresses.Address(to.target, [secret for secret in session.scalars(signing) if secret])
+
+    def _unexplained(self, session: Session) -> dict[int, str]:
+        """Find the deliveries that wait for something that their subscriber lacks, and do not say so yet."""
+        pending = select(DeliveryRow.number, DeliveryRow.error).filter_by(state="pending")
+        return {
+            number: cause
+            for subscriber, cause in self.lacks(session).items()
+            for number, error in session.execute(pending.filter_by(subscriber_id=subscriber.id))
+            if error != cause
+        }
+
     def _due(self, session: Session) -> list[int]:
         """Choose what to send now. First attempts lead, so dead receivers cannot take every thread.
 
@@ -143,6 +190,7 @@ class Sender:
         room = Counter({name: each.at_once for name, each in self._transports.items() if each.is_configured})
         room.subtract(claim.transport for claim in self._sending.values())
         busy = {claim.subscriber for claim in self._sending.values()}
+        busy.update(subscriber.id for subscriber in self.lacks(session))
         busy.update(
             session.scalars(select(DeliveryRow.subscriber_id).where(DeliveryRow.leased_until > now()))
         )
@@ -163,7 +211,7 @@ class Sender:
         )
         due = []
         for number, subscriber, transport in session.execute(query):
-            if subscriber not in busy and room[transport] > 0:
+            if subscriber not in busy and number not in self._resting and room[transport] > 0:
                 busy.add(subscriber)
                 room[transport] -= 1
                 due.append(number)
@@ -172,25 +220,37 @@ class Sender:
     def _lease(self, session: Session, row: DeliveryRow) -> Claim:
         to, timeout, moment = row.subscriber, timedelta(seconds=self._settings.timeout), now()
         row.attempts, row.leased_until = row.attempts + 1, moment + _LEASE_TIMEOUTS * timeout
-        signing = select(SubscriptionRow.secret).filter_by(subscriber_id=to.id, state="active").distinct()
-        secrets = [secret for secret in session.scalars(signing) if secret]
+        (target, secrets), key = self._address(session, to), None if to.is_configured else to.key
         message = OutgoingMessage(
-            row.id, row.type, row.subject, row.body, row.created_at, to.target, to.key, secrets
+            row.id, row.type, row.subject, row.body, row.created_at, target, key, secrets
         )
         return Claim(row.number, row.attempts, to.id, to.transport, moment + timeout, message)
 
-    def _reschedule(self, session: Session, row: DeliveryRow, failure: DeliveryError) -> None:
+    def _next_attempt(self, row: DeliveryRow) -> datetime | None:
+        """Choose when to try a message again that has just failed, or None to give it up."""
         delays = [] if row.type == "test" else self._settings.retry_delays
+        if row.attempts > len(delays) or self._is_stale(row):
+            return None
+        return now() + timedelta(seconds=delays[row.attempts - 1])
+
+    def _is_stale(self, row: DeliveryRow) -> bool:
         # Its wait behind others counts, or a dead receiver's queue would grow for ever.
-        is_stale = now() - row.created_at > timedelta(seconds=sum(delays)) + _LEAST_PATIENCE
-        if isinstance(failure, PermanentDeliveryError) or row.attempts > len(delays) or is_stale:
+        return now() - row.created_at > timedelta(seconds=sum(self._settings.retry_delays)) + _LEAST_PATIENCE
+
+    def _reschedule(self, session: Session, row: DeliveryRow, failure: DeliveryError) -> None:
+        if isinstance(failure, ReceiverGone) and row.subscriber.is_configured:
+            # Only the configuration ends this subscription. Its queue waits for a new URL.
+            failure = DeliveryError(str(failure))
+        due = None if isinstance(failure, PermanentDeliveryError) else self._next_attempt(row)
+        if due is None:
             row.state, row.ended_at = "failed", now()
             untold = update(NoticeRow).filter_by(told_in=row.number)
             session.execute(untold.values(told=None, told_build=None, told_in=None))
         else:
-            row.due_at = now() + timedelta(seconds=delays[row.attempts - 1])
+            row.due_at = due
         rest = update(DeliveryRow).filter_by(subscriber_id=row.subscriber_id, state="pending")
         if isinstance(failure, ReceiverGone):
+            row.error = f"{failure}, so its subscriptions are stopped"
             session.execute(rest.values(state="cancelled", ended_at=now()))
             session.execute(delete(NoticeRow).filter_by(subscriber_id=row.subscriber_id))
             stopped = update(SubscriptionRow).filter_by(subscriber_id=row.subscriber_id)

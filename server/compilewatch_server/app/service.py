@@ -9,6 +9,7 @@ from typing import Any
 from sqlalchemy.exc import SQLAlchemyError
 
 from compilewatch_common.settings import Settings
+from compilewatch_server.alerts import configured
 from compilewatch_server.app import features
 from compilewatch_server.catalog.sync import CatalogSync
 from compilewatch_server.db.engine import Database
@@ -26,7 +27,11 @@ _AFTER_ERROR_SECONDS = 10
 
 class Service:
     def __init__(self, settings: Settings, sources: Iterable[Callable[..., Source[Any]]] = ()) -> None:
-        """Open the database and load the catalog. By default, the sources of work are every feature's."""
+        """Open the database, and load the catalog and the configured subscriptions.
+
+        By default, the sources of work are every feature's. A service that is given its own works for one
+        command on a database that is thrown away, so it has no subscriptions.
+        """
         self.settings = settings
         self.database = Database.configured(settings)
         self.wake = threading.Event()
@@ -39,6 +44,8 @@ class Service:
         if not self.database.is_sqlite:
             self.every("stalled writers", self.database.patience / 4, self.database.end_stalled_turn)
         self.catalog.refresh()
+        if not sources:
+            configured.enlist(self.database, settings)
 
     def assess(self) -> None:
         """Bring statuses, changes and needs up to date with every run stored so far."""

@@ -18,14 +18,30 @@ from compilewatch_common.settings import CHANNEL_PATTERN
 from compilewatch_common.signatures import symptom
 from compilewatch_common.variants import VariantReport
 from compilewatch_common.versions import parse_version
-from compilewatch_common.vocabulary import AnyDevice, Device, Kind, Layer, Trouble, Verdict, Way
+from compilewatch_common.vocabulary import (
+    AnyDevice,
+    BisectionStage,
+    ChangeState,
+    ChangeType,
+    Device,
+    EventType,
+    Kind,
+    Layer,
+    Trouble,
+    Verdict,
+    Way,
+)
+from compilewatch_server.analysis.findings import Finding
 
 FORMAT = "compilewatch-history"
-VERSION = 3
-"""Earlier versions are still read. Version 1 had no end marker, and `upgraded` mends what 1 and 2 misname."""
+VERSION = 4
+"""Earlier versions are still read. Version 1 had no end marker, and before 4 there was no `TrackerRecord`."""
+MISNAMING = (1, 2)
+"""The versions whose records `upgraded` mends."""
 MAX_LINE_CHARACTERS = 8_000_000
 
 _PublicVersion = Annotated[str, AfterValidator(lambda text: str(parse_version(text)))]
+_RowId = Annotated[int, Field(ge=1, lt=2**31)]
 
 
 class SuiteFileRecord(BaseModel):
@@ -118,12 +134,137 @@ class VariationRecord(StudyRecord):
     variants: VariantReport
 
 
+class SiteRecord(BaseModel):
+    """The tracker whose export this is. Only a tracker at the same address uses the records that follow."""
+
+    type: Literal["site"] = "site"
+    url: str
+
+
+class ImportedRunsRecord(BaseModel):
+    """Runs that the tracker had itself imported. It made all the others."""
+
+    type: Literal["imported_runs"] = "imported_runs"
+    ids: list[Id] = Field(max_length=10_000)
+
+
+class PollRecord(BaseModel):
+    type: Literal["poll"] = "poll"
+    name: str
+    polled_at: AwareDatetime | None
+    reached_at: AwareDatetime | None
+
+
+class SightingRecord(BaseModel):
+    """When a build was first seen, and what was wrong with it."""
+
+    type: Literal["sighting"] = "sighting"
+    channel: str
+    version: _PublicVersion
+    absent_at: AwareDatetime | None
+    first_seen_at: AwareDatetime
+    trouble: Trouble | None
+    trouble_reason: str | None
+    build_error: str | None
+    troubled_at: AwareDatetime | None
+
+
+class BisectionPart(BaseModel):
+    id: _RowId
+    low: _PublicVersion
+    high: _PublicVersion
+    stage: BisectionStage
+    finding: Finding
+    started_at: AwareDatetime
+    ended_at: AwareDatetime | None
+    retry_at: AwareDatetime | None
+
+
+class EventPart(BaseModel):
+    id: _RowId
+    type: EventType
+    state: ChangeState
+    before: _PublicVersion
+    after: _PublicVersion
+    created_at: AwareDatetime
+
+
+class ChangeRecord(BaseModel, allow_inf_nan=False):
+    type: Literal["change"] = "change"
+    id: _RowId
+    bug_id: str
+    revision: str
+    channel: str
+    change_type: ChangeType
+    state: ChangeState
+    before: _PublicVersion
+    after: _PublicVersion
+    first_before: _PublicVersion
+    first_after: _PublicVersion
+    kind: Kind | None
+    signature: str | None
+    layer: Layer | None
+    run_id: str
+    fallback: bool
+    metric: str | None
+    ratio: float | None
+    imported: bool
+    cause: str | None
+    found_at: AwareDatetime
+    updated_at: AwareDatetime
+    bisection: BisectionPart
+    events: list[EventPart]
+
+
+class ReceiverRecord(BaseModel):
+    """A configured subscriber, known by a digest of its transport and of what it covers."""
+
+    type: Literal["receiver"] = "receiver"
+    key: str
+    since: AwareDatetime
+
+
+class NoticeRecord(BaseModel):
+    type: Literal["notice"] = "notice"
+    receiver: str
+    change_id: _RowId
+    waiting_since: AwareDatetime | None
+    told: str | None
+    told_build: _PublicVersion | None
+
+
+class SilenceRecord(BaseModel):
+    type: Literal["silence"] = "silence"
+    receiver: str
+    channel: str
+    mark: str
+
+
+class CommentRecord(BaseModel):
+    type: Literal["comment"] = "comment"
+    issue: str
+    marker: str = Field(pattern=r"^[\w-]{16,}$")
+    comment_id: str | None = Field(pattern=r"^\d+$")
+
+
 class EndRecord(BaseModel):
     type: Literal["end"] = "end"
     records: int
     """How many lie between the header and this."""
 
 
+TrackerRecord = (
+    SiteRecord
+    | ImportedRunsRecord
+    | PollRecord
+    | SightingRecord
+    | ChangeRecord
+    | ReceiverRecord
+    | NoticeRecord
+    | SilenceRecord
+    | CommentRecord
+)
+"""What `resuming` writes and reads."""
 Record = (
     SuiteFileRecord
     | RevisionRecord
@@ -133,6 +274,7 @@ Record = (
     | GraphRecord
     | ExplanationRecord
     | VariationRecord
+    | TrackerRecord
     | EndRecord
 )
 RECORD: TypeAdapter[Record] = TypeAdapter(Annotated[Record, Field(discriminator="type")])

@@ -27,21 +27,27 @@ from compilewatch_server.db.models import (
     RevisionRow,
     VariationRow,
 )
+from compilewatch_server.operations import resuming
 from compilewatch_server.operations.history_format import (
     FORMAT,
     MAX_LINE_CHARACTERS,
+    MISNAMING,
     RECORD,
     VERSION,
     BuildRecord,
+    ChangeRecord,
     EndRecord,
     EnvironmentRecord,
     ExplanationRecord,
     GraphRecord,
+    NoticeRecord,
     Record,
     RevisionRecord,
     RunRecord,
+    SiteRecord,
     StudyRecord,
     SuiteFileRecord,
+    TrackerRecord,
     VariationRecord,
     upgraded,
 )
@@ -61,18 +67,31 @@ class Imported:
     added: int = 0
     known: int = 0
     note: str = ""
+    site: str | None = None
+    """The tracker that made the export, if it names one."""
+    is_resumed: bool = False
+    """It was taken up as this tracker's own history."""
 
 
-def import_lines(database: Database, lines: Iterable[str], source: object, scratch: Path) -> Imported:
+def import_lines(
+    database: Database, lines: Iterable[str], source: object, scratch: Path, site: str | None = None
+) -> Imported:
     """Import an export in short transactions, once all of it has been read into `scratch` and found sound.
 
-    A bad line raises `BadFile`, and nothing is stored. An import that was interrupted can be repeated.
+    A bad line raises `BadFile`, and nothing is stored. An import that was interrupted can be repeated. If the
+    export is that of `site` and the database is unused, its runs are not marked as imported, and the tracker
+    goes on where it was.
     """
     with database.read() as session:
         validator = _Validator(dict(session.execute(select(ChannelRow.name, ChannelRow.device)).all()))
+        is_unused = resuming.is_unused(session)
     with tempfile.TemporaryFile(dir=scratch) as spool:
         with gzip.open(spool, "wt", compresslevel=1, encoding="utf-8") as copy:
-            importer = _Importer(validator.validate_all(lines, source, copy), validator.suite_files)
+            note = validator.validate_all(lines, source, copy)
+        is_own = site is not None and site == validator.site and is_unused
+        importer = _Importer(
+            Imported(note=note, site=validator.site, is_resumed=is_own), validator.suite_files
+        )
         spool.seek(0)
         with gzip.open(spool, "rt", encoding="utf-8") as copy:
             for number, batch in enumerate(_batches(copy)):
@@ -82,6 +101,8 @@ def import_lines(database: Database, lines: Iterable[str], source: object, scrat
                     importer.store(session, batch)
     # Only now, so that a running server draws no conclusions from half a history.
     with database.write() as session:
+        if is_own:
+            resuming.restore(session, importer.tracker_records)
         mark_for_assessment(session, {bug for bug, _ in validator.revisions})
     return importer.counts
 
@@ -116,7 +137,9 @@ class _Validator:
     def __init__(self, devices: dict[str, Device]) -> None:
         self.revisions: set[tuple[str, str]] = set()
         self.suite_files: dict[str, str] = {}
+        self.site: str | None = None
         self._devices = devices
+        self._changes: set[int] = set()
         self._builds: set[tuple[str, str]] = set()
         self._environments: set[str] = set()
         self._count, self._has_ended = 0, False
@@ -136,7 +159,7 @@ class _Validator:
                 raise BadFile(source, number, cause) from error
             except CompilewatchError as error:
                 raise BadFile(source, number, str(error)) from error
-            copy.write(f"{line.strip() if header['version'] == VERSION else upgraded(line)}\n")
+            copy.write(f"{upgraded(line) if header['version'] in MISNAMING else line.strip()}\n")
         if header["version"] != 1 and not self._has_ended:
             raise BadFile(source, None, "the export is cut short: its end marker is missing")
         return str(header.get("note") or "")
@@ -163,6 +186,17 @@ class _Validator:
                 lacks_build = record.type != "graph" and (record.channel, record.build) not in self._builds
                 if lacks_build or (record.bug, record.revision) not in self.revisions:
                     raise CompilewatchError(f"this {record.type}'s revision or build is on no earlier line")
+            case SiteRecord():
+                self.site = record.url
+            case ChangeRecord():
+                ends = {(record.channel, record.before), (record.channel, record.after)}
+                if not ends <= self._builds or (record.bug_id, record.revision) not in self.revisions:
+                    raise CompilewatchError("this change's revision or builds are on no earlier line")
+                if record.id in self._changes:
+                    raise CompilewatchError(f"an earlier change has the id {record.id} too")
+                self._changes.add(record.id)
+            case NoticeRecord() if record.change_id not in self._changes:
+                raise CompilewatchError("this notice's change is on no earlier line")
             case EndRecord():
                 if record.records != self._count:
                     raise CompilewatchError(
@@ -183,9 +217,10 @@ class _Validator:
 
 
 class _Importer:
-    def __init__(self, note: str, suite_files: Mapping[str, str]) -> None:
+    def __init__(self, counts: Imported, suite_files: Mapping[str, str]) -> None:
         self._suite_files = suite_files
-        self.counts = Imported(note=note)
+        self.counts = counts
+        self.tracker_records: list[TrackerRecord] = []
         self._new_bugs: set[str] = set()
         self._environments: dict[str, Environment] = {}
 
@@ -210,8 +245,10 @@ class _Importer:
                     )
                 case VariationRecord() if not session.get(VariationRow, record.id):
                     add_variation(session, record.variants, **_place(session, record))
+                case _ if self.counts.is_resumed and isinstance(record, TrackerRecord):
+                    self.tracker_records.append(record)
         add_graph_contents(session, graphs)
-        added = ingest.store_runs(session, runs, imported=True)
+        added = ingest.store_runs(session, runs, imported=not self.counts.is_resumed)
         self.counts.added += added
         self.counts.known += len(runs) - added
 

@@ -83,8 +83,8 @@ def test_compressed_and_windows_saved_forms(export, elsewhere, tmp_path):
         (lambda lines: [*lines, lines[-2]], "out.jsonl:12: this line follows the end marker"),
         (lambda lines: lines[1:], "out.jsonl:1: this is not an export"),
         (
-            lambda lines: [json.dumps(json.loads(lines[0]) | {"version": 4}), *lines[1:]],
-            "version 4 is unknown",
+            lambda lines: [json.dumps(json.loads(lines[0]) | {"version": 5}), *lines[1:]],
+            "version 5 is unknown",
         ),
         (lambda lines: [*lines[:2], *lines[3:]], "on no earlier line"),
         (

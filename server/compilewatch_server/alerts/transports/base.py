@@ -29,7 +29,8 @@ class OutgoingMessage(NamedTuple):
     body: str
     created_at: datetime
     target: str
-    subscriber_key: str
+    subscriber_key: str | None
+    """None for a configured subscriber, which no link can manage."""
     secrets: list[str]
 
 
@@ -67,6 +68,10 @@ class Transport(ABC):
         return True
 
     def parse(self, target: str) -> str:
+        """Check that a typed target can be sent to from here, and return its one spelling."""
+        return self.spelling(target)
+
+    def spelling(self, target: str) -> str:
         """Validate a typed target and return its one spelling, without touching the network."""
         raise CompilewatchError("this cannot be subscribed to")
 
@@ -112,7 +117,7 @@ def check_status(response: requests.Response, gone: Container[int] = (HTTPStatus
     """Raise unless the receiver took the message. The statuses in `gone` stop its subscriptions."""
     status, pause = response.status_code, response.headers.get("retry-after", "")
     if status in gone:
-        raise ReceiverGone(f"the receiver answered {status}, so its subscriptions are stopped")
+        raise ReceiverGone(f"the receiver answered {status}")
     if not HTTPStatus.OK <= status < HTTPStatus.MULTIPLE_CHOICES:
         until = now() + timedelta(seconds=min(float(pause), _LONGEST_PAUSE)) if pause.isdecimal() else None
         remark = "; redirects are not followed" if response.is_redirect else ""

@@ -26,7 +26,7 @@ logging.getLogger("apprise").addFilter(lambda record: False)
 
 
 class ChatTransport(Transport):
-    def parse(self, target: str) -> str:
+    def spelling(self, target: str) -> str:
         self._refuse_private(_plugin(target).host or "")
         return target
 

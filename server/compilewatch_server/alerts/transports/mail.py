@@ -41,6 +41,9 @@ class MailTransport(Transport):
             )
         if problem := no_public_url(self._all_settings.site):
             raise Conflict(f"this server cannot send email: {problem}")
+        return self.spelling(target)
+
+    def spelling(self, target: str) -> str:
         try:
             address = validate_email(target, check_deliverability=False, allow_smtputf8=False).ascii_email
         except EmailNotValidError as error:
@@ -86,8 +89,9 @@ class MailTransport(Transport):
         mail["From"], mail["To"], mail["Subject"] = sender, message.target, message.subject
         mail["Date"], mail["Message-ID"] = message.created_at, f"<{message.id}@{sender.domain}>"
         mail["Auto-Submitted"], mail["X-Compilewatch-Type"] = "auto-generated", message.type
-        mail["List-Unsubscribe"] = f"<{self._all_settings.site}/unsubscribe/{message.subscriber_key}>"
-        mail["List-Unsubscribe-Post"] = "List-Unsubscribe=One-Click"
+        if message.subscriber_key:
+            mail["List-Unsubscribe"] = f"<{self._all_settings.site}/unsubscribe/{message.subscriber_key}>"
+            mail["List-Unsubscribe-Post"] = "List-Unsubscribe=One-Click"
         mail.set_content(message.body, cte="quoted-printable")
         return mail
 

@@ -18,7 +18,7 @@ def new_secret() -> str:
 
 
 class WebhookTransport(Transport):
-    def parse(self, target: str) -> str:
+    def spelling(self, target: str) -> str:
         try:
             url = HttpUrl(target.partition("#")[0])
         except ValidationError:
@@ -34,8 +34,9 @@ class WebhookTransport(Transport):
             "user-agent": "compilewatch",
             "webhook-id": message.id,
             "webhook-timestamp": str(int(moment.timestamp())),
-            "webhook-signature": " ".join(signatures),
         }
+        if message.secrets:
+            headers["webhook-signature"] = " ".join(signatures)
         body, timeout = message.body.encode(), self._settings.timeout
         with requests.post(message.target, body, headers=headers, timeout=timeout, stream=True) as response:
             check_status(response)

@@ -8,9 +8,9 @@ from pydantic import Field
 from sqlalchemy import Select, select
 from sqlalchemy.orm import Session
 
-from compilewatch_common.errors import NotFound
+from compilewatch_common.errors import Conflict, NotFound
 from compilewatch_common.vocabulary import ChangeType
-from compilewatch_server.alerts import gone, log, subscriptions
+from compilewatch_server.alerts import addresses, gone, log, subscriptions
 from compilewatch_server.alerts.coverage import Wanted
 from compilewatch_server.db.models.alerts import (
     DeliveryRow,
@@ -58,6 +58,7 @@ class Subscription(Schema):
         description="Why it can bring no alert, while its bug, test or label is not run."
     )
     owner: str | None = Field(description="The name of the token that made it.")
+    configured: bool = Field(description="It comes from the configuration, and can be ended only there.")
     created_at: datetime
 
     @classmethod
@@ -65,7 +66,11 @@ class Subscription(Schema):
         own = {
             name: getattr(row, name) for name in Subscription.model_fields if hasattr(SubscriptionRow, name)
         }
-        own |= {"gone": gone, "state": "stopped" if gone else row.state}
+        own |= {
+            "gone": gone,
+            "state": "stopped" if gone else row.state,
+            "configured": row.subscriber.is_configured,
+        }
         return cls(
             **own, **more, transport=row.subscriber.transport, target=row.subscriber.target, bug=row.bug_id
         )
@@ -137,11 +142,16 @@ def get_subscription(session: Reader, visible: Visible, subscription_id: RowId) 
     return Subscription.of(row, gone.reasons(session, [row]).get(row.id))
 
 
-@router.delete("/{subscription_id}", status_code=204)
+@router.delete("/{subscription_id}", status_code=204, responses={409: {}})
 def unsubscribe(context: Context, visible: Visible, subscription_id: RowId) -> None:
-    """End a subscription. What was queued for it alone is not sent."""
+    """End a subscription. What was queued for it alone is not sent. A configured one gets 409."""
     with context.database.write() as session:
-        subscriptions.remove(session, [_one(session, visible, subscription_id).id])
+        row, settings = _one(session, visible, subscription_id), context.settings
+        if addresses.entries_of(settings, row.subscriber):
+            raise Conflict("this subscription is in the configuration; remove its [[subscription]] there")
+        if row.subscriber.transport == "github" and settings.alerts.github_comments:
+            raise Conflict("this subscription is in the configuration; empty alerts.github_comments there")
+        subscriptions.remove(session, [row.id])
 
 
 @router.get("/{subscription_id}/deliveries")

@@ -4,7 +4,7 @@ import secrets
 from datetime import datetime
 from typing import Any, Literal
 
-from sqlalchemy import ForeignKey, Index, UniqueConstraint
+from sqlalchemy import ForeignKey, Index, UniqueConstraint, false
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from compilewatch_server.db.models.base import Base, now
@@ -35,6 +35,9 @@ class SubscriberRow(Base):
     id: Mapped[int] = mapped_column(primary_key=True)
     transport: Mapped[TransportName]
     target: Mapped[str]
+    """Its address or URL. A configured subscriber has only a name here: see `alerts.addresses`."""
+    is_configured: Mapped[bool] = mapped_column(default=False, server_default=false())
+    """It comes from a `[[subscription]]`, or from `alerts.github_comments`."""
     key: Mapped[str] = mapped_column(unique=True, default=new_key)
     """Manages all its subscriptions. Only mail to the address carries it."""
 
@@ -171,6 +174,6 @@ class CommentRow(Base):
     __tablename__ = "upstream_comments"
 
     issue: Mapped[str] = mapped_column(primary_key=True)
-    marker: Mapped[str] = mapped_column(default=new_key)
-    """Stored before posting and hidden in the comment, so that it is found again after a crash."""
+    marker: Mapped[str]
+    """Hidden in the comment, so that it is found again after a crash or the loss of this row."""
     comment_id: Mapped[str | None]
