@@ -38,6 +38,8 @@ class Heartbeat(Message):
     declined: Id | None = None
     """A job that it hands back, through no fault of the job's."""
     is_leaving: bool = False
+    until_idle: bool = False
+    """It will leave on hearing that there is nothing for it."""
 
 
 class HeartbeatReply(Message):

@@ -94,5 +94,5 @@ def _worded(left: Plan, retries: int) -> str:
         counts[batch.urgency] += len(batch.orders)
     parts = [f"{counts[urgency]} {_LEFT[urgency]}" for urgency in sorted(counts)]
     parts += [f"{retries} to try again after `infra`"] * bool(retries)
-    parts += ["more that were still being worked out"] * (not left.is_whole)
+    parts += ["an unknown number that were still being planned"] * (not left.is_whole)
     return f"Runs left for the next sweep: {', '.join(parts) or 'none'}"

@@ -40,7 +40,8 @@ def hear(session: Session, ledger: Ledger, beat: Heartbeat, lease: float) -> Hea
         ledger.close(session, unwanted)
 
     is_spare = False
-    if beat.is_leaving:
+    # A sweep that is ending may be gone before such a worker can take its leave.
+    if beat.is_leaving or (beat.until_idle and ledger.is_shut):
         session.execute(delete(WorkerRow).filter_by(name=beat.worker))
     else:
         facts = beat.model_dump(include={"machine", "slots", "activity", "is_preparing"})

@@ -42,7 +42,7 @@ class Ledger:
         self.is_shut = False
         """No more jobs are opened. Results are still taken."""
         self.jobs_begun = self.results_taken = 0
-        """Both count from the start of this process."""
+        """Both count from the start of this process. An `infra` counts as no result."""
         self._answered_at: dict[str, datetime] = {}
         """By job, when this process took its latest result. Only a sweep with a time limit keeps track."""
 
@@ -123,7 +123,7 @@ class Ledger:
                 self._answered_at |= {ticket.job_id: now() for ticket, _ in answered if ticket.job_id}
             overruns.forgive(session, (ticket for ticket, _ in answered))
             self._settle(session, answered)
-            self.results_taken += len(answered)
+            self.results_taken += sum(not is_mishap(reply.result) for _, reply in answered)
             for (build, urgency), count in finished.items():
                 activity.count_down(session, build.channel, build.version, Urgency(urgency), count)
             builds = {ticket.build_id for ticket, _ in answered}

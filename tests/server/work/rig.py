@@ -91,6 +91,13 @@ class Rig(contextlib.ExitStack):
         eventually(lambda: any(psutil.pid_exists(int(t[2])) for t in self.started()[self._allowed :]))
         eventually(lambda: self.count(JobRow, JobRow.is_running))
 
+    def cut_short(self, sweep):
+        """Has the time of a `sweep --for 1h` run out now, and returns its exit status."""
+        (self.folder / "time-up").touch()
+        status = sweep.wait()
+        (self.folder / "time-up").unlink()
+        return status
+
     def started(self):
         """Bug, build, process id, and whether that process had imported the server."""
         return [tuple(line.split()) for line in self.journal.read_text().splitlines()]

@@ -4,9 +4,12 @@ A bug's `env` says what to do: FAILS lists the builds that it fails on, WAIT is 
 NOISE is its log's length, and it kills its worker while the file at KILLS exists. Each start is written to
 the file at $STAND_IN_JOURNAL, and waits while it is beyond the number in the file `allowed` beside that.
 With $STAND_IN_IS_REAL, tasks only wait their turn like this, and are then really run.
+With HAS_COMMITS in a bug's `env`, each build names a commit.
+The time of a `sweep --for 1h` is up as soon as the file `time-up` exists beside the journal.
 """
 
 import fcntl
+import hashlib
 import os
 import secrets
 import signal
@@ -29,7 +32,9 @@ def outcome(build, task):
     fails = build.version in script.get("FAILS", "").split()
     finding = {"verdict": "fail", "kind": "error", "signature": SIGNATURE} if fails else {"verdict": "pass"}
     log = secrets.token_hex(int(script.get("NOISE", 100)) // 2)
-    return Outcome(**finding, graphs=1, fresh=task.fresh, log=log, environment=Environment(compiler="g++ 12"))
+    commit = hashlib.sha1(build.version.encode()).hexdigest() if "HAS_COMMITS" in script else None
+    environment = Environment(compiler="g++ 12", commit=commit)
+    return Outcome(**finding, graphs=1, fresh=task.fresh, log=log, environment=environment)
 
 
 def _take_turn(task, build):
@@ -67,7 +72,27 @@ def attempt_in_turn(self, bench, installed, task, attempt=Worker._attempt):
     return attempt(self, bench, installed, task)
 
 
+def _obey_the_tests_clock():
+    from compilewatch_server.store import activity
+    from compilewatch_server.work import celery_carrier
+    from compilewatch_server.work.background import Errand
+
+    # The end may come at any moment, so workers call often, and the sweep waits however slow they are.
+    activity.HEARTBEAT_SECONDS, celery_carrier._DISMISSAL_SECONDS = 1, 300
+    time_up, wait = Path(os.environ["STAND_IN_JOURNAL"]).with_name("time-up"), Errand.wait
+
+    def wait_until_told(self, until):
+        while not wait(self, min(until, time.monotonic() + 0.05)):
+            if time_up.exists() or time.monotonic() >= until:
+                return False
+        return True
+
+    Errand.wait = wait_until_told
+
+
 if __name__ == "__main__":
+    if "1h" in sys.argv:
+        _obey_the_tests_clock()
     if os.environ.get("STAND_IN_IS_REAL"):
         Worker._attempt = attempt_in_turn
     else:

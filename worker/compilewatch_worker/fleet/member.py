@@ -59,9 +59,14 @@ def join_fleet(settings: Settings, broker: SecretStr, device: Device, until_idle
         log.info("Worker %s takes %s jobs and reports to %s", name, device, server)
         fitness = Fitness(settings, device, app)
         beat = Heartbeat(
-            worker=name, devices=[device], machine=platform.machine(), slots=slots, problem=fitness.problem()
+            worker=name,
+            devices=[device],
+            machine=platform.machine(),
+            slots=slots,
+            problem=fitness.problem(),
+            until_idle=until_idle,
         )
-        server_client = ServerClient(client, spool, beat, stopping, until_idle)
+        server_client = ServerClient(client, spool, beat, stopping)
         runner = Runner(worker, spool, server_client, fitness, stopping)
         queues = [own_queue(name), device_queue(device)]
         threads = [

@@ -27,10 +27,7 @@ _TRIES = 3
 class ServerClient:
     """Talks to the server, one request at a time, so that it hears everything in order."""
 
-    def __init__(
-        self, client: Api, spool: Spool, beat: Heartbeat, stopping: threading.Event, until_idle: bool = False
-    ) -> None:
-        """With `until_idle`, a worker that has no job asks every second whether it is still needed."""
+    def __init__(self, client: Api, spool: Spool, beat: Heartbeat, stopping: threading.Event) -> None:
         self.is_welcome = False
         """The server has taken a heartbeat, and has not turned us down since."""
         self.refusal: str | None = None
@@ -40,7 +37,7 @@ class ServerClient:
         """The job that we had when a sweep said that it was ending."""
         self.interval = 0.0
         """The seconds between heartbeats that the server last asked for."""
-        self._until_idle, self._is_spare, self._is_closing = until_idle, False, False
+        self._is_spare = self._is_closing = False
         self._client = client
         self._spool = spool
         self._stopping = stopping
@@ -147,7 +144,8 @@ class ServerClient:
         )
         # The answer to a first heartbeat may be about an earlier worker of this name.
         self._is_spare, self._is_closing = answer.is_spare and beat == self._heard, answer.is_closing
-        pause = 0 if self._until_idle and not beat.job else answer.interval - _STEP_SECONDS
+        # A worker that is paid for by the hour asks every second whether it is still needed.
+        pause = 0 if beat.until_idle and not beat.job else answer.interval - _STEP_SECONDS
         self._heard, self._next_beat = beat, time.monotonic() + pause
         self.is_welcome, self.refusal, self.interval = not answer.refusal, answer.refusal, answer.interval
         if beat.job and not answer.may_run:
