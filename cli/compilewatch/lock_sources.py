@@ -1,5 +1,7 @@
-"""Looks a bug's results up for the lock file: in the bundled history, or on a server."""
+"""Looks a bug's results up for the lock file: in the bundled history, on a server, or on a published site."""
 
+import gzip
+import json
 from collections.abc import Iterator
 from http import HTTPStatus
 from typing import Any, NamedTuple
@@ -55,41 +57,64 @@ def from_bundled(settings: Settings, references: list[str]) -> dict[str, list[Fo
 def from_server(
     address: str, references: list[str], patience: float = _PATIENCE_SECONDS
 ) -> dict[str, list[Found]]:
+    """Look bugs up on a server, or on a site that `publish` wrote."""
     base = (address if "://" in address else f"http://{address}").rstrip("/").removesuffix("/api/v1")
     try:
         with Api(f"{base}/api/v1", patience) as client:
-            bugs = {bug["id"]: bug["upstream"] for bug in _listed(client, "/bugs")}
-            return {text: [_found(client, name) for name in pick_bugs(text, bugs)] for text in references}
+            routes = _Routes(client)
+            bugs = {bug["id"]: bug["upstream"] for bug in routes.listed("/bugs")}
+            return {text: [_found(routes, name) for name in pick_bugs(text, bugs)] for text in references}
     except requests.HTTPError as error:
         raise CompilewatchError(f"the server answered {error.response.status_code}") from error
     except requests.ConnectionError as error:
         raise CompilewatchError(f"the server cannot be reached: {error}") from error
-    except (ValidationError, ValueError, LookupError, TypeError) as error:
+    except (ValidationError, ValueError, LookupError, TypeError, EOFError, gzip.BadGzipFile) as error:
         raise CompilewatchError("what answers there is not a compilewatch server of this release") from error
 
 
-def _found(client: Api, name: str) -> Found:
-    bug, answer = (_json(client.get(f"/bugs/{name}{path}")) for path in ("", "/answer"))
-    items = [HistoryItem(**item) for item in _listed(client, f"/bugs/{name}/history")]
+class _Routes:
+    """Reads the API. On a published site, each answer is a file."""
+
+    def __init__(self, client: Api) -> None:
+        self._client = client
+        self._suffix = ".json" if client.request("HEAD", "/bugs.json").ok else ""
+
+    def get(self, path: str, **query: str | int) -> Any:
+        response = self._client.get(path + self._suffix, params=query)
+        response.raise_for_status()
+        return response.json()
+
+    def get_if_there(self, path: str) -> Any:
+        """Return None if there is no such answer. Some file hosts say that with 403."""
+        try:
+            return self.get(path)
+        except requests.HTTPError as error:
+            if error.response.status_code in (HTTPStatus.NOT_FOUND, HTTPStatus.FORBIDDEN):
+                return None
+            raise
+
+    def listed(self, path: str) -> Iterator[dict[str, Any]]:
+        page = self.get(path, limit=500)
+        if page.get("omitted"):
+            response = self._client.get(
+                f"{path}.json.gz", stream=True, headers={"Accept-Encoding": "identity"}
+            )
+            response.raise_for_status()
+            page = json.loads(gzip.decompress(response.raw.read()))
+        yield from page["items"]
+        while page["next"]:
+            page = self.get(path, limit=500, cursor=page["next"])
+            yield from page["items"]
+
+
+def _found(routes: _Routes, name: str) -> Found:
+    bug, answer = (routes.get(f"/bugs/{name}{path}") for path in ("", "/answer"))
+    items = [HistoryItem(**item) for item in routes.listed(f"/bugs/{name}/history")]
     tracked = [
         Tracked(name, each["device"], each["status"], [i for i in items if i.channel == each["channel"]])
         for each in answer["channels"]
     ]
-    cause = client.get(f"/bugs/{name}/cause")
-    tried = None if cause.status_code == HTTPStatus.NOT_FOUND else _json(cause)["workaround"]
-    return Found(name, bug["title"], bug["workaround"] or tried, bug["devices"], tracked)
-
-
-def _listed(client: Api, path: str) -> Iterator[dict[str, Any]]:
-    query: dict[str, Any] = {"limit": 500}
-    while True:
-        page = _json(client.get(path, params=query))
-        yield from page["items"]
-        if not page["next"]:
-            return
-        query["cursor"] = page["next"]
-
-
-def _json(response: requests.Response) -> Any:
-    response.raise_for_status()
-    return response.json()
+    cause = routes.get_if_there(f"/bugs/{name}/cause")
+    return Found(
+        name, bug["title"], bug["workaround"] or (cause and cause["workaround"]), bug["devices"], tracked
+    )

@@ -21,7 +21,7 @@ mod:remainder and:bitwise_and or:bitwise_or xor:bitwise_xor invert:bitwise_not c
 clip:clamp upsample:interpolate re_lu:relu r_re_lu:rrelu p_re_lu:prelu leaky_re_lu:leaky_relu re_lu6:relu6
 si_lu:silu multihead_attention:multi_head_attention_forward
 """
-_ALIASES = dict(pair.split(":") for pair in _PAIRS.split())
+ALIASES = dict(pair.split(":") for pair in _PAIRS.split())
 # Calls that set a script up or check it, and methods that Python's own types have too.
 _NOT_OPERATORS = frozenset(
     """
@@ -42,7 +42,7 @@ def operator_name(spelt: str) -> str:
     name = parts[-1] if parts[0] in ("torch", "F", "nn", "Tensor") else parts[0]
     name = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower().strip("_")
     name = _LIBRARY_PREFIX.sub("", name)
-    return _ALIASES.get(name, name)
+    return ALIASES.get(name, name)
 
 
 def operator_names(spelt: Iterable[str]) -> list[str]:

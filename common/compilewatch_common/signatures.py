@@ -130,8 +130,9 @@ def is_reported(failure: Failure, meta: Metadata) -> bool:
     return same_failure(failure, Failure(failure.kind, text))
 
 
-def words(message: str) -> set[str]:
-    return set(re.findall(r"[a-z_][a-z0-9_]*", clean_message(message).lower())) - _FILLER
+@lru_cache(maxsize=4096)
+def words(message: str) -> frozenset[str]:
+    return frozenset(re.findall(r"[a-z_][a-z0-9_]*", clean_message(message).lower())) - _FILLER
 
 
 def _same_exception(one: str, other: str, any_type: bool) -> bool:
@@ -155,7 +156,7 @@ def _same_exception(one: str, other: str, any_type: bool) -> bool:
     return shared > 0 and shared >= _SIMILAR * (shorter if shared >= 3 else longer)
 
 
-def _parts(signature: str) -> tuple[str, str, set[str]]:
+def _parts(signature: str) -> tuple[str, str, frozenset[str]]:
     match = _EXCEPTION.match(signature)
     if match is None:
         return "", "", words(signature)

@@ -8,6 +8,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 from compilewatch_common.bugs import Bug
@@ -93,8 +94,9 @@ def likely_duplicates(new: Traits, known: Mapping[str, Traits]) -> list[Likeness
     return sorted(found, key=lambda each: (-each.score, each.bug))[:_MOST]
 
 
-def _families(names: frozenset[str]) -> set[str]:
-    return set(map(family, names))
+@lru_cache(maxsize=20_000)
+def _families(names: frozenset[str]) -> frozenset[str]:
+    return frozenset(map(family, names))
 
 
 def _is_same_error(one: str, other: str) -> bool:

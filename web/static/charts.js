@@ -1,5 +1,8 @@
 // Draws the figures that the server put in each `.chart`, in the page's colours.
 
+import { addressOf } from "./address.js";
+import { unpack } from "./packed.js";
+
 // All in pixels.
 const CROWDED = 30; // With less room for each build, marks are small.
 const SMALL_MARK = 9;
@@ -13,18 +16,25 @@ let loading;
 // Plotly is large, so it is fetched only once there is a chart, and holds nothing else up.
 function plotly() {
   return (loading ??= new Promise((resolve) => {
-    const script = Object.assign(document.createElement("script"), { src: "/static/plotly.min.js" });
+    const script = Object.assign(document.createElement("script"), { src: new URL("plotly.min.js", import.meta.url) });
     script.onload = () => resolve(window.Plotly);
     document.head.append(script);
   }));
 }
 
+// A static site has its figures compressed.
+function figureOf(chart) {
+  const { type, text } = chart.querySelector("script");
+  return type === "application/gzip" ? unpack(new Blob([Uint8Array.from(atob(text), (letter) => letter.charCodeAt())])) : text;
+}
+
 async function draw(chart) {
-  const Plotly = await plotly();
+  const [Plotly, figure] = await Promise.all([plotly(), figureOf(chart)]);
+  if (!chart.isConnected) return;
   const style = getComputedStyle(document.body);
   const colour = (name) => style.getPropertyValue(name).trim();
   const themed = (key, value) => (key === "color" && value.startsWith?.("--") ? colour(value) : value);
-  const { x, link, targets, data, layout, fitted = [], views = [] } = JSON.parse(chart.querySelector("script").text, themed);
+  const { x, link, targets, data, layout, fitted = [], views = [] } = JSON.parse(figure, themed);
   const axis = { gridcolor: colour("--line"), zeroline: false, automargin: true, ticklabelstandoff: 5 };
   const most = Math.max(2, Math.floor((chart.clientWidth - LABELS) / (x.at(-1).includes(".dev") ? 110 : 60)));
   const isTouch = matchMedia("(pointer: coarse)").matches;
@@ -83,7 +93,8 @@ async function draw(chart) {
       redraw();
     };
   }
-  openOnClick(chart, (index) => targets[index] && location.assign(link + encodeURIComponent(targets[index])));
+  // On a static site, the target of a run that has no page is empty.
+  openOnClick(chart, (index) => targets[index] && location.assign(addressOf(link + encodeURIComponent(targets[index]))));
   if (isTouch) await makeRoomForFingers(Plotly, chart, x.length);
 }
 
@@ -109,7 +120,7 @@ function span(traces, axis, [first, last], least) {
 function labelled(targets, low, high, most) {
   const chosen = [];
   for (let index = Math.min(Math.floor(high), targets.length - 1); index >= Math.max(low, 0); index--) {
-    if (targets[index] && (chosen.at(-1) ?? Infinity) - index >= (high - low) / most) chosen.push(index);
+    if (targets[index] !== null && (chosen.at(-1) ?? Infinity) - index >= (high - low) / most) chosen.push(index);
   }
   return chosen.reverse();
 }

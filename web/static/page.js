@@ -14,7 +14,7 @@ addEventListener("click", async ({ target }) => {
 const AGE_EVERY_MS = 20000;
 const UNITS = [["minute", 60, 60], ["hour", 3600, 48], ["day", 86400, 60]];
 
-function ago(moment) {
+export function ago(moment) {
   const seconds = (Date.now() - moment) / 1000;
   for (const [unit, size, most] of UNITS) {
     const number = Math.floor(Math.abs(seconds) / size);
@@ -24,7 +24,9 @@ function ago(moment) {
   return moment.toISOString().slice(0, 10);
 }
 
-setInterval(() => document.querySelectorAll("time[title]").forEach((time) => (time.textContent = ago(new Date(time.dateTime)))), AGE_EVERY_MS);
+export const ageTimes = () => document.querySelectorAll("time[title]").forEach((time) => (time.textContent = ago(new Date(time.dateTime))));
+
+setInterval(ageTimes, AGE_EVERY_MS);
 
 // A strip of marks that lacks the room cuts off its oldest.
 function isShown(link) {

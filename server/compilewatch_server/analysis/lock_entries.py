@@ -35,12 +35,14 @@ def results_by_device(tracked: Sequence[Tracked]) -> dict[Device, Results]:
     for each in tracked:
         for build, result in _results(each, each.status == "passing" or (each.bug, each.device) in seen):
             found[each.device][build].add(result)
-    devices = {device: Results() for device in sorted(found)}
+    devices, judged = {device: Results() for device in sorted(found)}, defaultdict(set)
+    for each in tracked:
+        for item in filter(_judges, each.items):
+            judged[item.build].add(each.bug)
     for device, builds in found.items():
         bugs = {each.bug for each in tracked if each.device == device}
         for build in sorted(builds, key=version_key):
-            judged = {each.bug for each in tracked for item in each.items if _judges(item, build)}
-            is_clear = len(builds[build]) == 1 and judged >= bugs
+            is_clear = len(builds[build]) == 1 and judged[build] >= bugs
             getattr(devices[device], builds[build].pop() if is_clear else "doubtful").append(build)
     return devices
 
@@ -52,8 +54,8 @@ def is_clear_from(results: Results, oldest: Version) -> bool:
     return bool(before) and all(key < max(before) for key in others)
 
 
-def _judges(item: HistoryItem, build: str) -> bool:
-    return item.build == build and item.verdict not in ("skip", "infra")
+def _judges(item: HistoryItem) -> bool:
+    return item.verdict not in ("skip", "infra")
 
 
 def _results(tracked: Tracked, trusts_passes: bool) -> Iterable[tuple[str, str]]:
@@ -65,5 +67,5 @@ def _results(tracked: Tracked, trusts_passes: bool) -> Iterable[tuple[str, str]]
             yield item.build, "failing"
         elif item.confirmed and item.mark == "pass" and trusts_passes and not awaits_fix:
             yield item.build, "passing"
-        elif _judges(item, item.build):
+        elif _judges(item):
             yield item.build, "doubtful"

@@ -23,6 +23,7 @@ from compilewatch_server.web.middleware.metrics import RequestMetrics
 from compilewatch_server.web.middleware.problems import install_handlers
 from compilewatch_server.web.middleware.sharing import SharedPages
 from compilewatch_server.web.middleware.tables import Tables
+from compilewatch_server.web.rendering import environment
 
 
 def create_app(context: WebContext) -> FastAPI:
@@ -46,7 +47,7 @@ def create_app(context: WebContext) -> FastAPI:
             Middleware(Tables, context),
         ],
     )
-    app.state.context, app.state.readers = context, Semaphore(MAX_READERS)
+    app.state.context, app.state.templates, app.state.readers = context, environment, Semaphore(MAX_READERS)
     for router, is_api in features.routers():
         app.include_router(router, include_in_schema=is_api)
     for shell in (fleet, monitoring, unlock):

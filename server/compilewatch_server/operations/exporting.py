@@ -1,7 +1,8 @@
 """Writes the history in the format of `history_format`."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
+from itertools import chain
 from typing import Any
 
 from sqlalchemy import select
@@ -20,6 +21,7 @@ from compilewatch_server.db.models import (
     SuiteFileRow,
     VariationRow,
 )
+from compilewatch_server.operations import resuming
 from compilewatch_server.operations.history_format import (
     FORMAT,
     VERSION,
@@ -38,12 +40,20 @@ from compilewatch_server.store import logs
 from compilewatch_server.store.privacy import viewer_of
 from compilewatch_server.store.run_cache import as_counted
 
+_LOG_LEFT_OUT = "This run came from a published site, which had no room for its log.\n"
 
-def export_lines(session: Session, note: str) -> Iterator[str]:
-    """Yield an export's lines, without line ends. Tests that the viewer may not read are left out."""
+
+def export_lines(
+    session: Session, note: str, logs_of: Container[str] | None = None, site: str | None = None
+) -> Iterator[str]:
+    """Yield an export's lines, without line ends. Tests that the viewer may not read are left out.
+
+    With `logs_of`, only the runs with those ids keep their logs. With `site`, the export also holds what
+    the tracker at that address needs to go on from it.
+    """
     yield json.dumps({"format": FORMAT, "version": VERSION, "note": note})
     count = 0
-    for record in _records(session):
+    for record in chain(_records(session, logs_of), resuming.records(session, site) if site else ()):
         count += 1
         yield record.model_dump_json()
     yield EndRecord(records=count).model_dump_json()
@@ -54,7 +64,7 @@ def suites_left_out(session: Session) -> list[str]:
     return sorted(filter(None, session.scalars(query)))
 
 
-def _records(session: Session) -> Iterator[Record]:
+def _records(session: Session, logs_of: Container[str] | None) -> Iterator[Record]:
     readable = select(BugRow.id).where(viewer_of(session).readable).correlate(None)
     in_use = SuiteFileRow.id.in_(select(RevisionRow.suite_file_id).where(RevisionRow.bug_id.in_(readable)))
     for file in session.scalars(select(SuiteFileRow).where(in_use).order_by(SuiteFileRow.id)):
@@ -89,8 +99,11 @@ def _records(session: Session) -> Iterator[Record]:
         .order_by(RunRow.finished_at, RunRow.id)
     )
     for bug, channel, version, log, *values in session.execute(runs.execution_options(yield_per=500)):
-        place = {"bug": bug, "channel": channel, "build": version, "log": logs.unpacked(log)}
-        yield RunRecord.model_validate(place | dict(zip(names, values, strict=True)))
+        fields = dict(zip(names, values, strict=True))
+        text = logs.unpacked(log) if logs_of is None or fields["id"] in logs_of else _LOG_LEFT_OUT
+        yield RunRecord.model_validate(
+            fields | {"bug": bug, "channel": channel, "build": version, "log": text}
+        )
     for graph in session.scalars(
         select(GraphContentRow).where(GraphContentRow.bug_id.in_(readable)).order_by("bug_id", "revision")
     ):

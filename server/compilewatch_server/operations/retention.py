@@ -37,7 +37,7 @@ def expire_logs(database: Database, settings: Settings, stopping: threading.Even
     """Delete old logs that no page relies on, and return how many."""
     days = settings.operations.keep_logs_days
     is_old = LogRow.used_at < now() - timedelta(days=days)
-    shown = select(RunRow.log_id).where(RunRow.id.in_(_shown_runs()))
+    shown = select(RunRow.log_id).where(RunRow.id.in_(shown_runs()))
     with database.read() as session:
         expired = session.scalars(except_(select(LogRow.id).where(is_old), shown).limit(_PER_PASS)).all()
     deleted = 0
@@ -53,7 +53,7 @@ def expire_logs(database: Database, settings: Settings, stopping: threading.Even
     return deleted
 
 
-def _shown_runs() -> CompoundSelect[str]:
+def shown_runs() -> CompoundSelect[str]:
     """Select the runs behind what the pages say now: each standing change, and each status."""
     changes = (
         select(ChangeRow.run_id)

@@ -4,7 +4,7 @@ import hashlib
 import zlib
 from collections.abc import Sequence
 
-from sqlalchemy import insert, select, update
+from sqlalchemy import insert, update
 from sqlalchemy.orm import Session
 
 from compilewatch_server.db.models import LogRow, now
@@ -26,7 +26,8 @@ def store(session: Session, texts: Sequence[str]) -> list[str]:
 
 
 def read(session: Session, log_id: str) -> str:
-    return unpacked(session.scalar(select(LogRow.content).filter_by(id=log_id)))
+    row = session.get(LogRow, log_id)
+    return unpacked(row.content if row else None)
 
 
 def unpacked(content: bytes | None) -> str:

@@ -5,7 +5,7 @@ Anyone may read a test's name and verdicts. The rest takes a token, unless the s
 
 from typing import NamedTuple, Self
 
-from sqlalchemy import ColumnElement, select, true
+from sqlalchemy import ColumnElement, true
 from sqlalchemy.orm import Session
 
 from compilewatch_common.errors import Withheld
@@ -51,7 +51,8 @@ def viewer_of(session: Session) -> Viewer:
 
 
 def may_read_bug(session: Session, bug_id: str) -> bool:
-    return viewer_of(session).may_read(session.scalar(select(BugRow.suite).filter_by(id=bug_id)))
+    row = session.get(BugRow, bug_id)
+    return viewer_of(session).may_read(row.suite if row else None)
 
 
 def require_readable(session: Session, bug_id: str) -> None:

@@ -77,7 +77,15 @@ def _ago(moment: datetime) -> str:
         if (number := int(abs(seconds) // size)) < most:
             text = _plural(number, unit)
             return "just now" if not number else f"{text} ago" if seconds > 0 else f"in {text}"
+    return _day_of(moment)
+
+
+def _day_of(moment: datetime) -> str:
     return f"{moment:%Y-%m-%d}"
+
+
+def _in_full(moment: datetime) -> str:
+    return f"{moment:%Y-%m-%d %H:%M} UTC"
 
 
 def _plural(number: int, noun: str) -> str:
@@ -108,6 +116,8 @@ environment.filters.update(
     prose=_prose,
     sentence=_sentence,
     ago=_ago,
+    day_of=_day_of,
+    in_full=_in_full,
     plural=_plural,
     percent=percent,
     calls=_calls,
@@ -115,6 +125,7 @@ environment.filters.update(
 )
 environment.globals.update(
     here=_here,
+    published=None,  # On a static site, when it was made and where it is served.
     HARNESS_VERSION=HARNESS_VERSION,
     FIRST_RELEASE="2.0.0",  # The first with torch.compile.
     WAYS=_WAYS,
@@ -134,5 +145,5 @@ def render(request: Request, name: str, status_code: int = 200, **context: Any) 
     if problem := context.get("problem"):
         status_code = problem.status
     context.setdefault("address", quote(request.scope["path"]) if request.method == "POST" else None)
-    page = environment.get_template(f"{name}.html").render(context, request=request)
+    page = request.app.state.templates.get_template(f"{name}.html").render(context, request=request)
     return HTMLResponse(page.encode(errors="replace"), status_code)

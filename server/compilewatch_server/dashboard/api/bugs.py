@@ -8,9 +8,15 @@ from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.vocabulary import Device
 from compilewatch_server.analysis.history_items import HistoryItem
 from compilewatch_server.dashboard import badges
-from compilewatch_server.dashboard.queries.bugs import BugDetail, BugFilter, BugSummary, bug_list, load_bug
+from compilewatch_server.dashboard.queries.bugs import BugFilter, BugSummary, bug_list, load_bug
 from compilewatch_server.dashboard.queries.builds import validate_channel
-from compilewatch_server.dashboard.queries.history import VersionStatus, history_list, version_status
+from compilewatch_server.dashboard.queries.history import (
+    VersionStatus,
+    history_list,
+    load_history,
+    version_status,
+)
+from compilewatch_server.dashboard.queries.versions import BugWithVersions, with_versions
 from compilewatch_server.store.known_builds import known_builds
 from compilewatch_server.web.badges import Svg, badge
 from compilewatch_server.web.dependencies import PREFIX, TYPED_VERSION, Context, Reader
@@ -27,9 +33,9 @@ def list_bugs(session: Reader, wanted: Annotated[BugFilter, Depends()], paging: 
 
 
 @router.get("/bugs/{bug_id}")
-def get_bug(session: Reader, bug_id: str) -> BugDetail:
-    """Get one bug, with its script."""
-    return load_bug(session, bug_id)
+def get_bug(session: Reader, bug_id: str) -> BugWithVersions:
+    """Get one bug, with its script and the versions that have it."""
+    return with_versions(session, load_bug(session, bug_id), load_history(session, bug_id))
 
 
 @router.get("/bugs/{bug_id}/history")

@@ -9,6 +9,7 @@ from sqlalchemy.orm import Session
 from starlette.datastructures import FormData
 
 from compilewatch_common.errors import NotFound
+from compilewatch_common.similarity import Traits
 from compilewatch_server.dashboard import badges
 from compilewatch_server.dashboard.queries.bug_view import BugView, bug_view
 from compilewatch_server.dashboard.queries.candidates import fates_of_variants
@@ -35,15 +36,22 @@ def bug_page(
 ) -> Response:
     if (named := get_bug(session, bug_id).id) != bug_id:
         return RedirectResponse(f"/bugs/{quote(named)}?{request.url.query}".rstrip("?"))
-    return _page(request, session, bug_view(session, site, bug_id, revision, page), FormData(), None)
+    traits = known_traits(session) if request.query_params.get("similar") else None
+    return show_bug(request, session, bug_view(session, site, bug_id, revision, page), traits)
 
 
-def _page(
-    request: Request, session: Session, view: BugView, typed: FormData, problem: Refusal | None
+def show_bug(
+    request: Request,
+    session: Session,
+    view: BugView,
+    traits: dict[str, Traits] | None = None,
+    typed: FormData | None = None,
+    problem: Refusal | None = None,
 ) -> Response:
+    """Render a bug's page. Given the catalog's `traits`, it lists the likely duplicates too."""
     similar = None
-    if request.query_params.get("similar") and not view.bug.withheld:
-        similar = similar_bugs(session, get_bug(session, view.bug.id).bug, known_traits(session))
+    if traits is not None and not view.bug.withheld:
+        similar = similar_bugs(session, get_bug(session, view.bug.id).bug, traits)
     return render(
         request,
         "bug",
@@ -52,7 +60,7 @@ def _page(
         fates=fates_of_variants(session, view.bug.id, view.variants) if view.variants else {},
         similar=similar,
         explains_automatically=request.app.state.context.settings.explanations.automatic,
-        typed=typed,
+        typed=typed or FormData(),
         problem=problem,
     )
 
@@ -60,7 +68,7 @@ def _page(
 def _refused(request: Request, typed: FormData, problem: Refusal) -> Response:
     with reading(request) as session:
         view = bug_view(session, site_of(request, request.app.state.context), request.path_params["bug_id"])
-        return _page(request, session, view, typed, problem)
+        return show_bug(request, session, view, typed=typed, problem=problem)
 
 
 @router.post("/bugs/{bug_id}")

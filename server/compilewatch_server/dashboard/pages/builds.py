@@ -4,15 +4,14 @@ from dataclasses import replace
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Request, Response
-from sqlalchemy import select
+from sqlalchemy.orm import Session
 
 from compilewatch_common.errors import CompilewatchError
 from compilewatch_common.vocabulary import Mark
 from compilewatch_server.alerts.content import reproduce
 from compilewatch_server.dashboard.queries.build_view import build_view
-from compilewatch_server.dashboard.queries.builds import by_interest
-from compilewatch_server.dashboard.queries.compare import Pair, comparison
-from compilewatch_server.dashboard.queries.history import load_run
+from compilewatch_server.dashboard.queries.compare import Pair, comparison, newest_pair
+from compilewatch_server.dashboard.queries.history import Run, load_run
 from compilewatch_server.db.models import ChannelRow, PointRow, RevisionRow, RunRow
 from compilewatch_server.store.freshness import load_series
 from compilewatch_server.store.references import get_bug
@@ -27,12 +26,14 @@ router = APIRouter()
 
 @router.get("/runs/{run_id}")
 def run_page(request: Request, session: Reader, site: Site, run_id: str) -> Response:
-    run, row = load_run(session, run_id), session.get_one(RunRow, run_id)
+    return show_run(request, session, site, load_run(session, run_id))
+
+
+def show_run(request: Request, session: Session, site: str, run: Run) -> Response:
     bug, device = get_bug(session, run.bug), session.get_one(ChannelRow, run.channel).device
-    point = session.get(PointRow, (run.bug, row.build_id)) if run.revision == bug.revision else None
-    has_files = bool(
-        session.scalar(select(RevisionRow.files).filter_by(bug_id=run.bug, revision=run.revision))
-    )
+    build_id = session.get_one(RunRow, run.id).build_id
+    point = session.get(PointRow, (run.bug, build_id)) if run.revision == bug.revision else None
+    has_files = bool(session.get_one(RevisionRow, (run.bug, run.revision)).files)
     test = bug.bug.meta.test if bug.suite else None
     command = reproduce(site, run.bug, run.revision, run.build, device, has_files, test)
     return render(request, "run", run=run, bug=bug, point=point, command=command)
@@ -58,10 +59,8 @@ def compare_page(
 ) -> Response:
     """Show two builds side by side: by default, the main channel's two newest."""
     everything = load_series(session)
-    main = next((series for series in by_interest(everything) if len(series.measured) > 1), None)
-    if main and not (pair.base or pair.head):
-        base, head = (each.version for each in main.measured[-2:])
-        pair = replace(pair, base=base, head=head, device=main.row.device)
+    if not (pair.base or pair.head):
+        pair = replace(pair, **newest_pair(everything))
     found, problem = None, None
     try:
         found = comparison(session, pair, everything) if pair.base or pair.head else None

@@ -7,7 +7,9 @@ from urllib.parse import urlencode
 
 from fastapi import APIRouter, Query, Response
 from feedgen.feed import FeedGenerator
+from sqlalchemy.orm import Session
 
+from compilewatch_common.settings import Settings
 from compilewatch_common.vocabulary import ChangeType
 from compilewatch_server.alerts import content, coverage
 from compilewatch_server.dashboard.queries.bugs import BugFilter, select_bugs
@@ -32,10 +34,24 @@ def feed(
     kind: Annotated[Literal[ChangeType, ""], Query(alias="type")] = "",
 ) -> Response:
     """Serve an Atom feed with one entry per change, revised as the change narrows or is withdrawn."""
-    site, row = context.settings.site, get_bug(session, bug) if bug else None
+    document = atom(session, context.settings, bug, label, channel, kind)
+    return Response(document, media_type="application/atom+xml")
+
+
+def atom(
+    session: Session,
+    settings: Settings,
+    bug: str = "",
+    label: str = "",
+    channel: str = "",
+    kind: str = "",
+    url: str | None = None,
+) -> bytes:
+    """Write the feed of the changes that match. `url` is its own address, if that is not the route's."""
+    site, row = settings.site, get_bug(session, bug) if bug else None
     issue = issue_named(bug, row) if row else None
     bug = issue or (row.id if row else "")
-    coverage.validate_channel(session, context.settings, channel)
+    coverage.validate_channel(session, settings, channel)
     equal = ((ChangeRow.channel, channel), (ChangeRow.type, kind))
     wanted = [column == value for column, value in equal if value]
     if bug:
@@ -47,7 +63,7 @@ def feed(
     found = entries(session, site, *wanted)
 
     filters = {k: v for k, v in {"bug": bug, "label": label, "channel": channel, "type": kind}.items() if v}
-    url = f"{site}/feed.atom?{urlencode(filters)}".rstrip("?")
+    url = url or f"{site}/feed.atom?{urlencode(filters)}".rstrip("?")
     document = FeedGenerator()
     document.id(url)
     document.title(content.line(f"compilewatch: {', '.join(filters.values()) or 'every change'}"))
@@ -63,4 +79,4 @@ def feed(
         entry.category(term=item.lead.type)
         entry.updated(updated)
         entry.content(f"<pre>{escape(details)}</pre>", type="html")
-    return Response(document.atom_str(), media_type="application/atom+xml")
+    return bytes(document.atom_str())

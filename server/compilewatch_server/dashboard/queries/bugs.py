@@ -239,14 +239,19 @@ def select_bugs(wanted: BugFilter) -> AnySelect:
     return ordered(query.where(*wanted.conditions()), BUG_ORDERS[wanted.sort])
 
 
+def searched_text(session: Session) -> ColumnElement[str]:
+    """Select the text in which a search looks for its words: of a private test, only its name."""
+    names = func.lower(BugRow.id + " " + BugRow.title)
+    return case((viewer_of(session).readable, SummaryRow.text), else_=names)
+
+
 def search_bugs(session: Session, wanted: BugFilter) -> AnySelect:
     """Select bugs as `select_bugs` does, and by the words, reference and version that someone typed."""
     query, readable = select_bugs(wanted), viewer_of(session).readable
     if wanted.signature or wanted.cause or wanted.op:
         query = query.where(readable)  # A match would give away what is withheld.
     if words := (wanted.q or "").casefold().split()[:_MAX_WORDS]:
-        text = case((readable, SummaryRow.text), else_=func.lower(BugRow.id + " " + BugRow.title))
-        has_words = and_(*(text.contains(word, autoescape=True) for word in words))
+        has_words = and_(*(searched_text(session).contains(word, autoescape=True) for word in words))
         query = query.where(has_words | BugRow.id.in_(find_bugs(session, wanted.q or "")))
     if wanted.torch:
         query = query.where(BugRow.id.in_(failing_on(session, wanted.torch, wanted.channel, wanted.device)))

@@ -68,8 +68,8 @@ class ChangeFilter:
     ] = None
 
 
-def select_changes(session: Session, wanted: ChangeFilter) -> AnySelect:
-    """Select changes of present revisions, and of bugs in the catalog unless one is named."""
+def select_changes(session: Session, wanted: ChangeFilter, of_any_bug: bool = False) -> AnySelect:
+    """Select changes of present revisions. A bug that has left the catalog counts only if it is asked for."""
     build = wanted.build
     if build:
         channels = (each for name, each in known_builds(session).items() if (wanted.channel or name) == name)
@@ -84,7 +84,7 @@ def select_changes(session: Session, wanted: ChangeFilter) -> AnySelect:
     query = CHANGES.where(lazily(ChangeRow.revision == BugRow.revision), *(c == v for c, v in equal if v))
     if wanted.bug:
         query = query.where(ChangeRow.bug_id.in_(named_bugs(session, wanted.bug)))
-    else:
+    elif not of_any_bug:
         query = query.where(lazily(BugRow.is_tracked.is_(True)))
     if wanted.fallback is not None:
         query = query.where(FALLS_BACK if wanted.fallback else ~FALLS_BACK)

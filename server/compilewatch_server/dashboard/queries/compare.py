@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
 from fastapi import Query
 from pydantic import BaseModel, Field
@@ -16,7 +16,7 @@ from compilewatch_common.vocabulary import Device, Mark
 from compilewatch_server.analysis.findings import PackageChange
 from compilewatch_server.dashboard.queries.bugs import NamedBug
 from compilewatch_server.dashboard.queries.build_view import Showing, environment, showings, titles
-from compilewatch_server.dashboard.queries.builds import channel_named, nearest_measured
+from compilewatch_server.dashboard.queries.builds import by_interest, channel_named, nearest_measured
 from compilewatch_server.dashboard.queries.compile_work import WorkComparison, compared, work_pairs
 from compilewatch_server.db.models import BugRow, PointRow
 from compilewatch_server.store.freshness import ChannelBuild, Series
@@ -120,6 +120,15 @@ def comparison(session: Session, pair: Pair, everything: dict[str, Series]) -> C
     )
 
 
+def newest_pair(everything: dict[str, Series]) -> dict[str, Any]:
+    """Return the fields of a `Pair` that name the main channel's two newest builds, if it has two."""
+    for series in by_interest(everything):
+        if len(series.measured) > 1:
+            base, head = series.measured[-2:]
+            return {"base": base.version, "head": head.version, "device": series.row.device}
+    return {}
+
+
 def difference(base: Mark | None, head: Mark | None) -> Difference:
     if {base, head} & {None, "skip", "infra"}:
         return "one_sided"
@@ -168,13 +177,18 @@ def _marks(session: Session, build: ChannelBuild) -> dict[str, Mark]:
     return dict(session.execute(marks.join(BugRow).where(BugRow.suite.is_(None))).all())
 
 
+def surroundings(found: Environment) -> dict[str, Any]:
+    """Return what may differ between two builds beside torch: their packages and their machines."""
+    facts = found.model_dump(include={"python", "compiler", "cpu", "vector_isa", "gpu", "driver"})
+    return {name: value for name, value in (found.packages | facts).items() if name != "torch"}
+
+
 def _unlike(base: Environment | None, head: Environment | None) -> list[PackageChange]:
     if base is None or head is None:
         return []
-    names = {"python", "compiler", "cpu", "vector_isa", "gpu", "driver"}
-    before, after = (side.packages | side.model_dump(include=names) for side in (base, head))
+    before, after = surroundings(base), surroundings(head)
     return [
         PackageChange(name=name, before=before.get(name), after=after.get(name))
-        for name in sorted((before | after).keys() - {"torch"})
+        for name in sorted(before | after)
         if before.get(name) != after.get(name)
     ]

@@ -14,9 +14,9 @@ from compilewatch_server.db.bulk import read_json
 from compilewatch_server.db.models import BugRow, PointRow
 from compilewatch_server.store.freshness import ChannelBuild, Series
 
-_MOVED = 0.01
+MOVED = 0.01
 """Repeats of one run agree more closely than this."""
-_BUGS_NAMED = 5
+BUGS_NAMED = 5
 _BUILDS_TRIED = 4
 
 _Figures = dict[str, tuple[int, int]]
@@ -36,8 +36,8 @@ class WorkComparison(BaseModel):
     base: str = Field(description="The build that this one is held against.")
     bugs: int
     ratio: float = Field(description="The geometric mean of each bug's work here over its work on the base.")
-    moved: int = Field(description=f"How many of the bugs differ by {_MOVED:.0%} or more.")
-    most_moved: list[MovedBug] = Field(description=f"The {_BUGS_NAMED} of those that differ most.")
+    moved: int = Field(description=f"How many of the bugs differ by {MOVED:.0%} or more.")
+    most_moved: list[MovedBug] = Field(description=f"The {BUGS_NAMED} of those that differ most.")
 
 
 class WorkPairs(NamedTuple):
@@ -52,7 +52,7 @@ class WorkPairs(NamedTuple):
 
     def by_movement(self, only_moved: bool = False) -> list[str]:
         """List the bugs, with the one that moved furthest either way first."""
-        least = _MOVED if only_moved else 0
+        least = MOVED if only_moved else 0
         moves = ((abs(new - old) / old, bug) for bug, (old, new) in self.work.items())
         return [bug for _, bug in sorted((-move, bug) for move, bug in moves if move >= least)]
 
@@ -100,7 +100,7 @@ def compared(session: Session, pairs: WorkPairs) -> WorkComparison | None:
     if (ratio := overall_ratio(pairs.work.values())) is None:
         return None
     moved = pairs.by_movement(only_moved=True)
-    named = _moved_bugs(session, pairs, moved[:_BUGS_NAMED]) if moved else []
+    named = _moved_bugs(session, pairs, moved[:BUGS_NAMED]) if moved else []
     return WorkComparison(
         base=pairs.base.version, bugs=len(pairs.work), ratio=ratio, moved=len(moved), most_moved=named
     )

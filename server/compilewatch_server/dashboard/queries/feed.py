@@ -65,12 +65,16 @@ def _published(session: Session, *wanted: ColumnElement[bool]) -> Iterator[_Publ
     build that is older than the bug is history, and takes the date of that build.
     """
     query = select(ChangeRow, BugRow.revision).join(BugRow, BugRow.id == ChangeRow.bug_id)
+    found = session.execute(query.where(*wanted).order_by(ChangeRow.id)).all()
+    if all(change.imported for change, _ in found):
+        return
     firsts = select(RevisionRow.bug_id, func.min(RevisionRow.created_at)).group_by(RevisionRow.bug_id)
+    firsts = firsts.where(RevisionRow.bug_id.in_(select(ChangeRow.bug_id).where(*wanted)))
     added = dict(session.execute(firsts).all())
     builds = session.scalars(select(BuildRow).options(defer(BuildRow.wheels)))
     appeared, build_dates = {(b.channel, b.version): appeared_at(b) for b in builds}, _build_dates(session)
     earlier: dict[object, list[_Published]] = defaultdict(list)
-    for change, present in session.execute(query.where(*wanted).order_by(ChangeRow.id)):
+    for change, present in found:
         place = (change.channel, change.after)
         is_news = (moment := appeared[place]) and moment >= added[change.bug_id]
         own = _Published(change.updated_at if is_news else build_dates[place], change, change.id)

@@ -86,22 +86,22 @@ def grid(session: Session, wanted: GridQuery, everything: dict[str, Series]) -> 
             each for each in everything.values() if each.measured and wanted.device in (None, each.row.device)
         ]
         shown.sort(key=lambda each: (each.is_nightly, each.row.device))
-    width = _COLUMNS.get(len(shown), _FEWEST_COLUMNS)
+    width = columns_each(len(shown))
     windows = [_window(series, width, wanted.until if wanted.channel else "") for series in shown]
-    matching, caveats = search_bugs(session, replace(wanted, status=None)), _caveats(everything)
+    matching, caveats = search_bugs(session, replace(wanted, status=None)), caveat_tests(everything)
     counts = _counts(session, matching, wanted, everything, caveats)
     only = [wanted.stands(caveats[wanted.only])] if wanted.only else []
     query = matching.where(*(wanted.conditions() if wanted.status else ()), *only)
     with_any_label = search_bugs(session, replace(wanted, label=None)).where(*only) if wanted.label else query
     paging = pager(wanted.page, count(session, query) if wanted.only else counts[wanted.status or "all"])
-    query = _ordered(query, wanted)
+    query = in_order(query, wanted)
     rows = session.execute(query.offset(paging.offset).limit(paging.size)).all()
     cells = _cells(session, [row.id for row in rows], [b.id for _, builds in windows for b in builds])
     return Grid(
         channels=[channel for channel, _ in windows],
         caveats={name: counts.pop(name) for name in caveats},
         counts=counts,
-        labels=_labels(session),
+        labels=catalog_labels(session),
         areas=_areas(session, with_any_label),
         pager=paging,
         items=[
@@ -115,7 +115,12 @@ def grid(session: Session, wanted: GridQuery, everything: dict[str, Series]) -> 
     )
 
 
-def _ordered(query: AnySelect, wanted: GridQuery) -> AnySelect:
+def columns_each(channels: int) -> int:
+    """Say how many builds of each channel fit, when so many channels are shown."""
+    return _COLUMNS.get(channels, _FEWEST_COLUMNS)
+
+
+def in_order(query: AnySelect, wanted: GridQuery) -> AnySelect:
     keys = list(BUG_ORDERS[wanted.sort])
     if wanted.channel and wanted.sort == "status":
         rank = case({status: rank for rank, status in enumerate(STATUS_ORDER)}, value=StandingRow.status)
@@ -146,7 +151,7 @@ def _window(series: Series, width: int, until: str) -> tuple[GridChannel, list[C
     return channel, builds
 
 
-def _caveats(everything: dict[str, Series]) -> dict[str, ColumnElement[bool]]:
+def caveat_tests(everything: dict[str, Series]) -> dict[str, ColumnElement[bool]]:
     """Return the conditions on a standing that make a status's count differ from a build's."""
     behind = (
         (StandingRow.channel == name) & (StandingRow.as_of != series.measured[-1].version)
@@ -199,7 +204,7 @@ def _cells(session: Session, bugs: list[str], builds: list[int]) -> dict[tuple[s
     return {(bug, build): Cell(mark, bool(confirmed), run) for bug, build, mark, confirmed, run in rows}
 
 
-def _labels(session: Session) -> list[str]:
+def catalog_labels(session: Session) -> list[str]:
     query = select(SummaryRow.labels).join(BugRow).where(BugRow.in_catalog).distinct()
     lists = session.connection().scalars(query).all()
     return sorted(set("".join(lists).split("\n")) - {""}, key=str.casefold)[:_MOST_LABELS]

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from packaging.version import Version
 from pydantic import Field
 from sqlalchemy.orm import Session
 
@@ -75,14 +76,25 @@ def load_histories(session: Session, bug_id: str, revision: str | None = None) -
     return histories(session, row.id, revision or row.revision, at_revision(session, row, revision)[0])
 
 
+def load_history(
+    session: Session, bug_id: str, channel: str | None = None, revision: str | None = None
+) -> list[HistoryItem]:
+    """List a bug's results, oldest first, with no more details than the viewer may read."""
+    items = history_items(load_histories(session, bug_id, revision), channel)
+    if not may_read_bug(session, get_bug(session, bug_id).id):
+        items = [item.without_details() for item in items]
+    return sorted(items, key=_place)
+
+
 def history_list(
     session: Session, bug_id: str, paging: Paging, channel: str | None = None, revision: str | None = None
 ) -> Page[HistoryItem]:
     validate_channel(session, channel)
-    items = history_items(load_histories(session, bug_id, revision), channel)
-    if not may_read_bug(session, get_bug(session, bug_id).id):
-        items = [item.without_details() for item in items]
-    return paging.page(items, lambda item: (version_key(item.build), item.channel))
+    return paging.page(load_history(session, bug_id, channel, revision), _place)
+
+
+def _place(item: HistoryItem) -> tuple[Version, str]:
+    return version_key(item.build), item.channel
 
 
 def version_status(

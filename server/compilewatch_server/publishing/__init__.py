@@ -1,0 +1,1 @@
+"""Writes the dashboard as static files. Start reading at `site.py`."""
