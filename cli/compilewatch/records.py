@@ -31,12 +31,13 @@ from compilewatch_server.work.polling import Poller
 
 def export(given: ExportArguments) -> None:
     settings, file = given.settings, given.file
+    site = settings.site if settings.public_url or settings.subscription else None
     with read_as(Database.configured(settings).read(), Viewer.of(settings, given.private)) as session:
         if left_out := exporting.suites_left_out(session):
             say(
                 f"These suites are private, and are left out unless you give --private: {', '.join(left_out)}"
             )
-        lines = (f"{line}\n".encode() for line in exporting.export_lines(session, given.note))
+        lines = (f"{line}\n".encode() for line in exporting.export_lines(session, given.note, site=site))
         if file == STANDARD_STREAM:
             sys.stdout.buffer.writelines(lines)
             return
