@@ -85,3 +85,16 @@ def test_deep_nesting_gets_a_message(tmp_path, monkeypatch, depth, nested):
     monkeypatch.setenv("COMPILEWATCH_CHANNEL", "[" * depth + "]" * depth)
     with pytest.raises(CompilewatchError, match="COMPILEWATCH_"):
         load_settings()
+
+
+def test_a_public_url_may_have_a_subfolder():
+    assert load_settings(public_url="https://user.example/repo/").site == "https://user.example/repo"
+    with pytest.raises(CompilewatchError, match="write an address like"):
+        load_settings(public_url="https://user.example/repo?page=1")
+
+
+def test_a_variable_leaves_the_rest_of_an_inner_table(tmp_path, monkeypatch):
+    (tmp_path / "c.toml").write_text('[alerts.smtp]\nhost = "mail.example"\nsender = "a@b.example"\n')
+    monkeypatch.setenv("COMPILEWATCH_ALERTS__SMTP__PASSWORD", "secret")
+    smtp = load_settings(tmp_path / "c.toml").alerts.smtp
+    assert (smtp.host, smtp.password.get_secret_value()) == ("mail.example", "secret")

@@ -70,7 +70,7 @@ def look_up(settings: Settings, subscriber: SubscriberRow, transport: Transport)
         raise Lacking(f"the {which} not set")
     first = entries[0]
     try:
-        target = transport.parse(first.target or values[first.target_env or ""])
+        target = transport.spelling(first.target or values[first.target_env or ""])
     except CompilewatchError:
         # The refusal itself may quote the value.
         holder = f"the variable {first.target_env}" if first.target_env else "its target"

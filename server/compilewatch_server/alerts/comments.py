@@ -34,6 +34,13 @@ def enlist(database: Database, settings: Settings) -> None:
             session.add(SubscriptionRow(subscriber=subscriber, topic="changes", types=[], state="active"))
 
 
+def cancel_queued(session: Session) -> None:
+    """Drop the comments that wait to be sent, once comments are off."""
+    github = DeliveryRow.subscriber_id.in_(select(SubscriberRow.id).filter_by(transport="github"))
+    queued = update(DeliveryRow).where(github, DeliveryRow.state == "pending")
+    session.execute(queued.values(state="cancelled", ended_at=now()))
+
+
 def is_allowed(settings: Settings, issue: str) -> bool:
     return issue.partition("#")[0].lower() in map(str.lower, settings.alerts.github_comments)
 

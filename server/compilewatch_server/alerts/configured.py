@@ -65,6 +65,8 @@ def enlist(database: Database, settings: Settings) -> None:
             )
             subscriber.target = name
             _update(session, subscriber, rows, drafts)
+        if not settings.alerts.github_comments:
+            comments.cancel_queued(session)
         if left:
             subscriptions.remove(session, [row.id for rows in left.values() for row in rows])
 

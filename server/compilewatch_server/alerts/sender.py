@@ -92,8 +92,8 @@ class Sender:
         self._sending: dict[threading.Thread, Claim] = {}
         self._resting: frozenset[int] = frozenset()
         """The deliveries that this sender tries no more."""
-        self._lacking: dict[int, str | None] = {}
-        """By configured subscriber, why nothing can be sent to it. Variables last as long as the process."""
+        self._lacking: dict[tuple[str, str], str | None] = {}
+        """By transport and name, why nothing can be sent to a configured subscriber. It is logged once."""
 
     def step(self) -> bool:
         """Start whatever is due, and return whether anything is under way."""
@@ -119,14 +119,14 @@ class Sender:
     def lacks(self, session: Session) -> dict[SubscriberRow, str]:
         """Say for each configured subscriber to which nothing can be sent what it lacks."""
         rows = session.scalars(select(SubscriberRow).filter_by(is_configured=True).order_by("id")).all()
-        for row in (row for row in rows if row.id not in self._lacking):
-            self._lacking[row.id] = None
+        for row in (row for row in rows if (row.transport, row.target) not in self._lacking):
+            self._lacking[row.transport, row.target] = None
             try:
                 self._address(session, row)
             except addresses.Lacking as lack:
-                self._lacking[row.id] = str(lack)
+                self._lacking[row.transport, row.target] = str(lack)
                 log.warning("Alerts to %s wait: %s", addresses.described(self._all_settings, row), lack)
-        return {row: cause for row in rows if (cause := self._lacking[row.id])}
+        return {row: cause for row in rows if (cause := self._lacking[row.transport, row.target])}
 
     def send(self, claim: Claim) -> DeliveryError | None:
         try:

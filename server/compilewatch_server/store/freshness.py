@@ -19,6 +19,7 @@ from compilewatch_server.db.models import BuildRow, ChannelRow, now
 NIGHTLY_PATIENCE = timedelta(days=3)
 RELEASE_PATIENCE = timedelta(days=120)
 RESULT_PATIENCE = timedelta(days=1)
+_DAILY = timedelta(days=1)
 
 
 class ChannelBuild(NamedTuple):
@@ -130,7 +131,16 @@ def freshness(series: Series, at: datetime | None = None) -> Freshness:
 def _silence(series: Series, at: datetime) -> tuple[Literal["no_build", "no_result"] | None, str | None]:
     # A patch to an older release counts too, so the latest date counts, not the highest version.
     age = at - max(build.date for build in series.builds)
-    if age > (NIGHTLY_PATIENCE if series.is_nightly else RELEASE_PATIENCE):
+    patience = NIGHTLY_PATIENCE if series.is_nightly else RELEASE_PATIENCE
+    unwatched = at - (series.row.polled_at or at)
+    if age > patience and unwatched > _DAILY and age - unwatched <= patience:
+        # It was not quiet when last read, and a job that runs now and then has not read it since.
+        since = f"{series.row.polled_at:%Y-%m-%d}"
+        return (
+            "no_build",
+            f"{series.row.name} has not been looked at since {since}, so its builds are not run.",
+        )
+    if age > patience:
         warning = f"{series.row.name} has had no new build for {age.days} days."
         return "no_build", warning + _retirement(series, at)
     waiting = takewhile(lambda build: not build.is_measured, reversed(series.builds))

@@ -1,9 +1,11 @@
+import signal
 import socket
 from ipaddress import ip_address
 
 import pytest
 
-from tests.support.receivers import Mailbox
+from tests.server.alerts.tracker import Tracker
+from tests.support.receivers import Mailbox, WebhookReceiver
 
 
 @pytest.fixture(autouse=True)
@@ -28,3 +30,19 @@ def mail(configure):
     with Mailbox() as mailbox:
         configure(**mailbox.settings)
         yield mailbox
+
+
+@pytest.fixture
+def tracker(tmp_path, time_machine, dialect, request):
+    def new_database():
+        if dialect == "sqlite":
+            return None
+        postgres = request.getfixturevalue("postgres")
+        url = postgres.new_database(request.getfixturevalue("postgresql_template"))
+        request.addfinalizer(lambda: postgres.drop_database(url))
+        return url
+
+    handler = signal.getsignal(signal.SIGTERM)  # `deliver` sets its own.
+    with WebhookReceiver() as receiver:
+        yield Tracker(tmp_path / "tracker", time_machine, receiver, new_database)
+    signal.signal(signal.SIGTERM, handler)
