@@ -61,6 +61,8 @@ class Runner:
         """End the job's processes if its sweep has ended. This is called from another thread."""
         with self._dropping:
             if self._job_id and self.server.closed_job == self._job_id:
+                if not self._is_dropped:
+                    log.info("The sweep has ended. Its job is stopped, and no further result of it counts")
                 self._is_dropped = True
                 kill_tethered()
 
