@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pydantic_core import to_json
 
 from compilewatch_common import handouts
+from compilewatch_common.outcomes import Timings
 from compilewatch_common.versions import version_key
 from compilewatch_server.analysis.history_items import HistoryItem
 from compilewatch_server.dashboard.api.bugs import get_badge
@@ -22,7 +23,7 @@ from compilewatch_server.variants.queries import load_variants
 from compilewatch_server.web.dependencies import PREFIX
 
 _PLAIN_HISTORIES_BYTES = 20_000_000
-"""The bugs share this much for their uncompressed histories, beyond what `_abridged` always keeps."""
+"""The bugs share this much for their uncompressed histories, beyond what each always keeps."""
 _NEWEST_NIGHTLIES = 7
 _IN_A_TABLE = {
     *("channel", "build", "mark", "verdict", "confirmed", "failure_rate", "attempts"),
@@ -87,25 +88,32 @@ def _add_answers(draft: Draft, view: BugView, history: Sequence[HistoryItem]) ->
 
 
 def _add_history(draft: Draft, bug_id: str, history: Sequence[HistoryItem], most_bytes: int) -> None:
-    """Write a history's JSON. A long one is abridged, and is whole only in a compressed file beside it."""
-    name, kept = answer_file(f"/bugs/{bug_id}/history"), _abridged(history)
+    """Write a history's JSON, without its old nightlies if it is too long.
+
+    A compressed file beside it then has every item, but not the timings of those nightlies. They would take
+    a fifth of the site, and the charts and the export have them.
+    """
+    name, old = answer_file(f"/bugs/{bug_id}/history"), _old_nightlies(history)
     content = to_json({"items": history, "next": None})
-    if len(content) > most_bytes and len(kept) < len(history):
-        draft.files.write(f"{name}.gz", compress(content))
-        content = to_json({"items": kept, "next": None, "omitted": len(history) - len(kept)})
+    if len(content) > most_bytes and old:
+        untimed = {"timings": Timings()}
+        every = [item.model_copy(update=untimed) if item.run in old else item for item in history]
+        draft.files.write(f"{name}.gz", compress(to_json({"items": every, "next": None})))
+        kept = [item for item in history if item.run not in old]
+        content = to_json({"items": kept, "next": None, "omitted": len(old)})
     draft.files.write(name, content)
 
 
-def _abridged(history: Sequence[HistoryItem]) -> list[HistoryItem]:
-    """Keep the releases, the newest nightlies, and the nightlies that changed the verdict."""
+def _old_nightlies(history: Sequence[HistoryItem]) -> set[str]:
+    """Return the runs that stand for nightlies which are not among the newest, and changed no verdict."""
     newer: Counter[str] = Counter()
-    kept = []
+    old = set()
     for item in reversed(history):
         if (
-            item.change
-            or newer[item.channel] < _NEWEST_NIGHTLIES
-            or not version_key(item.build).is_devrelease
+            newer[item.channel] >= _NEWEST_NIGHTLIES
+            and version_key(item.build).is_devrelease
+            and not item.change
         ):
-            kept.append(item)
+            old.add(item.run)
         newer[item.channel] += 1
-    return kept[::-1]
+    return old

@@ -6,6 +6,7 @@ import errno
 import gzip
 import os
 import shutil
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -25,7 +26,7 @@ def replacing(folder: Path) -> Iterator[Path]:
     Files that someone has added to the previous site, such as `CNAME` or `.git`, are carried over.
     """
     folder = folder.resolve()
-    _refuse_strangers(folder)
+    _own_files(folder)
     workshop = folder.with_name(f".{folder.name}.publishing")
     try:
         lock = FileLock(workshop / "lock", timeout=0).acquire()
@@ -38,9 +39,10 @@ def replacing(folder: Path) -> Iterator[Path]:
             draft.mkdir()
             yield draft
             (draft / MANIFEST).write_bytes(gzip.compress("\n".join(_files(draft)).encode()))
-            _refuse_strangers(folder)
-            if (folder / MANIFEST).exists():
-                _carry_over(folder, draft)
+            if folder.exists():
+                shutil.copymode(folder, draft)
+            if ours := _own_files(folder):
+                _carry_over(folder, draft, ours)
                 _exchange(draft, folder)
             else:
                 draft.replace(folder)
@@ -48,14 +50,20 @@ def replacing(folder: Path) -> Iterator[Path]:
             shutil.rmtree(workshop, ignore_errors=True)
 
 
-def _refuse_strangers(folder: Path) -> None:
+def _own_files(folder: Path) -> set[str]:
+    """List what `publish` wrote in a folder. Refuse a folder that it must not replace, or cannot."""
     if os.path.ismount(folder) or Path.cwd().is_relative_to(folder):
         raise CompilewatchError(
             f"{folder} cannot be replaced, since it is a mount point or holds the working folder; "
             "name a folder inside it"
         )
-    if folder.exists() and not (folder / MANIFEST).is_file() and (folder.is_file() or any(folder.iterdir())):
-        raise CompilewatchError(f"{folder} holds something that `publish` did not write; name a new folder")
+    if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+        return set()
+    try:
+        return {MANIFEST, *gzip.decompress((folder / MANIFEST).read_bytes()).decode().split("\n")}
+    except (OSError, EOFError, zlib.error) as error:
+        problem = f"{folder} holds something that `publish` did not write; name a new folder"
+        raise CompilewatchError(problem) from error
 
 
 def _files(root: Path) -> Iterator[str]:
@@ -68,8 +76,7 @@ def _files(root: Path) -> Iterator[str]:
             yield str(inside)
 
 
-def _carry_over(old: Path, new: Path) -> None:
-    ours = {MANIFEST, *gzip.decompress((old / MANIFEST).read_bytes()).decode().split("\n")}
+def _carry_over(old: Path, new: Path, ours: set[str]) -> None:
     for name in set(_files(old)) - ours:
         source, target = old / name, new / name
         if source.is_dir() and not source.is_symlink():

@@ -22,11 +22,12 @@ _AT_ONCE = 200
 
 
 class WantedRuns(NamedTuple):
-    """Ids, newest first."""
+    """Ids, in the order in which they get room."""
 
     evidence: list[str]
-    """The runs behind each status and change."""
+    """The runs behind each status and change. Passes come last, since their logs say least."""
     others: list[str]
+    """Newest first."""
 
 
 def wanted_runs(session: Session) -> WantedRuns:
@@ -34,11 +35,12 @@ def wanted_runs(session: Session) -> WantedRuns:
     query = select(RunRow.id, func.coalesce(func.length(LogRow.content), 0))
     query = query.outerjoin(LogRow, LogRow.id == RunRow.log_id)
     query = query.where(RunRow.bug_id.in_(select(BugRow.id).where(viewer_of(session).readable)))
-    query = query.order_by(RunRow.finished_at.desc(), RunRow.id).limit(MOST_RUNS)
-    evidence = session.execute(query.where(RunRow.id.in_(shown_runs()))).all()
+    query, newest_first = query.limit(MOST_RUNS), (RunRow.finished_at.desc(), RunRow.id)
+    shown = query.where(RunRow.id.in_(shown_runs())).order_by(RunRow.verdict == "pass", *newest_first)
+    evidence = session.execute(shown).all()
     sizes: dict[str, int] = {}
     total = 0
-    for run, size in chain(evidence, session.execute(query)):
+    for run, size in chain(evidence, session.execute(query.order_by(*newest_first))):
         if run not in sizes and len(sizes) < MOST_RUNS and total + size <= _LOGS_BYTES:
             sizes[run], total = size, total + size
     firsts = {run for run, _ in evidence}

@@ -9,7 +9,7 @@ const lookUp = (item, path) => path.split(".").reduce((owner, name) => owner && 
 const capital = (word) => word.charAt(0).toUpperCase() + word.slice(1).toLowerCase();
 const prose = (message) => new Markup(escape(text(message)).replace(/`([^`\n]+)`/g, "<code>$1</code>"));
 
-export const TESTS = { none: (value) => value === null, string: isText };
+export const TESTS = { string: isText };
 
 export const FILTERS = {
   capitalize: (value) => capital(text(value)),

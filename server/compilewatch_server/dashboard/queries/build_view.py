@@ -106,21 +106,23 @@ def titles(session: Session, bugs: Iterable[str]) -> dict[str, str]:
 
 def showings(session: Session, bugs: Iterable[str], builds: Iterable[int]) -> dict[tuple[str, int], Showing]:
     """Load what each of the builds says about each of the bugs."""
-    counted = map(as_counted, ("verdict", "kind", "signature", "reason", "timings"))
-    query = select(PointRow, *counted).join(RunRow, RunRow.id == PointRow.run_id)
+    counted = map(as_counted, ("verdict", "kind", "signature", "reason"))
+    own = PointRow.bug_id, PointRow.build_id, PointRow.mark, PointRow.confirmed, PointRow.run_id
+    query = select(*own, PointRow.compile_work, RunRow.timings["compile"].as_float(), *counted)
+    query = query.join_from(PointRow, RunRow, RunRow.id == PointRow.run_id)
     query = query.join(BuildRow, BuildRow.id == PointRow.build_id)
     rows = session.execute(query.where(PointRow.bug_id.in_(bugs), PointRow.build_id.in_(builds)))
     return {
-        (point.bug_id, point.build_id): Showing(
-            mark=point.mark,
-            confirmed=point.confirmed,
-            run=point.run_id,
+        (bug, build): Showing(
+            mark=mark,
+            confirmed=confirmed,
+            run=run,
             kind=kind,
             detail=signature or ("" if verdict == "pass" else reason),
-            compile_work=point.compile_work,
-            compile_seconds=timings.get("compile"),
+            compile_work=work,
+            compile_seconds=seconds,
         )
-        for point, verdict, kind, signature, reason, timings in rows
+        for bug, build, mark, confirmed, run, work, seconds, verdict, kind, signature, reason in rows
     }
 
 
