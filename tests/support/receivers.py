@@ -30,6 +30,10 @@ class Received:
     payload: dict | None = None
 
 
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 128  # With the default of five, a busy machine refuses some of a burst of alerts.
+
+
 class WebhookReceiver:
     """`answers` holds `(status, headers)` for the next requests, or functions that take the handler."""
 
@@ -40,7 +44,7 @@ class WebhookReceiver:
         self.secret = None
         self.requests = []
         self.answers = []
-        self._server = ThreadingHTTPServer((host, 0), _Handler)
+        self._server = _Server((host, 0), _Handler)
         self._server.receiver = self
         if tls:
             self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)

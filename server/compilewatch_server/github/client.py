@@ -110,10 +110,19 @@ class GitHub:
         return self._get(f"/repos/{repository}/compare/{quote(base)}...{quote(head)}", _AS_DIFF).content
 
     def find_comment(self, issue: IssueRef, marker: str) -> str | None:
-        """Find the earliest comment that holds the marker, since anyone may quote ours afterwards."""
+        """Find our own comment that holds the marker. Anyone can work the marker out, or quote it."""
         pages = self._pages(f"{_path(issue)}/comments", about=issue)
         comments = (comment for page in pages for comment in _parsed(page, list[models.OwnComment]))
-        return next((str(each.id) for each in comments if marker in (each.body or "")), None)
+        marked = (each for each in comments if marker in (each.body or ""))
+        return next((str(each.id) for each in marked if each.user and self._is_us(each.user)), None)
+
+    def _is_us(self, author: models.Account) -> bool:
+        try:
+            return _parsed(self._get("/user"), models.Account).login == author.login
+        except (RateLimited, Unanswered):
+            raise
+        except GitHubError:  # GitHub refuses this route to an app's token.
+            return author.type == "Bot"
 
     def post_comment(self, issue: IssueRef, body: str) -> str:
         return self._write("POST", f"{_path(issue)}/comments", body)

@@ -74,8 +74,15 @@ class Comment(BaseModel):
     body: str | None = None
 
 
+class Account(BaseModel):
+    login: str
+    type: str = "User"
+
+
 class OwnComment(Comment):
     id: int
+    user: Account | None = None
+    """None once its author's account is deleted."""
 
 
 class IssueAnswer(BaseModel):

@@ -7,6 +7,7 @@ from itertools import count
 from tests.support.github import FakeGitHub, _error, _Handler
 
 MAX_BODY = 65_536
+_OTHER = {"login": "someone-else", "type": "User"}
 
 
 class CommentedGitHub(FakeGitHub):
@@ -19,6 +20,7 @@ class CommentedGitHub(FakeGitHub):
         self.writes = []
         self.refusals = []
         self.loses_answers = False
+        self.is_app = False
         self._numbers = count(2**32)
 
     def transfer(self, old, new):
@@ -26,15 +28,23 @@ class CommentedGitHub(FakeGitHub):
         self.ids = {next(self._numbers): (new, position) for _, position in self.ids.values()}
 
     def _route(self, path, query):
+        us = {"login": "watch[bot]", "type": "Bot"} if self.is_app else {"login": "watch", "type": "User"}
+        if path == "/user":
+            return _error(403, "Resource not accessible by integration") if self.is_app else (200, us, {})
         match = re.fullmatch(r"/repos/([^/]+/[^/]+)/issues/(\d+)/comments", path)
         reference = match and f"{match[1]}#{match[2]}"
         if reference not in self.issues:
             return super()._route(path, query)
         ours = {place: number for number, place in self.ids.items()}
-        texts = enumerate(self.issues[reference].comments)
-        return 200, *self._page(
-            [{"id": ours.get((reference, n), n), "body": t} for n, t in texts], path, query
-        )
+        comments = [
+            {
+                "id": ours.get((reference, n), n),
+                "body": text,
+                "user": us if (reference, n) in ours else _OTHER,
+            }
+            for n, text in enumerate(self.issues[reference].comments)
+        ]
+        return 200, *self._page(comments, path, query)
 
     def write(self, method, path, authorization, body):
         self.writes.append(method)

@@ -7,9 +7,10 @@ from markdown_it import MarkdownIt
 from sqlalchemy import select
 
 from compilewatch_common.settings.tables import GitHubSettings
-from compilewatch_server.alerts import comments, content
+from compilewatch_server.alerts import comments, content, sender
 from compilewatch_server.alerts.transports import github as transport
 from compilewatch_server.db.models import ChangeRow, now
+from compilewatch_server.db.models.alerts import CommentRow
 from tests.server.alerts.github import MAX_BODY, CommentedGitHub
 from tests.server.alerts.story import begin, change, deliver, deliveries, publish, run, skip_waits
 from tests.support.factories import write_bug
@@ -51,6 +52,22 @@ def test_it_is_off_by_default(service, github):
     change(service)
     deliver(service)
     assert (github.requests, github.writes) == ([], [])
+
+
+@on_sqlite
+@pytest.mark.parametrize("is_app", [False, True])
+def test_a_strangers_comment_with_our_marker_is_left_alone(service, github, enabled, is_app):
+    github.is_app, github.loses_answers = is_app, True
+    change(service)
+    sender.prepare(service.database, service.settings)
+    with service.database.read() as session:
+        github.issues[ISSUE].comments[0] = forged = session.get_one(CommentRow, ISSUE).marker
+    deliver(service)
+    github.loses_answers = False
+    skip_waits(service)
+    deliver(service)
+    assert (github.writes, github.issues[ISSUE].comments[0]) == (["POST", "PATCH"], forged)
+    assert forged in ours(github) and [row.state for row in deliveries(service)] == ["delivered"]
 
 
 def test_one_comment_is_edited_in_place(service, github, enabled):
