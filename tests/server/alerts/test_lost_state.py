@@ -30,6 +30,23 @@ def test_nothing_is_repeated_and_later_changes_are_told(tracker):
     ]
 
 
+@on_sqlite
+def test_the_export_on_a_published_site_knows_of_the_alerts_that_follow_it(tracker):
+    tracker.add("bug", "PFFP")
+    tracker.night()
+    tracker.pass_days()
+    tracker.sweep(writes_alerts=False)
+    assert tracker.command("publish", tracker.folder / "site").exit_code == 0
+    tracker.deliver()
+    shutil.copy(tracker.folder / "site/history.jsonl.gz", tracker.folder)
+    tracker.lose_state()
+    tracker.night(days=2)
+    assert [change[1:3] for change in news(tracker.hook)] == [
+        ("regressed", version(1)),
+        ("fixed", version(3)),
+    ]
+
+
 def story(tracker, jobs, loses):
     """Return what is told and shown when a sweep over several new nightlies is cut after so many jobs."""
     tracker.add("bug", "FFFP")

@@ -78,8 +78,11 @@ class Tracker:
             (self.folder / "wheels" / name).touch()
         self.clock.move_to(START + timedelta(days=self.day), tick=True)
 
-    def sweep(self, jobs=None):
-        """As `sweep --no-alerts`. With `jobs`, its time is up after so many."""
+    def sweep(self, jobs=None, writes_alerts=True):
+        """As `sweep --no-alerts`, and then the part of `publish` that writes the due alerts.
+
+        With `jobs`, its time is up after so many.
+        """
         service = self.open()
 
         def run(job, reporter):
@@ -95,7 +98,8 @@ class Tracker:
         loop.run_once()
         loop.end()
         loop.take_stock()
-        sender.prepare(service.database, service.settings)
+        if writes_alerts:
+            sender.prepare(service.database, service.settings)
         service.close()
 
     def _outcome(self, task, day):
