@@ -12,7 +12,7 @@ def upgrade() -> None:
         "overruns",
         sa.Column("device", sa.Text(), nullable=False),
         sa.Column("subject", sa.Text(), nullable=False),
-        sa.Column("seconds", sa.Float(), nullable=False),
+        sa.Column("seconds", sa.Double(), nullable=False),
         sa.Column("cut_at", sa.DateTime(timezone=True), nullable=False),
         sa.PrimaryKeyConstraint("device", "subject", name=op.f("pk_overruns")),
     )

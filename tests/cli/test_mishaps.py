@@ -7,6 +7,7 @@ from typer.testing import CliRunner
 from compilewatch import serving
 from compilewatch.main import app
 from compilewatch_common.errors import CompilewatchError
+from compilewatch_common.settings import ChannelSettings
 from compilewatch_server.app import upkeep
 from compilewatch_server.store import tokens
 from tests.support.environments import plug_in_gpu
@@ -32,5 +33,6 @@ def test_a_cuda_worker_without_a_broker_stops_when_its_gpu_goes(settings, tmp_pa
     gone = "#!/bin/sh\necho 'Failed to initialize NVML: Unknown Error'; exit 255\n"
     monkeypatch.setattr(upkeep, "start", lambda _: tool.write_text(gone))
     monkeypatch.setattr(serving, "_GPU_SECONDS", 0)
+    settings.channel = [ChannelSettings(name="nightly-cuda", index=str(tmp_path))]
     with pytest.raises(CompilewatchError, match=r"can be restarted: .*NVML: Unknown Error"):
         serving.work_locally(settings, "cuda")

@@ -24,5 +24,5 @@ def test_a_worker_waits_for_a_gpu_that_it_never_had_and_stops_when_it_loses_one(
 
     server = Mock(refusal=None, unheard_job=None, say=lambda problem: told.append(bool(problem)))
     with pytest.raises(CompilewatchError, match=r"can be restarted: .*NVML: Unknown Error"):
-        _watch([Mock(join=change_the_gpu)], fitness, server, Mock(), Mock())
+        _watch([Mock(join=change_the_gpu)], Mock(fitness=fitness, server=server), Mock(), None)
     assert told == [True, False, True]
