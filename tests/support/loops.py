@@ -16,6 +16,11 @@ def one_machine(service, run_job, channels, versions=(), backfills=True):
     return Loop(service, carrier, channels, versions, backfills)
 
 
+def ends_well(loop):
+    """Do all the work once, and say whether everything could be reached, run and assessed."""
+    return loop.report(len(loop.run_once().retries))
+
+
 def planned(service, *channels, later=0, started_at=None):
     """The batches that are due so many seconds from now."""
     with service.database.read() as session:

@@ -122,10 +122,6 @@ class Loop:
                 service.stopping.wait(min(time.monotonic() - began, _LOOK_SECONDS))
         return Plan()
 
-    def sweep(self) -> bool:
-        """Do all the work once. Return False if anything could not be reached, run or assessed."""
-        return self.report(len(self.run_once().retries))
-
     def run_once(self, seconds: float = math.inf) -> Plan:
         """Poll each channel and do all the work, in an order that suits being cut short after `seconds`."""
         self._poller.forget_others(self._scope)

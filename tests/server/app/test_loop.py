@@ -16,7 +16,7 @@ from compilewatch_server.db.models import now
 from compilewatch_worker.system.confinement import sandbox_refusal
 from tests.support.factories import FINDINGS, list_builds, write_bug
 from tests.support.index import Index
-from tests.support.loops import one_machine
+from tests.support.loops import ends_well, one_machine
 from tests.support.processes import eventually
 from tests.support.receivers import WebhookReceiver
 from tests.support.wheels import stand_in
@@ -43,17 +43,17 @@ def folder(service, tmp_path):
 
 def test_a_sweep_says_what_it_will_download_and_stores_each_result_once(service, client, folder, caplog):
     caplog.set_level(logging.INFO)
-    assert one_machine(service, skip_all, [folder]).sweep()
-    assert one_machine(service, skip_all, [folder]).sweep()
+    assert ends_well(one_machine(service, skip_all, [folder]))
+    assert ends_well(one_machine(service, skip_all, [folder]))
     assert runs(client) == {"2.5.0": 1, "2.6.0": 1}
     assert "folder: 2 builds to run; up to about 2.0 MB to download" in caplog.text
 
 
 def test_a_sweep_of_named_versions(service, client, folder):
-    assert one_machine(service, skip_all, [folder], ["2.5"]).sweep()
+    assert ends_well(one_machine(service, skip_all, [folder], ["2.5"]))
     assert runs(client) == {"2.5.0": 1}
     with pytest.raises(CompilewatchError, match=r"offers torch 2\.7"):
-        one_machine(service, skip_all, [folder], ["2.7"]).sweep()
+        ends_well(one_machine(service, skip_all, [folder], ["2.7"]))
 
 
 def test_an_unreachable_channel_is_shown_retried_and_holds_up_no_other(service, client, folder):
@@ -61,7 +61,7 @@ def test_an_unreachable_channel_is_shown_retried_and_holds_up_no_other(service, 
         index.status = 503
         index.add("torch-2.7.0.dev20250101+cpu-py3-none-any.whl")
         channels = [ChannelSettings(name="down", index=index.url), folder]
-        assert not one_machine(service, skip_all, channels).sweep()
+        assert not ends_well(one_machine(service, skip_all, channels))
         assert runs(client) == {"2.5.0": 1, "2.6.0": 1}
         assert "answered with status 503" in client.get("/").text
 
@@ -180,7 +180,7 @@ def places_that_anyone_reads(client):
 @pytest.mark.parametrize("index", ["{}/CANARY", "http://user:CANARY@127.0.0.1:1/CANARY?key=CANARY"])
 def test_an_unreachable_channel_shows_neither_its_address_nor_its_folder(service, client, tmp_path, index):
     channel = ChannelSettings(name="own", index=index.format(tmp_path))
-    assert not one_machine(service, skip_all, [channel]).sweep()
+    assert not ends_well(one_machine(service, skip_all, [channel]))
     for text in places_that_anyone_reads(client):
         assert ("its index" in text.lower(), "CANARY" in text, "127.0.0.1" in text) == (True, False, False)
 
@@ -196,9 +196,9 @@ def test_an_unreachable_channel_shows_neither_its_address_nor_its_folder(service
 def test_a_channel_that_lists_no_build_is_a_problem(service, client, tmp_path, wheels, problem):
     for version in wheels:
         (tmp_path / f"torch-{version}-cp311-cp311-linux_mips64.whl").touch()
-    assert one_machine(service, skip_all, [ChannelSettings(name="own", index=str(tmp_path))]).sweep() != bool(
-        problem
-    )
+    assert ends_well(
+        one_machine(service, skip_all, [ChannelSettings(name="own", index=str(tmp_path))])
+    ) != bool(problem)
     texts = [each["text"] for each in client.get("/api/v1/operations").json()["problems"]]
     assert texts == ([f"own is unreachable: its index {problem}"] if problem else [])
 
@@ -212,7 +212,9 @@ def test_a_sign_in_page_in_place_of_the_index_is_a_problem_and_unlists_nothing(s
 
     with WebhookReceiver() as proxy:
         proxy.answers = [sign_in]
-        assert not one_machine(service, skip_all, [ChannelSettings(name="release", index=proxy.url)]).sweep()
+        assert not ends_well(
+            one_machine(service, skip_all, [ChannelSettings(name="release", index=proxy.url)])
+        )
     assert "lists no build of torch" in client.get("/operations").text
     assert [build["listed"] for build in client.get("/api/v1/builds").json()["items"]] == [True]
 

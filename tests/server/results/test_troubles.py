@@ -28,7 +28,7 @@ from tests.support.factories import (
     store_history,
     write_bug,
 )
-from tests.support.loops import one_machine, planned, reply_at_once
+from tests.support.loops import ends_well, one_machine, planned, reply_at_once
 
 OLD, NEW, NEWER = (f"2.9.0.dev{day}" for day in range(3))
 pytestmark = pytest.mark.database("sqlite", scenario="postgresql")
@@ -61,7 +61,9 @@ def sweep(service, tmp_path):
             reply_at_once(service, job.tasks, outcomes)
 
         (tmp_path / f"torch-{version}-py3-none-any.whl").touch()
-        return one_machine(service, run_job, [ChannelSettings(name="nightly", index=str(tmp_path))]).sweep()
+        return ends_well(
+            one_machine(service, run_job, [ChannelSettings(name="nightly", index=str(tmp_path))])
+        )
 
     assert run(OLD, "F" * 14)
     return run
@@ -176,13 +178,13 @@ def test_an_assessment_that_raises_stops_no_other_and_is_tried_again(service, mo
     service.catalog.refresh()
     (tmp_path / "torch-2.5.0-py3-none-any.whl").touch()
     loop = one_machine(service, run_job, [ChannelSettings(name="release", index=str(tmp_path))])
-    assert (loop.sweep(), sorted(column(service, RunRow.bug_id))) == (False, ["also", "good"])
+    assert (ends_well(loop), sorted(column(service, RunRow.bug_id))) == (False, ["also", "good"])
     [problem] = standing(service)
     assert (problem.bug, problem.text.endswith("ZeroDivisionError: division by zero")) == ("bad", True)
 
     monkeypatch.undo()
     derivation.retry_failed(service.database)
-    assert (loop.sweep(), standing(service), len(column(service, RunRow.id))) == (True, [], 3)
+    assert (ends_well(loop), standing(service), len(column(service, RunRow.id))) == (True, [], 3)
 
 
 def test_a_catalog_folder_that_vanishes_keeps_its_bugs(service):
@@ -234,11 +236,11 @@ def test_a_recorded_problem_keeps_its_date_until_it_is_cleared(service):
 
 @sqlite_only
 def test_an_unreachable_channel_is_listed_while_it_is_configured(service, tmp_path):
-    assert not one_machine(
-        service, None, [ChannelSettings(name="gone", index=str(tmp_path / "gone"))]
-    ).sweep()
+    assert not ends_well(
+        one_machine(service, None, [ChannelSettings(name="gone", index=str(tmp_path / "gone"))])
+    )
     assert [problem.channel for problem in standing(service)] == ["gone"]
-    assert one_machine(service, None, []).sweep()
+    assert ends_well(one_machine(service, None, []))
     assert standing(service) == []
 
 
