@@ -7,7 +7,6 @@ also given over that of `export`, which reads every run once.
 """
 
 import argparse
-import resource
 import shutil
 import subprocess
 import time
@@ -35,10 +34,7 @@ def measure(title: str, settings: Settings, folder: Path) -> None:
     shutil.rmtree(site, ignore_errors=True)
     exporting = seconds(settings, "export", folder / "export.jsonl.gz")
     publishing = seconds(settings, "publish", site, "--url", "https://tracker.invalid/watch")
-    memory = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1000
-    print(
-        f"{title}: {publishing:.0f} s, {publishing / exporting:.1f} times `export`; {memory:.0f} MB of memory"
-    )
+    print(f"{title}: {publishing:.0f} s, {publishing / exporting:.1f} times `export`")
     print(f"  {megabytes(site):.0f} MB on disk, for {megabytes(site, '--apparent-size'):.0f} MB of content")
     print(
         "  "
