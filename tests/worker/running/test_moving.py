@@ -50,6 +50,24 @@ def test_a_script_for_the_cpu_keeps_its_low_precision_and_its_arrays():
 
 
 @pytest.mark.parametrize(
+    ("written", "expected"),
+    [
+        (
+            "é = torch.eye(len(torch.ones(2)))",
+            'é = torch.eye(len(torch.ones(2, device="cuda")), device="cuda")',
+        ),
+        ("torch.full(\n  (2,),\n  1,  # one\n)", 'torch.full(\n  (2,),\n  1,  # one\ndevice="cuda")'),
+        ("torch.zeros((2,))", 'torch.zeros((2,), device="cuda")'),
+        ('torch.ones(2, device="cpu")', 'torch.ones(2, device="cuda")'),
+        ('init_process_group("gloo")', 'init_process_group("nccl")'),
+        ('torch.ones(2, **like), torch.ones_like(x), f"{torch.ones(2)}", np.ones(2)', None),
+    ],
+)
+def test_a_script_for_the_cpu_names_cuda_wherever_it_makes_a_tensor(written, expected):
+    assert moved(written, "cpu", "cuda") == (expected or written)
+
+
+@pytest.mark.parametrize(
     ("code", "expected"),
     [
         (

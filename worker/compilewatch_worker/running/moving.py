@@ -7,7 +7,7 @@ Patterns do it, because they also reach into f-strings and into the programs tha
 import ast
 import re
 
-from compilewatch_common.syntax import parse_python
+from compilewatch_common.syntax import dotted, parse_python
 from compilewatch_common.vocabulary import ACCELERATORS, AnyDevice, Device
 
 _ARGUMENTS = r"\((?:[^()]|\([^()]*+\))*+\)"
@@ -23,6 +23,11 @@ _ANSWERS = {
     r"get_device_name|synchronize|empty_cache|manual_seed\w*|set_device\w*|reset_\w+|init": "None",
 }
 """What takes the place of a call such as `torch.cuda.synchronize()`."""
+_FACTORY = re.compile(
+    r"torch\.(empty(_strided|_permuted)?|ones|zeros|full|eye|arange|(lin|log)space|rand(n|int|perm)?|"
+    r"(as_|scalar_)?tensor|asarray|tri[lu]_indices|(bartlett|blackman|hamming|hann|kaiser)_window)"
+)
+"""The functions that make a tensor on the default device."""
 _AUTOCAST = re.compile(rf"(?<!def )\bautocast{_ARGUMENTS}")
 
 
@@ -41,7 +46,12 @@ def moved(code: str, source: AnyDevice, target: Device) -> str:
         rf"(?<=torch\.){source}(?=\.amp\b)": target,
     }
     if source == "cpu":
-        rules |= {r"\.numpy\(\)": ".cpu().numpy()", r"\bGenerator\(\)": f"Generator({target!r})"}
+        rules |= {
+            r"\.numpy\(\)": ".cpu().numpy()",
+            r"\bGenerator\(\)": f"Generator({target!r})",
+            r"""(?<=["'])gloo(?=["'])""": "nccl",
+        }
+        code = _with_named_device(code, target)
     else:
         module = rf"\btorch\.(backends\.)?({source}|accelerator)\."
         rules |= {rf"{module}({names}){_ARGUMENTS}": answer for names, answer in _ANSWERS.items()}
@@ -72,6 +82,31 @@ def with_default_device(code: str, device: Device) -> str:
     line, end = lines[at].encode(), first.end_col_offset
     lines[at] = f'{line[:end].decode()}; {torch}.set_default_device("{device}"){line[end:].decode()}'
     return "\n".join(lines)
+
+
+def _with_named_device(code: str, device: Device) -> str:
+    """Name the device in each call that makes a tensor.
+
+    Dynamo loses the default device in places, such as a branch of `torch.cond`. That would be a failure
+    of the move, and none of the script.
+    """
+    try:
+        nodes = list(ast.walk(parse_python(code)))
+    except SyntaxError:
+        return code
+    quoted = {each for node in nodes if isinstance(node, ast.JoinedStr) for each in ast.walk(node)}
+    lines = [line.encode() for line in code.split("\n")]
+    calls = [node for node in nodes if isinstance(node, ast.Call) and node not in quoted]
+    for call in sorted(calls, key=lambda each: (each.end_lineno, each.end_col_offset), reverse=True):
+        is_named = any(each.arg in (None, "device") for each in call.keywords)
+        if is_named or not _FACTORY.fullmatch(dotted(call.func)):
+            continue
+        last = max([*call.args, *call.keywords], key=lambda each: each.end_lineno or 0, default=None)
+        at, end = (call.end_lineno or 1) - 1, (call.end_col_offset or 1) - 1
+        before = b"\n".join([*lines[(last.end_lineno or 1) - 1 : at], lines[at][:end]]) if last else b","
+        comma = "" if re.sub(rb"#.*\n", b"", before).rstrip().endswith(b",") else ", "
+        lines[at] = lines[at][:end] + f'{comma}device="{device}"'.encode() + lines[at][end:]
+    return b"\n".join(lines).decode()
 
 
 def _roots(node: ast.Import | ast.ImportFrom) -> set[str]:
