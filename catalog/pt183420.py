@@ -7,7 +7,7 @@
 # devices = ["cuda"]
 # tied_to = "cuda"
 # reported_kind = "error"
-# reported_error = "SyntaxError: unterminated string literal"
+# reported_error = "RuntimeError: SyntaxError: unterminated string literal"
 # unverified = true
 # ///
 import torch

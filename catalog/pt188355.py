@@ -7,7 +7,7 @@
 # devices = ["cuda"]
 # reported_version = "2.14.0.dev20260624"
 # reported_kind = "error"
-# reported_error = "AcceleratorError: CUDA error: operation not permitted when stream is capturing"
+# reported_error = "AcceleratorError: CUDA error: operation failed due to a previous error during capture"
 # workaround = "Use mode=\"max-autotune-no-cudagraphs\"."
 # unverified = true
 # ///

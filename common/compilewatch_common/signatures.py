@@ -22,6 +22,8 @@ from compilewatch_common.vocabulary import Kind, Way
 ASPECTS = frozenset("structure dtype shape device layout requires_grad strides aliasing".split()).union(
     "value gradient state lifetime check".split()
 )
+DEVICE_ASSERT = "device-side assert triggered"
+"""All that CUDA's exception says when a kernel refuses a value, whatever the CPU would have said."""
 _MAX_MESSAGE = 200
 _SIMILAR = 0.6
 _MEMORY_SIGNALS = {"SIGSEGV", "SIGABRT", "SIGBUS"}
@@ -86,6 +88,8 @@ def clean_message(message: str) -> str:
         message = first[1]
     if re.match(r"at \d+:\d+:\n", message):  # Triton quotes the kernel first, down to a caret.
         message = re.split(r"(?m)^ *\^$", message)[-1]
+    if message.startswith("Failed to import /"):  # Inductor names its generated module first.
+        message = message.partition("\n")[2] or message
     line = message.strip().split("\n")[0][: 10 * _MAX_MESSAGE]
     # One headline covers many unsupported constructs; the explanation below it says which.
     if explanation := re.search(r"^ *Explanation: (.+)", message, re.MULTILINE):
@@ -120,7 +124,8 @@ def is_reported(failure: Failure, meta: Metadata) -> bool:
     kinds = [meta.reported_kind] if meta.reported_kind else ["error", "missing_error"]
     if failure.kind not in kinds:
         return False
-    if not text or failure.kind == "timeout":
+    is_refused_by_gpu = failure.kind == "missing_error" and DEVICE_ASSERT in failure.signature
+    if not text or failure.kind == "timeout" or is_refused_by_gpu:
         return True
     if failure.kind == "wrong":
         return text not in ASPECTS or failure.signature.split()[0] == text
@@ -139,7 +144,7 @@ def _same_exception(one: str, other: str, any_type: bool) -> bool:
     (type_a, function_a, words_a), (type_b, function_b, words_b) = _parts(one), _parts(other)
     # Python words these alike whatever is missing, so only the name tells them apart.
     if (name_a := _MISSING_NAME.search(one)) and (name_b := _MISSING_NAME.search(other)):
-        return name_a[0] == name_b[0]
+        return clean_message(name_a[0]) == clean_message(name_b[0])
     same_type = type_a == type_b or not (type_a and type_b)
     same_place = same_type and function_a and function_a == function_b
     # An assertion is known by where it stands; its message comes and goes.

@@ -88,3 +88,25 @@ def test_tritons_errors_are_told_apart_by_what_follows_the_quoted_kernel():
     )
     assert one == "CompilationError: NameError('rindex is not defined')"
     assert not same_failure(Failure("error", one), Failure("error", other))
+
+
+def test_a_generated_module_that_does_not_import_is_known_by_why_not():
+    message = "Failed to import /tmp/cache/5m/c5.py\nSyntaxError: unterminated string literal"
+    assert (
+        exception_signature("RuntimeError", message)
+        == "RuntimeError: SyntaxError: unterminated string literal"
+    )
+
+
+def test_a_reported_name_matches_whatever_its_generated_number():
+    reported = Metadata(reported_error="NameError: name 'kernel_0' is not defined")
+    assert is_reported(
+        Failure("error", exception_signature("NameError", "name 'kernel_3' is not defined")), reported
+    )
+
+
+@pytest.mark.parametrize(("kind", "expected"), [("missing_error", True), ("error", False)])
+def test_a_gpus_assert_stands_for_the_refusal_that_the_cpu_words(kind, expected):
+    reported = Metadata(reported_kind=kind, reported_error="IndexError: index out of range in self")
+    failure = Failure(kind, "AcceleratorError: CUDA error: device-side assert triggered")
+    assert is_reported(failure, reported) is expected

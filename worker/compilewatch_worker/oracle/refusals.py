@@ -5,6 +5,7 @@ import re
 
 from compilewatch_common.bugs import Bug, Metadata
 from compilewatch_common.signatures import (
+    DEVICE_ASSERT,
     Failure,
     clean_message,
     exception_signature,
@@ -14,7 +15,7 @@ from compilewatch_common.signatures import (
 )
 from compilewatch_worker.oracle.assertions import block_at
 from compilewatch_worker.oracle.case import Case, Judgement, fail, skip
-from compilewatch_worker.oracle.trace import Call, Raised
+from compilewatch_worker.oracle.trace import Call, Raised, Trace
 
 _ABSENT_TYPES = frozenset(("AttributeError", "ImportError", "ModuleNotFoundError", "NameError"))
 ABSENT = re.compile(
@@ -122,6 +123,12 @@ def unclear_refusal(case: Case) -> Judgement | None:
         ):
             return skip("broken in eager", want)
         same_type = want.type == got.type and not (got.from_compiler and got.type == "AssertionError")
-        if not (same_type or words(want.message) & words(got.message)):
+        if not (same_type or _words(want, eager) & _words(got, compiled)):
             return skip("eager refuses the call, but compiled fails for another reason", got)
     return None
+
+
+def _words(raised: Raised, trace: Trace) -> frozenset[str]:
+    """Return the words of an exception. A GPU's kernel prints those of its assertion instead."""
+    printed = DEVICE_ASSERT in raised.message and re.search(r"Assertion `(.+)` failed", trace.output)
+    return words(printed[1] if printed else raised.message)
