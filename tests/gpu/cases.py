@@ -54,6 +54,20 @@ image, kernel = torch.rand(1, 2, 6, 6, device="cuda") + 1, torch.rand(2, 2, 3, 3
 with torch.inference_mode():
     after(lambda t: t * {})(lambda a, b: torch.nn.functional.conv2d(a, b))(image, kernel)
 """
+_BRANCHES = """
+def f(x):
+    return torch.cond(x.sum() > 0, lambda t: t + torch.ones(2), torch.neg, (x,))
+torch.compile(f, backend="eager")(torch.ones(2))
+"""
+_REFUSES = """
+def f(x):
+    assert (x < 0).all(), "positive input"
+    return x + 1
+try:
+    torch.compile(f)(x)
+except (AssertionError, RuntimeError):
+    pass
+"""
 _PACKAGED = """
 class Net(torch.nn.Module):
     def forward(self, x):
@@ -84,6 +98,7 @@ CASES = {
     "fault_of_the_script_itself": Case(
         _X + _ASSERTS + "after(lambda t: t)(lambda x: x + 1)(fault(x))", "skip", "broken in eager"
     ),
+    "refusal_by_a_kernel": Case(_X + _REFUSES, "pass"),
     "own_kernel": Case(_X + _KERNEL + "torch.compile(f, fullgraph=True)(x)", "pass"),
     "own_kernel_and_a_wrong_result": Case(
         _X + _KERNEL + "after(lambda t: t * 1.5)(f)(x)", "fail", "value of"
@@ -97,6 +112,7 @@ CASES = {
     "written_for_another_accelerator": Case(
         'after(lambda t: t)(torch.neg)(torch.ones(2).to("xpu"))', "pass", "moved from XPU to CUDA"
     ),
+    "tensor_made_in_a_branch": Case(_BRANCHES, "pass", "moved from CPU to CUDA"),
     "variable_for_the_driver": Case(
         _X + 'import os\nos.environ["CUDA_DEVICE_ORDER"]\nafter(lambda t: t)(torch.neg)(x)', "pass"
     ),

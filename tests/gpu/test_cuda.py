@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import time
 from collections import Counter
 from pathlib import Path
@@ -55,10 +56,11 @@ def test_each_case_gets_its_verdict(outcomes, name):
 
 
 @pytest.mark.parametrize("name", cases.NEED_A_TOOLKIT)
-def test_what_needs_a_toolkit_passes_or_says_that_there_is_none(outcomes, name):
+def test_what_needs_a_toolkit_passes_or_says_that_there_is_none(host, outcomes, name):
     outcome = outcomes[name]
     is_skipped = outcome.verdict == "skip" and outcome.reason.startswith("it needs a CUDA toolkit")
-    assert outcome.verdict == "pass" or is_skipped, outcome.log
+    has_toolkit = host.is_real and shutil.which("nvcc")
+    assert outcome.verdict == "pass" or (is_skipped and not has_toolkit), outcome.log
 
 
 def test_runs_that_share_the_gpu_are_timed(outcomes):
@@ -107,8 +109,11 @@ def test_a_build_whose_forks_cannot_start_cuda_gets_new_interpreters(host):
     assert (outcome.verdict, outcome.fresh) == ("pass", True), outcome.log
 
 
-def test_the_bugs_from_cuda_are_judged_and_their_results_written(host, tmp_path, capsys):
-    bugs = [bug for bug in load_catalog([BUNDLED_CATALOG]).bugs.values() if bug.meta.devices == ["cuda"]]
+def test_the_catalog_is_judged_and_its_results_written(host, tmp_path, capsys):
+    """The bugs from CUDA come first. One that needs packages is left out, since the host has no network."""
+    every = load_catalog([BUNDLED_CATALOG]).bugs.values()
+    bugs = [bug for bug in every if "cuda" in bug.meta.runs_on and not bug.meta.dependencies]
+    bugs.sort(key=lambda bug: bug.meta.devices != ["cuda"])
     if not host.is_real:
         bugs = [bug for bug in bugs if not bug.meta.tied_to][:BUGS_ON_A_STAND_IN]
     judged = []
