@@ -15,7 +15,7 @@ from compilewatch_common.catalog import load_catalog
 from compilewatch_common.errors import BadFile
 from compilewatch_common.files import decode, read_text
 from compilewatch_common.settings import Settings
-from compilewatch_common.similarity import Traits, likely_duplicates
+from compilewatch_common.similarity import KnownTraits, Traits, likely_duplicates
 from compilewatch_server.catalog.importer import (
     MAX_REPORT_BYTES,
     Draft,
@@ -111,6 +111,7 @@ def _store(
     known = load_catalog([catalog] if catalog else settings.catalog_folders)
     for problem in known.problems:
         say(f"warning: {problem}")
+    traits = KnownTraits((bug.id, Traits.of(bug)) for bug in known.bugs.values())
     stored = []
     for draft in drafts:
         if dry_run:
@@ -122,9 +123,8 @@ def _store(
         if duplicate:
             notes = [f"Already in the catalog as {duplicate.id}, which is left as it is."]
         else:
-            traits = {bug.id: Traits.of(bug) for bug in known.bugs.values() if bug.id != saved.bug.id}
             notes = list(draft.notes)
-            for each in likely_duplicates(Traits.of(draft.bug), traits):
+            for each in likely_duplicates(Traits.of(draft.bug), traits, but=saved.bug.id):
                 notes.append(f"It may be a duplicate of {each.bug}, which {each.reason}.")
         stored.append((saved, notes))
     return stored

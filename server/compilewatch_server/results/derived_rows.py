@@ -26,6 +26,7 @@ from compilewatch_server.db.models import (
 )
 from compilewatch_server.store.explanations import TRAITS, explanation_of
 
+_REASONS = 40
 _SEEN_ON = 20
 _OPERATORS_IN_A_CAUSE = 8
 _COUNTS = ("compile_work", *WORK_FIELDS.values())
@@ -113,6 +114,8 @@ def summary(
     seen_on = defaultdict(set)
     for point in failing:
         seen_on[f"{point.shown.kind} {point.shown.signature or ''}"].add(point.build)
+    failed = [run for point in failing for run in point.attempts if run.verdict == "fail"]
+    failed.sort(key=lambda run: (run.finished_at, run.reason), reverse=True)
     explanation = explanation_of(session, bug.id, bug.revision)
     traits = Traits.of(bug, explanation, own.shown.failure if own else None)
     in_graphs = session.get(GraphContentRow, (bug.id, bug.revision))
@@ -138,6 +141,7 @@ def summary(
         rank=min(map(STATUS_ORDER.index, statuses), default=len(STATUS_ORDER) - 1),
         changed_at=max(dates, default=None),
         failures=sorted({(p.shown.kind, p.shown.signature or "", p.is_reference) for p in failing}),
+        reasons=list(dict.fromkeys(run.reason for run in failed))[:_REASONS],
         seen_on={key: sorted(builds, key=version_key)[-_SEEN_ON:] for key, builds in seen_on.items()},
     )
 

@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session
 from compilewatch_common.bugs import Bug
 from compilewatch_common.explanations import Explanation
 from compilewatch_common.operators import MOST_NAMES
-from compilewatch_common.similarity import Likeness, Traits, likely_duplicates
+from compilewatch_common.similarity import KnownTraits, Likeness, Traits, likely_duplicates
 from compilewatch_server.db.models import BisectionRow, BugRow, ExplanationRow, GraphContentRow, SummaryRow
 from compilewatch_server.db.models.changes import RANK_AGAIN
 
@@ -64,13 +64,12 @@ def explanation_of(session: Session, bug_id: str, revision: str) -> Explanation 
     return Explanation(**row.content) if row and row.content["verdict"] == "fail" else None
 
 
-def known_traits(session: Session) -> dict[str, Traits]:
+def known_traits(session: Session) -> KnownTraits:
     """Return what each bug of the catalog is compared by."""
     query = select(BugRow.id, SummaryRow.traits).join_from(BugRow, SummaryRow).where(BugRow.in_catalog)
-    return {bug: TRAITS.validate_python(traits) for bug, traits in session.execute(query) if traits}
+    return KnownTraits((bug, TRAITS.validate_python(each)) for bug, each in session.execute(query) if each)
 
 
 def similar_to(bug: Bug, known: dict[str, Traits]) -> list[Likeness]:
     """List the other bugs that are likely duplicates of one, which may be among the known."""
-    others = {name: traits for name, traits in known.items() if name != bug.id}
-    return likely_duplicates(known.get(bug.id) or Traits.of(bug), others)
+    return likely_duplicates(known.get(bug.id) or Traits.of(bug), known, but=bug.id)

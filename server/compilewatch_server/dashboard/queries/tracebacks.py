@@ -2,6 +2,8 @@
 
 import builtins
 import re
+import textwrap
+from itertools import pairwise
 
 from compilewatch_common.signatures import Failure, clean_message, exception_signature
 from compilewatch_server.catalog.importer.exceptions import quoted_exceptions
@@ -13,9 +15,11 @@ _LONGEST_LINE = 2000
 _ESCAPE = r"[\x1b\ufffd␛←]|\^\[|ESC|#033|<0x1[bB]>|\\{1,4}(?:x1[bB]|0?33|e|u001[bB])"
 _COLOUR = re.compile(rf"(?:{_ESCAPE})\[[0-9;]*[A-Za-z]|\??\[\d{{1,3}}(?:;\d{{1,3}}){{0,9}}m(?!s\])")
 _COMPILER = re.compile(
-    r"torch[./\\]+(?:_?(?:dynamo|inductor|export)|_functorch|_subclasses|_higher_order_ops|fx)\b|torchinductor"
+    r"torch[./\\]++(?:_?(?:dynamo|inductor|export)|_subclasses|_higher_order_ops|fx)\b|torchinductor"
+    r"|_functorch[./\\]++(?:_?aot_autograd|partitioners)"  # The rest of it is `torch.func`, which is eager.
     r"|BackendCompilerFailed|InductorError|InternalTorchDynamoError|TorchRuntimeError|CompiledFunction|TORCH_LOGS"
 )
+_MESSAGE = re.compile(r"(?:Error|Exception)\b|\.exc\.|Set TORCH_LOGS")
 # Python says these of any program, so without a frame they tell nothing.
 _STOCK_MESSAGE = re.compile(
     r"(?:\w+: )?(?:[\w ]*by zero|\w+ (?:assignment )?index out of range|pop from (?:an )?empty \w+"
@@ -30,41 +34,50 @@ _FAKE_RUN = re.compile(r"Error: Failed running call_.*:\n(.+)")
 _FRAMES = [
     re.compile(pattern)
     for pattern in (
-        r'File "([^"]+)", line \d+, in (\S+)',
+        r'File "([^"]+)", line \d+,? in (\S+)',  # A crash's dump has no comma.
         r"^(?:File )?(\S+\.py):\d+[,:] in (?:[\w.<>]+\.)?([\w<>]+)",  # IPython and pytest
         r"^(\S+\.py) in ([\w<>]+)\(",  # Colab
     )
 ]
 
 
-def pasted_failures(text: str) -> list[Failure]:
-    """Sign each failure in the text as a run would. Text with no exception is taken for a bare message."""
-    text = _plain(text)
+def pasted_failures(text: str, *, may_be_bare: bool = True) -> list[Failure]:
+    """Sign each failure in the text as a run would. A short text with no exception may be a bare message."""
+    text = plain(text)
     if len(text) < _LONGEST_LINE and _SIGNATURE.fullmatch(text):
         return [Failure("error", text)]
-    if lacks_torch(text):
-        return []
-    is_compiled = bool(_COMPILER.search(text))
     reported = reported_failure("", text, [])
-    found = [Failure("crash", reported.error)] if reported.kind == "crash" and reported.error else []
+    found = []
+    if reported.kind == "missing_error" and reported.error:
+        name, _, message = reported.error.partition(": ")
+        found.append(Failure("missing_error", exception_signature(name, message)))
+    if is_eager(text):
+        return found
+    if reported.kind == "crash" and reported.error:
+        found.append(Failure("crash", reported.error))
     raised = {str(each) for each in quoted_exceptions(text)}
     for traceback in text.split("Traceback (most recent call last)"):
         frames = _frames(traceback)
-        if frames and not is_compiled and "/torch/" not in f"/{frames[-1][0]}":
-            continue  # Someone's own code raised it, and the compiler had no part.
         quoted = (each for each in quoted_exceptions(traceback) if str(each) in raised)
         found += [Failure("error", exception_signature(each.type, each.message, frames)) for each in quoted]
     found += [Failure("error", clean_message(cause)) for cause in _FAKE_RUN.findall(text)]
-    if not (found or raised) and text and text.count("\n") < 3:
+    if may_be_bare and not (found or raised) and text and text.count("\n") < 3:
         found.append(Failure("error", clean_message(" ".join(text.split()))))
     return list(dict.fromkeys(reversed(found)))[:_MOST_FAILURES]
 
 
-def lacks_torch(text: str) -> bool:
-    """Tell whether the text has a traceback's frames, none of them torch's, and no word of the compiler."""
-    text = _plain(text)
-    files = [frame[0] for line in text.split("\n") if (frame := _frame(line))]
-    return bool(files) and not _COMPILER.search(text) and not any("/torch/" in f"/{file}" for file in files)
+def has_frames(text: str) -> bool:
+    return any(map(_frame, text.split("\n")))
+
+
+def is_eager(text: str) -> bool:
+    """Tell whether the text has a traceback in which neither a frame nor an exception shows the compiler."""
+    lines = text.split("\n")
+    files = [frame[0] for line in lines if (frame := _frame(line))]
+    # Optimizers and checkpoints pass through a frame of Dynamo's only to switch it off.
+    entered = [file for caller, file in pairwise(["", *files]) if not caller.endswith("torch/_compile.py")]
+    messages = [line for line in lines if _MESSAGE.search(line)]
+    return bool(files) and not any(map(_COMPILER.search, entered + messages))
 
 
 def is_too_general(failure: Failure, text: str) -> bool:
@@ -73,11 +86,12 @@ def is_too_general(failure: Failure, text: str) -> bool:
     return bool(is_stock) and not _COMPILER.search(text)
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
+    """Undo what a terminal, a CI log or JSON has done to a text, and cut its longest lines short."""
     if "\n" not in text.strip() and "Traceback" in text:  # Copied out of JSON, or a string's repr.
         text = text.replace("\\n", "\n").replace('\\"', '"')
     text = _TIMESTAMP.sub("", _COLOUR.sub("", text)).replace("\0", "").replace("\xa0", " ")
-    return "\n".join(line[:_LONGEST_LINE] for line in text.strip().splitlines())
+    return "\n".join(line[:_LONGEST_LINE] for line in textwrap.dedent(text).strip().splitlines())
 
 
 def _frames(traceback: str) -> list[tuple[str, str]]:

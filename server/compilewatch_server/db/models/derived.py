@@ -42,6 +42,8 @@ class SummaryRow(Base):
     """`[kind, signature, is_reference]` for every distinct failure that it has shown."""
     seen_on: Mapped[dict[str, Any]] = mapped_column(default=dict, server_default="{}")
     """By kind and signature, with a space between, the newest versions that failed so, oldest first."""
+    reasons: Mapped[list[Any]] = mapped_column(default=list, server_default="[]")
+    """The distinct reasons of its latest failing runs, by which a pasted log is known."""
     cause: Mapped[str | None]
     """What bugs are grouped by: the signature or, for a wrong result, the operators and the culprit."""
     operators: Mapped[str] = mapped_column(default="", server_default="")

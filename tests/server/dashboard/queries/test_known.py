@@ -129,7 +129,10 @@ def test_a_failure_in_which_the_compiler_had_no_part_matches_nothing(client, ser
     for frames, total in ((own, 0), (module + own, 0), (own + compiler, 1)):
         text = f"Traceback (most recent call last):\n{frames}{error}"
         assert client.post("/api/v1/known", json={"text": text}).json()["total"] == total, frames
-    assert "No frame of this traceback is in torch" in client.post("/known", data={"text": own + error}).text
+    assert (
+        "No frame of this traceback is in the compiler"
+        in client.post("/known", data={"text": own + error}).text
+    )
     bare = client.get("/api/v1/known", params={"text": error}).json()
     assert (bare["total"], "Paste the whole traceback" in bare["note"]) == (0, True)
 

@@ -1,4 +1,4 @@
-"""Print `eager.toml`: the tracebacks of ordinary mistakes, none of them compiled. Run it with a real torch."""
+"""Print `eager.toml`: the tracebacks of ordinary mistakes in uncompiled code. It needs a real torch."""
 
 import re
 import traceback
