@@ -50,7 +50,7 @@ _ORDINARY = EVERYDAY.union(
     sequential parameter parameters backward no_grad export cuda device float32 float16
     mse_loss cross_entropy cross_entropy_loss SGD Adam AdamW step zero_grad append list save load
     """.split(),
-    ["with no_grad", "a branch"],
+    ["with no_grad", "a branch", "a slice"],
 )
 """Features that are rare among bugs, but not among the scripts that people have."""
 _USUAL_KEYWORD = re.compile(
@@ -193,7 +193,7 @@ def _named_in(title: str, features: Iterable[str]) -> frozenset[str]:
 
 
 def _raise_alike(new: Traits, old: Traits) -> bool:
-    """Tell whether two bugs have an exception in common. Eager's, in a missing error, matches only eager's."""
+    """Tell whether two bugs have an exception in common. A missing error matches only another."""
     if not new.errors or (new.kind == "missing_error") != (old.kind == "missing_error"):
         return False
     return any(_is_same_error(one, other) for one in new.errors for other in old.errors)

@@ -116,13 +116,16 @@ def known(session: Session, text: str) -> Known:
         return Known(signatures=[], items=items, total=len(bugs), note=None, named=True)
     text = tracebacks.plain(text)
     paste, log = read_paste(text), read_run_log(text)
-    traits = _traits(paste, is_log=bool(log) or tracebacks.has_frames(text))
+    is_log = bool(log) or tracebacks.has_frames(text)
+    traits = _traits(paste, is_log=is_log)
     said = paste.said if traits else text
     read = tracebacks.pasted_failures(said, may_be_bare=not (paste.code or log))
     if log and log.failure and not any(each.kind == log.failure.kind for each in read):
         read.insert(0, log.failure)
     pasted = [each for each in read if log or not tracebacks.is_too_general(each, said)]
-    found = _Evidence(matches.failing_alike(session, pasted) | matches.warning_alike(session, said))
+    found = _Evidence(matches.failing_alike(session, pasted))
+    if log or not is_log:  # A warning above a traceback is only given in passing.
+        found.failures |= matches.warning_alike(session, log.reason if log else said)
     if traits:
         found.scripts = {each.bug: each for each in likely_duplicates(traits, known_traits(session))}
     if log:

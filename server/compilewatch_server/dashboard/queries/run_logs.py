@@ -8,7 +8,7 @@ from compilewatch_common.signatures import Failure, exception_signature, symptom
 from compilewatch_server.catalog.importer.exceptions import quoted_exceptions
 
 _MOST_QUOTES = 8
-_REASON = re.compile(r"^(?:\S++: )?fail(?:, [\w ,]++)?: (.++)", re.MULTILINE)
+_REASON = re.compile(r"^(?:\S+: )?fail(?:, [\w ,]++)?: (.++)", re.MULTILINE)
 _MOVED = re.compile(r"^moved from \w++ to \w++, ")
 _RAISED = re.compile(r" raised | in eager it (raises) ")
 _QUOTE = re.compile(

@@ -1,12 +1,16 @@
 import json
+import textwrap
 
 import pytest
 
 from compilewatch_common.signatures import Failure
+from compilewatch_server.catalog.importer import MAX_PASTED_CODE
 from compilewatch_server.dashboard.queries.known import MAX_CHARACTERS
 from compilewatch_server.dashboard.queries.tracebacks import pasted_failures
+from compilewatch_server.db.models import CandidateRow
 from tests.support.factories import BUG, write_bug
 from tests.support.pages import read, texts
+from tests.support.processes import compilewatch
 from tests.support.scenes import stage
 
 TRACEBACK = """\
@@ -24,6 +28,7 @@ from user code:
 
 Set TORCH_LOGS="+dynamo" and TORCHDYNAMO_VERBOSE=1 for more information
 """
+SCRIPT = "import torch\nrow = torch.randn(3)\ntorch.compile(lambda x: x.cummin(0))(row)\n"
 HANDLED = 'Traceback (most recent call last):\n  File "x.py", line 1, in f\nKeyError: 1\n\n'
 
 
@@ -174,3 +179,116 @@ def test_an_issue_finds_each_of_its_bugs_in_any_spelling(client, service):
     assert client.get(page.select("footer a")[-1]["href"]).json()["named"]
     assert texts(read(client, "/known?text=issue+8"), "#found h2") == ["No bug here tracks this issue"]
     assert not client.get("/api/v1/known", params={"text": BUG}).json()["named"]
+
+
+def look_up(client, text):
+    return client.post("/api/v1/known", json={"text": text}).json()
+
+
+def found_bugs(client, text):
+    return [item["bug"] for item in look_up(client, text)["items"]]
+
+
+@pytest.mark.database("sqlite")
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"It is wrong:\n{SCRIPT}tensor([1., 2.])",
+        "".join(f">>> {line}\n" for line in SCRIPT.splitlines()),
+        "!pip install torch\n" + SCRIPT,
+        textwrap.indent("def low(t):\n    return t.cummin(0)\nlow(batch)", "    "),
+        f"{SCRIPT}\n{HANDLED}",
+    ],
+)
+def test_a_script_is_read_however_it_was_pasted(client, service, text):
+    write_bug(service, "lowest", SCRIPT)
+    write_bug(service, "other", SCRIPT.replace("cummin", "erf"))
+    service.assess()
+    found = look_up(client, text)
+    assert [(item["bug"], item["reason"]) for item in found["items"]] == [("lowest", "uses cummin")]
+    assert (found["script"], found["operators"]) == (True, ["cummin"])
+
+
+@pytest.mark.database("sqlite")
+def test_code_that_cannot_be_compared_is_told_so(client, service):
+    write_bug(service, code=SCRIPT)
+    service.assess()
+    for text, note in (
+        ("import pandas\npandas.Series([1]).cummin()", "does not use torch"),
+        (SCRIPT + "print(1)\n" * (MAX_PASTED_CODE // 8), "is not compared"),
+    ):
+        found = look_up(client, text)
+        assert (found["total"], found["script"], note in found["note"]) == (0, False, True)
+
+
+@pytest.mark.database("sqlite")
+@pytest.mark.parametrize(
+    "files",
+    [
+        ["nn/functional.py"],
+        ["_functorch/vmap.py"],
+        ["_compile.py", "_dynamo/eval_frame.py", "utils/checkpoint.py"],
+    ],
+)
+def test_frames_in_eager_torch_are_not_the_compilers(client, service, files):
+    error = "ValueError: cannot lower this operator"
+    write_bug(service, reported_error=error)
+    frames = "".join(f'  File "/lib/torch/{file}", line 9, in run\n' for file in files)
+    assert found_bugs(client, f"Is torch._dynamo to blame?\n{frames}{error}") == []
+    assert found_bugs(client, f'  File "/lib/torch/_dynamo/utils.py", line 9, in run\n{frames}{error}') == [
+        "bug"
+    ]
+
+
+@pytest.mark.database("sqlite")
+def test_eagers_exception_finds_a_missing_error_only_when_called_missing(client, service):
+    error = "IndexError: index out of range in self"
+    write_bug(service, reported_kind="missing_error", reported_error=error)
+    assert found_bugs(client, error) == []
+    assert found_bugs(client, f"fail: call 1 returned, but in eager it raises {error}") == ["bug"]
+    assert found_bugs(client, f"Eager raises this, but the compiled model runs:\n{error}") == ["bug"]
+
+
+def test_a_runs_log_finds_the_script_that_it_quotes(client, service):
+    for name in ("cummin", "cummax"):
+        write_bug(service, name, SCRIPT.replace("cummin", name), reported_error=None, reported_kind="wrong")
+    log = f"fail: value of output in call 1: 1 of 2 elements differ\n\nThe call: {SCRIPT.splitlines()[-1]}\n"
+    assert found_bugs(client, log) == ["cummin"]
+    assert found_bugs(client, log.replace("cummin", "%")) == []
+
+
+@pytest.mark.database("sqlite")
+def test_a_budget_is_weak_evidence_and_a_warning_is_not(client, service):
+    write_bug(service, "recompiles", reported_error=None, max_graphs=1)
+    write_bug(service, "warns", reported_error=None, reported_warning="check is deprecated")
+    stage(service, "release-cpu", {"recompiles": "F"}, kind="recompile", signature="breaks max_graphs")
+    budget = "mine.py: fail, recompile, dynamo: graphs: 3, where max_graphs allows 1"
+    for text, expected in (
+        (budget, ("recompiles", True)),
+        ("UserWarning: check is deprecated", ("warns", False)),
+    ):
+        assert [(item["bug"], item["weak"]) for item in look_up(client, text)["items"]] == [expected]
+        assert ("weak evidence" in client.post("/known", data={"text": text}).text) == expected[1]
+    assert found_bugs(client, f"UserWarning: check is deprecated\n{TRACEBACK}") == []
+
+
+@pytest.mark.database("sqlite")
+def test_the_look_up_add_and_candidates_give_one_answer(client, service, bearer):
+    write_bug(service, "lowest", SCRIPT)
+    service.assess()
+    script = SCRIPT.replace("row", "scores").replace("(3)", "(4, 5)")
+    report = f"It is wrong:\n```python\n{script}```\n"
+    with service.database.write() as session:
+        session.add(CandidateRow(upstream="a/b#7", title="T", state="pending", script=script, notes=[]))
+    answers = (
+        look_up(client, report)["items"],
+        client.post("/api/v1/bugs", json={"report": report, "preview": True}, headers=bearer).json()[
+            "similar"
+        ],
+        client.get("/api/v1/candidates").json()["items"][0]["similar"],
+    )
+    for answer in answers:
+        assert [(each["bug"], each["reason"]) for each in answer] == [("lowest", "uses cummin")]
+    (saved := service.settings.data / "report.md").write_text(report)
+    said = compilewatch("add", saved, "--dry-run", "--catalog", service.settings.own_catalog).stderr
+    assert "It may be a duplicate of lowest, which uses cummin." in said
