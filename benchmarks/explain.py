@@ -65,7 +65,7 @@ def ours(worker: Worker, python: Path, fault: Fault, overlay: CommitOverlay, sec
     marks, scripts = [time.monotonic()], set()
 
     def found(best: Explanation) -> None:
-        if best.repro not in scripts and not best.checks_itself:
+        if best.repro not in scripts:
             scripts.add(best.repro)
             marks.append(time.monotonic())
 

@@ -48,8 +48,10 @@ def facts(explanation: Explanation) -> list[tuple[str, str]]:
         "Operators": ", ".join(explanation.operators),
         "Dtypes": ", ".join(explanation.dtypes),
         "Source": str(explanation.source or ""),
+        "Code": (explanation.source and explanation.source.code) or "",
         "Culprit": str(explanation.culprit),
-        "Workaround": explanation.workaround or "",
+        "Guard": explanation.culprit.guard or "",
+        "Workaround": explanation.workaround or "none was found",
     }
     return [(label, text) for label, text in rows.items() if text]
 
@@ -100,7 +102,11 @@ def _issue(explanation: Explanation, bug: Bug, torch: str) -> str:
         f"# {quoted(bug.title)}",
         "### Describe the bug",
         _fenced(bug.code, "python"),
-        "\n".join(f"- {label}: {quoted(text)}" for label, text in facts(explanation) if label != "Source"),
+        "\n".join(
+            f"- {label}: {quoted(text)}"
+            for label, text in facts(explanation)
+            if label not in ("Source", "Code")
+        ),
     ]
     if bug.meta.env or bug.meta.files:
         needs = [*(f"{name}={value}" for name, value in bug.meta.env.items()), *bug.meta.files]

@@ -10,7 +10,7 @@ from typing import Annotated, Literal, TypeGuard
 from pydantic import AwareDatetime, Field
 
 from compilewatch_common.bugs import Bug, Metadata
-from compilewatch_common.explanations import Evidence, Explanation, Line
+from compilewatch_common.explanations import METHOD, Evidence, Explanation, Line
 from compilewatch_common.messages import Id, Message, shortened, storable
 from compilewatch_common.outcomes import Outcome
 from compilewatch_common.signatures import Failure
@@ -59,13 +59,14 @@ class Explain(BaseTask):
     bug: Bug
     seconds: float = Field(gt=0)
     """About how long to spend once the script has failed."""
+    reduces: bool = True
 
     @staticmethod
     def read(result: "Result") -> Explanation:
         """Take the explanation from a result. For a script that could not be run, it only says why."""
         if isinstance(result, Explained):
-            return result.explanation
-        return Explanation(**Judge.read(result).model_dump(include={"verdict", "reason"}))
+            return result.explanation.model_copy(update={"method": METHOD})
+        return Explanation(**Judge.read(result).model_dump(include={"verdict", "reason"}), method=METHOD)
 
 
 class Explained(Message):

@@ -9,11 +9,13 @@ import pytest
 
 from compilewatch_common.bugs import Bug, Metadata, render_bug
 from compilewatch_common.signatures import Failure
+from compilewatch_common.tasks import Explain
 from compilewatch_common.vocabulary import Kind
 from compilewatch_worker.explaining import explainer, trials
-from compilewatch_worker.explaining.explainer import explain, title_for
+from compilewatch_worker.explaining.explainer import explain
+from compilewatch_worker.explaining.repro import title_for
 from compilewatch_worker.explaining.tape import Step, Tape
-from compilewatch_worker.explaining.trials import Follower, Stage, Switch, Trial
+from compilewatch_worker.explaining.trials import Exit, Follower, Stage, Switch, Trial
 from compilewatch_worker.oracle.case import Judgement, fail
 from compilewatch_worker.oracle.trace import Blob, Value
 
@@ -50,7 +52,14 @@ class Lab:
         switches = [Switch(group="lowerings", stage="lowerings", name=n, file="torch/l.py") for n in names]
         stages = [Stage(backend="inductor", name="lowerings", setting=None)]
         found = {"stages": stages, "switches": switches} if self.has_bisector else {}
-        return Trial(self.judge(bug, options), **found)
+        judgement = self.judge(bug, options)
+        return Trial(judgement, self.plain_exit(bug, seconds) if judgement.failure else None, **found)
+
+    def passes_uncompiled(self, bug, seconds):
+        return True
+
+    def plain_exit(self, bug, seconds):
+        return Exit("AssertionError") if "assert" in bug.code else None
 
     def tape(self, call):
         usual = {"keywords": {}, "unpacks": False, "writes": [], "grad": False, "autocast": None}
@@ -72,7 +81,7 @@ class Lab:
 
 
 def explained(lab, seconds=1000, follower=None):
-    return explain(lab, lab.first, seconds, follower or Follower())
+    return explain(lab, lab.first, Explain(bug=lab.original, seconds=seconds), follower or Follower())
 
 
 def test_a_failure_comes_down_to_its_operator_lowering_line_and_workaround():
@@ -102,17 +111,16 @@ def test_another_failure_on_the_way_is_not_followed():
 
 def test_without_torchs_bisector_only_the_layer_is_named():
     found = explained(Lab(has_bisector=False))
-    assert (str(found.culprit), found.operators) == ("inductor", ["sinh"])
+    assert (str(found.culprit), found.operators) == ("not found; it fails in inductor", ["sinh"])
     assert found.workaround == 'torch.compile(..., backend="aot_eager")'
     assert "no bisector" in found.notes[0]
 
 
 def test_a_flaky_failure_is_refused_with_that_reason():
     class Flaky(Lab):
-        turns = itertools.cycle([True, False])
-
         def judge(self, bug, options):
-            return super().judge(bug, options) if "assert_close" not in bug.code or next(self.turns) else PASS
+            is_repeat = options.inspects and "assert_close" in bug.code
+            return PASS if is_repeat else super().judge(bug, options)
 
     found = explained(Flaky())
     assert (found.verdict, found.repro, found.culprit.name) == ("flaky", "", None)
@@ -134,31 +142,46 @@ def test_when_the_budget_ends_the_best_result_so_far_is_a_valid_bug_that_fails(m
     ]
 
 
-@pytest.mark.parametrize(
-    "failure",
-    [
-        fail("recompile", "breaks max_graphs", "too many"),
-        fail("wrong", "check in the script", "it fails"),
-        fail(
-            "error",
-            "UserError at export/_trace.py:_export: Constraints violated (w)!",
-            "refused",
-            way="export",
-        ),
-        fail("error", "AssertionError at __init__.py:_assert: Guard failed: x.size()[N] != N", "refused"),
-    ],
-)
-def test_a_claim_that_the_script_makes_about_itself_is_not_reduced(failure):
-    lab = Lab(failure)
+class Checking(Lab):
+    """Its original has a check of its own."""
+
+    def __init__(self):
+        super().__init__()
+        self.original = Bug(id="model", script=self.original.code + "assert False\n")
+
+
+def test_a_smaller_script_that_plain_python_passes_gives_way_to_the_original():
+    class Unseen(Checking):
+        def plain_exit(self, bug, seconds):
+            return Exit("AssertionError") if "assert False" in bug.code else None
+
+    found = explained(Unseen())
+    assert ("assert False" in found.repro, found.checks_itself) == (True, True)
+
+
+def test_a_smaller_script_that_fails_uncompiled_too_is_not_handed_over():
+    class Broken(Checking):
+        def passes_uncompiled(self, bug, seconds):
+            return bug.code == self.original.code
+
+    lab = Broken()
     found = explained(lab)
-    assert (found.repro, found.reduced) == (lab.original.script, False)
-    assert "not reduced" in found.notes[0]
+    assert (found.repro, found.reduced, found.checks_itself) == (lab.original.script, False, True)
+
+
+def test_a_failure_that_no_check_shows_says_so():
+    class Silent(Lab):
+        def plain_exit(self, bug, seconds):
+            return None
+
+    found = explained(Silent())
+    assert (found.checks_itself, "No check was found" in found.notes[0]) == (False, True)
 
 
 @pytest.mark.parametrize("way", ["compile", "aoti"])
 def test_a_timeout_is_not_reduced_and_says_why(way):
     found = explained(Lab(fail("timeout", "timeout", "over the time limit", way=way)))
-    assert (found.reduced, "time limit" in found.notes[0]) == (False, True)
+    assert (found.reduced, "being slow" in found.notes[0]) == (False, True)
 
 
 def test_a_script_that_passes_has_nothing_to_explain():

@@ -63,6 +63,12 @@ class Store:
                             self._installer.install_build(build, choice, folder / "venv", kept)
             yield Installed(folder, folder / "venv" / "bin" / "python", build.index)
 
+    def holds(self, build: BuildSpec) -> bool:
+        """Say whether a build is installed. One that has no wheel for this machine is not."""
+        with contextlib.suppress(InfraError):
+            return (self._folder(build, choose(build, self._settings.pythons)) / _READY).exists()
+        return False
+
     def discard(self, build: BuildSpec) -> None:
         """Forget a build that does not work, unless it is in use. Its wheel may yet be replaced."""
         choice = choose(build, self._settings.pythons)

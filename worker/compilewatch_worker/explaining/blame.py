@@ -3,16 +3,23 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from compilewatch_common.bugs import Bug
 from compilewatch_common.explanations import Culprit
+from compilewatch_common.signatures import Failure, same_failure
+from compilewatch_common.vocabulary import Layer
 from compilewatch_worker.explaining import shrinking
-from compilewatch_worker.explaining.trials import INSPECTED, Switch, Trial, Trials
+from compilewatch_worker.explaining.trials import INSPECTED, PLAIN, Switch, Trial, Trials
+from compilewatch_worker.explaining.workarounds import SETTINGS
 from compilewatch_worker.harness.recording import PATTERNS
 from compilewatch_worker.oracle.case import PassOptions
 
 _DECOMPOSING = "aot_eager_decomp_partition"
-_GENERAL_SETTINGS = ("cpp.simdlen = 1", "max_fusion_size = 1", "inplace_buffers = False")
+_PROBES = {"python_decompositions": "composite operators", "functionalization": "functionalization"}
+"""The harness's backends that do one part of AOTAutograd's work, each with that part's name."""
+_PASSES_ON = re.compile(r"__torch_(dispatch|function)__|__call__|<\w+>|\w*(wrapper|inner)\w*|_fn|run|_assert")
+"""The functions that only hand a call on, so that an exception from below ends in them."""
 
 
 @dataclass(frozen=True)
@@ -32,10 +39,10 @@ class Suspect:
             return layer_alone.model_copy(update={"stage": self.stage})
         last = self.switches[-1]
         # Where a lowering leads to an exception, the place that raises says more than the table of lowerings.
-        files = (layer_alone.file, last.file) if last.group == "lowerings" else (last.file, layer_alone.file)
-        name = ", ".join(each.name for each in self.switches)
+        keeps_file = not last.file or (layer_alone.file and last.group == "lowerings")
+        found = {"stage": last.stage, "name": ", ".join(each.name for each in self.switches)}
         return Culprit(
-            layer=layer_alone.layer, stage=last.stage, name=name, file=next(filter(None, files), None)
+            **dict(layer_alone) | found | ({} if keeps_file else {"file": last.file, "function": None})
         )
 
     def settings(self) -> Iterator[str]:
@@ -43,7 +50,7 @@ class Suspect:
         names = [each.name for each in self.switches]
         group = self.switches[0].group if self.switches else None
         if group is None:
-            yield self.base.setup
+            yield from filter(None, [self.base.setup])
         elif group == "lowerings":
             yield "; ".join(
                 f"torch._inductor.lowering.make_fallback(torch.ops.{n}, warn=False)" for n in names
@@ -58,13 +65,30 @@ class Suspect:
             yield "torch._inductor.config.pattern_matcher = False"
 
 
-def file_in(signature: str) -> str | None:
-    """Return the file of torch in which an exception with this signature was raised."""
-    match = re.match(r"\w+ at (\S+\.py):", signature)
-    return f"torch/{match[1]}" if match else None
+def raiser(failure: Failure) -> dict[str, str]:
+    """Return the file and the function of torch that raised an exception, where its traceback shows them."""
+    match = re.match(r"\w+ at (\S+\.py):([\w<>]+)", failure.signature) if failure.kind == "error" else None
+    if match is None or _PASSES_ON.fullmatch(match[2]):
+        return {}
+    return {"file": f"torch/{match[1]}", "function": match[2]}
 
 
-def find_suspect(bug: Bug, inspected: Trial, trials: Trials) -> Suspect | None:
+def export_step(trial: Trial) -> str | None:
+    """Name the first step of exporting that failed, or whose result did on the example inputs."""
+    call = trial.call
+    if call is None or call.way != "export":
+        return None
+    if call.step == "loading" and call.made:
+        return "saving and loading"  # Either may have changed the program.
+    return call.step or "module"
+
+
+def is_alike(trial: Trial, failure: Failure) -> bool:
+    """Say whether a trial has this failure, in whatever way of compiling."""
+    return bool(trial.judgement.failure and same_failure(trial.judgement.failure, failure))
+
+
+def find_suspect(bug: Bug, inspected: Trial, layer: Layer | None, trials: Trials) -> Suspect | None:
     """Go through the stages in the order of torch's bisector, and narrow the first that is to blame."""
 
     def passes(suspect: Suspect) -> bool:
@@ -79,7 +103,20 @@ def find_suspect(bug: Bug, inspected: Trial, trials: Trials) -> Suspect | None:
             suspect = replace(suspect, switches=(*suspect.switches, *new))
         return suspect
 
-    found = trials.first(lambda suspect: passes(with_stand_ins(suspect)), _suspects(bug, inspected, trials))
+    if layer == "aotautograd" and inspected.judgement.way == "compile":
+        # A probe has faults of its own, so it must go wrong in the very same way, down to the numbers.
+        reason = inspected.judgement.reason
+        probe = trials.first(
+            lambda name: trials.run(bug, PassOptions(name)).judgement.reason == reason, _PROBES
+        )
+        if probe:
+            return Suspect(_PROBES[probe], PLAIN)
+    suspects = chain(
+        _suspects(bug, inspected, trials) if layer == "inductor" else (),
+        (Suspect(name, PassOptions(setup=text)) for name, text in (SETTINGS[layer] if layer else {}).items()),
+        [Suspect("partitioning", PassOptions("aot_eager_default_partitioner"))] * (layer == "aotautograd"),
+    )
+    found = trials.first(lambda suspect: passes(with_stand_ins(suspect)), suspects)
     if found is None or not found.switches:
         return found
     found = with_stand_ins(found)
@@ -90,17 +127,6 @@ def find_suspect(bug: Bug, inspected: Trial, trials: Trials) -> Suspect | None:
     # A later step comes first, as it does in torch's bisector, which turns off all steps after some point.
     switches = shrinking.thin_out(shrinking.halve(list(reversed(found.switches)), first), first)
     return replace(found, switches=tuple(reversed(switches)))
-
-
-def find_workaround(original: Bug, reduced: Bug, suspect: Suspect | None, trials: Trials) -> str | None:
-    """Find a setting with which the original passes. The reduced script, which is cheaper, is tried first."""
-    general = (f"torch._inductor.config.{each}" for each in _GENERAL_SETTINGS)
-
-    def works(setting: str) -> bool:
-        return all(trials.run(bug, PassOptions(setup=setting)).passes for bug in (reduced, original))
-
-    own = suspect.settings() if suspect else ()
-    return next(filter(works, own), None) or trials.first(works, general)
 
 
 def _suspects(bug: Bug, inspected: Trial, trials: Trials) -> Iterator[Suspect]:

@@ -6,6 +6,7 @@ import re
 import textwrap
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from compilewatch_common.signatures import Failure
 from compilewatch_common.syntax import parse_python
@@ -27,6 +28,21 @@ _LAST_STEP: dict[Way, str] = {
     "aoti": "package = torch._inductor.aoti_compile_and_package(program)\n"
     "return torch._inductor.aoti_load_package(package)(*args)",
 }
+_DRAWS = re.compile(r"rand|uniform|normal|bernoulli|dropout|multinomial|poisson|exponential|rrelu|gumbel")
+_FACTS = {
+    "requires_grad": "[t.requires_grad for t in tensors]",
+    "aliasing": "[[torch._C._is_alias_of(a, b) for a in tensors] for b in tensors]",
+}
+"""What `assert_close` does not compare."""
+
+
+class Check(NamedTuple):
+    """How a script is to check its own result."""
+
+    dtypes: list[str]
+    """Those of its inputs."""
+    is_strict: bool
+    """Use the judge's own tolerance, and not a wider one."""
 
 
 @dataclass(frozen=True)
@@ -79,10 +95,10 @@ def script(
     body: list[str],
     setup: list[str],
     run: list[str],
-    check_dtypes: list[str] | None,
+    check: Check | None,
 ) -> str:
-    """Put a script together. `check_dtypes` are its inputs', if it is to check its own result."""
-    run = ["torch.manual_seed(0)"] * any(re.search(r"rand|uniform_|normal_", line) for line in run) + run
+    """Put a script together."""
+    run = ["torch.manual_seed(0)"] * any(map(_DRAWS.search, run + body)) + run
     if frame.way == "compile":
         options = [f'backend="{frame.backend}"'] * bool(frame.backend) + list(frame.options)
         parts = [_block(f"def f({', '.join(parameters)}):", body)]
@@ -97,7 +113,7 @@ def script(
         eager, compiled = "Model()", "exported"
     parts += [
         _block("def run(f):", run),
-        _ending(frame.failure, f"run({compiled})", f"run({eager})", check_dtypes),
+        _ending(frame.failure, f"run({compiled})", f"run({eager})", check),
     ]
     text = "\n\n\n".join(parts)
     modules = ["numpy as np"] * ("np.load" in text) + ["torch"]
@@ -107,17 +123,31 @@ def script(
     return f"{head}\n\n\n{text}\n"
 
 
-def _ending(failure: Failure, compiled: str, eager: str, dtypes: list[str] | None) -> str:
-    if dtypes is not None and failure.kind == "wrong":
-        tolerance = numerics.tolerance_for(max(map(numerics.epsilon_of, dtypes or ["float32"]))).rtol
-        options = "equal_nan=True" + ", check_stride=True" * failure.signature.startswith("strides")
-        if not dtypes or any("float" in dtype or "complex" in dtype for dtype in dtypes):
-            options = f"rtol={tolerance:.2g}, atol={tolerance:.2g}, {options}"
-        return f"torch.testing.assert_close({compiled}, {eager}, {options})"
-    if dtypes is not None and failure.kind == "missing_error":
-        message = f'raise AssertionError("eager raises {failure.signature.split()[0].rstrip(":")} here")'
-        return f"try:\n    {compiled}\nexcept Exception:\n    pass\nelse:\n    {message}"
-    return compiled
+def comparison(failure: Failure, compiled: str, eager: str, dtypes: list[str], is_strict: bool) -> str:
+    """Write the check that two results agree, in the respect in which they were found to differ."""
+    aspect = failure.signature.split()[0]
+    if aspect in _FACTS:
+        leaves = "tensors = [t for t in torch.utils._pytree.tree_leaves(result) if torch.is_tensor(t)]"
+        facts = _block(f"def {aspect}(result):", [leaves, f"return {_FACTS[aspect]}"])
+        both = f"got, expected = {aspect}({compiled}), {aspect}({eager})"
+        return f"{facts}\n\n\n{both}\nassert got == expected, (got, expected)"
+    rtol, atol = numerics.tolerance_for(max(map(numerics.epsilon_of, dtypes or ["float32"])))
+    options = "equal_nan=True" + ", check_stride=True" * (aspect == "strides")
+    if not dtypes or any("float" in dtype or "complex" in dtype for dtype in dtypes):
+        options = f"rtol={rtol:.2g}, atol={atol if is_strict else rtol:.2g}, {options}"
+    return f"torch.testing.assert_close({compiled}, {eager}, {options})"
+
+
+def must_raise(failure: Failure, statement: str) -> str:
+    """Write the check that a statement raises, as it does in eager."""
+    message = f'raise AssertionError("eager raises {failure.signature.split()[0].rstrip(":")} here")'
+    return f"try:\n    {statement}\nexcept Exception:\n    pass\nelse:\n    {message}"
+
+
+def _ending(failure: Failure, compiled: str, eager: str, check: Check | None) -> str:
+    if check and failure.kind == "wrong":
+        return comparison(failure, compiled, eager, *check)
+    return must_raise(failure, compiled) if check and failure.kind == "missing_error" else compiled
 
 
 def _block(head: str, lines: list[str]) -> str:

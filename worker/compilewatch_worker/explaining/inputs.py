@@ -11,6 +11,7 @@ from compilewatch_worker.oracle.trace import Value
 
 DATA_FILE = "inputs.npz"
 _MAX_LITERAL = 48
+_MOST_SHUFFLED = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,16 @@ class Input:
     @property
     def is_whole(self) -> bool:
         return self.elements.size == math.prod(self.value.shape or [])
+
+    @property
+    def is_sorted(self) -> bool:
+        """Whether it never falls along its last dimension."""
+        rows = self.elements.reshape(self.value.shape or [1]) if self.is_whole else self.elements
+        return bool(self.value.shape and (rows[..., 1:] >= rows[..., :-1]).all())
+
+    @property
+    def _is_distinct(self) -> bool:
+        return np.unique(self.elements).size == self.elements.size > 1
 
     @property
     def is_contiguous(self) -> bool:
@@ -56,6 +67,12 @@ class Input:
             return f"({self._call('rand', size, dtype='float32')} > 0.5)"
         if not self.is_float:
             least, most = (int(finite.min()), int(finite.max())) if finite.size else (0, 1)
+            count = math.prod(shape)
+            # Writing twice through one index has no defined result. Far apart, random ones differ anyway.
+            if self._is_distinct and count > 1 and most - least < _MOST_SHUFFLED:
+                choices = max(most - least + 1, count)
+                numbers = self._call("randperm", str(choices)) + f"[:{count}]" * (choices > count)
+                return (f"({numbers} + {least})" if least else numbers) + f".view({shape})" * (len(shape) > 1)
             return self._call("randint", str(least), str(min(most + 1, 2**63 - 1)), str(shape))
         if self.dtype.startswith("float8"):
             return f"{self._call('randn', size, dtype='float32')}.to(torch.{self.dtype})"
@@ -102,7 +119,7 @@ class Input:
         return True
 
     def _call(self, function: str, *args: str, dtype: str | None = None, typed: bool = False) -> str:
-        dtype, usual = dtype or self.dtype, "int64" if function == "randint" else "float32"
+        dtype, usual = dtype or self.dtype, "int64" if function in ("randint", "randperm") else "float32"
         options = [f"dtype=torch.{dtype}"] if typed or dtype != usual else []
         options += [f'device="{self.value.device}"'] if self.value.device not in (None, "cpu") else []
         return f"torch.{function}({', '.join([*args, *options])})"

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,13 +14,15 @@ import numpy as np
 from compilewatch_common.bugs import Bug, Metadata, render_bug
 from compilewatch_common.operators import operator_names
 from compilewatch_worker.explaining import framing
-from compilewatch_worker.explaining.framing import Frame
+from compilewatch_worker.explaining.framing import Check, Frame
 from compilewatch_worker.explaining.inputs import DATA_FILE, Input
 from compilewatch_worker.explaining.spelling import statement
 from compilewatch_worker.explaining.tape import Step, Tape
 
 Detail = tuple[str, object]
 """Something that the original had and the failure may not need, such as `("strides", tensor)`."""
+_NEEDS_ORDER = re.compile(r"searchsorted|bucketize|histogram|segment|embedding_bag|sparse_c|tensor_split")
+"""The operators whose result is undefined if an input is not sorted."""
 
 
 @dataclass(frozen=True)
@@ -64,8 +67,14 @@ class Program:
             found += [("grad", number)] if self._had_grad(number) else []
         return [detail for detail in dict.fromkeys(found) if detail not in self.dropped]
 
-    def bug(self, meta: Metadata, with_assertion: bool = False) -> Bug:
-        """Write the script. With the check, plain Python shows the failure too."""
+    def checked(self, meta: Metadata) -> list[Bug]:
+        """Write the script with each check that might show its failure to plain Python, the widest first."""
+        dtypes = [each.dtype for each in self.inputs.values()]
+        bugs = (self.bug(meta, Check(dtypes, is_strict)) for is_strict in (False, True))
+        return list({bug.script: bug for bug in bugs}.values())
+
+    def bug(self, meta: Metadata, check: Check | None = None) -> Bug:
+        """Write the script."""
         saved: dict[str, Any] = {}
         making = list(self._making(saved))
         names = [self._names[number] for number in self.inputs]
@@ -75,7 +84,7 @@ class Program:
             body=self._body(),
             setup=[line for line in self.tape.settings if self._has("setting", line)],
             run=[*([f'saved = np.load("{DATA_FILE}")'] if saved else []), *making, *self._calling(names)],
-            check_dtypes=[each.dtype for each in self.inputs.values()] if with_assertion else None,
+            check=check,
         )
         files = {DATA_FILE: _packed(saved)} if saved else {}
         meta = meta.model_copy(update={"files": list(files)})
@@ -83,6 +92,9 @@ class Program:
 
     def _has(self, name: str, what: object = None) -> bool:
         return (name, what) not in self.dropped
+
+    def _is_searched(self, number: int) -> bool:
+        return any(number in step.reads and _NEEDS_ORDER.search(step.operator) for step in self.steps)
 
     def _had_grad(self, number: int) -> bool:
         return any(
@@ -140,6 +152,7 @@ class Program:
                 saved.update({} if array is None else {name: array})
             else:
                 text = each.seeded(shape, self._has("spread", number))
+                text += ".sort().values" * (self._is_searched(number) and each.is_sorted)
             if number in self.specials:
                 text = each.with_ends(text, self.specials[number])
             if not each.is_contiguous and self._has("strides", number):
@@ -151,7 +164,11 @@ class Program:
         copied = {self._names[number] for number in self._written if number in self._with_grad}
         call = f"f({', '.join(name + '.clone()' * (name in copied) for name in names)})"
         if not self.tape.is_backward:
-            yield "return " + ", ".join([call, *(self._names[number] for number in self._written)])
+            # A write through a view changes an input too.
+            shows_inputs = any(step.writes for step in self.steps) or self.frame.failure.signature.startswith(
+                "aliasing"
+            )
+            yield "return " + ", ".join([call, *names * shows_inputs])
             return
         # `randn_like` would draw in the order of the result's strides, which may rightly differ.
         loss = "(out * torch.randn(out.shape).to(out)).sum()" if self._has("cotangent") else "out.sum()"

@@ -23,18 +23,17 @@ class TapeReduction:
     ) -> None:
         self._program, self._meta, self._trials, self._on_smaller = whole, meta, trials, on_smaller
 
-    def run(self) -> bool:
-        """Reduce. Return False if the call's operators alone do not show the failure."""
+    def run(self) -> None:
+        """Reduce, unless the call's operators alone do not show the failure."""
         by_steps = self._first(self._with_steps)
         # The whole is tried last, since it costs as much as all the halving.
         steps = shrinking.halve(self._program.steps, by_steps)
         if by_steps([steps]) is None:
-            return False
+            return
         shrinking.thin_out(steps, by_steps)
         self._drop_details()
         if self._shrink_sizes() and any(name == "values" for name, _ in self._program.details):
             self._drop_details()
-        return True
 
     def _first(self, make: Callable[[T], Program]) -> Callable[[Iterable[T]], T | None]:
         """Return a function that finds the first choice whose program fails, and keeps that program."""

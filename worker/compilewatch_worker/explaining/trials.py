@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 from pydantic import BaseModel
 
@@ -15,6 +15,7 @@ from compilewatch_common.signatures import same_failure
 from compilewatch_common.variants import VariantReport
 from compilewatch_worker.explaining.tape import Tape
 from compilewatch_worker.oracle.case import Judgement, PassOptions
+from compilewatch_worker.oracle.trace import Call
 
 T = TypeVar("T")
 PLAIN, INSPECTED = PassOptions(), PassOptions(inspects=True)
@@ -53,17 +54,45 @@ class Switch(BaseModel):
     file: str | None
 
 
+class Reading(BaseModel):
+    """One instruction of the script, and the function of Dynamo's that handled it."""
+
+    line: int
+    span: tuple[int, int, int, int] | None
+    """Its first line and column, and its last."""
+    instruction: str
+    file: str | None
+    function: str | None
+    raised: str | None
+    """The type of the exception that arose in it."""
+
+
+class Exit(NamedTuple):
+    """How a script failed: by an exception at a line of its own, or by what killed it."""
+
+    cause: str
+    line: int | None = None
+
+
 @dataclass(frozen=True)
 class Trial:
     judgement: Judgement
-    checks_itself: bool = False
-    """Whether the script ends in failure only when compiled."""
+    exit: Exit | None = None
+    """How the compiled script itself showed the failure, if it did."""
+    call: Call | None = None
+    """The call in which the failure was seen."""
+    circumstances: tuple[object, ...] = ()
+    """What the compiler was given in each call, and what it said and did about that."""
     operators: list[str] = field(default_factory=list)
     dtypes: list[str] = field(default_factory=list)
     graph: str = ""
     code: str = ""
     stages: list[Stage] = field(default_factory=list)
     switches: list[Switch] = field(default_factory=list)
+    readings: list[Reading] = field(default_factory=list)
+    guarded: list[frozenset[str]] = field(default_factory=list)
+    """For each frame that was compiled, the expressions that have a guard."""
+    failed_guards: list[str] = field(default_factory=list)
 
     @property
     def passes(self) -> bool:
@@ -82,6 +111,12 @@ class Lab(Protocol):
     def run(self, bug: Bug, options: PassOptions, seconds: float) -> Trial:
         """Judge a script, giving each pass at most `seconds`."""
 
+    def passes_uncompiled(self, bug: Bug, seconds: float) -> bool:
+        """Say whether a script ends well if nothing is compiled or exported."""
+
+    def plain_exit(self, bug: Bug, seconds: float) -> Exit | None:
+        """Run a script in a new interpreter, with nothing observed or seeded, and say how it failed."""
+
     def tape(self, call: str) -> Tape | None:
         """Write down the original's eager call with this key or, for a backward pass, the call before it."""
 
@@ -94,15 +129,15 @@ class Trials:
         """On the monotonic clock."""
         self._lab, self._wanted, self._jobs = lab, wanted, jobs
         self._done: dict[tuple[str, PassOptions], Trial] = {}
+        self._sound: set[str] = set()
+        """The revisions that have passed uncompiled."""
 
     def run(self, bug: Bug, options: PassOptions = PLAIN, again: bool = False) -> Trial:
         key = bug.revision, options
         if again or key not in self._done:
-            if (seconds := self.deadline - time.monotonic()) <= 0:
-                raise OutOfTime
-            trial = self._lab.run(bug, options, seconds)
-            if time.monotonic() >= self.deadline and not (trial.passes or self.is_same(trial)):
-                raise OutOfTime  # It was cut short, and so shows nothing.
+            trial = self._lab.run(bug, options, self._seconds())
+            if not (trial.passes or self.is_same(trial)):
+                self._seconds()  # One that was cut short shows nothing.
             self._done[key] = trial
         return self._done[key]
 
@@ -120,6 +155,26 @@ class Trials:
     def reproduces(self, bug: Bug, again: bool = False) -> bool:
         return self.is_same(self.run(bug, again=again))
 
+    def passes_uncompiled(self, bug: Bug) -> bool:
+        if bug.revision not in self._sound:
+            if not self._lab.passes_uncompiled(bug, self._seconds()):
+                self._seconds()
+                return False
+            self._sound.add(bug.revision)
+        return True
+
+    def checks_itself(self, bug: Bug) -> bool:
+        """Say whether a script has the failure, ends in an error for it, and passes uncompiled."""
+        return self.passes_uncompiled(bug) and self.reproduces(bug) and self.run(bug).exit is not None
+
+    def fails_in_plain_python(self, bug: Bug) -> bool:
+        """Say whether a script checks itself, and ends in just that error when nothing observes it."""
+        if not self.checks_itself(bug):
+            return False
+        found = self._lab.plain_exit(bug, self._seconds())
+        self._seconds()
+        return found == self.run(bug).exit
+
     def all_of(self, test: Callable[[T], bool], candidates: Sequence[T]) -> list[bool]:
         """Test every candidate, several at a time."""
         pool = ThreadPoolExecutor(self._jobs)
@@ -136,3 +191,8 @@ class Trials:
                 if holds:
                     return candidate
         return None
+
+    def _seconds(self) -> float:
+        if (left := self.deadline - time.monotonic()) <= 0:
+            raise OutOfTime
+        return left

@@ -20,7 +20,19 @@ from typing import Any, Callable, NoReturn
 
 import numpy
 
-from . import kernels, lanes, listeners, muting, programs, sandbox, testing, threads, vector_isa, work
+from . import (
+    kernels,
+    lanes,
+    listeners,
+    muting,
+    programs,
+    sandbox,
+    testing,
+    threads,
+    unexported,
+    vector_isa,
+    work,
+)
 from .recording import Recorder, describe_exception
 
 SEED = 0
@@ -60,8 +72,8 @@ class _AfterImport:
 def main(run: dict[str, Any]) -> NoReturn:
     """Run the script, record how it ended, and exit."""
     recorder, first_process = Recorder(run["files"]), os.getpid()
-    observers = _prepare(run, recorder, SEED)
-    asked = set() if run["mode"] == "compiled" else listeners.hear_variables()
+    observers = _prepare_plain(run) if run["mode"] == "plain" else _prepare(run, recorder, SEED)
+    asked = set() if run["mode"] in ("compiled", "plain") else listeners.hear_variables()
     sys.argv = [run["script"]]
     sys.path[:0] = [run["scratch"]]
     sys.path.extend(run["extra_paths"])
@@ -123,6 +135,16 @@ def join_as_program(invitation: dict[str, Any]) -> None:
     join(run, run["files"], lane)
 
 
+def _prepare_plain(run: dict[str, Any]) -> list[Any]:
+    """Set up only what torch needs in the sandbox. Nothing is observed, and nothing is seeded."""
+    sandbox.allow_renames()
+    sandbox.allow_touch()
+    hooks = _AfterImport()
+    for name in vector_isa.MODULES:
+        hooks.on(name, lambda module: vector_isa.remember(module, Path(run["warm_cache"])))
+    return []
+
+
 def _prepare(run: dict[str, Any], recorder: Recorder, seed: int) -> list[Any]:
     """Set up the hooks of a pass. Return a list that gets the observer once torch has been imported."""
     observers: list[Any] = []
@@ -154,7 +176,9 @@ def _prepare(run: dict[str, Any], recorder: Recorder, seed: int) -> list[Any]:
         observer.inspection.install(hooks.on)
         if observer.compiling:
             work.install(hooks.on, recorder, counts=run["timed"])
-        if run["mode"] != "identity":
+        if run["unexported"]:
+            unexported.install(hooks.on)
+        elif run["mode"] != "identity":
             exports.Exports(observer).install(hooks.on)
         for name in vector_isa.MODULES:
             hooks.on(name, lambda module: vector_isa.remember(module, Path(run["warm_cache"])))

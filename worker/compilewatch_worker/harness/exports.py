@@ -69,7 +69,9 @@ class Exports:
     def _export(self, real: Any, *args: Any, **kwargs: Any) -> Any:
         module, examples, keywords = _leading(args, kwargs, "mod", "args", "kwargs")
         origin = Origin.of(module, examples, keywords)
-        program = self._step("export", lambda: real(*args, **kwargs), origin, _runnable, watched=module)
+        default = getattr(inspect.signature(real).parameters.get("strict"), "default", True)
+        step = "strict tracing" if kwargs.get("strict", default) else "non-strict tracing"
+        program = self._step(step, lambda: real(*args, **kwargs), origin, _runnable, watched=module)
         return self._remember(program, origin)
 
     def _dynamo_export(self, real: Any, function: Any, *early: Any, **options: Any) -> Any:
@@ -85,7 +87,7 @@ class Exports:
             origin = Origin.of(getattr(function, "_observed_function", function), args, kwargs or keywords)
             watched = function if isinstance(function, torch.nn.Module) else None
             result = self._step(
-                "export", lambda: trace(*args, **kwargs), origin, lambda it: it[0], None, watched
+                "strict tracing", lambda: trace(*args, **kwargs), origin, lambda it: it[0], None, watched
             )
             if origin:
                 self._watch_graph(result[0], origin, is_static)
@@ -106,16 +108,17 @@ class Exports:
 
     def _transform(self, real: Any, *args: Any, **kwargs: Any) -> Any:
         origin = self._origin(*_leading(args, kwargs, "module"))
-        return self._remember(self._step("export", lambda: real(*args, **kwargs), origin, _runnable), origin)
+        step = "unflattening" if real.__name__ == "unflatten" else "decomposition"
+        return self._remember(self._step(step, lambda: real(*args, **kwargs), origin, _runnable), origin)
 
     def _save(self, real: Any, *args: Any, **kwargs: Any) -> None:
         program, file = _leading(args, kwargs, "ep", "f")
-        self._step("export", lambda: real(*args, **kwargs))
+        self._step("saving", lambda: real(*args, **kwargs))
         self._files[_digest(file)] = self._origin(program)
 
     def _load(self, real: Any, *args: Any, **kwargs: Any) -> Any:
         origin = self._files.get(_digest(*_leading(args, kwargs, "f")))
-        return self._remember(self._step("export", lambda: real(*args, **kwargs), origin, _runnable), origin)
+        return self._remember(self._step("loading", lambda: real(*args, **kwargs), origin, _runnable), origin)
 
     def _module(self, real: Any, program: Any, *args: Any, **kwargs: Any) -> Any:
         with self._observer.making():
@@ -188,15 +191,19 @@ class Exports:
 
     def _step(
         self,
-        way: str,
+        step: str,
         make: Callable[[], Any],
         origin: Origin | None = None,
         runnable: Callable[[Any], Any] | None = None,
         stand_in: Callable[[], Any] | None = None,
         watched: Any = None,
     ) -> Any:
-        """Observe `make`, and try what `runnable` makes of its result against `origin`."""
+        """Observe `make`, and try what `runnable` makes of its result against `origin`.
+
+        `step` is `aoti`, `inductor`, or the name of one of export's steps.
+        """
         observer, made = self._observer, []
+        way = step if step in ("aoti", "inductor") else "export"
 
         def act() -> Any:
             if observer.compiling:
@@ -209,7 +216,7 @@ class Exports:
                     return origin.try_out(runnable(made[0]))
                 return origin.try_out(lambda *args, **kwargs: origin.run(args, kwargs))
 
-        observer.watch_step(way, act, made, watched)
+        observer.watch_step(way, step, act, made, watched)
         if not observer.compiling:
             with observer.making():
                 made.append((stand_in or make)())

@@ -12,6 +12,7 @@ from . import tape
 from .graphs import Graphs
 from .recording import Recorder
 from .switches import Switches
+from .tracing import Tracing
 
 
 class Inspection:
@@ -34,6 +35,7 @@ class Inspection:
         if self._run["inspects"]:
             self.graphs.follow_inductor(importlib.import_module("torch._inductor.codecache"))
             Switches(self._recorder, self._run["off"]).install()
+            Tracing(self._recorder, self._run["script"]).install()
         if self._run["setup"]:
             importlib.import_module("torch._inductor.compile_fx")
             exec(self._run["setup"], {"torch": torch})

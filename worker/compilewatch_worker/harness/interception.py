@@ -16,7 +16,7 @@ from typing import Any, Iterator
 
 import torch
 
-from . import answers, exports, higher_order, lanes, work  # noqa: F401 - The warm-up preloads this module alone.
+from . import answers, exports, higher_order, lanes, probes, work  # noqa: F401 - The warm-up preloads this module alone.
 from .callers import TORCH, is_torchs_own
 from .observer import Observer
 
@@ -61,7 +61,10 @@ def install(dynamo: Any, observer: Observer) -> None:
     def optimize_with_backend(*args: Any, **kwargs: Any) -> Any:
         lane = lanes.current.lane
         if not lane.is_making and (lane.depth or _way_of_caller() == "compile"):
-            args, kwargs = args[1:], {**kwargs, "backend": observer.backend}
+            args, kwargs = (
+                args[1:],
+                {**kwargs, "backend": probes.BACKENDS.get(observer.backend or "", observer.backend)},
+            )
         return optimize(*args, **kwargs)
 
     @functools.wraps(compile_frame)

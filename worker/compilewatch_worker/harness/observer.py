@@ -173,7 +173,7 @@ class Observer:
 
         return self._watch_either(real, eager, args, kwargs, reachable, way=way)
 
-    def watch_step(self, way: str, act: Callable[[], Any], made: list[Any], module: Any) -> None:
+    def watch_step(self, way: str, step: str, act: Callable[[], Any], made: list[Any], module: Any) -> None:
         """Observe an export or the like, which `act` does and then tries out. `module` must stay as it is."""
         import torch._dynamo  # noqa: F401 - The reference pass starts with it.
 
@@ -184,7 +184,7 @@ class Observer:
             generators = randomness.capture()
         try:
             with self.inside():
-                self._watch(act, reachable, {"kind": "step", "way": way, "made": made})
+                self._watch(act, reachable, {"kind": "step", "way": way, "step": step, "made": made})
         except Exception:
             # If the step itself went through, only the trial failed, which the script never asked for.
             if self.compiling and not made:

@@ -15,12 +15,14 @@ def broken_count(case: Case) -> Judgement | None:
     """Fail a script that compiles too many graphs, breaks too often, or gives the reported warning."""
     meta, compiled = case.bug.meta, case.compiled
     counts = {
-        "max_graphs": (compiled.graphs, meta.max_graphs, "graphs"),
-        "max_graph_breaks": (compiled.breaks, meta.max_graph_breaks, "graph breaks"),
+        "max_graphs": ("graphs", meta.max_graphs, "graphs"),
+        "max_graph_breaks": ("breaks", meta.max_graph_breaks, "graph breaks"),
     }
-    for key, (count, budget, what) in counts.items():
-        if budget is not None and count > budget:
-            return fail(*symptom(key), f"{what}: {count}, where {key} allows {budget}", way=compiled.way)
+    for key, (name, budget, what) in counts.items():
+        if budget is not None and (count := getattr(compiled, name)) > budget:
+            last = [call for call in compiled.calls.values() if getattr(call, name)][-1]
+            reason = f"{what}: {count}, where {key} allows {budget}"
+            return fail(*symptom(key), reason, case.quote(last.line), compiled.way)
     if (text := meta.reported_warning) and compiled.has_warned(text):
         if case.eager.has_warned(text):
             return skip(f"the reported warning appears in eager too: {text}")

@@ -73,6 +73,10 @@ class Case:
     def checks(self) -> Assertions:
         return assertions_in(self.bug.code)
 
+    def quote(self, line: int) -> str:
+        """Give a call's line as a log shows it."""
+        return "The call: " + "".join(self.bug.code.split("\n")[line - 1 : line]).strip()
+
     @cached_property
     def own_code(self) -> str:
         return source.own_code(self.bug)

@@ -117,6 +117,8 @@ class Call(BaseModel):
     adrift: bool = False
     """The script had gone on past a statement that failed."""
     function: str = ""
+    step: str = ""
+    """For a step of exporting, its name, such as `decomposition`."""
     before: dict[str, Value] = {}
     after: dict[str, Value] = {}
     outputs: dict[str, Value] = {}

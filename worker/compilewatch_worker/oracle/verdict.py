@@ -131,8 +131,7 @@ def _differing_call(case: Case, name: str, way: Way, want: Call, got: Call) -> J
         )
     if not endings.is_demanded(case, want.key) and (difference := comparison.first_difference()):
         signature = f"{difference.aspect} of {difference.path} in {name}"
-        line = "".join(case.bug.code.split("\n")[want.line - 1 : want.line]).strip()
-        failure = fail("wrong", signature, f"{signature}: {difference.detail}", f"The call: {line}", way)
+        failure = fail("wrong", signature, f"{signature}: {difference.detail}", case.quote(want.line), way)
         return replace(failure, elements=difference.elements)
     return None
 

@@ -50,7 +50,7 @@ def attempt(bench: Bench, task: Task, folder: Path, extras: Extras, follower: Fo
         case Judge():
             return _judge(passes, task)
         case Explain():
-            found = _study(passes, Explanation, lambda lab, own: explain(lab, own, task.seconds, follower))
+            found = _study(passes, Explanation, lambda lab, own: explain(lab, own, task, follower))
             return found if isinstance(found, Outcome) else Explained(explanation=found)
         case Vary():
             report = _study(passes, VariantReport, lambda lab, own: vary(lab, own, task, follower))

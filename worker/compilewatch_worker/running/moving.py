@@ -101,7 +101,8 @@ def _with_named_device(code: str, device: Device) -> str:
         is_named = any(each.arg in (None, "device") for each in call.keywords)
         if is_named or not _FACTORY.fullmatch(dotted(call.func)):
             continue
-        last = max([*call.args, *call.keywords], key=lambda each: each.end_lineno or 0, default=None)
+        given: list[ast.expr | ast.keyword] = [*call.args, *call.keywords]
+        last = max(given, key=lambda each: each.end_lineno or 0, default=None)
         at, end = (call.end_lineno or 1) - 1, (call.end_col_offset or 1) - 1
         before = b"\n".join([*lines[(last.end_lineno or 1) - 1 : at], lines[at][:end]]) if last else b","
         comma = "" if re.sub(rb"#.*\n", b"", before).rstrip().endswith(b",") else ", "

@@ -34,7 +34,14 @@ torch.compile(lambda x: (x * 0.318273).sin().sum(1))(torch.ones(8, 32))
 """What `max_compile_ratio` is measured against. Changing it changes the meaning of every such budget."""
 _START_UP_SECONDS = 15
 """Added to a fresh interpreter's time limit, for the work that a fork finds done."""
-_ORDINARY_PASS = {"tape": None, "collect": None, "fill": 0, "fallback_random": False, "spoil": None}
+_ORDINARY_PASS = {
+    "tape": None,
+    "collect": None,
+    "fill": 0,
+    "fallback_random": False,
+    "spoil": None,
+    "unexported": False,
+}
 
 
 @dataclass(frozen=True)
@@ -160,6 +167,14 @@ class Passes:
     def identity(self) -> Trace:
         return self._once("identity", "identity")
 
+    def uncompiled(self) -> Trace:
+        """Run with nothing compiled, exported or packaged."""
+        return self._once("uncompiled", "identity", unexported=True)
+
+    def plain(self) -> Trace:
+        """Run as plain Python does: in a new interpreter, with the real compiler and no observer."""
+        return self._once("plain", "plain")
+
     def with_eager_random(self) -> Trace:
         return self._once("eager random", "compiled", eager=self.eager(), fallback_random=True)
 
@@ -230,7 +245,7 @@ class Passes:
             manner = manner or Manner()
             options: dict[str, object] = {
                 "mode": mode,
-                "muted": [] if mode == "compiled" else assertions_in(self.bug.code).muted,
+                "muted": [] if mode in ("compiled", "plain") else assertions_in(self.bug.code).muted,
                 **manner._asdict(),
                 **asdict(self.options),
                 **(_ORDINARY_PASS | special),
@@ -256,7 +271,8 @@ class Passes:
         trace = Trace(Path(tempfile.mkdtemp(dir=self.folder)))
         log = trace.folder / "log"
         self._write_files(scratch)
-        fresh = self.needs_fresh or (self.confirming and options["mode"] == "compiled")
+        mode = options["mode"]
+        fresh = self.needs_fresh or mode == "plain" or (self.confirming and mode == "compiled")
         seconds = (self.bug.meta.timeout or bench.settings.timeout) + (_START_UP_SECONDS if fresh else 0)
         limits = min(seconds, self.most_seconds), bench.settings.memory_limit
         with room_for(bench.warm, fresh, scratch, trace.folder) as room:

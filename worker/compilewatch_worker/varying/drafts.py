@@ -8,8 +8,10 @@ from itertools import chain, zip_longest
 from compilewatch_common.bugs import Bug, Metadata, render_bug
 from compilewatch_common.operators import operators_in
 from compilewatch_common.signatures import Failure
-from compilewatch_worker.explaining.explainer import CARRIED_KEYS, reporting, title_for
+from compilewatch_worker.explaining.checks import with_checks
 from compilewatch_worker.explaining.program import Program
+from compilewatch_worker.explaining.repro import CARRIED_KEYS, reporting, title_for
+from compilewatch_worker.explaining.trials import Trial
 from compilewatch_worker.varying import neighbours, rewrites
 from compilewatch_worker.varying.neighbours import Neighbour
 
@@ -37,7 +39,7 @@ class Draft:
         return sorted(operators_in(self.body)) if isinstance(self.body, str) else self.body.operators
 
     def bug(self, failure: Failure | None = None, rejection: Failure | None = None) -> Bug:
-        """Write it as a bug file. Given its failure, the file reports that, and checks for it if it can.
+        """Write it as a bug file. Given its failure, the file reports that.
 
         Given eager's `rejection` of it, the file asks for the same exception when compiled.
         """
@@ -53,8 +55,14 @@ class Draft:
             meta = reporting(meta, rejection)
         if isinstance(self.body, str):
             return Bug(id="variant", script=render_bug(meta, self.body), meta=meta)
-        frame = replace(self.body.frame, failure=failure or self.body.frame.failure)
-        return replace(self.body, frame=frame).bug(meta, with_assertion=failure is not None)
+        return self.body.bug(meta)
+
+    def checked(self, failure: Failure, trial: Trial) -> list[Bug]:
+        """Write it with each check that might show its failure to plain Python."""
+        bug = self.bug(failure)
+        if isinstance(self.body, str):
+            return list(with_checks(bug, trial))
+        return replace(self.body, frame=replace(self.body.frame, failure=failure)).checked(bug.meta)
 
 
 def drafts(original: Bug, programs: list[Program], seed: int) -> Iterator[Draft]:

@@ -15,7 +15,7 @@ from compilewatch_common.variants import MAX_VARIANT_CHARACTERS, Variant, Varian
 from compilewatch_common.vocabulary import Way
 from compilewatch_worker.explaining import framing
 from compilewatch_worker.explaining.program import Program
-from compilewatch_worker.explaining.trials import PLAIN, Follower, Lab, OutOfTime, Trial
+from compilewatch_worker.explaining.trials import PLAIN, Follower, Lab, OutOfTime, Trial, Trials
 from compilewatch_worker.oracle.case import Judgement, PassOptions
 from compilewatch_worker.varying.drafts import Draft, drafts
 from compilewatch_worker.varying.neighbours import standalone
@@ -99,7 +99,6 @@ class _Varier:
         self._lab, self._deadline = lab, deadline
         self._own_rejection = lab.rejection(lab.original, deadline - time.monotonic())
         self._reported = lab.original.meta.reported_error or ""
-        self._confirmed: set[str] = set()
 
     def judged(self, draft: Draft) -> Variant | None:
         """Judge a draft. Return None if eager rejects it otherwise than the original, or its options do."""
@@ -108,25 +107,31 @@ class _Varier:
         if rejection and not (own and same_failure(rejection, own)):
             return None
         bug = draft.bug(rejection=rejection)
-        judgement = self._run(bug)
+        trial = self._run(bug)
+        judgement = trial.judgement
         found = {"change": draft.change, "verdict": judgement.verdict, "reason": judgement.reason}
         if (failure := judgement.failure) is None:
             return Variant(**found, script=bug.script)
         if failure.signature.startswith(_NO_KERNEL) and _NO_KERNEL not in self._reported:
             return None
-        bug, cause = draft.bug(failure), _cause(failure, draft.operators)
-        # A fresh interpreter is slow, so only one variant of each cause gets one.
-        repeats = [self._run(bug, fresh).failure for fresh in (False, cause not in self._confirmed)]
-        if all(each and same_failure(each, failure) for each in repeats):
-            self._confirmed.add(cause)
-        else:
+        trials, cause = Trials(self._lab, judgement, 1), _cause(failure, draft.operators)
+        trials.deadline = self._deadline
+        checked = draft.checked(failure, trial)
+        proved = next(filter(trials.fails_in_plain_python, checked), None)
+        bug = proved or checked[0]
+        # Plain Python's run has been in a new interpreter already.
+        if not (trials.reproduces(bug) and (proved or trials.is_same(self._run(bug, fresh=True)))):
             found |= {"verdict": "flaky", "reason": f"it did not fail so each time: {judgement.reason}"}
+        elif not proved:
+            found["reason"] = (
+                f"{judgement.reason}; only `compilewatch check` shows this, and plain Python does not"
+            )
         return Variant(**found, **failure._asdict(), cause=cause, script=bug.script)
 
-    def _run(self, bug: Bug, fresh: bool = False) -> Judgement:
-        judgement = self._lab.run(bug, PLAIN, self._seconds(), fresh).judgement
+    def _run(self, bug: Bug, fresh: bool = False) -> Trial:
+        trial = self._lab.run(bug, PLAIN, self._seconds(), fresh)
         self._seconds()  # One that was cut short shows nothing.
-        return judgement
+        return trial
 
     def _seconds(self) -> float:
         if (left := self._deadline - time.monotonic()) <= 0:
