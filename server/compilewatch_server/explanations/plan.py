@@ -9,6 +9,7 @@ from sqlalchemy import exists, select
 from sqlalchemy.orm import Session
 
 from compilewatch_common.catalog import is_bundled
+from compilewatch_common.explanations import METHOD
 from compilewatch_common.targets import BuildSpec
 from compilewatch_common.tasks import Explain, Explained, Task, is_mishap
 from compilewatch_server.analysis.bug_analysis import Urgency
@@ -39,6 +40,7 @@ class Explanations(Source[ExplanationOrder]):
             ExplanationRow.bug_id == BugRow.id,
             ExplanationRow.revision == BugRow.revision,
             ExplanationRow.signature == SummaryRow.signature,
+            ExplanationRow.content["method"].as_integer() >= METHOD,
         )
         fails = StandingRow.status == "failing", PointRow.mark == "fail", SummaryRow.signature.is_not(None)
         builds, orders = newest_builds(session, scope, *fails, ~is_explained), defaultdict(list)

@@ -89,6 +89,23 @@ def test_each_failing_bug_is_explained_last_and_once_per_signature(service):
     assert worker.work("2.5.0", "2.6.0", "2.7.0").explained[2:] == [("2.7.0", "one")]
 
 
+def test_an_explanation_from_before_repros_were_run_is_flagged_and_made_again_once(service, client):
+    worker = Worker(service, one="sinh").work("2.5.0")
+    with service.database.write() as session:
+        row = session.scalars(select(ExplanationRow)).one()
+        row.content = {key: value for key, value in row.content.items() if key != "method"} | {
+            "workaround": None
+        }
+    page = client.get("/bugs/one").text
+    assert ("has not been run under plain Python" in page, "None was found" in page) == (True, True)
+    assert len(worker.work("2.5.0").work("2.5.0").explained) == 2
+    page = client.get("/bugs/one").text
+    assert ("has not been run under plain" in page, 'aria-label="Copy the workaround"' in page) == (
+        False,
+        True,
+    )
+
+
 def test_a_bug_that_passes_is_not_explained_and_nothing_is_when_it_is_turned_off(service):
     worker = Worker(service, one="sinh")
     worker.finding = FINDINGS["P"]
