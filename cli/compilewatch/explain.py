@@ -1,11 +1,13 @@
 """`compilewatch explain`: reduce a failure, and name the part of the compiler that is to blame."""
 
+import contextlib
 import json
 from pathlib import Path
 
 import typer
 
 from compilewatch.arguments.judging import CANNOT_TELL, ExplainArguments
+from compilewatch.check import in_order
 from compilewatch.judging import Judging, best_report
 from compilewatch.progress import displayed
 from compilewatch.terminal import exiting_on_error, inert, say
@@ -17,9 +19,10 @@ from compilewatch_common.explanations import Explanation
 from compilewatch_common.jobs import Progress
 from compilewatch_common.settings import Settings
 from compilewatch_common.similarity import Likeness, Traits, likely_duplicates
-from compilewatch_common.tasks import Explain
+from compilewatch_common.tasks import Explain, Judge
 from compilewatch_server.operations.bundled import load_bundled
 from compilewatch_worker.explaining.trials import Follower
+from compilewatch_worker.running.worker import Setup
 
 
 def explain(given: ExplainArguments) -> None:
@@ -29,13 +32,13 @@ def explain(given: ExplainArguments) -> None:
         if out:
             _prepare_folder(out, Path(given.script))
         task = Explain(bug=bug, seconds=given.budget or given.settings.explanations.budget)
-        found: list[Explanation] = []
-        with judging.worker(setup) as worker, displayed() as display:
-            follower = Follower(lambda text: display.show(Progress("running", text)), found.append)
-            explanation = best_report(
-                lambda: worker.study(setup, task, display.show, follower), Explain.read, found
-            )
-            version = (worker.environment and worker.environment.torch) or "unknown"
+        fixed = (
+            judging.find_setup(given.fixed_build) if given.fixed_build else judging.newest_installed(setup)
+        )
+        explanation, version = _explained(judging, setup, task)
+        if fixed and explanation.verdict == "fail":
+            with contextlib.suppress(KeyboardInterrupt):
+                explanation = _held_to_fix(judging, setup, task, explanation, fixed)
         similar = _similar(given.settings, bug, explanation)
         typer.echo(
             _as_json(explanation, similar, version) if given.as_json else _as_text(explanation, similar)
@@ -43,6 +46,41 @@ def explain(given: ExplainArguments) -> None:
         if out and explanation.verdict == "fail":
             _write(out, explanation, version)
     raise typer.Exit(0 if explanation.verdict == "fail" else CANNOT_TELL)
+
+
+def _explained(judging: Judging, setup: Setup, task: Explain) -> tuple[Explanation, str]:
+    """Return the explanation, and the version of torch that it is for."""
+    found: list[Explanation] = []
+    with judging.worker(setup) as worker, displayed() as display:
+        follower = Follower(lambda text: display.show(Progress("running", text)), found.append)
+        explanation = best_report(
+            lambda: worker.study(setup, task, display.show, follower), Explain.read, found
+        )
+        return explanation, (worker.environment and worker.environment.torch) or "unknown"
+
+
+def _held_to_fix(
+    judging: Judging, setup: Setup, task: Explain, found: Explanation, fixed: Setup
+) -> Explanation:
+    """See that the repro passes on a build on which the original does. If not, hand over the whole script."""
+    if not (repro := found.as_bug()):
+        return found
+    with judging.worker(fixed) as worker, displayed() as display:
+        original, reduced = in_order(worker, fixed, [Judge(bug=task.bug), Judge(bug=repro)], display.show)
+    build = f"torch {original.environment.torch}" if original.environment.torch else "the other build"
+    if original.verdict != "pass":
+        note = f"The repro was not held to {build}, where the script gives {original.brief}"
+    elif reduced.verdict == "pass":
+        note = f"The repro passes on {build}, as the script does."
+    elif found.reduced:
+        whole = _explained(judging, setup, task.model_copy(update={"reduces": False}))[0]
+        why = (
+            f"The script was left whole: a smaller one does not pass on {build}, so it shows something else."
+        )
+        return _held_to_fix(judging, setup, task, whole.with_note(why), fixed)
+    else:
+        note = f"The script passes on {build}, but not with the check that was added to it: {reduced.brief}"
+    return found.with_note(note)
 
 
 def _prepare_folder(folder: Path, script: Path) -> None:

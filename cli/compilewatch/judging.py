@@ -18,6 +18,7 @@ from compilewatch_common.variants import VariantReport
 from compilewatch_common.versions import pick_version
 from compilewatch_common.vocabulary import Device
 from compilewatch_worker.builds.existing import import_variables
+from compilewatch_worker.builds.store import Store
 from compilewatch_worker.running.worker import Setup, Worker
 
 _Report = TypeVar("_Report", Explanation, VariantReport)
@@ -30,9 +31,9 @@ class Judging:
     given: JudgingArguments
     _reported: set[str] = field(default_factory=set)
 
-    def find_setup(self) -> Setup:
-        """Find the build that `--torch` names, or the interpreter that `--python` does."""
-        wanted, device = self.given.build, self.given.device
+    def find_setup(self, other: str | Path | None = None) -> Setup:
+        """Find the version or interpreter `other`, or else the one that `--torch` or `--python` names."""
+        wanted, device = other or self.given.build, self.given.device
         if isinstance(wanted, Path):
             return Setup(wanted, device)
         for builds in available_builds(self.given.settings, device):
@@ -40,6 +41,15 @@ class Judging:
             if version := pick_version(wanted, by_version):
                 return Setup(by_version[version], device)
         raise CompilewatchError(f"no {device} channel offers torch {wanted}")
+
+    def newest_installed(self, setup: Setup) -> Setup | None:
+        """Find the newest installed build in the channel of `setup`, if it is newer than that."""
+        if isinstance(setup.torch, Path):
+            return None
+        store, settings = Store(self.given.settings), self.given.settings
+        builds = next((each for each in available_builds(settings, setup.device) if setup.torch in each), [])
+        newer = reversed(builds[builds.index(setup.torch) + 1 :]) if builds else ()
+        return next((Setup(each, setup.device) for each in newer if store.holds(each)), None)
 
     @contextlib.contextmanager
     def worker(self, setup: Setup, **variables: str) -> Iterator[Worker]:

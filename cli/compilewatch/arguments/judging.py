@@ -127,7 +127,26 @@ class ExplainArguments(ScriptArguments, JudgingArguments):
         float | None, typer.Option(min=1, help="Seconds to spend once the script has failed; 600 by default.")
     ] = None
     out: Annotated[Path | None, typer.Option(help="A folder for the repro, a test and an issue text.")] = None
+    fixed: Annotated[
+        str | None,
+        typer.Option(help="A version or an interpreter without the bug, where the repro must pass."),
+    ] = None
     as_json: OneJsonOption = False
+
+    def refuse_mistakes(self) -> None:
+        super().refuse_mistakes()
+        _ = self.fixed_build
+
+    @functools.cached_property
+    def fixed_build(self) -> str | Path | None:
+        """The interpreter or the version that `--fixed` names."""
+        if self.fixed and (found := shutil.which(self.fixed)):
+            return Path(found).absolute()
+        if self.fixed and os.sep in self.fixed:
+            raise CompilewatchError(f"--fixed: {self.fixed} is no interpreter")
+        if self.fixed:
+            read_version(self.fixed)
+        return self.fixed or None
 
 
 @dataclass(kw_only=True)
