@@ -28,6 +28,7 @@ from compilewatch_common.resources import BUNDLED_CATALOG, BUNDLED_HISTORY
 from compilewatch_common.settings import load_settings
 from compilewatch_common.tasks import Explain, Judge
 from compilewatch_worker import harness
+from compilewatch_worker.explaining.culprit_search import NOTHING_COMPILED
 from compilewatch_worker.running.worker import Setup, Worker
 
 _UNCOMPILED = """import importlib, runpy, sys, torch
@@ -76,7 +77,7 @@ def main() -> None:
     parser.add_argument("--python", type=Path, required=True)
     parser.add_argument("--fixed", type=Path)
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--seconds", type=float, default=120)
+    parser.add_argument("--seconds", type=float, default=150)
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--no-plain", action="store_true", help="Only explain.")
     options = parser.parse_args()
@@ -133,6 +134,9 @@ def _counts(found: dict[str, Explanation]) -> dict[str, list[str]]:
         "say that they check themselves": lambda each: each.checks_itself,
         "have a culprit below the layer": lambda each: each.culprit.is_found,
         "have a workaround": lambda each: each.workaround,
+        "have one that leaves something compiled": lambda each: (
+            each.workaround and NOTHING_COMPILED not in each.notes
+        ),
         "were done within the budget": lambda each: not any("budget ended" in note for note in each.notes),
     }
     return {label: [name for name, each in found.items() if test(each)] for label, test in tests.items()}  # type: ignore[no-untyped-call]

@@ -51,8 +51,8 @@ class Lab:
         names = ["aten.exp.default", "aten.sinh.default", "aten.cos.default"]
         switches = [Switch(group="lowerings", stage="lowerings", name=n, file="torch/l.py") for n in names]
         stages = [Stage(backend="inductor", name="lowerings", setting=None)]
-        found = {"stages": stages, "switches": switches} if self.has_bisector else {}
-        judgement = self.judge(bug, options)
+        found = {"stages": stages, "switches": switches} if self.has_bisector and options.inspects else {}
+        judgement, found = self.judge(bug, options), found | {"operators": ["sinh"]}
         return Trial(judgement, self.plain_exit(bug, seconds) if judgement.failure else None, **found)
 
     def passes_uncompiled(self, bug, seconds):
@@ -113,18 +113,36 @@ def test_without_torchs_bisector_only_the_layer_is_named():
     found = explained(Lab(has_bisector=False))
     assert (str(found.culprit), found.operators) == ("not found; it fails in inductor", ["sinh"])
     assert found.workaround == 'torch.compile(..., backend="aot_eager")'
-    assert "no bisector" in found.notes[0]
+    assert "No bisector" in found.notes[0]
+
+
+def test_a_failure_that_inspecting_hides_is_not_called_flaky():
+    class Shy(Lab):
+        def judge(self, bug, options):
+            return PASS if options.inspects else super().judge(bug, options)
+
+    found = explained(Shy())
+    assert (found.verdict, found.checks_itself, found.culprit.name) == ("fail", True, None)
+
+
+def test_a_failure_that_hangs_on_garbage_collection_gets_a_repro_without_any():
+    class Chancy(Lab):
+        def judge(self, bug, options):
+            is_hidden = "gc." in options.setup and "gc.disable()" not in bug.code
+            return PASS if is_hidden else super().judge(bug, options)
+
+    found = explained(Chancy())
+    assert (found.verdict, found.checks_itself, "gc.disable()" in found.repro) == ("fail", True, True)
 
 
 def test_a_flaky_failure_is_refused_with_that_reason():
     class Flaky(Lab):
         def judge(self, bug, options):
-            is_repeat = options.inspects and "assert_close" in bug.code
-            return PASS if is_repeat else super().judge(bug, options)
+            return PASS if "1500" in options.setup else super().judge(bug, options)
 
     found = explained(Flaky())
     assert (found.verdict, found.repro, found.culprit.name) == ("flaky", "", None)
-    assert "did not show in 1 of 3" in found.reason
+    assert "did not show in 1 of 2" in found.reason
 
 
 @pytest.mark.parametrize("seconds", range(1, 40, 3))

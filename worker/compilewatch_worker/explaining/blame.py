@@ -10,7 +10,7 @@ from compilewatch_common.explanations import Culprit
 from compilewatch_common.signatures import Failure, same_failure
 from compilewatch_common.vocabulary import Layer
 from compilewatch_worker.explaining import shrinking
-from compilewatch_worker.explaining.trials import INSPECTED, PLAIN, Switch, Trial, Trials
+from compilewatch_worker.explaining.trials import INSPECTED, Switch, Trial, Trials
 from compilewatch_worker.explaining.workarounds import SETTINGS
 from compilewatch_worker.harness.recording import PATTERNS
 from compilewatch_worker.oracle.case import PassOptions
@@ -19,7 +19,7 @@ _DECOMPOSING = "aot_eager_decomp_partition"
 _PROBES = {"python_decompositions": "composite operators", "functionalization": "functionalization"}
 """The harness's backends that do one part of AOTAutograd's work, each with that part's name."""
 _PASSES_ON = re.compile(r"__torch_(dispatch|function)__|__call__|<\w+>|\w*(wrapper|inner)\w*|_fn|run|_assert")
-"""The functions that only hand a call on, so that an exception from below ends in them."""
+"""The functions that mostly hand a call on, so that an exception from below ends in them."""
 
 
 @dataclass(frozen=True)
@@ -65,10 +65,13 @@ class Suspect:
             yield "torch._inductor.config.pattern_matcher = False"
 
 
-def raiser(failure: Failure) -> dict[str, str]:
+def raiser(failure: Failure, traceback: str) -> dict[str, str]:
     """Return the file and the function of torch that raised an exception, where its traceback shows them."""
     match = re.match(r"\w+ at (\S+\.py):([\w<>]+)", failure.signature) if failure.kind == "error" else None
-    if match is None or _PASSES_ON.fullmatch(match[2]):
+    if match is None:
+        return {}
+    raises = rf'{re.escape(match[1])}", line \d+, in {re.escape(match[2])}\n\s+raise [A-Z]\w+\('
+    if _PASSES_ON.fullmatch(match[2]) and (match[1] == "__init__.py" or not re.search(raises, traceback)):
         return {}
     return {"file": f"torch/{match[1]}", "function": match[2]}
 
@@ -88,6 +91,16 @@ def is_alike(trial: Trial, failure: Failure) -> bool:
     return bool(trial.judgement.failure and same_failure(trial.judgement.failure, failure))
 
 
+def find_probe(bug: Bug, inspected: Trial, trials: Trials) -> str | None:
+    """Name the stage of AOTAutograd that goes wrong by itself.
+
+    A probe has faults of its own, so it must go wrong in the very same way, down to the numbers.
+    """
+    reason = inspected.judgement.reason
+    probe = trials.first(lambda name: trials.run(bug, PassOptions(name)).judgement.reason == reason, _PROBES)
+    return probe and _PROBES[probe]
+
+
 def find_suspect(bug: Bug, inspected: Trial, layer: Layer | None, trials: Trials) -> Suspect | None:
     """Go through the stages in the order of torch's bisector, and narrow the first that is to blame."""
 
@@ -103,14 +116,6 @@ def find_suspect(bug: Bug, inspected: Trial, layer: Layer | None, trials: Trials
             suspect = replace(suspect, switches=(*suspect.switches, *new))
         return suspect
 
-    if layer == "aotautograd" and inspected.judgement.way == "compile":
-        # A probe has faults of its own, so it must go wrong in the very same way, down to the numbers.
-        reason = inspected.judgement.reason
-        probe = trials.first(
-            lambda name: trials.run(bug, PassOptions(name)).judgement.reason == reason, _PROBES
-        )
-        if probe:
-            return Suspect(_PROBES[probe], PLAIN)
     suspects = chain(
         _suspects(bug, inspected, trials) if layer == "inductor" else (),
         (Suspect(name, PassOptions(setup=text)) for name, text in (SETTINGS[layer] if layer else {}).items()),

@@ -26,6 +26,7 @@ assert {text!r} not in heard.getvalue(), heard.getvalue()"""
 _STARTS_CLOCK = """import time
 import torch
 
+torch.compile(torch.neg)(torch.ones(8))  # This pays for the compiler's start.
 started = time.perf_counter()
 torch.compile(lambda x: (x * 0.318273).sin().sum(1))(torch.ones(8, 32))
 sample, started = time.perf_counter() - started, time.perf_counter()"""
@@ -58,12 +59,13 @@ _STATES = {
 """How a script reads each of the settings that `harness/thread_state.py` compares."""
 
 
-def with_checks(bug: Bug, trial: Trial) -> Iterator[Bug]:
-    """Yield a failing script as it is, and then with each check that might show its failure."""
+def with_checks(bug: Bug, trial: Trial) -> list[Bug]:
+    """List a failing script as it is, and then with each check that might show its failure."""
     assert trial.judgement.failure
-    yield bug
     codes = [] if bug.meta.test else _checked(Script(bug), trial, trial.judgement.failure)
-    yield from filter(None, (with_code(bug, code) for code in codes))
+    checked = [each for code in codes if (each := with_code(bug, code))]
+    # A script that hangs has failed, but plain Python would never say so.
+    return [*checked, bug] if trial.judgement.failure.kind == "timeout" else [bug, *checked]
 
 
 def _checked(script: Script, trial: Trial, failure: Failure) -> Iterator[str]:
@@ -79,6 +81,8 @@ def _checked(script: Script, trial: Trial, failure: Failure) -> Iterator[str]:
         yield _until(
             script, statements[-1], script.inside(statements[-1], framing.must_raise(failure, "..."))[1]
         )
+    if trial.call and trial.call.made:
+        yield from _run_exported(script, statements[0], failure)
     if failure.kind == "error":
         blocks = [node for node in script.nodes if isinstance(node, ast.Try)]
         catching = [node for node in blocks if any(each.lineno in lines_of(node) for each in statements)]
@@ -117,6 +121,22 @@ def _until(script: Script, statement: ast.stmt, text: str) -> str:
     """Replace a statement, and leave out what follows it, which would need its result."""
     later = [(node, "") for node in script.tree.body if node.lineno > lines_of(statement)[-1]]
     return script.changed([(statement, text), *later]).rstrip() + "\n"
+
+
+def _run_exported(script: Script, statement: ast.stmt, failure: Failure) -> Iterator[str]:
+    """Run a program that the script only exports, on its example inputs."""
+    for call in (each for each in script.calls("export") if each.lineno in lines_of(statement)):
+        given = dict(zip(("mod", "args", "kwargs"), map(script.text, call.args), strict=False))
+        given |= {each.arg or "**": script.text(each.value) for each in call.keywords}
+        model, args, kwargs = (given.pop(name, "{}") for name in ("mod", "args", "kwargs"))
+        options = "".join(f", {name}={value}" for name, value in given.items())
+        compiled, eager = "program.module()(*args, **kwargs)", "model(*args, **kwargs)"
+        lines = [
+            f"model, args, kwargs = {model}, {args}, {kwargs}",
+            f"program = {script.text(call.func)}(model, args, kwargs{options})",
+            framing.comparison(failure, compiled, eager, [], False) if failure.kind == "wrong" else compiled,
+        ]
+        yield _until(script, statement, "\n".join(lines).replace("\n", "\n" + " " * statement.col_offset))
 
 
 def _run_twice(script: Script, statement: ast.stmt, failure: Failure) -> Iterator[str]:

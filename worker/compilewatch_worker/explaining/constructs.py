@@ -65,7 +65,9 @@ class Constructs:
             return None, None
         text = self._trial.failed_guards[0]
         line = re.search(rf'{re.escape(self._script.bug.script_name)}(?::|", line )(\d+)', text)
-        return f"failed: {guard_in(text)}", self._statement(int(line[1])) if line else None
+        # A guard on an argument names no line, and belongs to the function that was read first.
+        lines = [int(line[1])] if line else [each.line for each in self._trial.readings[:1]]
+        return f"failed: {guard_in(text)}", next(map(self._statement, lines), None)
 
     def missing_guard(self, statement: ast.stmt) -> tuple[str | None, Workaround] | None:
         """If compiling anew before a statement mends the script, say what only that has a guard on."""
@@ -73,7 +75,7 @@ class Constructs:
         if not (reset.bug and (anew := self._trials.run(reset.bug, INSPECTED)).passes):
             return None
         lacking = frozenset().union(*anew.guarded) - frozenset().union(*self._trial.guarded)
-        own = sorted((each for each in lacking if not each.startswith("G['__")), key=lambda it: (len(it), it))
+        own = sorted((each for each in lacking if "['__" not in each), key=lambda it: (len(it), it))
         return (re.sub(r"\b[LG]\['(\w+)'\]", r"\1", own[0]) if own else None), reset
 
     @cached_property
@@ -126,10 +128,12 @@ class Constructs:
     def _read(self) -> dict[ast.expr, Reading]:
         """The operations that Dynamo has read, each with the last instruction that it is made of."""
         found: dict[ast.expr, Reading] = {}
+        # Dynamo gives up on a whole function if a context manager comes from outside its graph.
+        managers = {node.context_expr for node in self._script.nodes if isinstance(node, ast.withitem)}
         for reading in self._trial.readings:
             node = self._script.expressions.get(reading.span) if reading.span else None
-            is_stored = isinstance(getattr(node, "ctx", None), ast.Store | ast.Del)
-            if isinstance(node, _OPERATION) and not is_stored and "_dynamo" not in unparse(node):
+            is_fixed = node in managers or isinstance(getattr(node, "ctx", None), ast.Store | ast.Del)
+            if isinstance(node, _OPERATION) and not is_fixed and "_dynamo" not in unparse(node):
                 found[node] = reading
         return found
 

@@ -1,5 +1,6 @@
 """Looks for a failure's culprit, layer by layer, and keeps the least costly workaround that it meets."""
 
+import contextlib
 import re
 from collections.abc import Iterable
 from itertools import chain
@@ -8,10 +9,12 @@ from compilewatch_worker.explaining import blame
 from compilewatch_worker.explaining.constructs import Construct, Constructs
 from compilewatch_worker.explaining.editing import Script
 from compilewatch_worker.explaining.findings import Findings
-from compilewatch_worker.explaining.trials import Trial, Trials
+from compilewatch_worker.explaining.trials import OutOfTime, Trial, Trials
 from compilewatch_worker.explaining.workarounds import SETTINGS, Workaround, Workarounds
 from compilewatch_worker.oracle.case import Judgement, PassOptions
 from compilewatch_worker.oracle.layers import failing_layer
+
+NOTHING_COMPILED = "With the workaround, none of this script's operators is compiled."
 
 
 class CulpritSearch:
@@ -32,7 +35,9 @@ class CulpritSearch:
             unpackaged = self._trials.run(bug)
             if blame.is_alike(unpackaged, self._failure):
                 layer, step = "export", blame.export_step(unpackaged)
-        self._findings.blame(layer=layer, stage=step, **blame.raiser(self._failure))
+        self._findings.blame(
+            layer=layer, stage=step, **blame.raiser(self._failure, self._first.judgement.detail)
+        )
 
     def run(self, inspected: Trial) -> None:
         """Go below the layer. `inspected` is a trial of the repro."""
@@ -45,9 +50,9 @@ class CulpritSearch:
             return
         if layer == "dynamo":
             self._in_dynamo(constructs, inspected)
-        else:
-            self._in_a_stage(inspected)
         reset = self._find_missing_guard(constructs)
+        if layer != "dynamo":
+            self._in_a_stage(inspected)
         if way != "compile":
             self._try([changes.unpackaged()])
             return
@@ -58,14 +63,29 @@ class CulpritSearch:
             self._try(filter(None, [constructs.mending[1]]))
         self._try(chain(changes.backends(layer), constructs.workarounds()))
 
+    def fall_back(self) -> None:
+        """Take a workaround from the trials that found the layer. This needs no more time."""
+        layer, changes = self._findings.best.culprit.layer, self._changes
+        for each in (
+            changes.backends(layer) if self._first.judgement.way == "compile" else [changes.unpackaged()]
+        ):
+            with contextlib.suppress(OutOfTime):
+                self._try([each])
+
     def _in_a_stage(self, inspected: Trial) -> None:
         findings = self._findings
         culprit = findings.best.culprit
         if culprit.layer == "inductor" and not inspected.stages:
-            findings.note("This build of torch has no bisector, so no lowering or pass can be named.")
+            findings.note("No bisector of torch's could be used, so no lowering or pass can be named.")
         if self._failure.kind == "timeout":
             return
-        if suspect := blame.find_suspect(findings.repro.bug, inspected, culprit.layer, self._trials):
+        # A probe has no guards, so it says nothing about a stale result.
+        is_probed = (
+            culprit.layer == "aotautograd" and inspected.judgement.way == "compile" and not culprit.guard
+        )
+        if is_probed and (stage := blame.find_probe(findings.repro.bug, inspected, self._trials)):
+            findings.blame(stage=stage)
+        elif suspect := blame.find_suspect(findings.repro.bug, inspected, culprit.layer, self._trials):
             findings.update(culprit=suspect.culprit(culprit))
             findings.update(source=findings.guilty_step() or findings.best.source)
             others = SETTINGS[culprit.layer].values() if culprit.layer else ()
@@ -116,4 +136,7 @@ class CulpritSearch:
             return not is_ruled_out and each.works(self._trials)
 
         if not self._findings.best.workaround and (found := self._trials.first(works, workarounds)):
+            is_hollow = found.bug and not self._trials.run(found.bug, found.options).operators
             self._findings.update(workaround=found.text)
+            if is_hollow:
+                self._findings.note(NOTHING_COMPILED)

@@ -3,20 +3,26 @@
 import contextlib
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 
 from compilewatch_common.explanations import Explanation
 from compilewatch_common.tasks import Explain
 from compilewatch_worker.explaining.culprit_search import CulpritSearch
+from compilewatch_worker.explaining.editing import with_code
 from compilewatch_worker.explaining.findings import Findings
 from compilewatch_worker.explaining.repro import Repro, ReproSearch
 from compilewatch_worker.explaining.trials import INSPECTED, Follower, Lab, OutOfTime, Trial, Trials
-from compilewatch_worker.oracle.case import Judgement
+from compilewatch_worker.oracle.case import Judgement, PassOptions
 
 _SHARE_FOR_REDUCING = 0.6
-_SECONDS_TO_CONFIRM = 180
+_SECONDS_TO_CONFIRM = 300
 """A repro is confirmed even if that takes this long beyond the budget."""
-_REPEATS = 3
-"""Beyond the trial that found it, the repro must fail this many times."""
+_REPEATS = [
+    PassOptions(setup=f"import gc; gc.freeze(); gc.collect(); gc.set_threshold({pace}, 0, 0)")
+    for pace in (1000, 1500)
+]
+"""Each collects garbage at other moments, since a few failures hang on that, and so on chance."""
+_NO_COLLECTING = "import gc\n\ngc.disable()  # A collection at the right moment hides the failure.\n\n"
 _UNCHECKED = (
     "No check was found with which plain Python shows this failure. Use `compilewatch check` on the script."
 )
@@ -34,6 +40,7 @@ class _Explainer:
     def __init__(self, lab: Lab, first: Trial, follower: Follower) -> None:
         self._progress = follower.progress
         self._trials = Trials(lab, first.judgement, follower.jobs)
+        self._trials.remember(lab.original, first)
         self._findings = Findings(lab.original, first, follower)
         self._repros = ReproSearch(lab, first, self._trials, self._keep_smaller)
         self._culprits = CulpritSearch(self._findings, self._trials)
@@ -55,6 +62,8 @@ class _Explainer:
                 self._culprits.run(inspected)
         elif findings.best.verdict == "fail":
             findings.keep(Repro(findings.original), findings.first)
+        if findings.best.verdict == "fail":
+            self._culprits.fall_back()
         return findings.best
 
     @contextlib.contextmanager
@@ -80,13 +89,27 @@ class _Explainer:
         repro = proved or next(smaller, Repro(findings.original))
         if not (proved or repro.bug.meta.test):
             findings.note(_UNCHECKED)
-        # The inspected trial is one of the repeats, and the run under plain Python has been another.
-        more = range(_REPEATS - 1 - bool(proved))
-        results = trials.all_of(lambda _: trials.reproduces(repro.bug, again=True), more)
-        inspected = trials.run(repro.bug, INSPECTED)
-        if failed := results.count(False) + (not trials.is_same(inspected)):
-            reason = f"the failure is flaky: it did not show in {failed} of {_REPEATS} further attempts"
+        if missed := self._misses(repro):
+            bug = with_code(repro.bug, _NO_COLLECTING + repro.bug.code)
+            if (
+                proved
+                and bug
+                and not self._misses(replace(repro, bug=bug))
+                and trials.fails_in_plain_python(bug)
+            ):
+                repro, missed = replace(repro, bug=bug), 0
+        if missed:
+            reason = f"the failure is flaky: it did not show in {missed} of {len(_REPEATS)} further attempts"
             findings.best = Explanation(verdict="flaky", reason=reason, **findings.failure._asdict())
             return None
-        findings.keep(repro, inspected, checks_itself=bool(proved))
-        return inspected
+        inspected = trials.run(repro.bug, INSPECTED)
+        evidence = inspected if trials.is_same(inspected) else trials.run(repro.bug)
+        findings.keep(repro, evidence, checks_itself=bool(proved))
+        return evidence
+
+    def _misses(self, repro: Repro) -> int:
+        """Count the repeats in which a script does not have the failure."""
+        trials = self._trials
+        return trials.all_of(lambda options: trials.is_same(trials.run(repro.bug, options)), _REPEATS).count(
+            False
+        )

@@ -56,6 +56,8 @@ class ReproSearch:
         if self._original.meta.test:
             return "The test was not reduced: its torch calls alone do not fail."
         whole = next(filter(self._trials.checks_itself, self._whole()), self._original)
+        if not self._trials.passes_uncompiled(whole):
+            return "The script was not reduced: it fails even if nothing is compiled."
         meta = self._meta(*_NEEDED_BY_SOURCE)
         whole = Bug(id="repro", script=render_bug(meta, whole.code), meta=meta, files=whole.files)
         SourceReduction(whole, self._is_claim, self._trials, self._keep_source).run()
@@ -76,7 +78,7 @@ class ReproSearch:
             is_unseen or self._original.meta.expects_refusal or _ABOUT_SIZES.search(self._failure.signature)
         )
 
-    def _whole(self) -> Iterator[Bug]:
+    def _whole(self) -> list[Bug]:
         return with_checks(self._original, self._first)
 
     def _reduce_tape(self, layer: Layer | None) -> bool:

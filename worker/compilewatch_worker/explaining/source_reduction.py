@@ -29,7 +29,6 @@ class SourceReduction:
         self._whole, self._is_claim, self._trials, self._on_smaller = whole, is_claim, trials, on_smaller
         self._options = INSPECTED if is_claim else PLAIN
         self._first = trials.run(whole, self._options)
-        self._passes_uncompiled = trials.passes_uncompiled(whole)
         self._undefined = _undefined(whole.code)
         self._nodes = list(ast.walk(parse_python(whole.code)))
         self._statements = {n: node for n, node in enumerate(self._nodes) if isinstance(node, ast.stmt)}
@@ -87,7 +86,7 @@ class SourceReduction:
         bug = with_code(self._whole, code)
         if bug is None or not _undefined(code) <= self._undefined:
             return False
-        if self._passes_uncompiled and not self._trials.passes_uncompiled(bug):
+        if not self._trials.passes_uncompiled(bug):
             return False
         trial, want = self._trials.run(bug, self._options), self._first
         ends_alike = want.exit is None or (trial.exit is not None and trial.exit.cause == want.exit.cause)

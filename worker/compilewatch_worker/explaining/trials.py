@@ -132,9 +132,12 @@ class Trials:
         self._sound: set[str] = set()
         """The revisions that have passed uncompiled."""
 
-    def run(self, bug: Bug, options: PassOptions = PLAIN, again: bool = False) -> Trial:
+    def remember(self, bug: Bug, trial: Trial) -> None:
+        self._done[bug.revision, PLAIN] = trial
+
+    def run(self, bug: Bug, options: PassOptions = PLAIN) -> Trial:
         key = bug.revision, options
-        if again or key not in self._done:
+        if key not in self._done:
             trial = self._lab.run(bug, options, self._seconds())
             if not (trial.passes or self.is_same(trial)):
                 self._seconds()  # One that was cut short shows nothing.
@@ -152,8 +155,8 @@ class Trials:
         places = {each.signature.partition(": ")[0] for each in (want, got)}
         return same_failure(want, got) and (want.kind == "crash" or len(places) == 1)
 
-    def reproduces(self, bug: Bug, again: bool = False) -> bool:
-        return self.is_same(self.run(bug, again=again))
+    def reproduces(self, bug: Bug) -> bool:
+        return self.is_same(self.run(bug))
 
     def passes_uncompiled(self, bug: Bug) -> bool:
         if bug.revision not in self._sound:

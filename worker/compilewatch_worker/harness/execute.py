@@ -176,7 +176,7 @@ def _prepare(run: dict[str, Any], recorder: Recorder, seed: int) -> list[Any]:
         observer.inspection.install(hooks.on)
         if observer.compiling:
             work.install(hooks.on, recorder, counts=run["timed"])
-        if run["unexported"]:
+        if observer.compiles_nothing:
             unexported.install(hooks.on)
         elif run["mode"] != "identity":
             exports.Exports(observer).install(hooks.on)

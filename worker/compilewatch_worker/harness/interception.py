@@ -38,9 +38,8 @@ def install(dynamo: Any, observer: Observer) -> None:
         if lane.is_making or (lane.depth and observer.compiling):
             return compile_function(context, target)
         way = vars(context).get("_observed") or _way_of_caller()
-        if way is None or (
-            way == "higher_order" and (observer.mode == "identity" or higher_order.is_transformed())
-        ):
+        is_left_to_torch = observer.mode == "identity" and not observer.compiles_nothing
+        if way is None or (way == "higher_order" and (is_left_to_torch or higher_order.is_transformed())):
             return compile_function(context, target)
         context._observed = way
         if observer.mode == "identity" or lane.depth:

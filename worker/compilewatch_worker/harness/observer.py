@@ -52,6 +52,8 @@ class Observer:
     def __init__(self, run: dict[str, Any], recorder: Recorder) -> None:
         self.mode: str = run["mode"]
         self.compiling = self.mode == "compiled"
+        self.compiles_nothing: bool = run["compiles_nothing"]
+        """Whether exports and higher-order operators are left to plain Python too."""
         self.backend: str | None = run["backend"]
         self.pretends: bool = run["pretends"]
         """Whether code that asks is told that it is being compiled, although it is not."""

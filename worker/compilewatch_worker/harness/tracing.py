@@ -13,6 +13,7 @@ from typing import Any
 from .recording import Recorder
 
 _MOST_READINGS = 5000
+_NOTED = "_compilewatch_noted"
 _HANDLES = re.compile(r"call_\w+|var_getattr|(tp|nb|sq|mp)_\w+|\w+_impl")
 _HANDLERS_FILE = re.compile(r"/torch/_dynamo/variables/(?!lazy|base|builder)")
 
@@ -21,7 +22,6 @@ class Tracing:
     def __init__(self, recorder: Recorder, script: str) -> None:
         self._recorder, self._script = recorder, script
         self._readings: set[tuple[Any, ...]] = set()
-        self._error: BaseException | None = None
 
     def install(self) -> None:
         """Follow Dynamo, as far as this build has the parts."""
@@ -44,8 +44,9 @@ class Tracing:
         try:
             return step(translator)
         except Exception as error:
-            if is_own and error is not self._error:
-                self._error, raised = error, type(error).__name__
+            # Holding on to the exception would keep its frames, and the modes that they have entered.
+            if is_own and not vars(error).get(_NOTED):
+                vars(error)[_NOTED], raised = True, type(error).__name__
                 handler.code = _raiser(error) or handler.code
             raise
         finally:

@@ -40,7 +40,7 @@ _ORDINARY_PASS = {
     "fill": 0,
     "fallback_random": False,
     "spoil": None,
-    "unexported": False,
+    "compiles_nothing": False,
 }
 
 
@@ -169,7 +169,7 @@ class Passes:
 
     def uncompiled(self) -> Trace:
         """Run with nothing compiled, exported or packaged."""
-        return self._once("uncompiled", "identity", unexported=True)
+        return self._once("uncompiled", "identity", compiles_nothing=True)
 
     def plain(self) -> Trace:
         """Run as plain Python does: in a new interpreter, with the real compiler and no observer."""

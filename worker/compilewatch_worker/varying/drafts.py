@@ -61,7 +61,7 @@ class Draft:
         """Write it with each check that might show its failure to plain Python."""
         bug = self.bug(failure)
         if isinstance(self.body, str):
-            return list(with_checks(bug, trial))
+            return with_checks(bug, trial)
         return replace(self.body, frame=replace(self.body.frame, failure=failure)).checked(bug.meta)
 
 
