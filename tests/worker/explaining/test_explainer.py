@@ -37,7 +37,7 @@ class Lab:
         self.first, self.has_bisector = first, has_bisector
 
     def first_trial(self, judgement):
-        return Trial(judgement)
+        return Trial(judgement, self.plain_exit(self.original, 1))
 
     def judge(self, bug, options):
         is_off = ("lowerings", "aten.sinh.default") in options.off or "sinh" in options.setup
