@@ -16,7 +16,7 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple, get_args
 
-from compilewatch_common.bugs import SYMPTOM_KINDS, Metadata
+from compilewatch_common.bugs import SCRIPT_NAME, SYMPTOM_KINDS, Metadata
 from compilewatch_common.vocabulary import Kind, Way
 
 ASPECTS = frozenset("structure dtype shape device layout requires_grad strides aliasing".split()).union(
@@ -24,6 +24,8 @@ ASPECTS = frozenset("structure dtype shape device layout requires_grad strides a
 )
 DEVICE_ASSERT = "device-side assert triggered"
 """All that CUDA's exception says when a kernel refuses a value, whatever the CPU would have said."""
+DEVICE_FAULT = "CUDA error"
+"""A GPU reports a kernel's fault to whoever next waits for it, so the traceback says nothing."""
 _MAX_MESSAGE = 200
 _SIMILAR = 0.6
 _MEMORY_SIGNALS = {"SIGSEGV", "SIGABRT", "SIGBUS"}
@@ -62,10 +64,16 @@ class Failure(NamedTuple):
 
 def exception_signature(name: str, message: str, frames: Iterable[Sequence[str]] = ()) -> str:
     """Make an exception's signature. `frames` are the traceback's files and functions, outermost first."""
-    places = [f"{file.rpartition('/torch/')[2]}:{function}" for file, function in frames if "/torch/" in file]
+    places = [f"{path}:{function}" for file, function in frames if (path := path_in_torch(file))]
     place = next((place for place in reversed(places) if not _MESSENGERS.search(place)), None)
     text = clean_message(message)
     return name + (f" at {place}" if place else "") + (f": {text}" if text else "")
+
+
+def path_in_torch(file: str) -> str | None:
+    """Return a file's path inside the torch package. An environment may lie in a folder of that name too."""
+    _, is_below, path = file.rpartition("/torch/")
+    return path if is_below and "-packages/" not in path and not path.endswith(f"/{SCRIPT_NAME}") else None
 
 
 def symptom(key: str) -> Failure:

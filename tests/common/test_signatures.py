@@ -110,3 +110,10 @@ def test_a_gpus_assert_stands_for_the_refusal_that_the_cpu_words(kind, expected)
     reported = Metadata(reported_kind=kind, reported_error="IndexError: index out of range in self")
     failure = Failure(kind, "AcceleratorError: CUDA error: device-side assert triggered")
     assert is_reported(failure, reported) is expected
+
+
+def test_an_environment_in_a_folder_named_torch_does_not_make_every_frame_torchs():
+    packages = "/opt/torch/venv/lib/python3.12/site-packages"
+    frames = [(f"{packages}/torch/_inductor/ir.py", "realize"), (f"{packages}/triton/compiler.py", "make_ir")]
+    frames.append(("/opt/torch/data/scratch/a/repro.py", "f"))
+    assert exception_signature("KeyError", "", frames) == "KeyError at _inductor/ir.py:realize"

@@ -11,6 +11,7 @@ import torch
 from torch.utils._pytree import tree_map
 
 from . import snapshot
+from .callers import TORCH
 from .walk import SCALARS, Walk
 
 
@@ -79,7 +80,7 @@ class Origin(NamedTuple):
 
     def _reachable(self, args: Any, kwargs: Any) -> dict[str, Any]:
         code = getattr(getattr(self.module, "forward", self.module), "__code__", None)
-        walk = Walk(code.co_filename if code and "/torch/" not in code.co_filename else "/nowhere/")
+        walk = Walk(code.co_filename if code and not code.co_filename.startswith(TORCH) else "/nowhere/")
         with snapshot.unseen():
             walk.add("", (args, kwargs))
             walk.add_surroundings(self.module, with_constants=True)

@@ -12,6 +12,7 @@ import inspect
 import sys
 from typing import Any, Callable
 
+from .callers import TORCH
 from .recording import PATTERNS, Recorder
 
 
@@ -91,5 +92,5 @@ def _file_of(find: Callable[[], Any]) -> str | None:
     with contextlib.suppress(Exception):
         function = inspect.unwrap(find())
         file = inspect.unwrap(getattr(function, "func", function)).__code__.co_filename
-        return f"torch/{file.rpartition('/torch/')[2]}" if "/torch/" in file else None
+        return f"torch/{file[len(TORCH) :]}" if file.startswith(TORCH) else None
     return None

@@ -10,6 +10,7 @@ from compilewatch_common.signatures import (
     clean_message,
     exception_signature,
     is_reported,
+    path_in_torch,
     symptom,
     words,
 )
@@ -73,7 +74,7 @@ def _is_waited_for(case: Case, call: Call) -> bool:
 def _is_caught_on_request(case: Case, raised: Raised) -> bool:
     """Say whether Dynamo refused a graph break that the script asked for, and the script caught that."""
     is_caught = all(stop.raised.text != raised.text for stop in case.compiled.stops)
-    if not (is_caught and "Unsupported" in raised.types) or "/torch/" in raised.traced_file:
+    if not (is_caught and "Unsupported" in raised.types) or path_in_torch(raised.traced_file):
         return False
     code = "".join(
         [

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, NonNegativeFloat, NonNegativeInt
 
 from compilewatch_common.operators import dtype_names, operator_names
-from compilewatch_common.signatures import exception_signature
+from compilewatch_common.signatures import exception_signature, path_in_torch
 from compilewatch_common.vocabulary import Layer, Way
 from compilewatch_worker.harness.recording import read_events
 from compilewatch_worker.system.load import Load
@@ -99,7 +99,9 @@ class Raised(BaseModel):
     @property
     def is_at_the_door(self) -> bool:
         """Whether torch turned the arguments down before doing any work."""
-        return sum("/torch/" in file for file, _ in self.frames) <= 1 or self.type == "FileNotFoundError"
+        return (
+            sum(bool(path_in_torch(file)) for file, _ in self.frames) <= 1 or self.type == "FileNotFoundError"
+        )
 
 
 class Call(BaseModel):
