@@ -7,7 +7,7 @@ from itertools import chain
 
 from compilewatch_common.bugs import Bug
 from compilewatch_common.explanations import Culprit
-from compilewatch_common.signatures import Failure, same_failure
+from compilewatch_common.signatures import DEVICE_FAULT, Failure, same_failure
 from compilewatch_common.vocabulary import Layer
 from compilewatch_worker.explaining import shrinking
 from compilewatch_worker.explaining.trials import INSPECTED, Switch, Trial, Trials
@@ -68,7 +68,7 @@ class Suspect:
 def raiser(failure: Failure, traceback: str) -> dict[str, str]:
     """Return the file and the function of torch that raised an exception, where its traceback shows them."""
     match = re.match(r"\w+ at (\S+\.py):([\w<>]+)", failure.signature) if failure.kind == "error" else None
-    if match is None:
+    if match is None or DEVICE_FAULT in failure.signature:
         return {}
     raises = rf'{re.escape(match[1])}", line \d+, in {re.escape(match[2])}\n\s+raise [A-Z]\w+\('
     if _PASSES_ON.fullmatch(match[2]) and (match[1] == "__init__.py" or not re.search(raises, traceback)):

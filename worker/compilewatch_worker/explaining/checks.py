@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Iterator
 
 from compilewatch_common.bugs import Bug, Metadata
-from compilewatch_common.signatures import Failure
+from compilewatch_common.signatures import DEVICE_FAULT, Failure
 from compilewatch_worker.explaining import framing
 from compilewatch_worker.explaining.editing import Script, with_code
 from compilewatch_worker.explaining.trials import Trial
@@ -100,7 +100,7 @@ def _checked(script: Script, trial: Trial, failure: Failure) -> Iterator[str]:
 
 
 def _around(failure: Failure, meta: Metadata) -> tuple[str, str] | None:
-    """Return what goes before and after a script that is over one of its budgets."""
+    """Return what goes before and after a script that is over a budget, or whose GPU has yet to report."""
     match failure.kind:
         case "recompile":
             return "", _COUNTS.format(count='counters["stats"]["unique_graphs"]', most=meta.max_graphs)
@@ -112,6 +112,8 @@ def _around(failure: Failure, meta: Metadata) -> tuple[str, str] | None:
             return _HEARS_WARNINGS, _HAS_NOT_WARNED.format(text=meta.reported_warning)
         case "slow_compile":
             return _STARTS_CLOCK, _WAS_QUICK.format(most=meta.max_compile_ratio)
+        case "error" if DEVICE_FAULT in failure.signature:
+            return "", f"import torch\n\n{framing.WAITS_FOR_GPU}"
         case "timeout":
             return _GIVES_UP.format(seconds=2 * (meta.timeout or _USUAL_SECONDS) + 20), ""
     return None

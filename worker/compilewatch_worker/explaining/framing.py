@@ -8,7 +8,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from compilewatch_common.signatures import Failure
+from compilewatch_common.signatures import DEVICE_FAULT, Failure
 from compilewatch_common.syntax import parse_python
 from compilewatch_common.vocabulary import Layer, Way
 from compilewatch_worker.oracle import numerics
@@ -16,6 +16,7 @@ from compilewatch_worker.oracle.layers import LAYER_BY_BACKEND
 
 WAYS: tuple[Way, ...] = ("compile", "export", "aoti")
 """Those in which a function of tensors can stand for the original."""
+WAITS_FOR_GPU = "torch.cuda.synchronize()"
 _DYNAMIC = "dynamic=True"
 _DYNAMIC_EXPORT = "dynamic_shapes=[[torch.export.Dim.AUTO] * x.dim() for x in args]"
 _EXPORT_OPTIONS = {r"strict\s*=\s*True": "strict=True", r"dynamic_shapes": _DYNAMIC_EXPORT}
@@ -147,6 +148,8 @@ def must_raise(failure: Failure, statement: str) -> str:
 def _ending(failure: Failure, compiled: str, eager: str, check: Check | None) -> str:
     if check and failure.kind == "wrong":
         return comparison(failure, compiled, eager, *check)
+    if check and failure.kind == "error" and DEVICE_FAULT in failure.signature:
+        return f"{compiled}\n{WAITS_FOR_GPU}"
     return must_raise(failure, compiled) if check and failure.kind == "missing_error" else compiled
 
 

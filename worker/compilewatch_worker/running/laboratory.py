@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from compilewatch_common.bugs import Bug
-from compilewatch_common.signatures import Failure
+from compilewatch_common.signatures import DEVICE_FAULT, Failure
 from compilewatch_common.vocabulary import Way
 from compilewatch_worker.builds.kernel_store import Kernels
 from compilewatch_worker.explaining.constructs import guard_in
@@ -158,7 +158,8 @@ def _exit(trace: Trace) -> Exit | None:
     if trace.succeeded:
         return None
     if trace.raised:
-        return Exit(trace.raised.type, next(reversed(trace.raised.lines), None))
+        lines = [] if DEVICE_FAULT in trace.raised.message else trace.raised.lines
+        return Exit(trace.raised.type, next(reversed(lines), None))
     return Exit("a crash" if trace.exit_code < 0 and not trace.exceeded else trace.death)
 
 
