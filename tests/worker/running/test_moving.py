@@ -59,6 +59,7 @@ def test_a_script_for_the_cpu_keeps_its_low_precision_and_its_arrays():
         ("torch.full(\n  (2,),\n  1,  # one\n)", 'torch.full(\n  (2,),\n  1,  # one\ndevice="cuda")'),
         ("torch.zeros((2,))", 'torch.zeros((2,), device="cuda")'),
         ('torch.ones(2, device="cpu")', 'torch.ones(2, device="cuda")'),
+        ('with torch.device("meta"): torch.ones(2)', None),
         ('init_process_group("gloo")', 'init_process_group("nccl")'),
         ('torch.ones(2, **like), torch.ones_like(x), f"{torch.ones(2)}", np.ones(2)', None),
     ],

@@ -28,6 +28,7 @@ _FACTORY = re.compile(
     r"(as_|scalar_)?tensor|asarray|tri[lu]_indices|(bartlett|blackman|hamming|hann|kaiser)_window)"
 )
 """The functions that make a tensor on the default device."""
+_SETS_DEFAULT = re.compile(r"set_default_(device|tensor_type)\(|with torch\.device\(")
 _AUTOCAST = re.compile(rf"(?<!def )\bautocast{_ARGUMENTS}")
 
 
@@ -51,7 +52,7 @@ def moved(code: str, source: AnyDevice, target: Device) -> str:
             r"\bGenerator\(\)": f"Generator({target!r})",
             r"""(?<=["'])gloo(?=["'])""": "nccl",
         }
-        code = _with_named_device(code, target)
+        code = code if _SETS_DEFAULT.search(code) else _with_named_device(code, target)
     else:
         module = rf"\btorch\.(backends\.)?({source}|accelerator)\."
         rules |= {rf"{module}({names}){_ARGUMENTS}": answer for names, answer in _ANSWERS.items()}
