@@ -6,7 +6,6 @@
 # labels = ["area: inductor", "oncall: pt2"]
 # devices = ["cuda"]
 # reported_kind = "error"
-# unverified = true
 # ///
 import torch
 

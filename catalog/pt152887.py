@@ -6,7 +6,6 @@
 # labels = ["area: inductor", "module: cuda graphs", "module: inductor", "oncall: pt2", "triage review"]
 # devices = ["cuda"]
 # reported_kind = "error"
-# unverified = true
 # ///
 import torch
 

@@ -9,7 +9,6 @@
 # reported_kind = "error"
 # reported_error = "RuntimeError: TODO: graph recording observed an input tensor deallocate during graph recording that did not occur during replay"
 # workaround = "Pass use_reentrant=True."
-# unverified = true
 # ///
 import torch
 from torch import nn

@@ -7,7 +7,6 @@
 # devices = ["cuda"]
 # reported_kind = "error"
 # reported_error = "RuntimeError: Error: accessing tensor output of CUDAGraphs that has been overwritten by a subsequent run"
-# unverified = true
 # ///
 import torch
 

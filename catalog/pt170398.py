@@ -9,7 +9,6 @@
 # reported_version = "2.9.1"
 # reported_kind = "error"
 # reported_error = "NameError: name '_Runner__mm_kernel_0' is not defined"
-# unverified = true
 # ///
 import torch
 import triton

@@ -7,7 +7,6 @@
 # devices = ["cuda"]
 # reported_kind = "error"
 # reported_error = "AssertionError: Incorrect result from choice TritonTemplateCaller"
-# unverified = true
 # ///
 import torch
 import torch.nn.functional as F

@@ -6,7 +6,6 @@
 # labels = ["area: inductor", "bot-triaged", "high priority", "module: inductor", "oncall: pt2", "triaged"]
 # devices = ["cuda"]
 # reported_kind = "wrong"
-# unverified = true
 # ///
 import torch
 

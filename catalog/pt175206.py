@@ -8,7 +8,6 @@
 # reported_version = "2.9.1"
 # reported_kind = "error"
 # reported_error = "AssertionError"
-# unverified = true
 # ///
 import torch
 

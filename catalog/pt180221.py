@@ -7,7 +7,6 @@
 # devices = ["cuda"]
 # reported_kind = "error"
 # reported_error = "TypeError: list indices must be integers or slices, not NoneType"
-# unverified = true
 # ///
 import torch
 

@@ -6,7 +6,6 @@
 # labels = ["area: inductor", "bot-triaged", "module: inductor", "oncall: pt2", "triage review", "triaged"]
 # devices = ["cuda"]
 # reported_kind = "wrong"
-# unverified = true
 # ///
 import torch
 import torch.nn.functional as F

@@ -8,7 +8,6 @@
 # tied_to = "cuda"
 # reported_kind = "error"
 # reported_error = "RuntimeError: SyntaxError: unterminated string literal"
-# unverified = true
 # ///
 import torch
 import triton

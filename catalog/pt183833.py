@@ -9,7 +9,6 @@
 # reported_version = "2.13.0.dev20260518"
 # reported_kind = "error"
 # reported_error = "GuardOnDataDependentSymNode: Could not guard on data-dependent expression"
-# unverified = true
 # ///
 import torch
 from torch._dynamo.decorators import mark_unbacked

@@ -6,7 +6,6 @@
 # labels = ["area: gradients", "area: inductor", "bot-triaged", "has workaround", "high priority", "module: correctness (silent)", "module: crash"]
 # devices = ["cuda"]
 # reported_kind = "wrong"
-# unverified = true
 # ///
 import torch
 

@@ -6,7 +6,6 @@
 # labels = ["area: dynamic shapes", "area: inductor", "bot-triaged", "module: advanced indexing", "module: crash", "module: dynamic shapes", "module: inductor"]
 # devices = ["cuda"]
 # reported_kind = "error"
-# unverified = true
 # ///
 import torch
 

@@ -7,7 +7,6 @@
 # devices = ["cuda"]
 # reported_version = "2.14.0.dev20260621"
 # reported_kind = "wrong"
-# unverified = true
 # ///
 import torch
 

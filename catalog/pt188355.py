@@ -9,7 +9,6 @@
 # reported_kind = "error"
 # reported_error = "AcceleratorError: CUDA error: operation failed due to a previous error during capture"
 # workaround = "Use mode=\"max-autotune-no-cudagraphs\"."
-# unverified = true
 # ///
 import torch
 

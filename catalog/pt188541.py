@@ -6,7 +6,6 @@
 # labels = ["area: inductor", "bot-triaged", "module: correctness (silent)", "module: cuda", "module: edge cases", "module: inductor"]
 # devices = ["cuda"]
 # reported_kind = "wrong"
-# unverified = true
 # ///
 import torch
 

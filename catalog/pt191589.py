@@ -8,7 +8,6 @@
 # reported_version = "2.14.0.dev20260729"
 # reported_kind = "error"
 # workaround = "Use the default mode, or mode=\"max-autotune-no-cudagraphs\"."
-# unverified = true
 # ///
 import torch
 

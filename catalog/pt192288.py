@@ -8,7 +8,6 @@
 # tied_to = "cuda"
 # reported_kind = "error"
 # reported_error = "NameError"
-# unverified = true
 # ///
 from typing import NamedTuple
 

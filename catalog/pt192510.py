@@ -8,7 +8,6 @@
 # tied_to = "cuda"
 # reported_kind = "wrong"
 # reported_error = "value"
-# unverified = true
 # ///
 import torch
 import triton

@@ -8,7 +8,6 @@
 # reported_kind = "crash"
 # reported_error = "SIGSEGV"
 # workaround = "Use the default mode."
-# unverified = true
 # ///
 import torch
 

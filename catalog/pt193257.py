@@ -9,7 +9,6 @@
 # reported_kind = "error"
 # reported_error = "Unexpected argument type for a Triton kernel: TupleVariable(length=2)"
 # workaround = "Pass each stride as an argument of its own, or launch the kernel inside a custom op."
-# unverified = true
 # ///
 import torch
 import triton

@@ -8,7 +8,6 @@
 # reported_version = "2.14.0"
 # reported_kind = "wrong"
 # workaround = "Set torch._inductor.config.loop_ordering_after_fusion = False."
-# unverified = true
 # ///
 import torch
 

@@ -97,7 +97,6 @@ def test_the_bundled_catalog_is_whole():
     assert kinds == {"error", "wrong", "missing_error", "crash", "timeout"}
     cuda_only = [meta for meta in metas if meta.devices == ["cuda"]]
     assert len(cuda_only) >= 50
-    assert all(meta.unverified for meta in cuda_only if meta.tied_to)
     assert sum("cuda" in meta.expected_on for meta in metas) >= 240
 
 
