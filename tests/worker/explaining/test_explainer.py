@@ -202,6 +202,15 @@ def test_a_timeout_is_not_reduced_and_says_why(way):
     assert (found.reduced, "being slow" in found.notes[0]) == (False, True)
 
 
+def test_a_slow_compilation_gets_a_check_of_its_time():
+    class Slow(Lab):
+        def judge(self, bug, options):
+            return fail("wrong", "check in the script", "") if "assert" in bug.code else self.first
+
+    found = explained(Slow(fail("slow_compile", "breaks max_compile_ratio", "slow"), max_compile_ratio=6))
+    assert (found.checks_itself, "6 * sample" in found.repro) == (True, True)
+
+
 def test_a_script_that_passes_has_nothing_to_explain():
     found = explained(Lab(PASS))
     assert (found.verdict, found.reason, found.repro) == ("pass", "it matches", "")
