@@ -31,6 +31,7 @@ _LIKELY = 0.5
 _SAME = 0.99
 _OTHER_KIND = 0.8
 """A report's kind of failure is often guessed, so a different one costs only a little."""
+_CATCHING = frozenset(("try/except", "raises", "assertRaises", "assertRaisesRegex"))
 _NEAR_THE_BEST = 0.75
 """Beside a good match, one that scores less than this share of it, or of 1, is only a distraction."""
 _SUBJECT_WEIGHT = 2
@@ -135,6 +136,10 @@ def likely_duplicates(new: Traits, known: Mapping[str, Traits], but: str | None 
             score, reasons = max(_compare(ours, known.weigh(each), old.subject) for each in forms)
         if score < _SAME and new.kind and old.kind and new.kind != old.kind:
             score *= _OTHER_KIND
+        # Without its bad input, the script of a missing error is any sound use of its operator.
+        expects_error = new.kind == "missing_error" or not _CATCHING.isdisjoint(new.structure)
+        if score < _SAME and old.kind == "missing_error" and not expects_error:
+            score *= _LIKELY
         if new.culprit and new.culprit == old.culprit:
             score += 1 if reasons else 0.4
             reasons = [f"has the same culprit ({old.culprit})", *reasons]

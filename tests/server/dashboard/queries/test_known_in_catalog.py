@@ -81,8 +81,8 @@ def test_a_reworded_report_finds_its_bug(look_up, name, least):
     ("name", "excused"),
     [
         ("eager", set()),
+        ("unrelated", set()),
         # Each of these uses the very feature that a bug is about.
-        ("unrelated", {"cholesky"}),
         ("unrelated_later", {"amp", "encoder", "moving_average"}),
     ],
 )
