@@ -74,7 +74,7 @@ CASES = {
     "crash": (("x.erfc()", "", INFERENCE), ("erfc", "lowerings", "aten.erfc.default")),
     "export": (
         ("(x / 9).tan()", "", "torch.export.export(model, (words,)).module()(words)"),
-        ("tan", None, None),
+        ("tan", "non-strict tracing", None),
     ),
 }
 
