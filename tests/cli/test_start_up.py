@@ -5,6 +5,8 @@ import os
 import pkgutil
 import subprocess
 import sys
+import tomllib
+from pathlib import Path
 from typing import get_type_hints
 
 import pytest
@@ -85,6 +87,12 @@ def imported(tmp_path):
 
 def test_help_loads_no_settings_and_neither_half(imported):
     lines = {f"{name} --help": (0, "Usage:") for name in ("", "token", *COMMANDS)}
+    assert imported(lines) & (SETTINGS | SERVER | WORKER) == set()
+
+
+def test_the_version_is_the_projects_and_loads_no_more_than_help(imported):
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    lines = {"--version": (0, f"compilewatch {project['version']}\n")}
     assert imported(lines) & (SETTINGS | SERVER | WORKER) == set()
 
 
