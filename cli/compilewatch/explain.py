@@ -32,9 +32,7 @@ def explain(given: ExplainArguments) -> None:
         if out:
             _prepare_folder(out, Path(given.script))
         task = Explain(bug=bug, seconds=given.budget or given.settings.explanations.budget)
-        fixed = (
-            judging.find_setup(given.fixed_build) if given.fixed_build else judging.newest_installed(setup)
-        )
+        fixed = judging.find_setup(given.fixed_build) if given.fixed_build else judging.newest_installed()
         explanation, version = _explained(judging, setup, task)
         if fixed and explanation.verdict == "fail":
             with contextlib.suppress(KeyboardInterrupt):

@@ -30,26 +30,29 @@ class Judging:
 
     given: JudgingArguments
     _reported: set[str] = field(default_factory=set)
+    _listed: dict[str, list[BuildSpec]] = field(default_factory=dict)
 
     def find_setup(self, other: str | Path | None = None) -> Setup:
         """Find the version or interpreter `other`, or else the one that `--torch` or `--python` names."""
-        wanted, device = other or self.given.build, self.given.device
-        if isinstance(wanted, Path):
-            return Setup(wanted, device)
-        for builds in available_builds(self.given.settings, device):
-            by_version = {build.version: build for build in builds}
-            if version := pick_version(wanted, by_version):
-                return Setup(by_version[version], device)
-        raise CompilewatchError(f"no {device} channel offers torch {wanted}")
+        wanted = other or self.given.build
+        return Setup(wanted if isinstance(wanted, Path) else self._builds_from(wanted)[0], self.given.device)
 
-    def newest_installed(self, setup: Setup) -> Setup | None:
-        """Find the newest installed build in the channel of `setup`, if it is newer than that."""
-        if isinstance(setup.torch, Path):
+    def newest_installed(self) -> Setup | None:
+        """Find the newest installed build in the channel of the one that `--torch` names, if it is newer."""
+        if isinstance(self.given.build, Path):
             return None
-        store, settings = Store(self.given.settings), self.given.settings
-        builds = next((each for each in available_builds(settings, setup.device) if setup.torch in each), [])
-        newer = reversed(builds[builds.index(setup.torch) + 1 :]) if builds else ()
-        return next((Setup(each, setup.device) for each in newer if store.holds(each)), None)
+        store, newer = Store(self.given.settings), reversed(self._builds_from(self.given.build)[1:])
+        return next((Setup(each, self.given.device) for each in newer if store.holds(each)), None)
+
+    def _builds_from(self, wanted: str) -> list[BuildSpec]:
+        """List the build that `wanted` names, and then the newer ones of its channel."""
+        if wanted in self._listed:
+            return self._listed[wanted]
+        for builds in available_builds(self.given.settings, self.given.device):
+            versions = [build.version for build in builds]
+            if version := pick_version(wanted, versions):
+                return self._listed.setdefault(wanted, builds[versions.index(version) :])
+        raise CompilewatchError(f"no {self.given.device} channel offers torch {wanted}")
 
     @contextlib.contextmanager
     def worker(self, setup: Setup, **variables: str) -> Iterator[Worker]:
