@@ -82,9 +82,8 @@ class Models:
             raise ModelTooLarge(
                 f"the model {name} takes {shown_size(size)}, and `model_size_limit` is {shown_size(limit)}"
             )
-        with self._store.filling(folder, size) as is_needed:
-            if is_needed:
-                _ask_hub(DOWNLOAD_SECONDS, "download", name, commit, folder / "files", *sizes)
+        request = "download", name, commit, folder / "files", *sizes
+        self._store.fill(folder, lambda: _ask_hub(DOWNLOAD_SECONDS, *request), size)
 
 
 def offline_cache(folder: Path, models: Iterable[Model]) -> dict[str, str]:

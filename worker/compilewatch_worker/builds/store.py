@@ -52,15 +52,17 @@ class Store:
     def use(self, build: BuildSpec, progress: Callable[[str], None]) -> Iterator[Installed]:
         choice = choose(build, self._settings.pythons)
         folder = self._folder(build, choice)
+
+        def install() -> None:
+            with self._archive.wheels(build, choice, progress) as kept:
+                self._installer.install_build(build, choice, folder / "venv", kept)
+
         with self.holding(folder) as is_whole:
             if not is_whole:
                 size = f"about {shown_size(download_size(choice.wheel))} to download"
                 source = "from the archive" if self._archive.holds(build, choice) else size
                 progress(f"Installing torch {build.version} ({source})")
-                with self.filling(folder, installed_size(choice.wheel)) as is_needed:
-                    if is_needed:
-                        with self._archive.wheels(build, choice, progress) as kept:
-                            self._installer.install_build(build, choice, folder / "venv", kept)
+                self.fill(folder, install, installed_size(choice.wheel))
             yield Installed(folder, folder / "venv" / "bin" / "python", build.index)
 
     def holds(self, build: BuildSpec) -> bool:
@@ -108,10 +110,8 @@ class Store:
         """Install a bug's extra packages into a folder that is evicted with the build."""
         name = hashlib.sha256("\n".join(sorted(wanted)).encode()).hexdigest()[:16]
         layer = installed.folder / "layers" / name
-        if not (layer / _READY).exists():
-            with self.filling(layer, 0) as is_needed:
-                if is_needed:
-                    self._installer.install_layer(installed.python, installed.index, present, wanted, layer)
+        python, index = installed.python, installed.index
+        self.fill(layer, lambda: self._installer.install_layer(python, index, present, wanted, layer))
         return layer
 
     def toolkit(self, installed: Installed, present: dict[str, str]) -> Path | None:
@@ -123,10 +123,8 @@ class Store:
         except UnavailablePackages:
             return None
         folder = installed.folder / "toolkit"
-        if not (folder / _READY).exists():
-            with self.filling(folder, 0) as is_needed:
-                if is_needed:
-                    cuda_toolkit.assemble([*installed.folder.glob("venv/lib/*/site-packages"), layer], folder)
+        packages = installed.folder.glob("venv/lib/*/site-packages")
+        self.fill(folder, lambda: cuda_toolkit.assemble([*packages, layer], folder))
         return folder
 
     def project(self, installed: Installed, name: str, make: Callable[[Path], Path]) -> Path:
@@ -165,17 +163,17 @@ class Store:
                         sizes[status.st_ino] = status.st_blocks * 512
         return sum(sizes.values())
 
-    @contextlib.contextmanager
-    def filling(self, folder: Path, expected_bytes: int) -> Iterator[bool]:
-        """Make room for one install at a time. Yield False if another process has just done this one."""
+    def fill(self, folder: Path, install: Callable[[], object], expected_bytes: int = 0) -> None:
+        """Make room and have `install` fill a folder, unless that is whole. One install runs at a time."""
+        if (folder / _READY).exists():
+            return
         with self._changing:
-            if (folder / _READY).exists():
-                yield False
+            if (folder / _READY).exists():  # Another process has just done it.
                 return
             shutil.rmtree(folder, ignore_errors=True)
             self._make_room(expected_bytes)
             try:
-                yield True
+                install()
                 if not self._make_room(0):
                     budget = shown_size(self._settings.disk_budget)
                     raise InfraError(f"the builds in use do not fit in {budget}; raise `disk_budget`")
