@@ -96,4 +96,4 @@ def test_a_pass_that_dies_in_its_turn_frees_the_others(start):
 )
 def test_runs_share_a_gpu_as_far_as_its_memory_and_mode_allow(tmp_path, monkeypatch, mode, memory, runs):
     plug_in_gpu(tmp_path, monkeypatch, mode=mode, memory=memory)
-    assert runs_at_once(16) == runs
+    assert (runs_at_once(16, "cuda"), runs_at_once(16, "cpu")) == (runs, 16)

@@ -44,10 +44,7 @@ def join_fleet(settings: Settings, broker: SecretStr, device: Device, until_idle
             "a worker needs `fleet.token`: the server's own, or one with the scope `worker`"
         )
     stopping, app = threading.Event(), celery_app(broker)
-    server, slots = (
-        settings.fleet.server or settings.site,
-        runs_at_once(settings.jobs) if device == "cuda" else settings.jobs,
-    )
+    server, slots = settings.fleet.server or settings.site, runs_at_once(settings.jobs, device)
     client = Api(server, _REQUEST_SECONDS, settings.fleet.token.get_secret_value())
     with (
         contextlib.closing(Worker(settings)) as worker,

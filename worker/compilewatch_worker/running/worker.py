@@ -119,7 +119,7 @@ class Worker:
         if raised := bench.warm.build_error:
             progress(Progress("warning", f"Warning: on this build a healthy sample raises {raised}"))
         is_healthy, has_ended = True, False
-        jobs = self._jobs(setup.device)
+        jobs = runs_at_once(self.settings.jobs, setup.device)
         with ThreadPoolExecutor(jobs) as pool:
             try:
                 results = _side_by_side(
@@ -142,7 +142,8 @@ class Worker:
         except (InfraError, OSError) as error:
             return self._infra(error)
         progress(Progress("running", f"Judging the script on torch {bench.warm.facts.torch}"))
-        return self._attempt(bench, installed, task, replace(follower, jobs=self._jobs(setup.device)))
+        jobs = runs_at_once(self.settings.jobs, setup.device)
+        return self._attempt(bench, installed, task, replace(follower, jobs=jobs))
 
     @property
     def environment(self) -> Environment | None:
@@ -168,7 +169,7 @@ class Worker:
             with self._checking_gpu(setup.torch, setup.device):
                 installed = self._install(setup.torch, progress)
                 cold = self._warm_up(setup, installed, tasks, progress)
-            jobs = min(2, self._jobs(setup.device))
+            jobs = min(2, runs_at_once(self.settings.jobs, setup.device))
             gaps = prove(cold, lambda task: Judge.read(self._attempt(cold, installed, task)), jobs)
         except BaseException as error:
             self.release()
@@ -237,10 +238,6 @@ class Worker:
 
     def _needs_sandbox(self, task: Task) -> bool:
         return task.needs_sandbox and self.settings.sandbox != "optional"
-
-    def _jobs(self, device: Device) -> int:
-        """Say how many scripts are run side by side."""
-        return runs_at_once(self.settings.jobs) if device == "cuda" else self.settings.jobs
 
     def _attempt(
         self, bench: Bench, installed: Installed, task: Task, follower: Follower | None = None

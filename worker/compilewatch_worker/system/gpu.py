@@ -11,6 +11,7 @@ from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
 from compilewatch_common.targets import BuildSpec
+from compilewatch_common.vocabulary import Device
 from compilewatch_worker.system.machine import InfraError, nvidia_smi
 
 _MIB_FOR_A_RUN = 4000
@@ -87,8 +88,10 @@ class GpuSupport:
         self._refusal.write_text(reason)
 
 
-def runs_at_once(jobs: int) -> int:
-    """Say how many runs, up to `jobs`, may share the GPU. In exclusive mode it takes only one."""
+def runs_at_once(jobs: int, device: Device) -> int:
+    """Say how many runs, up to `jobs`, may share a device. A GPU in exclusive mode takes only one."""
+    if device == "cpu":
+        return jobs
     try:
         answer = nvidia_smi("--query-gpu=compute_mode,memory.total", "--format=csv,noheader,nounits").stdout
     except (OSError, subprocess.TimeoutExpired):
