@@ -209,6 +209,10 @@ class Bug(BaseModel):
         """The bug as one file, as people read it."""
         return self.script + self.test_file
 
+    def line_of_code(self, line: int) -> str:
+        """Return a line of `code` without its indent, or nothing if there is no such line."""
+        return "".join(self.code.split("\n")[line - 1 : line]).strip()
+
     def line_in_script(self, line: int) -> int:
         """Turn the number of a line of `code` into its number in the file."""
         kept = self._places_of_code(self.text.split("\n"))

@@ -9,6 +9,7 @@ from compilewatch_common.signatures import DEVICE_FAULT, Failure
 from compilewatch_worker.explaining import framing
 from compilewatch_worker.explaining.editing import Script, with_code
 from compilewatch_worker.explaining.trials import Trial
+from compilewatch_worker.oracle.budgets import SAMPLE_CALL
 from compilewatch_worker.oracle.source import lines_of
 
 _COUNTS = """from torch._dynamo.utils import counters
@@ -23,12 +24,12 @@ logging.getLogger("torch").addHandler(logging.StreamHandler(heard))
 sys.stderr = heard"""
 _HAS_NOT_WARNED = """sys.stderr = sys.__stderr__
 assert {text!r} not in heard.getvalue(), heard.getvalue()"""
-_STARTS_CLOCK = """import time
+_STARTS_CLOCK = f"""import time
 import torch
 
 torch.compile(torch.neg)(torch.ones(8))  # This pays for the compiler's start.
 started = time.perf_counter()
-torch.compile(lambda x: (x * 0.318273).sin().sum(1))(torch.ones(8, 32))
+{SAMPLE_CALL}
 sample, started = time.perf_counter() - started, time.perf_counter()"""
 _WAS_QUICK = 'assert time.perf_counter() - started < max(1, {most:g} * sample), "it compiles too slowly"'
 _GIVES_UP = "import faulthandler\n\nfaulthandler.dump_traceback_later({seconds:g}, exit=True)"
@@ -79,7 +80,7 @@ def _checked(script: Script, trial: Trial, failure: Failure) -> Iterator[str]:
         return
     if failure.kind == "missing_error":
         yield _until(
-            script, statements[-1], script.inside(statements[-1], framing.must_raise(failure, "..."))[1]
+            script, statements[-1], script.inside(statements[-1], framing.must_raise(failure, "..."))
         )
     if trial.call and trial.call.made:
         yield from _run_exported(script, statements[0], failure)

@@ -52,11 +52,11 @@ class Script:
         """Make the change that puts a line before a statement."""
         return node, f"{line}\n{self._indent(node)}{self.text(node)}"
 
-    def inside(self, node: ast.stmt, template: str) -> Change:
-        """Make the change that puts a statement in place of the `...` of a block."""
+    def inside(self, node: ast.stmt, template: str) -> str:
+        """Write a block with a statement in place of its `...`, to stand where the statement does."""
         indent = self._indent(node)
         head, _, tail = textwrap.indent(template, indent).lstrip().partition("...")
-        return node, head + self.text(node).replace("\n", "\n    ") + tail
+        return head + self.text(node).replace("\n", "\n    ") + tail
 
     def with_keyword(self, call: ast.Call, name: str, value: str) -> Change:
         """Make the change that gives a call this argument, in place of any that it has."""

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 
+from compilewatch_common.bugs import Bug
 from compilewatch_common.explanations import Explanation
 from compilewatch_common.tasks import Explain
 from compilewatch_worker.explaining.culprit_search import CulpritSearch
@@ -80,36 +81,39 @@ class _Explainer:
         self._findings.keep(repro, Trial(self._findings.first.judgement))
 
     def _confirm(self) -> Trial | None:
-        """Choose the smallest script that plain Python fails on, and see that it fails every time."""
+        """Settle on a repro that fails every time, and return its trial, or None if there is none."""
         self._progress("Checking that it fails under plain Python, and every time")
         findings, trials = self._findings, self._trials
-        candidates = [each for each in self._repros.candidates() if not each.bug.meta.test]
-        proved = next((each for each in candidates if trials.fails_in_plain_python(each.bug)), None)
-        smaller = (each for each in candidates if each.is_reduced and trials.reproduces(each.bug))
-        repro = proved or next(smaller, Repro(findings.original))
-        if not (proved or repro.bug.meta.test):
+        repro, is_proved = self._choose()
+        if not (is_proved or repro.bug.meta.test):
             findings.note(_UNCHECKED)
-        if missed := self._misses(repro):
-            bug = with_code(repro.bug, _NO_COLLECTING + repro.bug.code)
-            if (
-                proved
-                and bug
-                and not self._misses(replace(repro, bug=bug))
-                and trials.fails_in_plain_python(bug)
-            ):
-                repro, missed = replace(repro, bug=bug), 0
-        if missed:
+        missed = self._misses(repro.bug)
+        if missed and is_proved and (steady := self._without_collecting(repro.bug)):
+            repro = replace(repro, bug=steady)
+        elif missed:
             reason = f"the failure is flaky: it did not show in {missed} of {len(_REPEATS)} further attempts"
             findings.best = Explanation(verdict="flaky", reason=reason, **findings.failure._asdict())
             return None
         inspected = trials.run(repro.bug, INSPECTED)
         evidence = inspected if trials.is_same(inspected) else trials.run(repro.bug)
-        findings.keep(repro, evidence, checks_itself=bool(proved))
+        findings.keep(repro, evidence, checks_itself=is_proved)
         return evidence
 
-    def _misses(self, repro: Repro) -> int:
+    def _choose(self) -> tuple[Repro, bool]:
+        """Choose the smallest script that fails, under plain Python if any does, and say if one does."""
+        trials = self._trials
+        candidates = [each for each in self._repros.candidates() if not each.bug.meta.test]
+        if proved := next((each for each in candidates if trials.fails_in_plain_python(each.bug)), None):
+            return proved, True
+        smaller = (each for each in candidates if each.is_reduced and trials.reproduces(each.bug))
+        return next(smaller, Repro(self._findings.original)), False
+
+    def _without_collecting(self, bug: Bug) -> Bug | None:
+        """Return the script with garbage collection turned off, if it then fails every time."""
+        new = with_code(bug, _NO_COLLECTING + bug.code)
+        return new if new and not self._misses(new) and self._trials.fails_in_plain_python(new) else None
+
+    def _misses(self, bug: Bug) -> int:
         """Count the repeats in which a script does not have the failure."""
         trials = self._trials
-        return trials.all_of(lambda options: trials.is_same(trials.run(repro.bug, options)), _REPEATS).count(
-            False
-        )
+        return sum(trials.all_of(lambda options: not trials.is_same(trials.run(bug, options)), _REPEATS))

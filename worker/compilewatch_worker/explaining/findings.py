@@ -65,7 +65,7 @@ class Findings:
         """Describe a line as the user knows it. Without `file`, it is one of the original's code."""
         original, file = self.original, file or self.original.script_name
         if file == original.script_name:
-            self.line, code = line, code or "".join(original.code.split("\n")[line - 1 : line]).strip()
+            self.line, code = line, code or original.line_of_code(line)
         if file == SCRIPT_NAME:
             file, line = f"{original.id}.py", original.line_in_script(line)
         return CallSite(file=file, line=line, module=module, code=code)

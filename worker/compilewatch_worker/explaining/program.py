@@ -67,11 +67,12 @@ class Program:
             found += [("grad", number)] if self._had_grad(number) else []
         return [detail for detail in dict.fromkeys(found) if detail not in self.dropped]
 
-    def checked(self, meta: Metadata) -> list[Bug]:
+    def checked(self, meta: Metadata) -> Iterator[Bug]:
         """Write the script with each check that might show its failure to plain Python, the widest first."""
         dtypes = [each.dtype for each in self.inputs.values()]
-        bugs = (self.bug(meta, Check(dtypes, is_strict)) for is_strict in (False, True))
-        return list({bug.script: bug for bug in bugs}.values())
+        yield (wide := self.bug(meta, Check(dtypes, False)))
+        if (strict := self.bug(meta, Check(dtypes, True))).script != wide.script:
+            yield strict
 
     def bug(self, meta: Metadata, check: Check | None = None) -> Bug:
         """Write the script."""

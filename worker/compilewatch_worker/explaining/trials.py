@@ -36,6 +36,13 @@ class OutOfTime(Exception):
     """The budget does not allow another trial."""
 
 
+def seconds_until(deadline: float) -> float:
+    """Return the time that is left on the monotonic clock. Raise `OutOfTime` if none is."""
+    if (left := deadline - time.monotonic()) <= 0:
+        raise OutOfTime
+    return left
+
+
 class Stage(BaseModel):
     """A stage of the compiler, as torch's bisector has it."""
 
@@ -138,9 +145,9 @@ class Trials:
     def run(self, bug: Bug, options: PassOptions = PLAIN) -> Trial:
         key = bug.revision, options
         if key not in self._done:
-            trial = self._lab.run(bug, options, self._seconds())
+            trial = self._lab.run(bug, options, seconds_until(self.deadline))
             if not (trial.passes or self.is_same(trial)):
-                self._seconds()  # One that was cut short shows nothing.
+                seconds_until(self.deadline)  # One that was cut short shows nothing.
             self._done[key] = trial
         return self._done[key]
 
@@ -162,8 +169,8 @@ class Trials:
 
     def passes_uncompiled(self, bug: Bug) -> bool:
         if bug.revision not in self._sound:
-            if not self._lab.passes_uncompiled(bug, self._seconds()):
-                self._seconds()
+            if not self._lab.passes_uncompiled(bug, seconds_until(self.deadline)):
+                seconds_until(self.deadline)
                 return False
             self._sound.add(bug.revision)
         return True
@@ -176,8 +183,8 @@ class Trials:
         """Say whether a script checks itself, and ends in just that error when nothing observes it."""
         if not self.checks_itself(bug):
             return False
-        found = self._lab.plain_exit(bug, self._seconds())
-        self._seconds()
+        found = self._lab.plain_exit(bug, seconds_until(self.deadline))
+        seconds_until(self.deadline)
         return found == self.run(bug).exit
 
     def all_of(self, test: Callable[[T], bool], candidates: Sequence[T]) -> list[bool]:
@@ -196,8 +203,3 @@ class Trials:
                 if holds:
                     return candidate
         return None
-
-    def _seconds(self) -> float:
-        if (left := self.deadline - time.monotonic()) <= 0:
-            raise OutOfTime
-        return left

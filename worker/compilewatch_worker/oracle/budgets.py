@@ -1,11 +1,14 @@
 """Holds a run against the keys for bugs that are no wrong value: graphs, breaks, warnings and time."""
 
+from itertools import compress
 from statistics import median
 
 from compilewatch_common.signatures import symptom
 from compilewatch_worker.oracle.case import Case, Judgement, fail, infra, skip
 from compilewatch_worker.oracle.trace import Trace
 
+SAMPLE_CALL = "torch.compile(lambda x: (x * 0.318273).sin().sum(1))(torch.ones(8, 32))"
+"""What `max_compile_ratio` is measured against. Changing it changes the meaning of every such budget."""
 _BEYOND_DOUBT = 2
 """A compile time this many times over its budget is not measured again."""
 _SAMPLES = 3
@@ -14,14 +17,14 @@ _SAMPLES = 3
 def broken_count(case: Case) -> Judgement | None:
     """Fail a script that compiles too many graphs, breaks too often, or gives the reported warning."""
     meta, compiled = case.bug.meta, case.compiled
-    counts = {
-        "max_graphs": ("graphs", meta.max_graphs, "graphs"),
-        "max_graph_breaks": ("breaks", meta.max_graph_breaks, "graph breaks"),
-    }
-    for key, (name, budget, what) in counts.items():
-        if budget is not None and (count := getattr(compiled, name)) > budget:
-            last = [call for call in compiled.calls.values() if getattr(call, name)][-1]
-            reason = f"{what}: {count}, where {key} allows {budget}"
+    calls = compiled.calls.values()
+    for key, budget, what, counts in (
+        ("max_graphs", meta.max_graphs, "graphs", [call.graphs for call in calls]),
+        ("max_graph_breaks", meta.max_graph_breaks, "graph breaks", [call.breaks for call in calls]),
+    ):
+        if budget is not None and sum(counts) > budget:
+            *_, last = compress(calls, counts)
+            reason = f"{what}: {sum(counts)}, where {key} allows {budget}"
             return fail(*symptom(key), reason, case.quote(last.line), compiled.way)
     if (text := meta.reported_warning) and compiled.has_warned(text):
         if case.eager.has_warned(text):

@@ -75,7 +75,7 @@ class Case:
 
     def quote(self, line: int) -> str:
         """Give a call's line as a log shows it."""
-        return "The call: " + "".join(self.bug.code.split("\n")[line - 1 : line]).strip()
+        return f"The call: {self.bug.line_of_code(line)}"
 
     @cached_property
     def own_code(self) -> str:

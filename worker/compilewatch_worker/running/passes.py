@@ -19,6 +19,7 @@ from compilewatch_worker.harness.kernels import NEW_KERNELS
 from compilewatch_worker.harness.recording import DISK_FULL
 from compilewatch_worker.oracle import source
 from compilewatch_worker.oracle.assertions import assertions_in
+from compilewatch_worker.oracle.budgets import SAMPLE_CALL
 from compilewatch_worker.oracle.case import Case, PassOptions
 from compilewatch_worker.oracle.trace import Manner, Trace
 from compilewatch_worker.running.rooms import Room, room_for
@@ -28,10 +29,7 @@ from compilewatch_worker.system.gpu_turns import GpuTurns
 from compilewatch_worker.system.machine import InfraError, Machine
 
 _KEPT_OUTPUT_BYTES = 32_000
-_SAMPLE = """import torch
-torch.compile(lambda x: (x * 0.318273).sin().sum(1))(torch.ones(8, 32))
-"""
-"""What `max_compile_ratio` is measured against. Changing it changes the meaning of every such budget."""
+_SAMPLE = f"import torch\n{SAMPLE_CALL}\n"
 _START_UP_SECONDS = 15
 """Added to a fresh interpreter's time limit, for the work that a fork finds done."""
 _ORDINARY_PASS = {

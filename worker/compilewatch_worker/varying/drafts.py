@@ -62,7 +62,7 @@ class Draft:
         bug = self.bug(failure)
         if isinstance(self.body, str):
             return with_checks(bug, trial)
-        return replace(self.body, frame=replace(self.body.frame, failure=failure)).checked(bug.meta)
+        return list(replace(self.body, frame=replace(self.body.frame, failure=failure)).checked(bug.meta))
 
 
 def drafts(original: Bug, programs: list[Program], seed: int) -> Iterator[Draft]:

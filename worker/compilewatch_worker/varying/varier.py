@@ -15,7 +15,15 @@ from compilewatch_common.variants import MAX_VARIANT_CHARACTERS, Variant, Varian
 from compilewatch_common.vocabulary import Way
 from compilewatch_worker.explaining import framing
 from compilewatch_worker.explaining.program import Program
-from compilewatch_worker.explaining.trials import PLAIN, Follower, Lab, OutOfTime, Trial, Trials
+from compilewatch_worker.explaining.trials import (
+    PLAIN,
+    Follower,
+    Lab,
+    OutOfTime,
+    Trial,
+    Trials,
+    seconds_until,
+)
 from compilewatch_worker.oracle.case import Judgement, PassOptions
 from compilewatch_worker.varying.drafts import Draft, drafts
 from compilewatch_worker.varying.neighbours import standalone
@@ -102,8 +110,8 @@ class _Varier:
 
     def judged(self, draft: Draft) -> Variant | None:
         """Judge a draft. Return None if eager rejects it otherwise than the original, or its options do."""
-        rejection, own = self._lab.rejection(draft.bug(), self._seconds()), self._own_rejection
-        self._seconds()
+        rejection, own = self._lab.rejection(draft.bug(), seconds_until(self._deadline)), self._own_rejection
+        seconds_until(self._deadline)
         if rejection and not (own and same_failure(rejection, own)):
             return None
         bug = draft.bug(rejection=rejection)
@@ -129,14 +137,9 @@ class _Varier:
         return Variant(**found, **failure._asdict(), cause=cause, script=bug.script)
 
     def _run(self, bug: Bug, fresh: bool = False) -> Trial:
-        trial = self._lab.run(bug, PLAIN, self._seconds(), fresh)
-        self._seconds()  # One that was cut short shows nothing.
+        trial = self._lab.run(bug, PLAIN, seconds_until(self._deadline), fresh)
+        seconds_until(self._deadline)  # One that was cut short shows nothing.
         return trial
-
-    def _seconds(self) -> float:
-        if (left := self._deadline - time.monotonic()) <= 0:
-            raise OutOfTime
-        return left
 
 
 def _cause(failure: Failure, operators: list[str]) -> str:
