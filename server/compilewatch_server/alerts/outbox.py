@@ -32,6 +32,7 @@ from compilewatch_server.db.models.alerts import (
     SubscriptionRow,
 )
 from compilewatch_server.store import edits
+from compilewatch_server.store.known_builds import get_build
 
 
 def record(session: Session, event: EventRow) -> None:
@@ -174,7 +175,7 @@ def _wanting(session: Session, change: ChangeRow, *only: ColumnElement[bool]) ->
 
 def _appeared_for(session: Session, change: ChangeRow) -> datetime | None:
     """Return when the change's build appeared, or None if it is older than the bug."""
-    build = session.scalars(select(BuildRow).filter_by(channel=change.channel, version=change.after)).one()
+    build = get_build(session, change.channel, change.after)
     appeared = appeared_at(build)
     added = session.scalars(select(func.min(RevisionRow.created_at)).filter_by(bug_id=change.bug_id)).one()
     return appeared if appeared and appeared >= added else None

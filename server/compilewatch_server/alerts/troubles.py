@@ -11,6 +11,7 @@ from compilewatch_server.alerts.outbox import appeared_at
 from compilewatch_server.db.models import BuildRow, now
 from compilewatch_server.db.models.alerts import SilenceRow, SubscriberRow, SubscriptionRow
 from compilewatch_server.store.freshness import ChannelBuild, Series, load_series
+from compilewatch_server.store.known_builds import get_build
 
 _RECENT = timedelta(days=7)
 
@@ -53,7 +54,7 @@ def untold_breakages(
 
 def claim_breakage(session: Session, subscriber: int, channel: str, version: str) -> str | None:
     """Return the exception that breaks a build, and record that it is told, unless it has been."""
-    build = session.scalars(select(BuildRow).filter_by(channel=channel, version=version)).one()
+    build = get_build(session, channel, version)
     error = _error(build)
     mark = untold_mark(session, subscriber, load_series(session)[channel], version) if error else None
     if mark is None:

@@ -15,9 +15,10 @@ from compilewatch_server.analysis.points import Attempt, Point
 from compilewatch_server.analysis.work_counts import counts_on
 from compilewatch_server.bisection import paths
 from compilewatch_server.bisection.sides import Sides, WorkSides
-from compilewatch_server.db.models import BisectionRow, BugRow, BuildRow, ChangeRow, CommitRunRow, RunRow
+from compilewatch_server.db.models import BisectionRow, BugRow, ChangeRow, CommitRunRow, RunRow
 from compilewatch_server.store import logs
 from compilewatch_server.store.explanations import explanation_of
+from compilewatch_server.store.known_builds import get_build
 from compilewatch_server.store.run_cache import attempt_column, histories
 
 _MAX_PACKAGES = 100
@@ -70,7 +71,7 @@ def read_case(session: Session, bisection_id: int) -> Case:
 
 
 def _end(session: Session, change: ChangeRow, version: str) -> End:
-    build = session.scalars(select(BuildRow).filter_by(channel=change.channel, version=version)).one()
+    build = get_build(session, change.channel, version)
     columns = (attempt_column(CommitRunRow, name) for name in Attempt._fields)
     query = select(CommitRunRow.commit, *columns).filter_by(
         bug_id=change.bug_id, revision=change.revision, build_id=build.id, harness_version=HARNESS_VERSION

@@ -1,4 +1,4 @@
-"""The names of every channel's builds. They are read again only when a build has been added."""
+"""Looks builds up. The names of every channel's builds are read again only when one has been added."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -31,6 +31,11 @@ _STAMP = select(
     select(func.count()).select_from(BuildRow).scalar_subquery(),
 ).order_by(ChannelRow.name)
 _last_read: WeakKeyDictionary[object, tuple[Any, dict[str, KnownBuilds]]] = WeakKeyDictionary()
+
+
+def get_build(session: Session, channel: str, version: str) -> BuildRow:
+    """Return a build that must exist."""
+    return session.scalars(select(BuildRow).filter_by(channel=channel, version=version)).one()
 
 
 def known_builds(session: Session) -> dict[str, KnownBuilds]:

@@ -29,6 +29,7 @@ from compilewatch_server.db.models import (
 from compilewatch_server.results.blindness import is_dim
 from compilewatch_server.store import ingest
 from compilewatch_server.store.ingest import NewRun
+from compilewatch_server.store.known_builds import get_build
 from compilewatch_server.work.builds import ends_then_middles, wanted_builds, wanted_ids
 from compilewatch_server.work.retries import run_waits
 from compilewatch_server.work.source import PLANNABLE, Batch, Done, Plan, Scope, Source
@@ -131,7 +132,7 @@ class DueRuns:
         """Add one target's runs, as a batch for each urgency. Slow bugs go last."""
         if not by_bug:
             return
-        row = self._session.scalars(select(BuildRow).filter_by(channel=channel, version=version)).one()
+        row = get_build(self._session, channel, version)
         waits = run_waits(self._session, row.id, commit, self._scope.started_at)
         due: dict[Urgency, list[RunOrder]] = defaultdict(list)
         for bug_id in sorted(by_bug, key=lambda bug_id: (bug_id in self._slow(), bug_id)):
