@@ -9,11 +9,12 @@ import hashlib
 import json
 import re
 import shlex
-import threading
 import time
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qsl, urlencode, urlsplit
+
+from tests.support.serving import Served
 
 SEARCH_CAP = 1000
 # ghstack numbers its branches by itself, not as the pull requests are.
@@ -39,7 +40,7 @@ class Request:
     status: int
 
 
-class FakeGitHub:
+class FakeGitHub(Served):
     """Tests change its attributes, and those of the issues that `add` returns, as they go."""
 
     def __init__(self, token=None):
@@ -58,17 +59,8 @@ class FakeGitHub:
         self.reset = int(time.time()) + 3600
         self.requests = []
         self._scripted = []
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
-        self._server.github = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
-
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self._server.shutdown()
-        self._server.server_close()
+        super().__init__(_Handler)
+        self.url = f"http://127.0.0.1:{self.port}"
 
     def add(self, reference, **fields):
         self.issues[reference] = FakeIssue(**fields)
@@ -247,7 +239,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         url = urlsplit(self.path)
         asked = {name.lower(): value for name, value in self.headers.items()}
-        status, body, headers = self.server.github.answer(url.path, dict(parse_qsl(url.query)), asked)
+        status, body, headers = self.server.owner.answer(url.path, dict(parse_qsl(url.query)), asked)
         content = b"" if body is None else body if isinstance(body, bytes) else json.dumps(body).encode()
         self.send_response(status)
         for name, value in {

@@ -4,10 +4,12 @@ import hashlib
 import json
 import re
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
+
+from tests.support.serving import Served
 
 
-class Hub:
+class Hub(Served):
     """Answers `/api/models/NAME/revision/REVISION` and `/NAME/resolve/COMMIT/FILE` as the Hub's API does."""
 
     def __init__(self):
@@ -16,18 +18,12 @@ class Hub:
         self.fault = {}
         """For `api` or `file`: a status to answer with, `hang`, or `cut` to stop half-way."""
         self.closing = threading.Event()
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
-        self._server.hub = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
-
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
-        return self
+        super().__init__(_Handler)
+        self.url = f"http://127.0.0.1:{self.port}"
 
     def __exit__(self, *_):
         self.closing.set()
-        self._server.shutdown()
-        self._server.server_close()
+        super().__exit__()
 
     def push(self, name, files, branch="main"):
         commit = hashlib.sha1(repr((name, files)).encode()).hexdigest()
@@ -37,7 +33,7 @@ class Hub:
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        hub = self.server.hub
+        hub = self.server.owner
         hub.requests.append((self.command, self.path, self.headers.get("Authorization")))
         api = re.match(r"/api/models/(.+)/revision/([^/?]+)()", self.path)
         route = api or re.match(r"/(.+)/resolve/([^/]+)/(.+)", self.path)

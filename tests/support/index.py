@@ -13,11 +13,12 @@ import tempfile
 import threading
 from dataclasses import dataclass
 from html import escape
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from urllib.parse import quote, unquote
 
 from tests.support import wheels
+from tests.support.serving import Served
 
 
 @dataclass
@@ -28,7 +29,7 @@ class File:
     sha256: str | None = None
 
 
-class Index:
+class Index(Served):
     """Lists torch as PyTorch's index does: PEP 503, root-relative links, and 403 for what is missing.
 
     With `as_json` it answers as PEP 691 says.
@@ -42,18 +43,12 @@ class Index:
         self.may_finish = threading.Event()
         """Clear it to hold downloads half-way."""
         self.may_finish.set()
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
-        self._server.index = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}/whl"
-
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
-        return self
+        super().__init__(_Handler)
+        self.url = f"http://127.0.0.1:{self.port}/whl"
 
     def __exit__(self, *_):
         self.may_finish.set()
-        self._server.shutdown()
-        self._server.server_close()
+        super().__exit__()
 
     def add(self, name, **facts):
         self.files[name] = File(**facts)
@@ -118,7 +113,7 @@ def _hashes(file):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        index = self.server.index
+        index = self.server.owner
         file = index.files.get(unquote(self.path.removeprefix("/whl/files/")))
         if index.status != 200:
             self.send_error(index.status)

@@ -11,14 +11,14 @@ import contextlib
 import email
 import email.policy
 import re
-import threading
 from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 
 from aiosmtpd.controller import Controller
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from tests.support.processes import eventually, free_port
+from tests.support.serving import Served
 
 
 @dataclass
@@ -30,11 +30,7 @@ class Received:
     payload: dict | None = None
 
 
-class _Server(ThreadingHTTPServer):
-    request_queue_size = 128  # With the default of five, a busy machine refuses some of a burst of alerts.
-
-
-class WebhookReceiver:
+class WebhookReceiver(Served):
     """`answers` holds `(status, headers)` for the next requests, or functions that take the handler."""
 
     config = '[alerts]\nallow_networks = ["127.0.0.1/32"]\n'
@@ -44,20 +40,10 @@ class WebhookReceiver:
         self.secret = None
         self.requests = []
         self.answers = []
-        self._server = _Server((host, 0), _Handler)
-        self._server.receiver = self
+        super().__init__(_Handler, host)
         if tls:
             self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
-        self.port = self._server.server_port
         self.url = f"{'https' if tls else 'http'}://{host}:{self.port}/hook"
-
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self._server.shutdown()
-        self._server.server_close()
 
     def subscribe(self, client, bearer, **filters):
         wanted = {"transport": "webhook", "target": self.url} | filters
@@ -86,7 +72,7 @@ class WebhookReceiver:
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        receiver = self.server.receiver
+        receiver = self.server.owner
         body = self.rfile.read(int(self.headers.get("content-length", 0)))
         answer = receiver.answers.pop(0) if receiver.answers else (200, {})
         headers = {name.lower(): value for name, value in self.headers.items()}

@@ -70,7 +70,7 @@ class CommentedGitHub(FakeGitHub):
 
 class _WritingHandler(_Handler):
     def do_POST(self):
-        github = self.server.github
+        github = self.server.owner
         text = json.loads(self.rfile.read(int(self.headers["content-length"])))["body"]
         status, body, headers = github.write(self.command, self.path, self.headers["authorization"], text)
         if not github.loses_answers:
