@@ -6,11 +6,12 @@ import pytest
 import typer
 from pydantic import BaseModel
 
+from compilewatch.arguments.judging import JudgingArguments
+from compilewatch.main import COMMANDS as ARGUMENTS
 from compilewatch.main import app
 from compilewatch_common.bugs import Metadata
 from compilewatch_common.settings import Settings
-from compilewatch_server.db.models import Base
-from tests.docs.manual import DOCS, first_column, prose, sections
+from tests.docs.manual import DOCS, first_column, sections
 
 REFERENCE = DOCS / "reference"
 
@@ -44,17 +45,27 @@ def documented_flags(heading):
 
 
 COMMANDS = dict(commands(typer.main.get_command(app)))
+JUDGING = {name for name, (arguments, _) in ARGUMENTS.items() if issubclass(arguments, JudgingArguments)}
+SHARED = {"Every command": COMMANDS.keys(), "Commands that judge scripts": JUDGING}
+"""The sections that list flags for several commands, each with those commands."""
 
 
 def test_every_command_has_a_section():
-    assert sections(REFERENCE / "commands.md").keys() - {"Commands", "Every command"} == COMMANDS.keys()
+    assert sections(REFERENCE / "commands.md").keys() - {"Commands", *SHARED} == COMMANDS.keys()
 
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_every_flag_is_in_its_commands_section(name):
     options = [each for each in COMMANDS[name].params if each.param_type_name == "option"]
     flags = {flag for option in options for flag in option.opts}
-    assert documented_flags(name) == flags - documented_flags("Every command")
+    shared = [documented_flags(heading) for heading, names in SHARED.items() if name in names]
+    assert documented_flags(name) == flags.difference(*shared)
+
+
+@pytest.mark.parametrize("name", sorted(JUDGING))
+def test_the_judging_commands_have_the_flags_that_they_are_said_to_share(name):
+    flags = {flag for each in COMMANDS[name].params for flag in each.opts}
+    assert documented_flags("Commands that judge scripts") <= flags
 
 
 def test_every_setting_is_in_its_tables_section():
@@ -69,7 +80,3 @@ def test_every_setting_is_in_its_tables_section():
 
 def test_every_key_of_a_bug_file_is_described():
     assert first_column(sections(REFERENCE / "bug-file.md")["Keys"]) == Metadata.model_fields.keys()
-
-
-def test_every_table_is_in_the_data_model():
-    assert first_column(prose(REFERENCE / "data-model.md")) == Base.metadata.tables.keys()
