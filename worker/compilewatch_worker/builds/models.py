@@ -7,6 +7,7 @@ import re
 import subprocess
 import sys
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
@@ -82,8 +83,8 @@ class Models:
             raise ModelTooLarge(
                 f"the model {name} takes {shown_size(size)}, and `model_size_limit` is {shown_size(limit)}"
             )
-        request = "download", name, commit, folder / "files", *sizes
-        self._store.fill(folder, lambda: _ask_hub(DOWNLOAD_SECONDS, *request), size)
+        download = partial(_ask_hub, DOWNLOAD_SECONDS, "download", name, commit, folder / "files", *sizes)
+        self._store.fill(folder, download, size)
 
 
 def offline_cache(folder: Path, models: Iterable[Model]) -> dict[str, str]:
