@@ -11,7 +11,13 @@ from tests.promises.schemas import Comparison
 from tests.promises.surfaces import describe_commands
 from tests.support.processes import compilewatch
 
-COMMANDS = recorded("commands.json.gz")
+RELEASES = [Path(__file__).with_name(name) for name in ("released", "eded259")]
+COMMANDS = {
+    f"{release.name}: {name}": (name, command)
+    for release in RELEASES
+    for name, command in recorded("commands.json.gz", release).items()
+}
+each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
 
 
 @pytest.fixture(scope="module")
@@ -19,16 +25,17 @@ def commands():
     return describe_commands()
 
 
+@each_release
 @pytest.mark.database("sqlite")
-def test_the_released_api_is_part_of_todays(client):
+def test_the_released_api_is_part_of_todays(release, client):
     today = client.get("/api/v1/openapi.json").json()
-    assert Comparison(recorded("openapi.json.gz"), today).api_breaks() == []
+    assert Comparison(recorded("openapi.json.gz", release), today).api_breaks() == []
 
 
-@pytest.mark.parametrize("name", COMMANDS)
-def test_a_command_takes_what_it_took_and_demands_no_more(name, commands):
+@pytest.mark.parametrize(("name", "command"), COMMANDS.values(), ids=COMMANDS)
+def test_a_command_takes_what_it_took_and_demands_no_more(name, command, commands):
     released, today = (
-        dict(enumerate(each["arguments"])) | each["options"] for each in (COMMANDS[name], commands[name])
+        dict(enumerate(each["arguments"])) | each["options"] for each in (command, commands[name])
     )
     assert released.keys() <= today.keys()
     for key, old in released.items():
@@ -39,8 +46,9 @@ def test_a_command_takes_what_it_took_and_demands_no_more(name, commands):
     assert now <= was
 
 
-def test_every_released_setting_is_still_taken():
-    released, today = recorded("settings.json.gz"), Settings.model_json_schema()
+@each_release
+def test_every_released_setting_is_still_taken(release):
+    released, today = recorded("settings.json.gz", release), Settings.model_json_schema()
     assert Comparison(released, today).schema_breaks(released, today, "settings", sent=True) == []
 
 

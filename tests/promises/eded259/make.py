@@ -1,5 +1,7 @@
 """Writes this folder's files with the commands of commit eded259, on real torch. See ../README.md."""
 
+# ruff: noqa: I001 (these are the release's modules, which the sorter cannot find in today's tree)
+
 import contextlib
 import gzip
 import hashlib
@@ -13,7 +15,11 @@ import tempfile
 from pathlib import Path
 
 import httpx
+from surfaces import describe_commands
 
+from compilewatch_common.settings import Settings, load_settings
+from compilewatch_server.app.service import Service
+from compilewatch_server.web.app import create_app
 from tests.support.index import NightlyIndex
 from tests.support.patches import LOWERING, diff, shipped
 from tests.support.processes import COMMAND, eventually, free_port
@@ -220,7 +226,14 @@ def record(release, token, checks):
     save("migrations.json", {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in migrations})
 
 
+def record_interfaces():
+    save("openapi.json.gz", create_app(Service(load_settings(Path("config.toml")))).openapi())
+    save("commands.json.gz", describe_commands())
+    save("settings.json.gz", Settings.model_json_schema())
+
+
 if __name__ == "__main__":
     top = Path.cwd()
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         record(top, *tell_story())
+        record_interfaces()
