@@ -203,7 +203,9 @@ def _from_thread(thread: Thread, source: object) -> Draft:
         if not (others := len(repros) - 1):
             return examples[0]
         note = f"Passed over {others} other runnable {'script' if others == 1 else 'scripts'}."
-        return Draft(examples[0].bug, [*examples[0].notes, note], examples)
+        first, notes = examples[0].bug, [*examples[0].notes, note]
+        script = _with_keys(first.script, {"notes": [*first.meta.notes, note]})
+        return Draft(parse_bug(first.id, script, source), notes, examples)
     if _HAS_CODE.search(text):
         # What compiles may be in the very statement that could not be read.
         broken = (scrub(complaint) for snippet in snippets for complaint in snippet.broken)

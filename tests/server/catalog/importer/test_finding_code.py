@@ -148,6 +148,7 @@ def test_of_several_failing_scripts_the_first_is_taken():
     result = draft(fenced(SCRIPT) + "Likewise:\n" + fenced(SCRIPT.replace("flip", "roll")))
     assert result.bug.code == SCRIPT
     assert "Passed over 1 other runnable script." in result.notes
+    assert "Passed over 1 other runnable script." in result.bug.meta.notes
 
 
 def test_a_comment_does_not_displace_a_good_description():
