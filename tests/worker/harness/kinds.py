@@ -40,6 +40,20 @@ _CHECKPOINT = """
 from torch.utils.checkpoint import checkpoint
 checkpoint({}(lambda t: t.sin().cos()), x.requires_grad_(), use_reentrant=False).sum().backward()
 """
+_LOOKS = """
+import weakref
+def in_a_cycle(outputs, arguments):
+    cycle = [arguments]
+    cycle.append(cycle)
+    return outputs
+def main():
+    given = torch.ones(3)
+    watch = weakref.ref(given)
+    {}(lambda t: t * 2)(given)
+    del given
+    print(watch() is None)
+main()
+"""
 _OWN_DRAW = """
 class Thin(torch.autograd.Function):
     @staticmethod
@@ -213,6 +227,13 @@ except IndexError:
         "import weakref\nwatch = weakref.ref(x)\nfaulty(lambda o, a: (setattr(os, 'kept', a), o)[1])(lambda t: t * 2)(x)\ndel x",
         "fail",
         "lifetime of watch",
+    ),
+    "input_kept_until_a_collection": Kind(_LOOKS.format("faulty(in_a_cycle)"), "fail", "lifetime of watch"),
+    "input_freed_before_a_look": Kind(_LOOKS.format("sound"), "pass"),
+    "weak_reference_called_in_a_whole_graph": Kind(
+        "import weakref\nwatch = weakref.ref(x)\n"
+        "torch.compile(lambda t: t + watch(), backend='eager', fullgraph=True)(x)\nprint(watch())",
+        "pass",
     ),
     "input_freed": Kind(
         "import weakref\nwatch = weakref.ref(x)\nsound(lambda t: t * 2)(x)\ndel x\nassert not watch()", "pass"

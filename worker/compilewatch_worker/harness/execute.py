@@ -23,6 +23,7 @@ import numpy
 from . import (
     kernels,
     lanes,
+    lifetimes,
     listeners,
     muting,
     programs,
@@ -79,13 +80,13 @@ def main(run: dict[str, Any]) -> NoReturn:
     sys.path.extend(run["extra_paths"])
     recorder.emit("start")
 
-    module = types.ModuleType("__main__")
+    module, watcher = types.ModuleType("__main__"), lifetimes.Lifetimes(run["watched_lines"])
     if run["collect"]:
         ending = testing.list_tests(run["collect"], recorder)
     elif run["test"]:
         ending = testing.run_test(run["test"], run["script"])
     else:
-        ending = _run_script(module, run["script"], muting.compiler(run, recorder))
+        ending = _run_script(module, run["script"], muting.compiler(run, recorder), watcher)
     if run["mode"] == "identity" and observers and not ending:
         ending = _late_fault(run["script"])
     for stream in (sys.stdout, sys.stderr):
@@ -100,6 +101,7 @@ def main(run: dict[str, Any]) -> NoReturn:
         "end",
         **ending,
         alive=alive,
+        looks=watcher.looks,
         asked_for=sorted(asked),
         vector_bits=vector_isa.vector_bits(),
         peak_bytes=peak and int(peak[1]) * 1024,
@@ -216,11 +218,14 @@ def _prepare(run: dict[str, Any], recorder: Recorder, seed: int) -> list[Any]:
     return observers
 
 
-def _run_script(module: types.ModuleType, path: str, compile_muted: Callable[..., Any]) -> dict[str, Any]:
+def _run_script(
+    module: types.ModuleType, path: str, compile_muted: Callable[..., Any], watcher: lifetimes.Lifetimes
+) -> dict[str, Any]:
     module.__file__ = path
     sys.modules["__main__"] = module
     try:
-        exec(compile_muted(Path(path).read_text("utf-8"), path, "exec"), vars(module))
+        source = watcher.watching(Path(path).read_text("utf-8"), path)
+        exec(compile_muted(source, path, "exec"), vars(module))
         _wait_for_others()
     except BaseException as error:
         if not isinstance(error, SystemExit):

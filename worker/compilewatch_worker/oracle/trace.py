@@ -155,10 +155,19 @@ class Call(BaseModel):
         return self.kind != "backward" or self.way == "compiled_autograd"
 
 
+class Look(BaseModel):
+    """One call of a weak reference by the script, outside compiled code."""
+
+    name: str
+    line: int
+    is_alive: bool
+
+
 class Ending(BaseModel):
     raised: Raised | None = None
     alive: dict[str, bool] = {}
     """For each of the script's weak references, whether its object still lives."""
+    looks: list[Look] = []
     asked_for: list[str] = []
     """The environment variables that it looked for in vain."""
     vector_bits: int | None = None

@@ -12,7 +12,7 @@ from compilewatch_worker.oracle.case import Case, Judgement, fail, skip
 from compilewatch_worker.oracle.comparison import CallComparison
 from compilewatch_worker.oracle.excuses import Excuses
 from compilewatch_worker.oracle.notes import notes
-from compilewatch_worker.oracle.trace import Call
+from compilewatch_worker.oracle.trace import Call, Ending
 
 NO_COMPILED_CALL, SKIPPED_BY_PYTEST = "makes no compiled call", "pytest skipped it"
 _SOUND_SLOPE, _WRONG_SLOPE = 0.01, 0.05
@@ -177,13 +177,24 @@ def _has_missed_a_call(case: Case) -> bool:
     )
 
 
+def _kept_alive(eager: Ending, compiled: Ending) -> str | None:
+    """Name a weak reference that is dead in eager and alive when compiled, at a look or at the end."""
+    for expected, got in zip(eager.looks, compiled.looks, strict=False):
+        if expected.line != got.line:
+            break  # The passes have gone different ways.
+        if got.is_alive and not expected.is_alive:
+            return got.name
+    return next(
+        (name for name, lives in compiled.alive.items() if lives and eager.alive.get(name) is False), None
+    )
+
+
 def _lasting_difference(case: Case) -> Judgement | None:
     """Find what shows only once the script has ended: a kept object, or random numbers that are off."""
     eager, compiled = case.eager, case.compiled
-    for name, is_alive in compiled.ending.alive.items() if compiled.ending and eager.ending else ():
-        if is_alive and eager.ending and eager.ending.alive.get(name) is False:
-            reason = f"the object behind the weak reference {name} stays alive only when compiled"
-            return fail("wrong", f"lifetime of {name}", reason, way=compiled.way)
+    if eager.ending and compiled.ending and (kept := _kept_alive(eager.ending, compiled.ending)):
+        reason = f"the object behind the weak reference {kept} stays alive only when compiled"
+        return fail("wrong", f"lifetime of {kept}", reason, way=compiled.way)
     for name, way, call in _named_calls(case):
         control, errors = eager.draws.get(call.key), compiled.draws.get(call.key, [])
         if control and max(control) < _SOUND_SLOPE and sum(error > _WRONG_SLOPE for error in errors) > 1:

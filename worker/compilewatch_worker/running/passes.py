@@ -248,6 +248,7 @@ class Passes:
                 **asdict(self.options),
                 **(_ORDINARY_PASS | special),
                 "timed": timed,
+                "watched_lines": None if mode == "eager" else _lines_looked_at(eager),
                 "warning": self.bug.meta.reported_warning,
                 "measures_slowdown": mode == "compiled" and bool(self.bug.meta.max_slowdown),
                 "keeps_calls": mode in ("eager", "compiled")
@@ -350,3 +351,8 @@ def _require_unhindered(trace: Trace) -> None:
     ):
         raise InfraError("the disk is full: a write failed during the run", trace.output)
     disk.require_room(trace.folder)
+
+
+def _lines_looked_at(eager: Trace | None) -> list[int]:
+    """List the lines on which eager called a weak reference, and never inside a compiled call."""
+    return sorted({look.line for look in eager.ending.looks}) if eager and eager.ending else []
