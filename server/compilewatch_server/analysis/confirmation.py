@@ -35,13 +35,14 @@ def require_repeats(history: History, passes: int) -> Step | None:
     evidence = list(history.evidence)
     while True:
         fix = _last_fix(evidence)
-        history.steps = [step for step in verdict_steps(evidence) if not step.is_the_harness]
+        steps = (step for step in verdict_steps(evidence) if not step.is_the_harness)
+        history.steps = [_with_earlier_repeats(step, passes) for step in steps]
         for point in evidence:
             if point.verdict == "flaky":
                 point.required = max(point.required, _ATTEMPTS_FOR_A_RATE)
         if fix:
             fix.after.required = passes
-        for step in history.steps:
+        for step in (each for each in history.steps if not each.confirmed_on):
             for point in (step.before, step.after):
                 is_luck = passes > _PASSES_FOR_A_FIX and step.type != "changed" and point.verdict == "pass"
                 point.required = max(point.required, passes if is_luck else _ATTEMPTS_FOR_A_DIFFERENCE)
@@ -55,6 +56,18 @@ def require_repeats(history: History, passes: int) -> Step | None:
         if not spare:
             return fix
         evidence = [point for point in evidence if point is not spare[0]]
+
+
+def _with_earlier_repeats(step: Step, passes: int) -> Step:
+    """Keep a difference confirmed after the machine has changed, if both its builds were repeated on one.
+
+    A fix, and any step of a bug that has been flaky, must still be proved by the attempts that count now.
+    """
+    if step.type == "fixed" or passes > _PASSES_FOR_A_FIX:
+        return step
+    before, after = (end.repeated_under(_ATTEMPTS_FOR_A_DIFFERENCE) for end in (step.before, step.after))
+    earlier = (name for name, _ in before & after if {name} != {step.before.platform, step.after.platform})
+    return step._replace(confirmed_on=min(earlier, default=None))
 
 
 def _last_fix(evidence: list[Point]) -> Step | None:

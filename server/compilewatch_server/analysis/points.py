@@ -1,5 +1,6 @@
 """What the attempts at one bug on one build add up to."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -149,6 +150,17 @@ class Point:
         return self.required == 1 or (
             len(self.counted) >= self.required and any(attempt.fresh for attempt in self.counted)
         )
+
+    def repeated_under(self, total: int) -> set[tuple[str, int]]:
+        """List each platform and harness version that gave only this result, `total` times, once afresh."""
+        groups = defaultdict(list)
+        for attempt in (each for each in self.attempts if each.verdict in ("pass", "fail")):
+            groups[attempt.platform, attempt.harness_version].append(attempt)
+        return {
+            conditions
+            for conditions, group in groups.items()
+            if len(group) >= total and any(a.fresh for a in group) and all(map(self.shown.agrees_with, group))
+        }
 
     def missing_attempts(self, platform: str | None, total: int) -> list[bool]:
         """List what it takes to have `total` attempts on `platform`: for each, whether it must be fresh."""

@@ -80,5 +80,5 @@ def _trusted_passes(history: History) -> Iterator[Point]:
         stretch = list(group)
         own = [step for step in edges if step.after is stretch[0] or step.before is stretch[-1]]
         if not fails and own and all(step.is_confirmed for step in own):
-            platforms = {step.after.platform for step in own}
+            platforms = {step.confirmed_on or step.after.platform for step in own}
             yield from (point for point in stretch if point.is_confirmed and point.platform in platforms)

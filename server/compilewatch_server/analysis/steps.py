@@ -33,11 +33,15 @@ class Step(NamedTuple):
     """A build in another channel that shows the failure, in place of an end that can no longer be run."""
     last_failure: Point | None = None
     """For a fix whose `before` only fell back to eager: the last build that showed the bug."""
+    confirmed_on: str | None = None
+    """The platform on which both ends were repeated, if either now stands on another platform's attempts."""
 
     @property
     def is_confirmed(self) -> bool:
         if self.work:
             return self.work.is_confirmed
+        if self.confirmed_on:
+            return True
         if self.last_failure:  # The step to the fallback has proved the failure already.
             return self.after.is_confirmed
         ends = (self.before, self.after)

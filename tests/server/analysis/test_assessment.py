@@ -87,6 +87,23 @@ def test_a_failure_on_another_platform_must_be_seen_here_first():
 
 
 @pytest.mark.parametrize(
+    ("on_old", "on_new", "is_confirmed"),
+    [
+        ("PP FF", "S F F", True),
+        ("PP FF", "P F F", True),
+        ("P FF", "S F F", False),
+        ("PP OO", "S F F", False),
+        ("FF PPP", "S P P", False),
+    ],
+)
+def test_a_difference_stays_confirmed_on_a_new_machine_but_a_fix_does_not(on_old, on_new, is_confirmed):
+    old, new = series(on_old, platform="old"), series(on_new)
+    found = history({build: old.get(build, []) + new[build] for build in new})
+    assert found.points[1].platform != "old"
+    assert ([step.is_confirmed for step in found.steps], not found.requests) == ([is_confirmed], is_confirmed)
+
+
+@pytest.mark.parametrize(
     ("builds", "fallback"), [("FF PPP", False), ("FF EEE", True), ("FF BBB", True), ("B", False)]
 )
 def test_a_pass_that_falls_back_to_eager_is_marked(builds, fallback):
