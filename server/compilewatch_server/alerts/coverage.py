@@ -126,7 +126,7 @@ def _validate_reach(
         raise Conflict(f"{wanted.channel} is known only from imported history, so it gets no new builds")
     if bug and known and (wanted.channel not in usable if wanted.channel else not usable):
         where = f"{wanted.channel} does not" if wanted.channel else "no channel that this server watches does"
-        raise Conflict(f"{bug.id} runs only on {' and '.join(devices).upper()}, and {where}")
+        raise Conflict(f"{bug.id} runs only on {' and '.join(map(str.upper, devices))}, and {where}")
     if wanted.topic != "release_fix":
         return
     if wanted.channel and not usable[wanted.channel].has_releases:
@@ -134,5 +134,5 @@ def _validate_reach(
     # Unless a channel is named, only a fix on a device of the report is taken for the fix.
     reported = bug.bug.meta.devices if bug and not wanted.channel else DEVICES
     if not any(each.has_releases and each.device in reported for each in usable.values()):
-        which = f" for {' or '.join(reported).upper()}, where {bug.id} was reported" if bug else ""
+        which = f" for {' or '.join(map(str.upper, reported))}, where {bug.id} was reported" if bug else ""
         raise Conflict(f"this server watches no channel of releases{which}; ask for every change instead")
