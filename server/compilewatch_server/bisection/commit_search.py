@@ -112,7 +112,7 @@ class CommitSearch:
         finding, same = self._finding, f"Both were made from commit {sha[:12]}"
         finding.compare_url = None
         if not finding.packages:
-            finding.note = f"{same}, and no package is known to differ, so the cause was not found."
+            finding.note = f"{same}, and no package is known to differ, so no commit can be named."
             return
         finding.note = f"{same}, so a dependency or the build changed."
         finding.conclusion = "native" if self._case.sides else finding.conclusion

@@ -163,7 +163,7 @@ def test_two_builds_of_one_commit_and_the_same_packages_blame_nothing(world):
     world.behave = lambda version, files: "P" if version == older else "F"
     finding = world.finding()
     assert (finding.conclusion, "native" in finding.sentence) == ("adjacent", False)
-    assert finding.sentence.endswith("no package is known to differ, so the cause was not found.")
+    assert finding.sentence.endswith("no package is known to differ, so no commit can be named.")
 
 
 def test_an_explanation_puts_the_commits_to_its_file_first_and_is_no_news(world, github, client):
